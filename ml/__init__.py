@@ -1,0 +1,1 @@
+"""Private: the engine and the recipes. A plain library that never imports Dagster."""

@@ -1,0 +1,159 @@
+"""Makes one source or step exist: works out its key, and builds it if the store lacks it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import date
+
+from ml.engine.errors import InputError, Interrupted
+from ml.engine.journal import JOURNAL, Event, following
+from ml.engine.launch.job import Job, JobSource
+from ml.engine.launch.supervisor import launch
+from ml.engine.model_folder import write_manifest
+from ml.engine.plan import REUSED, History, Node, Outcome, nodes_of
+from ml.engine.project import Project
+from ml.engine.snapshot import MANIFEST, Snapshots
+from ml.engine.store import WORK, Claim, Record, Store
+from ml.engine.tracking.outbox import Outbox
+
+Listener = Callable[[Event], None]
+
+
+class Builder:
+    """Builds one date of one project."""
+
+    def __init__(
+        self, project: Project, day: date, listener: Listener, store: Store | None = None
+    ) -> None:
+        self.project, self.day, self.store = project, day, store or Store()
+        self._listener = listener
+        self._snapshots = Snapshots(project, self.store)
+
+    def build(self, name: str) -> Outcome:
+        if name in self.project.sources:
+            return self._take(name)
+        nodes = self._nodes(name)
+        history, node = History(self.project, self.store, nodes), nodes[name]
+        outcome = self.ensure(node, lambda: history.reason(node))
+        history.remember(node)
+        for source in set(node.inputs) & set(self.project.sources):
+            self._snapshots.pin(source, self.day)
+        return outcome
+
+    def require(self, name: str) -> Record:
+        """The record of a step that must have been built already."""
+        return self._record(name, self._nodes(name)[name].key)
+
+    def ensure(
+        self, node: Node, why: Callable[[], str], excluded: frozenset[str] = frozenset()
+    ) -> Outcome:
+        def say(text: str) -> None:
+            self._listener({"kind": "log", "text": text})
+
+        path = self.store.folder(node.name, node.key)
+        with self.store.claim(
+            node.name, node.key, lambda: say("another run is building this; waiting for it")
+        ) as claim:
+            if claim.record:
+                return Outcome("cached", node.key, path, REUSED, claim.record.metrics, claim.record)
+            reason = why()
+            say(f"building, because {reason}")
+            record = self._run(node, claim, reason, excluded)
+        return Outcome("built", node.key, path, reason, record.metrics, record)
+
+    def _take(self, source: str) -> Outcome:
+        snapshot = self._snapshots.take(source, self.day)
+        node = Node(source, snapshot.key, snapshot.identity)
+        history = History(self.project, self.store, {source: node}, {source: snapshot})
+        record, is_new = self._snapshots.save(snapshot, self.day)
+        reason = history.reason(node) if is_new else "these files are already listed in the store"
+        history.remember(node)
+        path = self.store.folder(source, node.key)
+        return Outcome(
+            "built" if is_new else "cached", node.key, path, reason, record.metrics, record
+        )
+
+    def _nodes(self, name: str) -> dict[str, Node]:
+        sources = {}
+        for source in (n for n in self.project.names(name) if n in self.project.sources):
+            key = self._snapshots.pointed_at(source, self.day)
+            if key is None:
+                raise self._missing(source)
+            sources[source] = Node(source, key, self._record(source, key).identity)
+        return sources | nodes_of(self.project, {n: node.key for n, node in sources.items()})
+
+    def _record(self, name: str, key: str) -> Record:
+        if record := self.store.find(name, key):
+            return record
+        raise self._missing(name)
+
+    def _missing(self, name: str) -> InputError:
+        return InputError(
+            f"{self.project.name}/{name} is not in the store for {self.day} with these settings; "
+            "materialize that asset first"
+        )
+
+    def _run(self, node: Node, claim: Claim, reason: str, excluded: frozenset[str]) -> Record:
+        inputs = [self._record(name, key) for name, key in node.inputs.items()]
+        job, started, events = self._job(node, claim, excluded), time.monotonic(), []
+
+        def hear(event: Event) -> None:
+            if event["kind"] in ("check", "attachment"):
+                events.append(event)
+            self._listener(event)
+
+        outbox = Outbox(claim.folder, self._listener)
+        with ExitStack() as stack:
+            if not self.project.runtime.debug:
+                stack.enter_context(outbox.open(self.project, self.day, node, inputs, reason))
+            try:
+                with following(claim.folder / WORK / JOURNAL, hear):
+                    metrics = launch(job)
+            except KeyboardInterrupt as stop:
+                raise Interrupted(str(stop) or "stopped") from None
+            if node.name == "model":
+                write_manifest(claim.folder, self.project.recipe_reference, node.key)
+            record = outbox.record = claim.seal(
+                node.identity,
+                metrics=metrics,
+                checks={
+                    event["name"]: {"passed": event["passed"], "message": event["text"]}
+                    for event in events
+                    if event["kind"] == "check"
+                },
+                attachments=sorted({e["file"] for e in events if e["kind"] == "attachment"}),
+                run_id=outbox.run_id,
+                experiment_id=outbox.experiment_id,
+                newest=max((record.newest for record in inputs), default=""),
+                seconds=round(time.monotonic() - started, 1),
+            )
+        claim.publish()
+        return record
+
+    def _job(self, node: Node, claim: Claim, excluded: frozenset[str]) -> Job:
+        folders = {name: self.store.folder(name, key) for name, key in node.inputs.items()}
+        sources = {
+            name: JobSource(
+                manifest=folders.pop(name) / MANIFEST,
+                entries=[
+                    (entry.model_dump(mode="json"), self._snapshots.root(entry).resolve())
+                    for _, entry in self._snapshots.entries(name)
+                ],
+            )
+            for name in node.inputs
+            if name in self.project.recipe.sources
+        }
+        return Job(
+            recipe=self.project.recipe_reference,
+            step=node.name,
+            config=self.project.configs[node.name].model_dump(mode="json"),
+            options=self.project.options.model_dump(mode="json"),
+            seed=node.identity.get("seed"),
+            runtime=self.project.runtime,
+            inputs=folders,
+            sources=sources,
+            output=claim.folder,
+            excluded=excluded,
+        )

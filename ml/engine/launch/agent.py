@@ -1,0 +1,53 @@
+"""torchrun for one machine: `python -m ml.engine.launch.agent ATTEMPT`.
+
+Agents meet through a file in the store, which every machine can see. So nobody has to know an
+address in advance, and no port is open to the network on a single machine.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from pathlib import Path
+
+from ml.engine.launch.attempt import Attempt, hold_lifeline
+
+
+def main(attempt: Attempt) -> int:
+    hold_lifeline()
+    runtime = attempt.job.runtime
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // runtime.devices)))
+    os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+    if runtime.nodes == 1:
+        for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+            os.environ.setdefault(name, "lo0" if sys.platform == "darwin" else "lo")
+
+    from torch.distributed import run
+    from torch.distributed.elastic.multiprocessing.api import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
+    # The ranks report their own ends; torchrun's account adds only exit codes.
+    logging.disable(logging.ERROR)
+    arguments = [
+        f"--nnodes={runtime.nodes}",
+        f"--nproc-per-node={runtime.devices}",
+        "--rdzv-backend=c10d",
+        f"--rdzv-endpoint={attempt.folder / 'agents'}",
+        f"--rdzv-conf=store_type=file,join_timeout={runtime.ddp.timeout_minutes * 60}",
+        "--rdzv-id=trainwright",
+        "--no-python",
+    ]
+    try:
+        run.run(run.parse_args([*arguments, *attempt.command("worker")]))
+    except ChildFailedError as failure:
+        codes = [rank.exitcode for rank in failure.failures.values()]
+        return 128 + 9 if -9 in codes else 1
+    except SignalException as signalled:
+        return 128 + signalled.sigval
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main(Attempt(Path(sys.argv[1]))))

@@ -1,0 +1,90 @@
+"""The folder through which a supervisor and its ranks talk, on one machine or several."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ml.engine.launch.job import Job
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_REPORT_BYTES = 32_768
+
+
+@dataclass(frozen=True)
+class Attempt:
+    folder: Path
+
+    @classmethod
+    def create(cls, folder: Path, job: Job) -> Attempt:
+        folder.mkdir(parents=True)
+        (folder / "job.json").write_text(job.model_dump_json(), "utf-8")
+        for rank in range(job.runtime.world_size):
+            # Space is taken now, so that a rank can still report a full disk.
+            (folder / f"rank-{rank}.json").write_bytes(b" " * _REPORT_BYTES)
+        return cls(folder)
+
+    @property
+    def job(self) -> Job:
+        return Job.model_validate_json((self.folder / "job.json").read_bytes())
+
+    @property
+    def stop_file(self) -> Path:
+        return self.folder / "stop"
+
+    def command(self, module: str, *arguments: object) -> list[str]:
+        # -P keeps an `ml/` in the working directory from shadowing ours.
+        module = f"ml.engine.launch.{module}"
+        return [sys.executable, "-P", "-m", module, str(self.folder), *map(str, arguments)]
+
+    def report(self, rank: int, kind: str, **details: Any) -> None:
+        """An exit status proves nothing, so each rank says how it ended."""
+        text = json.dumps({"rank": rank, "kind": kind, "time": time.time(), **details})
+        with (self.folder / f"rank-{rank}.json").open("r+b") as file:
+            file.write(text.encode())
+
+    def reports(self) -> list[dict[str, Any]]:
+        """The earliest first."""
+        reports = []
+        for file in self.folder.glob("rank-*.json"):
+            with suppress(ValueError):
+                reports.append(json.loads(file.read_bytes()))
+        return sorted(reports, key=lambda report: report["time"])
+
+
+def hold_lifeline(while_alive: Callable[[], None] = lambda: None) -> None:
+    """Ends this process when standard input closes, as it does however the supervisor ends."""
+    import psutil
+
+    def watch() -> None:
+        while not select.select([0], [], [], 0.1)[0] or os.read(0, 1):
+            while_alive()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def on_stop_signal(handler: Callable[[], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = {number: signal.signal(number, lambda *_: handler()) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -1,0 +1,125 @@
+"""Starts a step's processes, and finds out how they really ended.
+
+Every process below holds a pipe from here and ends when it closes, so none outlives the supervisor.
+They sit in sessions of their own: a signal comes here, and goes on as a request to checkpoint.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import subprocess
+import time
+import uuid
+from contextlib import suppress
+
+from ml.engine.errors import Failure, InputError, Interrupted, StepDied, explain
+from ml.engine.launch.attempt import Attempt, on_stop_signal
+from ml.engine.launch.job import Job
+from ml.engine.recipe import load_recipe
+from ml.engine.store import WORK, remove
+
+_SECONDS_TO_CHECKPOINT = 120
+_SECONDS_TO_END = 10
+
+
+def launch(job: Job) -> dict[str, float]:
+    runtime = job.runtime
+    elsewhere = load_recipe(job.recipe).step(job.step).uses_devices and not runtime.debug
+    if elsewhere and (runtime.isolate or runtime.needs_agents):
+        return _supervise(job)
+    try:
+        return job.execute()
+    except Exception as error:
+        if runtime.debug:
+            raise
+        raise explain(error) from None
+
+
+def _supervise(job: Job) -> dict[str, float]:
+    attempts = job.output / WORK / "attempts"
+    remove(attempts)
+    attempt = Attempt.create(attempts / uuid.uuid4().hex[:8], job)
+    processes: list[subprocess.Popen[bytes]] = []
+    stops: list[float] = []
+
+    def request_stop() -> None:
+        stops.append(time.monotonic())
+        attempt.stop_file.touch()
+
+    def out_of_patience() -> bool:
+        # Dagster and the terminal may both pass on one Ctrl-C; a second one comes later.
+        repeated = stops[-1] - stops[0] > 1
+        return repeated or time.monotonic() - stops[0] > _SECONDS_TO_CHECKPOINT
+
+    with on_stop_signal(request_stop):
+        try:
+            for command in _commands(attempt, job):
+                processes.append(_start(command))
+            while None in (statuses := [process.poll() for process in processes]):
+                if any(statuses) or (stops and out_of_patience()):
+                    break
+                time.sleep(0.05)
+        finally:
+            _end(processes)
+    return _verdict(attempt, job, statuses, stopped=bool(stops))
+
+
+def _commands(attempt: Attempt, job: Job) -> list[list[str]]:
+    runtime = job.runtime
+    if runtime.launcher == "ray":
+        return [attempt.command("ray_agents")]
+    if not runtime.needs_agents:
+        return [attempt.command("worker")]
+    prefixes = ((runtime.prefix or "").replace("{node}", str(n)) for n in range(runtime.nodes))
+    return [[*shlex.split(prefix), *attempt.command("agent")] for prefix in prefixes]
+
+
+def _start(command: list[str]) -> subprocess.Popen[bytes]:
+    try:
+        # Standard output is kept for the command's result.
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"runtime.prefix: cannot run {command[0]}: {error.strerror}") from None
+
+
+def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        assert process.stdin
+        process.stdin.close()
+    for process in processes:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_END)
+        # Also the data loaders of a rank that was killed.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _verdict(
+    attempt: Attempt, job: Job, statuses: list[int | None], stopped: bool
+) -> dict[str, float]:
+    reports = attempt.reports()
+    kinds = [report["kind"] for report in reports]
+    killed = any(status in (-signal.SIGKILL, 128 + signal.SIGKILL) for status in statuses)
+    stop = next((report["text"] for report in reports if report["kind"] == "stopped"), "stopped")
+    if stopped:
+        raise Interrupted(stop)
+    if kinds == ["done"] * job.runtime.world_size:
+        return next(report["metrics"] for report in reports if report["rank"] == 0)
+    for report in reports:
+        if report["kind"] == "input":
+            raise InputError(report["text"])
+        if report["kind"] == "failed":
+            where = f"on rank {report['rank']}: " if job.runtime.world_size > 1 else ""
+            raise Failure(where + report["text"])
+    if killed:
+        raise StepDied(
+            "a process was killed (signal 9), which is also what the system does when it runs "
+            "out of memory; if so, lower the step's train.micro_batch_size"
+        )
+    if kinds == ["stopped"] * job.runtime.world_size:
+        raise Interrupted(stop)
+    status = next((status for status in statuses if status), 0)
+    raise StepDied(f"a process ended with status {status} before the step was done")

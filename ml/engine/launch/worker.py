@@ -1,0 +1,90 @@
+"""One rank of a step: `python -m ml.engine.launch.worker ATTEMPT`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+from ml.engine.errors import InputError, Interrupted, explain
+from ml.engine.launch.attempt import Attempt, hold_lifeline, on_stop_signal
+from ml.engine.launch.job import Job
+
+_LONGEST_MESSAGE = 4000
+
+
+def main(attempt: Attempt) -> int:
+    job = attempt.job
+    rank, told = int(os.environ["RANK"]) if job.runtime.needs_agents else 0, False
+
+    def pass_on_stop() -> None:
+        nonlocal told
+        if not told and attempt.stop_file.exists():
+            told = True
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def stop() -> None:  # `fit` puts a gentler handler in its place while it trains
+        raise Interrupted("stopped before training began")
+
+    try:
+        with on_stop_signal(stop):
+            hold_lifeline(pass_on_stop)
+            _join_ranks(attempt, job, rank)
+            metrics = job.execute(rank, job.runtime.world_size)
+            _leave_ranks(job)
+        attempt.report(rank, "done", metrics=metrics)
+        return 0
+    except KeyboardInterrupt as interruption:
+        attempt.report(rank, "stopped", text=str(interruption))
+        return 128 + signal.SIGTERM
+    except Exception as error:
+        text = str(explain(error))
+        if len(text) > _LONGEST_MESSAGE:
+            print(text, file=sys.stderr)
+            text = f"{text[: _LONGEST_MESSAGE // 2]}\n[…]\n{text[-_LONGEST_MESSAGE // 2 :]}"
+        kind = "input" if isinstance(error, InputError) else "failed"
+        attempt.report(rank, "abandoned" if _lost_a_peer(error) else kind, text=text)
+        return 1
+
+
+def _join_ranks(attempt: Attempt, job: Job, rank: int) -> None:
+    """Through a file, since torch's own store would listen on every interface."""
+    if job.runtime.world_size == 1:
+        return
+    import torch
+
+    from ml.engine.launch.devices import choose_device
+
+    device = choose_device(job.runtime)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    torch.distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        store=torch.distributed.FileStore(str(attempt.folder / "ranks"), job.runtime.world_size),
+        rank=rank,
+        world_size=job.runtime.world_size,
+        timeout=timedelta(minutes=job.runtime.ddp.timeout_minutes),
+    )
+
+
+def _leave_ranks(job: Job) -> None:
+    if job.runtime.world_size > 1:
+        import torch
+
+        torch.distributed.barrier()
+
+
+def _lost_a_peer(error: Exception) -> bool:
+    """Such an error is the echo of another rank's end, and never the cause."""
+    signs = ("gloo/transport", "by peer", "ncclRemoteError")
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+
+
+if __name__ == "__main__":
+    status = main(Attempt(Path(sys.argv[1])))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # An orderly exit can wait for ever on a rank that has gone.
+    os._exit(status)

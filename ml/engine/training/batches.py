@@ -1,0 +1,139 @@
+"""Which samples go where, as a pure function of the seed and the step.
+
+A step's global batch is the same on any number of devices, and so is each sample's augmentation
+seed. A run can therefore start at any step, on any devices, and neither skip nor repeat data.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+
+from ml.engine.context import Context
+from ml.engine.training.config import TrainConfig
+from ml.engine.training.seeds import derive, seed_globals
+
+Collate = Callable[[list[Any]], Any]
+Piece = list[tuple[int, int]]
+"""One device's micro-batch: each sample's index and augmentation seed."""
+
+_SORTED_TOGETHER = 32  # steps
+
+
+class BatchOrder:
+    def __init__(
+        self,
+        samples: int,
+        config: TrainConfig,
+        steps: int,
+        context: Context,
+        sizes: Sequence[float] | np.ndarray | None = None,
+    ) -> None:
+        self.steps, self.start, self.batch_size = steps, 0, config.batch_size
+        self._samples, self._seed = samples, context.seed
+        self._rank, self._world_size = context.rank, context.world_size
+        self._sizes = None if sizes is None else np.asarray(sizes)
+        limit = config.micro_batch_size or config.batch_size
+        self.accumulation = math.ceil(config.batch_size / (limit * context.world_size))
+        self._slots = np.array_split(range(config.batch_size), self.accumulation * self._world_size)
+        self._epoch = lru_cache(2)(self._shuffle)
+        self._block = lru_cache(1)(self._group)
+
+    def __len__(self) -> int:
+        return (self.steps - self.start) * self.accumulation
+
+    def __iter__(self) -> Iterator[Piece]:
+        for step in range(self.start, self.steps):
+            batch = self.global_batch(step).tolist()
+            for micro in range(self.accumulation):
+                # A rank with nothing to do still has to take part: it repeats a sample, at weight 0.
+                slots = self._own_slots(micro).tolist() or [0]
+                yield [(batch[slot], derive(self._seed, "sample", step, slot)) for slot in slots]
+
+    def global_batch(self, step: int) -> np.ndarray:
+        block, offset = divmod(step, _SORTED_TOGETHER)
+        return self._block(block)[offset]
+
+    def piece_size(self, micro: int) -> int:
+        return len(self._own_slots(micro))
+
+    def weight(self, micro: int) -> float:
+        """Makes the mean over uneven micro-batches equal the mean over the global batch."""
+        return self.piece_size(micro) * len(self._slots) / self.batch_size
+
+    def _own_slots(self, micro: int) -> np.ndarray:
+        return self._slots[micro * self._world_size + self._rank]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self._seed, 0, epoch]).permutation(self._samples)
+
+    def _group(self, block: int) -> np.ndarray:
+        """(steps, batch size). With sizes, samples of a like size share a batch: less padding."""
+        first = block * _SORTED_TOGETHER
+        last = min(first + _SORTED_TOGETHER, self.steps)
+        stream = np.arange(first * self.batch_size, last * self.batch_size)
+        epochs, places = np.divmod(stream, self._samples)
+        chosen = np.concatenate([self._epoch(e)[places[epochs == e]] for e in np.unique(epochs)])
+        if self._sizes is None:
+            return chosen.reshape(-1, self.batch_size)
+        batches = chosen[self._sizes[chosen].argsort(kind="stable")].reshape(-1, self.batch_size)
+        return np.random.default_rng([self._seed, 1, block]).permutation(batches)
+
+
+def validation_pieces(samples: int, config: TrainConfig, context: Context) -> list[Piece]:
+    """This rank's share. Over all ranks each sample comes once, with the same seed every time."""
+    wanted = min(samples, config.val_batches * config.batch_size if config.val_batches else samples)
+    chosen = [place * samples // wanted for place in context.share(wanted)]
+    size = math.ceil(config.batch_size / context.world_size)
+    size = min(size, config.micro_batch_size or size)
+    seeded = [(index, derive("validation", index)) for index in chosen]
+    return [seeded[start : start + size] for start in range(0, len(seeded), size)]
+
+
+def load(data: Any, pieces: Any, collate: Collate, context: Context) -> DataLoader[Any]:
+    runtime = context.runtime
+    workers = 0 if runtime.debug else runtime.workers
+    return DataLoader(
+        _Batches(data, collate),
+        batch_size=None,
+        sampler=pieces,
+        collate_fn=_as_it_is,
+        num_workers=workers,
+        prefetch_factor=runtime.prefetch if workers else None,
+        pin_memory=runtime.pin_memory and context.device.type == "cuda",
+        worker_init_fn=_leave_stopping_to_the_rank,
+    )
+
+
+@dataclass
+class _Batches(Dataset[Any]):
+    data: Any
+    collate: Collate
+
+    def __getitem__(self, piece: Piece) -> Any:
+        if hasattr(self.data, "__getitems__"):
+            seed_globals(piece[0][1], gpu=False)
+            return self.collate(self.data.__getitems__([index for index, _ in piece]))
+        samples = []
+        for index, seed in piece:
+            seed_globals(seed, gpu=False)
+            samples.append(self.data[index])
+        return self.collate(samples)
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def _leave_stopping_to_the_rank(_: int) -> None:
+    """A signal to the whole process group must not end a loader before the checkpoint is saved."""
+    import signal
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)

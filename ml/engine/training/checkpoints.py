@@ -1,0 +1,96 @@
+"""Checkpoints that a crash cannot tear, and a fall back for one that is torn all the same."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import CheckpointIO
+
+from ml.engine.context import Context
+from ml.engine.files import write_atomically
+from ml.engine.store import WORK
+
+Checkpoint = dict[str, Any]
+OWN_STATE = "trainwright"
+
+
+class Checkpoints(CheckpointIO):
+    def __init__(self, context: Context, keep: int) -> None:
+        super().__init__()
+        self._context, self._keep = context, keep
+        self._loaded: Checkpoint = {}
+
+    def path(self, step: int) -> Path:
+        return self._context.output / f"step-{step:08}.ckpt"
+
+    def best_weights(self, step: int) -> Path:
+        """Beside the checkpoints, each of which names the step that was best at its time."""
+        return self._context.output / WORK / f"best-{step:08}.safetensors"
+
+    def newest_whole(self) -> Checkpoint | None:
+        for file in reversed(self._files()):
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    if damaged := archive.testzip():
+                        raise ValueError(f"{damaged} fails its checksum")
+                checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+                best = checkpoint[OWN_STATE]["best_step"]
+                if best is not None and not self.best_weights(best).exists():
+                    raise ValueError(f"the best weights, of step {best}, are gone")
+            except Exception as error:
+                self._context.warn(f"passing over the damaged checkpoint {file.name}: {error}")
+                continue
+            self._loaded = _without_batch_counts(checkpoint)
+            self._forget_bests_after(checkpoint[OWN_STATE]["step"])
+            return checkpoint
+        self._forget_bests_after(-1)
+        return None
+
+    def save_checkpoint(self, checkpoint: Checkpoint, path: Any, storage_options: Any = None) -> None:
+        # The step rebuilds its module itself, and a `Path` here would not load without pickle.
+        checkpoint.pop("hyper_parameters", None)
+        # Through memory, because torch hides a full disk behind an error of its own.
+        buffer = io.BytesIO()
+        torch.save(checkpoint, buffer)
+        write_atomically(Path(path), buffer.getbuffer())
+        # Any later file is a damaged one from before the resume.
+        kept = [file for file in self._files() if file <= Path(path)][-self._keep :]
+        for file in set(self._files()) - set(kept):
+            self.remove_checkpoint(file)
+        oldest = self.best_weights(int(kept[0].stem.removeprefix("step-")))
+        for file in [file for file in self._bests() if file <= oldest][:-1]:
+            file.unlink()
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: bool | None = None
+    ) -> Checkpoint:
+        loaded, self._loaded = self._loaded, {}
+        return loaded
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink(missing_ok=True)
+
+    def _forget_bests_after(self, step: int) -> None:
+        """They belong to steps that are about to be redone, perhaps with another outcome."""
+        for file in self._bests() if self._context.rank == 0 else ():
+            if file > self.best_weights(step):
+                file.unlink()
+
+    def _bests(self) -> list[Path]:
+        return sorted((self._context.output / WORK).glob("best-*.safetensors"))
+
+    def _files(self) -> list[Path]:
+        return sorted(self._context.output.glob("step-*.ckpt"))
+
+
+def _without_batch_counts(checkpoint: Checkpoint) -> Checkpoint:
+    """Lightning counts micro-batches, whose number depends on the devices. Only steps carry over."""
+    progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+    for scope in ("total", "current"):
+        progress[scope] = dict.fromkeys(progress[scope], 0)
+    progress["is_last_batch"] = False
+    return checkpoint

@@ -1,0 +1,217 @@
+"""What happens around each optimizer step. The whole run is one Lightning epoch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torchmetrics import Metric
+
+from ml.engine.context import Context
+from ml.engine.errors import Failure, InputError, Interrupted
+from ml.engine.launch.attempt import on_stop_signal
+from ml.engine.training.batches import BatchOrder
+from ml.engine.training.checkpoints import OWN_STATE, Checkpoint, Checkpoints
+from ml.engine.training.config import TrainConfig
+from ml.engine.training.logged import Logged
+from ml.engine.training.meters import Speedometer
+from ml.engine.training.optimization import parameters_of, rate_factor
+from ml.engine.training.seeds import derive, seed_globals
+from ml.engine.training.weights import MovingAverage, save_weights
+
+
+@dataclass
+class Standing:
+    """What a resume must remember besides the weights and the optimizer."""
+
+    step: int = 0
+    best_step: int | None = None
+    best: dict[str, float] = field(default_factory=dict)
+    since_gain: int = 0
+    halvings: int = 0
+
+
+class Loop(Callback):
+    def __init__(
+        self,
+        module: LightningModule,
+        config: TrainConfig,
+        context: Context,
+        order: BatchOrder,
+        checkpoints: Checkpoints,
+        validate: Callable[[Trainer, Logged], None] | None,
+        monitor: str,
+        better: Literal["higher", "lower"],
+    ) -> None:
+        self.standing, self.logged = Standing(), Logged()
+        self._module, self._config, self._context = module, config, context
+        self._order, self._checkpoints, self._validate = order, checkpoints, validate
+        self._monitor, self._sign = monitor, 1 if better == "higher" else -1
+        self._validate_every = config.validate_every or math.ceil(order.steps / 5)
+        self._average = MovingAverage(module, config.ema) if config.ema else None
+        self._frozen = [
+            (share * order.steps, parameters_of(module, part, "train.freeze"))
+            for part, share in (config.freeze or {}).items()
+        ]
+        self._metrics = {n: m for n, m in module.named_modules() if isinstance(m, Metric)}
+        self._device = context.device
+        self._speed = Speedometer(config.batch_size, self._device)
+        self._exits = ExitStack()
+        self._micro, self._note, self._stop_requested = 0, "", False
+        # Zero until a loss or a gradient is not finite, and NaN from then on.
+        self._poison = torch.zeros((), device=self._device)
+
+    @property
+    def done(self) -> bool:
+        out_of_patience = self.standing.since_gain >= (self._config.patience or math.inf)
+        return self.standing.step >= self._order.steps or out_of_patience
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        state = dict(checkpoint[OWN_STATE])
+        averages = state.pop("averages")
+        if self._average:
+            self._average.values = averages
+        self.standing = Standing(**state)
+        self._order.start = self.standing.step
+        self._module.load_state_dict(checkpoint["state_dict"])
+
+    def averaged(self) -> AbstractContextManager[None]:
+        return self._average.applied() if self._average else nullcontext()
+
+    def weigh(self, loss: torch.Tensor) -> torch.Tensor:
+        self.logged.add("train_loss", loss)
+        self._poison += loss.detach() * 0
+        weight = self._order.weight(self._micro)
+        return loss if weight == 1 else loss * weight
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """A signal only sets a flag; at the end of the step the ranks agree to stop."""
+        try:
+            with on_stop_signal(self._request_stop), self._exits:
+                yield
+        except _Stop as stop:
+            raise Interrupted(str(stop)) from None
+        if self._stop_requested:
+            raise Interrupted("stopped after the last step")
+
+    def on_train_start(self, *_: Any) -> None:
+        # Again, since Lightning has put in a handler that would exit with status 0.
+        self._exits.enter_context(on_stop_signal(self._request_stop))
+        self._context._advance("training", self.standing.step, self._order.steps)
+        self._speed.restart()
+
+    def on_train_batch_start(self, *arguments: Any) -> None:
+        self._speed.batch_arrived()
+        self._micro = arguments[-1] % self._order.accumulation
+        self.logged.samples = self._order.piece_size(self._micro)
+        place = self.standing.step, self._micro, self._context.rank
+        seed_globals(derive(self._context.seed, "batch", place))
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
+    ) -> None:
+        step, config = self.standing.step, self._config
+        for until, parameters in self._frozen:
+            for parameter in parameters if step < until else ():
+                parameter.grad = None
+        if not trainer.lr_scheduler_configs:
+            factor = rate_factor(config, step, self._order.steps, self.standing.halvings)
+            for group in optimizer.param_groups:
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        if config.clip:
+            torch.nn.utils.clip_grads_with_norm_(parameters, config.clip, norm, foreach=True)
+        # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
+        if self._context.runtime.precision != "fp16":
+            self._poison += norm * 0
+        self.logged.add("grad_norm", norm.nan_to_num(0, 0))
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        ends_step = self._micro == self._order.accumulation - 1
+        if not ends_step:
+            self._speed.batch_done(ends_step)
+            return
+        self.standing.step += 1
+        step, config = self.standing.step, self._config
+        stop = self._agree_on_stopping()
+        if self._average:
+            self._average.update(step)
+        self._speed.batch_done(ends_step)
+        if step % config.log_every == 0 or self.done:
+            self._log(trainer)
+        if step % self._validate_every == 0 or self.done:
+            self.validate(trainer)
+        if stop or self.done or step % config.checkpoint_every == 0:
+            trainer.save_checkpoint(self._checkpoints.path(step), weights_only=False)
+        if stop:
+            raise _Stop(f"stopped, with a checkpoint at step {step}")
+        if self.done and step < self._order.steps:
+            self._context.log(f"stopping early at step {step}: {self._monitor} has stopped gaining")
+            trainer.should_stop = True
+        self._context._advance("training", step, self._order.steps, self._note)
+        self._speed.restart()
+
+    def on_save_checkpoint(self, *arguments: Any) -> None:
+        averages = self._average.values if self._average else None
+        arguments[-1][OWN_STATE] = {**asdict(self.standing), "averages": averages}
+
+    def validate(self, trainer: Trainer) -> None:
+        if self._validate is None:
+            return
+        standing, training, self.logged = self.standing, self.logged, Logged()
+        with self.averaged():
+            self._validate(trainer, self.logged)
+            values = self.logged.collect(self._context, self._metrics)
+            if self._monitor not in values:
+                raise InputError(
+                    f"validation logs {sorted(values)}, but not the monitored '{self._monitor}'"
+                )
+            score = values[self._monitor]
+            if not math.isfinite(score):
+                raise Failure(f"{self._monitor} is {score}, not finite, at step {standing.step}")
+            if not standing.best or self._sign * (score - standing.best[self._monitor]) > 0:
+                standing.best, standing.best_step, standing.since_gain = values, standing.step, 0
+                if self._context.rank == 0:
+                    save_weights(self._module, self._checkpoints.best_weights(standing.step))
+            else:
+                standing.since_gain += 1
+                standing.halvings += standing.since_gain % self._config.plateau_patience == 0
+        self.logged = training
+        self._context.log_metrics(values, standing.step)
+        shown = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        self._context.log(f"step {standing.step}: {shown}")
+
+    def _request_stop(self) -> None:
+        self._stop_requested = True
+
+    def _agree_on_stopping(self) -> bool:
+        votes = torch.stack([self._poison, self._poison.new_tensor(self._stop_requested)])
+        if self._context.world_size > 1:
+            torch.distributed.all_reduce(votes)
+        poison, stop = votes.tolist()
+        if math.isnan(poison):
+            raise Failure(
+                f"the loss or its gradient is not finite at step {self.standing.step}. Earlier "
+                "checkpoints are kept. Lower train.lr, set train.clip, or find the operation "
+                "with --set runtime.debug=true"
+            )
+        return stop > 0
+
+    def _log(self, trainer: Trainer) -> None:
+        values = self.logged.collect(self._context, self._metrics) | self._speed.collect()
+        for group in reversed(trainer.optimizers[0].param_groups):
+            values[f"lr/{group['name']}" if group.get("name") else "lr"] = float(group["lr"])
+        self._note = f"loss {values['train_loss']:.3g}"
+        self._context.log_metrics(values, self.standing.step)
+
+
+class _Stop(BaseException):
+    """Carries a stop through Lightning, which would turn a `KeyboardInterrupt` into an exit."""

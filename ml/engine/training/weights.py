@@ -1,0 +1,90 @@
+"""Weights as safetensors: saving them, starting from them, and averaging them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ml.engine.context import Context
+from ml.engine.errors import InputError
+from ml.engine.files import write_atomically
+
+WEIGHTS = "weights.safetensors"
+
+
+def save_weights(module: nn.Module, file: Path) -> None:
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    tensors = {
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in module.state_dict().items()
+    }
+    write_atomically(file, safetensors.torch.save(tensors))
+
+
+def start_from_weights(module: nn.Module, file: Path, context: Context) -> None:
+    """Loads what fits by name. A tensor that has only gained rows keeps its old ones."""
+    if not file.is_file():
+        raise InputError(f"the starting weights {file} do not exist")
+    try:
+        saved = safetensors.torch.load_file(file)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"the starting weights {file} are not safetensors: {error}") from None
+    fates: dict[str, list[str]] = {"loaded": [], "resized": [], "left fresh": []}
+    for name, own in module.state_dict().items():
+        old = saved.get(name)
+        if old is not None and old.shape == own.shape:
+            own.copy_(old)
+            fates["loaded"].append(name)
+        elif old is not None and _gained_rows(old, own):
+            own[: len(old)] = old
+            fates["resized"].append(name)
+        else:
+            fates["left fresh"].append(name)
+            if old is not None:
+                context.warn(f"{name} is {list(own.shape)}, but {list(old.shape)} in {file}")
+    if not fates["loaded"] and not fates["resized"]:
+        raise InputError(f"none of the starting weights in {file} fits this model")
+    summary = (f"{len(names)} {fate}{_parts(names)}" for fate, names in fates.items())
+    context.log(f"starting from weights: {', '.join(summary)}")
+
+
+class MovingAverage:
+    def __init__(self, module: nn.Module, decay: float) -> None:
+        self._decay = decay
+        self._live = [p for p in module.parameters() if p.requires_grad]
+        self.values = [p.detach().clone() for p in self._live]
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        # The decay starts low, or a short run would keep mostly its random first weights.
+        decay = min(self._decay, (1 + step) / (10 + step))
+        for index, live in enumerate(self._live):
+            self.values[index] = self.values[index].to(live.device).lerp_(live, 1 - decay)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        kept = [p.detach().clone() for p in self._live]
+        self._load(self.values)
+        try:
+            yield
+        finally:
+            self._load(kept)
+
+    @torch.no_grad()
+    def _load(self, values: list[Tensor]) -> None:
+        for live, value in zip(self._live, values, strict=True):
+            live.copy_(value)
+
+
+def _gained_rows(old: Tensor, new: Tensor) -> bool:
+    return old.ndim == new.ndim > 0 and old.shape[1:] == new.shape[1:] and len(old) < len(new)
+
+
+def _parts(names: list[str]) -> str:
+    parts = dict.fromkeys(".".join(name.split(".")[:2]) for name in names)
+    return f" ({', '.join(parts)})" if parts else ""

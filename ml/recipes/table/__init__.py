@@ -1,0 +1,1 @@
+"""Table recognition: from an image of a table to its cells and their text."""

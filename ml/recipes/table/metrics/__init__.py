@@ -1,0 +1,1 @@
+"""How close a predicted table is to the true one."""

@@ -1,0 +1,112 @@
+"""The scores of a set of predictions. TEDS forgives one wrong digit; the exact rates do not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml.recipes.table.metrics.teds import teds
+from ml.recipes.table.table import Cell, Table
+
+# A digit and no letters: 1,234.50, (12%), 3 ± 0.2 and 2024-01-31 all count.
+_NUMBER = re.compile(r"[\W_]*\d[\d\W_]*")
+
+
+@dataclass(frozen=True)
+class TableScore:
+    teds: float
+    s_teds: float
+    exact_structure: bool
+    has_spans: bool
+    cells: list[bool]
+    """For each true cell with text: is that text in the same place of the prediction?"""
+    numbers: list[bool]
+    detections: list[tuple[float, bool]]
+    """Each predicted box's confidence, and whether it found a true box."""
+    true_boxes: int
+
+
+def score_table(predicted: Table, true: Table, confidences: Sequence[float]) -> TableScore:
+    """`confidences` has one value for each predicted cell, and ranks their boxes."""
+    found = {_place(cell): cell.text.split() for cell in predicted.cells}
+    filled = [cell for cell in true.cells if cell.text.strip()]
+    right = [found.get(_place(cell)) == cell.text.split() for cell in filled]
+    detections, true_boxes = _match_boxes(predicted, true, confidences)
+    return TableScore(
+        **teds(predicted.to_html(), true.to_html()),
+        exact_structure=predicted.header_rows == true.header_rows
+        and list(found) == [_place(cell) for cell in true.cells],
+        has_spans=true.has_spans,
+        cells=right,
+        numbers=[ok for ok, c in zip(right, filled, strict=True) if _NUMBER.fullmatch(c.text)],
+        detections=detections,
+        true_boxes=true_boxes,
+    )
+
+
+def summarise(scores: Sequence[TableScore]) -> dict[str, float]:
+    """Every metric over all tables, and again under `simple/` and `spanning/`.
+
+    A metric with nothing to measure, such as numbers in a set that has none, is left out.
+    """
+    slices = {
+        "": scores,
+        "simple/": [score for score in scores if not score.has_spans],
+        "spanning/": [score for score in scores if score.has_spans],
+    }
+    metrics: dict[str, float] = {}
+    for prefix, part in slices.items():
+        values: dict[str, Sequence[float]] = {
+            "teds": [score.teds for score in part],
+            "s_teds": [score.s_teds for score in part],
+            "exact_structure": [score.exact_structure for score in part],
+            "exact_cells": [right for score in part for right in score.cells],
+            "exact_numbers": [right for score in part for right in score.numbers],
+        }
+        metrics |= {prefix + name: float(np.mean(v)) for name, v in values.items() if v}
+        if true_boxes := sum(score.true_boxes for score in part):
+            detections = [detection for score in part for detection in score.detections]
+            metrics[prefix + "ap50"] = average_precision(detections, true_boxes)
+        metrics[prefix + "tables"] = len(part)
+    return metrics
+
+
+def average_precision(detections: Sequence[tuple[float, bool]], true_boxes: int) -> float:
+    """The area under the interpolated precision-recall curve."""
+    # Among equal confidences the misses rank first, so that order cannot flatter the score.
+    hits = np.array([hit for _, hit in sorted(detections, key=lambda d: (-d[0], d[1]))], bool)
+    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+    return float(np.maximum.accumulate(precision[::-1])[::-1][hits].sum() / true_boxes)
+
+
+def _place(cell: Cell) -> tuple[int, int, int, int]:
+    return cell.row, cell.column, cell.rowspan, cell.colspan
+
+
+def _match_boxes(
+    predicted: Table, true: Table, confidences: Sequence[float]
+) -> tuple[list[tuple[float, bool]], int]:
+    """Like is matched with like: cell regions where the label has them, else text boxes."""
+    kind = "box" if any(cell.box for cell in true.cells) else "text_box"
+    targets = np.array([box for cell in true.cells if (box := getattr(cell, kind))])
+    if not len(targets):
+        return [], 0
+    areas = (targets[:, 2:] - targets[:, :2]).prod(axis=1)
+    free = np.ones(len(targets), bool)
+    detections = []
+    for confidence, cell in sorted(
+        zip(confidences, predicted.cells, strict=True), key=lambda pair: -pair[0]
+    ):
+        if (box := getattr(cell, kind)) is None:
+            continue
+        sides = np.minimum(targets[:, 2:], box[2:]) - np.maximum(targets[:, :2], box[:2])
+        shared = sides.clip(0).prod(axis=1)
+        union = areas + (box[2] - box[0]) * (box[3] - box[1]) - shared
+        overlap = free * shared / np.maximum(union, 1e-9)
+        hit = bool(overlap.max() >= 0.5)
+        free[overlap.argmax()] &= not hit
+        detections.append((confidence, hit))
+    return detections, len(targets)

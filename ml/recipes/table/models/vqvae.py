@@ -1,0 +1,67 @@
+"""The discrete VAE whose codes BEiT learns to predict: one code for each 8 × 8 pixels."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+CODE_STRIDE = 8
+
+
+class VQVAE(nn.Module):
+    def __init__(self, codes: int, code_width: int, hidden: int) -> None:
+        super().__init__()
+        self.codebook = nn.Embedding(codes, code_width)
+        down = [
+            nn.Sequential(nn.Conv2d(inputs, hidden, 4, 2, 1), nn.ReLU(), _Residual(hidden))
+            for inputs in (3, hidden, hidden)
+        ]
+        up = [
+            nn.Sequential(nn.ConvTranspose2d(inputs, hidden, 4, 2, 1), nn.ReLU(), _Residual(hidden))
+            for inputs in (code_width, hidden, hidden)
+        ]
+        self.encoder = nn.Sequential(*down, nn.Conv2d(hidden, codes, 1))
+        self.decoder = nn.Sequential(*up, nn.Conv2d(hidden, 3, 1))
+        self._start_apart()
+
+    def forward(self, images: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+        """RGB in [0, 1] to its reconstruction from sampled codes, and the code logits."""
+        logits = self.encoder(images)
+        choices = nn.functional.gumbel_softmax(logits.float(), temperature, dim=1)
+        return self.decoder(torch.einsum("bkhw,kc->bchw", choices, self.codebook.weight)), logits
+
+    def codes(self, images: Tensor) -> Tensor:
+        return self.encoder(images).argmax(dim=1)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(self.codebook(codes).permute(0, 3, 1, 2))
+
+    @torch.no_grad()
+    def _start_apart(self) -> None:
+        """Tables are mostly white, and torch's defaults give every patch the same code.
+
+        So the first layer starts blind to white, and the logits start well above the Gumbel noise.
+        """
+        for layer in self.encoder.modules():
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+                nn.init.kaiming_normal_(layer.weight)
+                layer.bias.zero_()
+        first = self.encoder.get_parameter("0.0.weight")
+        self.encoder.get_parameter("0.0.bias").copy_(-first.sum(dim=(1, 2, 3)))
+        self.encoder.get_parameter("3.weight").mul_(4)
+        self.decoder.get_parameter("3.bias").fill_(0.9)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.net = nn.Sequential(
+            nn.Conv2d(width, width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(width, width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(width, width, 1),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.net(features)

@@ -1,0 +1,33 @@
+"""Pictures for people: a table's cells over its image, and several pictures on one sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw
+
+from ml.recipes.table.table import Table
+
+_TILE, _GAP = (440, 280), 8
+
+
+def overlay(image: Image.Image, table: Table) -> Image.Image:
+    """Header cells are blue, spanning cells orange, and the others green."""
+    picture = image.convert("RGB")
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for cell in table.cells:
+        colour = (230, 120, 0) if cell.rowspan * cell.colspan > 1 else (0, 150, 70)
+        colour = (30, 90, 230) if cell.row < table.header_rows else colour
+        if box := cell.box or cell.text_box:
+            pen.rectangle(box, fill=(*colour, 24), outline=(*colour, 220))
+    return picture
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int = 2) -> Image.Image:
+    width, height = (side + _GAP for side in _TILE)
+    sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
+    for index, picture in enumerate(pictures):
+        tile = picture.copy()
+        tile.thumbnail(_TILE, Image.Resampling.LANCZOS)
+        sheet.paste(tile, (index % columns * width, index // columns * height))
+    return sheet.quantize(64, Image.Quantize.FASTOCTREE)  # Dagster keeps a copy for every run

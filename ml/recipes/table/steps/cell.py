@@ -1,0 +1,71 @@
+"""The `cell` step."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+
+from ml.engine import Context, fit
+from ml.recipes.table.models.text_reader import BLANK, TextReader, best_paths, stack_strips
+from ml.recipes.table.settings import CellSettings
+from ml.recipes.table.steps.cell_examples import CellExamples, cut_examples
+from ml.recipes.table.steps.grid_examples import boxed_samples
+from ml.recipes.table.steps.saved import save_settings
+from ml.recipes.table.vocabulary import Vocabulary
+
+Batch = tuple[Tensor, Tensor, Tensor, Tensor]
+"""Strips, their frame counts, all their token ids end to end, and their token counts."""
+
+
+class Reading(LightningModule):
+    def __init__(self, config: CellSettings, tokens: int) -> None:
+        super().__init__()
+        self.model = TextReader(tokens, config.width)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        strips, frames, ids, lengths = batch
+        log_shares = self.model(strips).float().log_softmax(dim=2).transpose(0, 1)
+        return torch.nn.functional.ctc_loss(
+            log_shares, ids, frames, lengths, BLANK, zero_infinity=True
+        )
+
+    def validation_step(self, batch: Batch) -> None:
+        strips, frames, ids, lengths = batch
+        paths = best_paths(self.model(strips), frames)
+        for path, true in zip(paths, ids.split(lengths.tolist()), strict=True):
+            likeness = Levenshtein.normalized_similarity(path, true.tolist())
+            self.log_dict({"val_similarity": likeness, "val_exact": likeness == 1}, batch_size=1)
+
+
+def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
+    vocabulary = Vocabulary.load(context.inputs["vocab"])
+
+    def examples(split: str) -> CellExamples:
+        samples = boxed_samples(context.inputs["dataset"], split)
+        cut = partial(cut_examples, samples, vocabulary, config.max_cells, context=context)
+        return CellExamples(context.scratch(split, cut), augment=split == "train")
+
+    train, val = examples("train"), examples("val")
+    save_settings(config, context)
+    return fit(
+        Reading(config, len(vocabulary)),
+        train,
+        val,
+        config.train,
+        context,
+        collate=_collate,
+        sizes=train.widths,
+        monitor="val_similarity",
+        better="higher",
+    )
+
+
+def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
+    strips, texts = zip(*examples, strict=True)
+    lengths = torch.tensor([len(text) for text in texts])
+    return *stack_strips(strips), torch.from_numpy(np.concatenate(texts)), lengths

@@ -1,0 +1,33 @@
+"""A training step's network, as later steps and the model folder find it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TypeVar
+
+import safetensors.torch
+from torch import nn
+
+from ml.engine import Config, Context
+
+SETTINGS, WEIGHTS = "settings.json", "weights.safetensors"
+Settings = TypeVar("Settings", bound=Config)
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def save_settings(config: Config, context: Context) -> None:
+    if context.rank == 0:
+        text = config.model_dump_json(indent=2, exclude={"train"})
+        (context.output / SETTINGS).write_text(text, "utf-8")
+
+
+def load_settings(folder: Path, kind: type[Settings]) -> Settings:
+    return kind.model_validate_json((folder / SETTINGS).read_bytes())
+
+
+def load_network(folder: Path, network: Network) -> Network:
+    """Each step's module keeps its network as `model`."""
+    weights = safetensors.torch.load_file(folder / WEIGHTS)
+    own = {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
+    network.load_state_dict(own)
+    return network.eval().requires_grad_(False)

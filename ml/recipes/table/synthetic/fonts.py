@@ -1,0 +1,62 @@
+"""Fonts that come with installed packages, so that no machine lacks them."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+_MATPLOTLIB = ("matplotlib", "mpl-data/fonts/ttf")
+# Package, folder, regular face, bold face.
+FAMILIES = (
+    (*_MATPLOTLIB, "DejaVuSans", "DejaVuSans-Bold"),
+    (*_MATPLOTLIB, "DejaVuSerif", "DejaVuSerif-Bold"),
+    (*_MATPLOTLIB, "DejaVuSansMono", "DejaVuSansMono-Bold"),
+    (*_MATPLOTLIB, "STIXGeneral", "STIXGeneralBol"),
+    ("font_roboto", "files", "Roboto-Regular", "Roboto-Bold"),
+    ("font_source_sans_pro", "files", "SourceSansPro-Regular", "SourceSansPro-Bold"),
+    ("font_source_serif_pro", "files", "SourceSerifPro-Regular", "SourceSerifPro-Bold"),
+)
+
+
+class Face:
+    """A font at one size. Each glyph is drawn once and pasted, which is far quicker than Pillow."""
+
+    def __init__(self, file: Path, size: int) -> None:
+        self._font = ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
+        self._size = size
+        self._glyphs: dict[str, tuple[np.ndarray, int, int, int]] = {}
+
+    def width(self, line: str) -> int:
+        return sum(self._glyph(char)[3] for char in line)
+
+    def write(self, coverage: np.ndarray, line: str, x: int, baseline: int) -> None:
+        for char in line:
+            mask, left, top, advance = self._glyph(char)
+            y = baseline + top
+            target = coverage[y : y + mask.shape[0], x + left : x + left + mask.shape[1]]
+            np.maximum(target, mask, out=target)
+            x += advance
+
+    def _glyph(self, char: str) -> tuple[np.ndarray, int, int, int]:
+        if char not in self._glyphs:
+            origin = 2 * self._size
+            sheet = Image.new("L", (2 * origin, 2 * origin))
+            ImageDraw.Draw(sheet).text((origin, origin), char, 255, self._font, anchor="ls")
+            box = sheet.getbbox() or (origin, origin, origin, origin)
+            mask = np.asarray(sheet)[box[1] : box[3], box[0] : box[2]].copy()
+            advance = round(self._font.getlength(char))
+            self._glyphs[char] = mask, box[0] - origin, box[1] - origin, advance
+        return self._glyphs[char]
+
+
+@cache
+def face(family: int, size: int, bold: bool) -> Face:
+    package, folder, *names = FAMILIES[family]
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"synthetic tables need the fonts of the package {package}")
+    return Face(Path(spec.origin).parent / folder / f"{names[bold]}.ttf", size)

@@ -1,0 +1,1 @@
+"""Private: Dagster definitions and the command line."""
