@@ -11,12 +11,14 @@ from ml.engine.errors import InputError, Interrupted
 from ml.engine.journal import JOURNAL, Event, following
 from ml.engine.launch.job import Job, JobSource
 from ml.engine.launch.supervisor import launch
+from ml.engine.leases import Protect
 from ml.engine.model_folder import write_manifest
 from ml.engine.plan import REUSED, History, Node, Outcome, nodes_of
 from ml.engine.project import Project
 from ml.engine.snapshot import MANIFEST, Snapshots
 from ml.engine.store import WORK, Claim, Record, Store
 from ml.engine.tracking.outbox import Outbox
+from ml.engine.tracking.registry import register
 
 Listener = Callable[[Event], None]
 
@@ -25,55 +27,53 @@ class Builder:
     """Builds one date of one project."""
 
     def __init__(
-        self, project: Project, day: date, listener: Listener, store: Store | None = None
+        self, project: Project, day: date, listener: Listener, store: Store, protect: Protect
     ) -> None:
-        self.project, self.day, self.store = project, day, store or Store()
-        self._listener = listener
+        self.project, self.day, self.store = project, day, store
+        self._listener, self._protect = listener, protect
         self._snapshots = Snapshots(project, self.store)
 
     def build(self, name: str) -> Outcome:
         if name in self.project.sources:
             return self._take(name)
+        if name == "register":
+            model, evaluation = self._require("model"), self._require("evaluate")
+            return register(self.project, self.day, model, evaluation, self.store)
         nodes = self._nodes(name)
+        self._protect((node.name, node.key) for node in nodes.values())
         history, node = History(self.project, self.store, nodes), nodes[name]
         outcome = self.ensure(node, lambda: history.reason(node))
-        history.remember(node)
+        history.remember(node, self.day)
         for source in set(node.inputs) & set(self.project.sources):
             self._snapshots.pin(source, self.day)
         return outcome
 
-    def require(self, name: str) -> Record:
-        """The record of a step that must have been built already."""
-        return self._record(name, self._nodes(name)[name].key)
-
-    def ensure(
-        self, node: Node, why: Callable[[], str], excluded: frozenset[str] = frozenset()
-    ) -> Outcome:
+    def ensure(self, node: Node, why: Callable[[], str]) -> Outcome:
         def say(text: str) -> None:
             self._listener({"kind": "log", "text": text})
 
+        self._protect([(node.name, node.key), *node.inputs.items()])
         path = self.store.folder(node.name, node.key)
         with self.store.claim(
             node.name, node.key, lambda: say("another run is building this; waiting for it")
         ) as claim:
             if claim.record:
-                return Outcome("cached", node.key, path, REUSED, claim.record.metrics, claim.record)
+                return Outcome.of("cached", claim.record, path, REUSED)
             reason = why()
             say(f"building, because {reason}")
-            record = self._run(node, claim, reason, excluded)
-        return Outcome("built", node.key, path, reason, record.metrics, record)
+            record = self._run(node, claim, reason)
+        return Outcome.of("built", record, path, reason)
 
     def _take(self, source: str) -> Outcome:
         snapshot = self._snapshots.take(source, self.day)
         node = Node(source, snapshot.key, snapshot.identity)
         history = History(self.project, self.store, {source: node}, {source: snapshot})
+        self._protect([(source, node.key)])
         record, is_new = self._snapshots.save(snapshot, self.day)
         reason = history.reason(node) if is_new else "these files are already listed in the store"
-        history.remember(node)
+        history.remember(node, self.day)
         path = self.store.folder(source, node.key)
-        return Outcome(
-            "built" if is_new else "cached", node.key, path, reason, record.metrics, record
-        )
+        return Outcome.of("built" if is_new else "cached", record, path, reason)
 
     def _nodes(self, name: str) -> dict[str, Node]:
         sources = {}
@@ -83,6 +83,9 @@ class Builder:
                 raise self._missing(source)
             sources[source] = Node(source, key, self._record(source, key).identity)
         return sources | nodes_of(self.project, {n: node.key for n, node in sources.items()})
+
+    def _require(self, name: str) -> Record:
+        return self._record(name, self._nodes(name)[name].key)
 
     def _record(self, name: str, key: str) -> Record:
         if record := self.store.find(name, key):
@@ -95,9 +98,9 @@ class Builder:
             "materialize that asset first"
         )
 
-    def _run(self, node: Node, claim: Claim, reason: str, excluded: frozenset[str]) -> Record:
+    def _run(self, node: Node, claim: Claim, reason: str) -> Record:
         inputs = [self._record(name, key) for name, key in node.inputs.items()]
-        job, started, events = self._job(node, claim, excluded), time.monotonic(), []
+        job, started, events = self._job(node, claim), time.monotonic(), []
 
         def hear(event: Event) -> None:
             if event["kind"] in ("check", "attachment"):
@@ -132,7 +135,7 @@ class Builder:
         claim.publish()
         return record
 
-    def _job(self, node: Node, claim: Claim, excluded: frozenset[str]) -> Job:
+    def _job(self, node: Node, claim: Claim) -> Job:
         folders = {name: self.store.folder(name, key) for name, key in node.inputs.items()}
         sources = {
             name: JobSource(
@@ -155,5 +158,5 @@ class Builder:
             inputs=folders,
             sources=sources,
             output=claim.folder,
-            excluded=excluded,
+            excluded=node.excluded,
         )

@@ -18,6 +18,14 @@ class ProjectError(InputError):
     """A wrong project file or command line, found before any work: exit status 2."""
 
 
+class EmptyOnDate(ProjectError):
+    """A source has files, but none yet on this date."""
+
+    def __init__(self, message: str, source: str) -> None:
+        super().__init__(message)
+        self.source = source
+
+
 class StepDied(Failure):
     """A step's process ended without saying why. It is worth trying again."""
 

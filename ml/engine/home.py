@@ -14,6 +14,8 @@ _LIBRARY_DEFAULTS = {
     # MLflow would retry a dead server for four minutes; the outbox makes that needless.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    # torch compiles a CPU kernel for each input size; its usual cache is too small for images.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "4096",
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ml.engine.errors import ProjectError
 from ml.engine.model_folder import load_folder
 from ml.engine.project import load_project
+from ml.engine.tracking.registry import fetch
 
 
 def load_model(model: str | Path) -> Any:
@@ -25,6 +26,4 @@ def locate_model(model: str | Path) -> Path:
                 f"{model} does not exist; name a model folder, a project file or a models:/ URI"
             )
         uri = f"models:/{load_project(Path(model)).name}@champion"
-    from ml.engine.registry import fetch  # a folder loads without MLflow
-
     return fetch(uri)

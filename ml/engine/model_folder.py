@@ -12,8 +12,6 @@ from ml.engine.recipe import Recipe, load_recipe, resolve
 
 FORMAT = 1
 MANIFEST = "model.json"
-TRAINED_ON = "trained_on.txt"
-"""Optional: the id of each sample that shaped the model, one on a line."""
 
 
 def write_manifest(folder: Path, recipe_reference: str, key: str) -> None:
@@ -51,8 +49,3 @@ def recipe_of(folder: Path) -> Recipe:
 
 def load_folder(folder: Path) -> Any:
     return resolve(recipe_of(folder).load)(folder)
-
-
-def trained_on(folder: Path) -> frozenset[str]:
-    file = folder / TRAINED_ON
-    return frozenset(file.read_text("utf-8").splitlines() if file.exists() else ())

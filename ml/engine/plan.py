@@ -18,12 +18,15 @@ from ml.engine.store import Record, Store
 REUSED = "the same settings and inputs are already in the store"
 _REMEMBERED = 20
 
+Status = Literal["built", "cached", "missing", "failed"]
+
 
 @dataclass(frozen=True)
 class Node:
     name: str
     key: str
     identity: dict[str, Any]
+    excluded: frozenset[str] = frozenset()
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -34,12 +37,19 @@ class Node:
 class Outcome:
     """What became of a step, or would."""
 
-    status: Literal["built", "cached", "missing", "failed"]
+    status: Status
     key: str
     path: Path | None
     reason: str
     metrics: dict[str, float] = field(default_factory=dict)
     record: Record | None = None
+    run: tuple[str, str] | None = None
+    """The ids of its experiment and its run in MLflow."""
+
+    @classmethod
+    def of(cls, status: Status, record: Record, path: Path, reason: str) -> Outcome:
+        run = (record.experiment_id or "", record.run_id) if record.run_id else None
+        return cls(status, record.key, path, reason, record.metrics, record, run)
 
     def as_json(self) -> dict[str, Any]:
         path = self.path and str(self.path)
@@ -50,23 +60,30 @@ class Outcome:
 def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node]:
     """Every step that these sources suffice for."""
     keys, nodes = dict(source_keys), {}
-    options = keyed_settings(project.options)
     for name, step in project.steps.items():
-        if not set(step.inputs) <= set(keys):
-            continue
-        identity = {
-            "recipe": project.recipe.name,
-            "step": name,
-            "version": step.version,
-            "config": keyed_settings(project.configs[name]),
-            "options": {option: options[option] for option in step.options if option in options},
-            "inputs": {source: keys[source] for source in step.inputs},
-        }
-        if step.trains or step.seeded:
-            identity["seed"] = project.seed
-        keys[name] = digest(identity)
-        nodes[name] = Node(name, keys[name], identity)
+        if set(step.inputs) <= set(keys):
+            nodes[name] = node_of(project, name, keys)
+            keys[name] = nodes[name].key
     return nodes
+
+
+def node_of(
+    project: Project, name: str, keys: Mapping[str, str], excluded: frozenset[str] = frozenset()
+) -> Node:
+    step, options = project.steps[name], keyed_settings(project.options)
+    identity = {
+        "recipe": project.recipe.name,
+        "step": name,
+        "version": step.version,
+        "config": keyed_settings(project.configs[name]),
+        "options": {option: options[option] for option in step.options if option in options},
+        "inputs": {source: keys[source] for source in step.inputs},
+    }
+    if step.trains or step.seeded:
+        identity["seed"] = project.seed
+    if excluded:
+        identity["excluded"] = digest(sorted(excluded))
+    return Node(name, digest(identity), identity, excluded)
 
 
 def plan(project: Project, store: Store, day: date, last: str = "register") -> dict[str, Outcome]:
@@ -81,7 +98,7 @@ def plan(project: Project, store: Store, day: date, last: str = "register") -> d
             continue
         path = store.folder(name, node.key)
         if record := store.find(name, node.key):
-            outcomes[name] = Outcome("cached", node.key, path, REUSED, record.metrics, record)
+            outcomes[name] = Outcome.of("cached", record, path, REUSED)
         else:
             outcomes[name] = Outcome("missing", node.key, path, history.reason(node))
     return outcomes
@@ -99,7 +116,9 @@ class History:
     ) -> None:
         self._project, self._store, self._nodes, self._taken = project, store, nodes, taken or {}
 
-    def remember(self, node: Node) -> None:
+    def remember(self, node: Node, day: date) -> None:
+        if not self._project.is_experiment:  # `gc` keeps the newest of these dates
+            write_json(self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key)
         others = [item for item in self._used(node.name) if item["key"] != node.key]
         used = [{"key": node.key, "identity": node.identity}, *others][:_REMEMBERED]
         write_json(self._file(node.name), used, indent=None)

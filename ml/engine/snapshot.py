@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.config import digest, keyed_settings
-from ml.engine.errors import ProjectError
+from ml.engine.errors import EmptyOnDate, ProjectError
 from ml.engine.files import read_json, write_json
 from ml.engine.listing import Stamp, hash_files, list_files
 from ml.engine.project import Project
@@ -64,7 +64,8 @@ class Snapshots:
         ]
         for owner in {owner for owner, entry in self.entries(source) if entry.path is not None}:
             if not any(entry["hashes"] for entry in entries if entry["source"] == owner):
-                raise self._error(owner, f"is empty on {day}: all its files are dated later")
+                error = self._error(owner, f"is empty on {day}: all its files are dated later")
+                raise EmptyOnDate(str(error), owner)
         return Snapshot(source, digest({"source": source, "entries": entries}), entries, pin)
 
     def save(self, snapshot: Snapshot, day: date) -> tuple[Record, bool]:

@@ -13,7 +13,7 @@ from ml.engine import Context, SourceFiles
 from ml.recipes.table.formats import list_records
 from ml.recipes.table.formats.records import BadRecord, Labelled
 from ml.recipes.table.images import UnreadableImage, decode_image, text_height
-from ml.recipes.table.models.grid_labels import NoGrid, grid_axes
+from ml.recipes.table.models.grid_labels import NoGrid, grid_axes, visible_grid
 from ml.recipes.table.shards import Entry, Sample, ShardWriter
 from ml.recipes.table.splits import Candidate
 from ml.recipes.table.table import Box, InvalidTable, Table
@@ -78,7 +78,7 @@ def _examine(labelled: Labelled) -> tuple[Sample, str, bool]:
         labelled.id, labelled.image, list(region), text_height(grey), table and table.to_json()
     )
     try:
-        return sample, digest, bool(table and grid_axes(table, *grey.size))
+        return sample, digest, bool(table and grid_axes(visible_grid(table), *grey.size))
     except NoGrid:
         return sample, digest, False
 

@@ -1,10 +1,12 @@
 """The encoder that BEiT pretrains and the split-and-merge model starts from.
 
 It is convolutional, because rows lie only a few pixels apart at the scale it works on, which is
-too close for patches. Each block also sees the whole of its pixel row and pixel column.
+too close for patches. Half way through, each place also hears from the whole of its pixel row and pixel column.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,36 +26,73 @@ def as_ink(grey: Image.Image, scale_x: float, scale_y: float) -> np.ndarray:
     return 1 - np.asarray(resize(grey, scale_x, scale_y), np.float32) / 255
 
 
-def summarise_along(features: Tensor, dim: int) -> Tensor:
-    """Mean and maximum over one axis of (batch, channels, height, width), as twice the channels."""
-    return torch.cat([features.mean(dim), features.max(dim).values], dim=1)
+def summarise(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and maximum of each row and each column: (batch, positions, 2 × channels)."""
+    return _Summary.apply(features)
 
 
 class Encoder(nn.Module):
+    """Without normalisation layers: on a CPU they would cost as much as the convolutions."""
+
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        self.width = width = settings.width
+        width, early = settings.width, (settings.depth + 1) // 2
         self.stem = nn.Conv2d(1, width, (6, 8), (ROW_STRIDE, COLUMN_STRIDE), padding=2)
-        self.blocks = nn.Sequential(*(_Block(width, 1 + n % 3) for n in range(settings.depth)))
-        self.norm = nn.GroupNorm(1, width)
+        layers = [
+            nn.Conv2d(width, width, 3, padding=1 + n % 3, dilation=1 + n % 3)
+            for n in range(settings.depth)
+        ]
+        self.early, self.late = nn.ModuleList(layers[:early]), nn.ModuleList(layers[early:])
+        self.from_row, self.from_column = (
+            nn.Sequential(nn.LayerNorm(2 * width), Window(2 * width, width, 3)) for _ in range(2)
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, ink: Tensor) -> Tensor:
         """(batch, 1, height, width) to (batch, channels, height / 2, width / 4)."""
-        features = self.stem(ink * 4).contiguous(memory_format=torch.channels_last)
-        return self.norm(self.blocks(features)).relu()
+        features = self.stem(ink * 6).contiguous(memory_format=torch.channels_last).relu_()
+        for layer in self.early:
+            features = layer(features).add_(features).relu_()
+        rows, columns = summarise(features)
+        context = self.from_row(rows)[:, :, None] + self.from_column(columns)[:, None]
+        features = context.add_(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        for layer in self.late:
+            features = layer(features).add_(features).relu_()
+        return features
 
 
-class _Block(nn.Module):
-    def __init__(self, width: int, dilation: int) -> None:
-        super().__init__()
-        self.norm = nn.GroupNorm(1, width)
-        self.local = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
-        self.from_row = nn.Conv1d(2 * width, width, 3, padding=1)
-        self.from_column = nn.Conv1d(2 * width, width, 3, padding=1)
+class Window(nn.Linear):
+    """A convolution along (batch, positions, channels) that needs no kernel for each length."""
 
-    def forward(self, features: Tensor) -> Tensor:
-        active = self.norm(features).relu()
-        # Channels last, as the features are: a sum of mixed layouts is several times slower.
-        row = self.from_row(summarise_along(active, 3)).mT.contiguous().mT
-        column = self.from_column(summarise_along(active, 2)).mT.contiguous().mT
-        return features + self.local(active) + row[..., None] + column[:, :, None]
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+        super().__init__(size * inputs, outputs)
+        self._size = size
+
+    def forward(self, input: Tensor) -> Tensor:
+        padded = nn.functional.pad(input, (0, 0, self._size // 2, self._size // 2))
+        shifted = [padded[:, n : n + input.shape[1]] for n in range(self._size)]
+        return super().forward(torch.cat(shifted, dim=2))
+
+
+class _Summary(torch.autograd.Function):
+    """Autograd would make four full-size gradients and add them up; this makes one."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor) -> tuple[Tensor, Tensor]:
+        height, width = features.shape[2:]
+        pool, last = nn.functional.max_pool2d_with_indices, features.permute(0, 2, 3, 1)
+        (rows, in_row), (columns, in_column) = pool(features, (1, width)), pool(features, (height, 1))
+        ctx.save_for_backward(in_row.flatten(2).mT, in_column.flatten(2).mT)
+        return (
+            torch.cat([last.mean(2), rows.flatten(2).mT], dim=2),
+            torch.cat([last.mean(1), columns.flatten(2).mT], dim=2),
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        (row_means, row_tops), (column_means, column_tops) = (g.chunk(2, 2) for g in gradients)
+        height, width = row_means.shape[1], column_means.shape[1]
+        spread = ((row_means / width)[:, :, None] + (column_means / height)[:, None]).contiguous()
+        for places, tops in zip(ctx.saved_tensors, (row_tops, column_tops), strict=True):
+            spread.flatten(1, 2).scatter_add_(1, places, tops)
+        return spread.permute(0, 3, 1, 2)

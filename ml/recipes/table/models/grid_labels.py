@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,25 @@ class Axis:
 
     lines: np.ndarray
     room: np.ndarray
+
+
+def visible_grid(table: Table) -> Table:
+    """The table without the grid lines that no cell has an edge on, which no image can show."""
+    ys = {y: n for n, y in enumerate(sorted({table.rows, *(cell.row for cell in table.cells)}))}
+    xs = {x: n for n, x in enumerate(sorted({table.columns, *(c.column for c in table.cells)}))}
+    if len(ys) > table.rows and len(xs) > table.columns:
+        return table
+    cells = tuple(
+        replace(
+            cell,
+            row=ys[cell.row],
+            column=xs[cell.column],
+            rowspan=ys[cell.row + cell.rowspan] - ys[cell.row],
+            colspan=xs[cell.column + cell.colspan] - xs[cell.column],
+        )
+        for cell in table.cells
+    )
+    return Table(len(ys) - 1, len(xs) - 1, cells, sum(y < table.header_rows for y in ys))
 
 
 def grid_axes(table: Table, width: int, height: int) -> tuple[Axis, Axis]:

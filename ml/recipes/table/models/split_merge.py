@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ml.recipes.table.models.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder, summarise_along
+from ml.recipes.table.models.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder, Window, summarise
 from ml.recipes.table.settings import EncoderSettings
 
 LINE_STRIDE = 2
@@ -21,7 +21,7 @@ LINE_STRIDE = 2
 
 @dataclass
 class Split:
-    features: Tensor  # (channels, height / 2, width / 4)
+    features: Tensor  # (height / 2, width / 4, channels)
     row_states: Tensor  # (height / 2, 2 × hidden)
     column_states: Tensor  # (width / 4, 2 × hidden)
     row_lines: Tensor  # (height / 2,) logits
@@ -31,7 +31,9 @@ class Split:
 
 def as_input(ink: np.ndarray) -> Tensor:
     """Padded with paper to a round size, since the CPU compiles its kernels for every new one."""
-    return torch.from_numpy(np.pad(ink, [(0, -ink.shape[0] % 16), (0, -ink.shape[1] % 32)]))
+    height, width = ink.shape
+    padding = -height % (16 if height < 128 else 32), -width % (32 if width < 256 else 64)
+    return torch.from_numpy(np.pad(ink, [(0, padding[0]), (0, padding[1])]))
 
 
 class SplitMerge(nn.Module):
@@ -43,32 +45,33 @@ class SplitMerge(nn.Module):
         self.slots = nn.Linear(4 * (encoder.width + 1), hidden)
         self.slot_rows = nn.Linear(4 * hidden + 2, hidden)
         self.slot_columns = nn.Linear(4 * hidden + 2, hidden)
-        self.grid = nn.Sequential(*(_GridBlock(hidden) for _ in range(3)))
+        self.grid = nn.Sequential(*(_GridBlock(hidden) for _ in range(2)))
         self.merged = nn.Sequential(nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, 2))
         nn.init.constant_(self.merged.get_parameter("2.bias"), -3)
 
     def split(self, ink: Tensor) -> Split:
         """`ink` is (height, width)."""
         features = self.encoder(ink[None, None])
-        row_states, rows = self.rows(summarise_along(features, 3))
-        column_states, columns = self.columns(summarise_along(features, 2))
-        # Both outputs of a row are used as such; those of a column are its two halves.
+        row_profile, column_profile = summarise(features)
+        row_states, rows = self.rows(row_profile)
+        column_states, columns = self.columns(column_profile)
+        # A row's two logits are its line and its header flag; a column's are its two halves' lines.
         return Split(
-            features[0], row_states, column_states, rows[:, 0], columns.flatten(), rows[:, 1]
+            features.permute(0, 2, 3, 1).squeeze(0), row_states, column_states, rows[:, 0], columns.flatten(), rows[:, 1]
         )
 
     def merge(self, ink: Tensor, split: Split, ys: Tensor, xs: Tensor) -> Tensor:
         """Logits (2, rows, columns) of merged left and merged up, for grid lines in pixels."""
-        down = _pooling(ys / ROW_STRIDE, split.features.shape[1])
-        across = _pooling(xs / COLUMN_STRIDE, split.features.shape[2])
+        height, width = split.features.shape[:2]
+        down = _pooling(ys / ROW_STRIDE, height)
+        across = _pooling(xs / COLUMN_STRIDE, width)
         # A mean hides a short word in a wide slot, so the amount of ink goes in as well.
         strokes = nn.functional.avg_pool2d(
             (ink - ink.roll(1, 1)).abs()[None], (ROW_STRIDE, COLUMN_STRIDE)
         )
         amounts = torch.log1p(down @ strokes @ across.T)
         down, across = (w / w.sum(1, keepdim=True).clamp_min(1e-3) for w in (down, across))
-        height, width = split.features.shape[1:]
-        by_row = down @ split.features.permute(1, 2, 0).reshape(height, -1)
+        by_row = down @ split.features.reshape(height, -1)
         means = across @ by_row.view(len(down), width, -1)  # (2 × rows, 2 × columns, channels)
         pooled = torch.cat([means, amounts.permute(1, 2, 0)], dim=2)
         rows, columns = len(ys) - 1, len(xs) - 1
@@ -86,14 +89,14 @@ class _AxisReader(nn.Module):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.local = nn.Conv1d(2 * width, 2 * hidden, 5, padding=2)
+        self.local = Window(2 * width, 2 * hidden, 5)
         self.norm = nn.LayerNorm(2 * hidden)
         self.along = nn.LSTM(2 * hidden, hidden, bidirectional=True)
         self.logits = nn.Linear(2 * hidden, 2)
         nn.init.constant_(self.logits.bias, -1)
 
     def forward(self, profile: Tensor) -> tuple[Tensor, Tensor]:
-        local = self.norm(self.local(profile)[0].T).relu()
+        local = self.norm(self.local(profile)[0]).relu()
         states = local + self.along(local)[0]
         return states, self.logits(states)
 

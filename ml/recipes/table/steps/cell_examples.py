@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ml.engine import Context, InputError
-from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes
+from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.models.strips import STRIP_HEIGHT, cut_strips
 from ml.recipes.table.models.text_reader import FRAME_WIDTH
 from ml.recipes.table.shards import Samples
@@ -29,7 +29,7 @@ def cut_examples(
             if len(ends) > most:
                 continue
             sample, rng = samples[number], np.random.default_rng(number)
-            grey, table = sample.picture().convert("L"), sample.label()
+            grey, table = sample.picture().convert("L"), visible_grid(sample.label())
             rows, columns = grid_axes(table, *grey.size)
             height = sample.text_height * rng.uniform(0.93, 1.07)
             strips = cut_strips(grey, height, cell_boxes(table, rows.lines, columns.lines))

@@ -37,6 +37,7 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     results = sorted(result for part in context.gather(own) for result in part)
 
     if context.rank == 0:
+        (context.output / "tested_on.txt").write_text("".join(f"{e.digest}\n" for e in entries))
         with (context.output / "results.jsonl").open("w", encoding="utf-8") as file:
             for _, name, html, score in results:
                 row = {"id": name, "teds": score.teds, "s_teds": score.s_teds, "html": html}

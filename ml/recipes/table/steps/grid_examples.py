@@ -10,7 +10,7 @@ import torch
 
 from ml.engine import InputError
 from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
-from ml.recipes.table.models.grid_labels import Axis, grid_axes, merges
+from ml.recipes.table.models.grid_labels import Axis, grid_axes, merges, visible_grid
 from ml.recipes.table.models.split_merge import LINE_STRIDE, as_input
 from ml.recipes.table.shards import Samples, read_index
 
@@ -33,7 +33,7 @@ class GridExamples:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._samples[index]
-        grey, table = sample.picture().convert("L"), sample.label()
+        grey, table = sample.picture().convert("L"), visible_grid(sample.label())
         scale_x = scale_y = TEXT_HEIGHT / sample.text_height
         if self._augment:
             scale_y *= np.exp(np.random.uniform(-0.15, 0.15))

@@ -67,11 +67,12 @@ def draw_table(table: Table, rng: Random) -> tuple[Image.Image, Table]:
         for rule in _rules(cell, box, table, look):
             pen.line(rule, look.rule_colour, look.rule_width)
 
-    light_until = ys[table.header_rows] if look.header_fill in _DARKS else 0
-    if light_until:
-        image.paste("white", (0, 0), Image.fromarray(coverage[:light_until]))
-    image.paste((rng.randint(0, 50),) * 3, (0, light_until), Image.fromarray(coverage[light_until:]))
-    return image.reduce(_OVERSAMPLING), replace(table, cells=tuple(cells))
+    image, letters = image.reduce(_OVERSAMPLING), Image.fromarray(coverage).reduce(_OVERSAMPLING)
+    ink = Image.new("RGB", image.size, (rng.randint(0, 50),) * 3)
+    if look.header_fill in _DARKS:
+        ink.paste("white", (0, 0, image.width, ys[table.header_rows] // _OVERSAMPLING))
+    image.paste(ink, mask=letters)
+    return image, replace(table, cells=tuple(cells))
 
 
 def _choose_look(table: Table, rng: Random) -> _Look:

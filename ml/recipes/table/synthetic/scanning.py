@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter
 def scan(image: Image.Image, rng: Random) -> bytes:
     encoded = io.BytesIO()
     if rng.random() < 0.65:
-        image.save(encoded, "PNG", compress_level=2)
+        image.save(encoded, "PNG", compress_level=1)
         return encoded.getvalue()
     soft = image.convert("L").filter(ImageFilter.GaussianBlur(rng.uniform(0, 0.6)))
     noise = np.random.default_rng(rng.getrandbits(32))

@@ -1,0 +1,94 @@
+"""Serves `trainwright score`: TEDS between two sets of HTML tables, ragged ones too."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ml.engine import InputError
+from ml.recipes.table.formats.records import BadRecord, decode_text
+from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
+from ml.recipes.table.settings import IMAGE_SUFFIXES
+
+
+def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dict[str, Any]:
+    """Every true table counts; one without a prediction scores 0."""
+    guesses, truths = _read_side(predicted), _read_side(true)
+    partners = _pair_names(list(truths), list(guesses))
+    if not partners:
+        raise InputError(
+            f"no name in {predicted} (such as '{min(guesses)}') is in {true} (such as '{min(truths)}')"
+        )
+    tables, blank = {}, []
+    for name, html in truths.items():
+        truth = _tree(html, true, name)
+        if truth is None:
+            raise InputError(f"{true}: {name} has no <table>")
+        guess = _tree(guesses[partners[name]], predicted, name) if name in partners else None
+        blank += [name] if guess is None else []
+        tables[name] = similarity(guess, truth)
+    if blank:
+        warn(f"{len(blank):,} tables have no predicted table and score 0, such as {blank[0]}")
+    if extra := sorted(set(guesses) - set(partners.values())):
+        warn(f"{len(extra):,} predictions have no true table and are left out, such as {extra[0]}")
+    means = {m: fmean(table[m] for table in tables.values()) for m in ("teds", "s_teds")}
+    return {**means, "tables": tables}
+
+
+def _pair_names(true: list[str], predicted: list[str]) -> dict[str, str]:
+    """Equal names, and then names that are equal but for an image's extension."""
+
+    def stem(name: str) -> str:
+        return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+    pairs = {name: name for name in set(true) & set(predicted)}
+    rest = [[name for name in side if name not in pairs] for side in (true, predicted)]
+    counts = Counter(stem(name) for side in rest for name in side)
+    by_stem = {stem(name): name for name in rest[1]}
+    return pairs | {n: by_stem[stem(n)] for n in rest[0] if stem(n) in by_stem and counts[stem(n)] == 2}
+
+
+def _read_side(path: Path) -> dict[str, str]:
+    if path.is_dir():
+        files = [f for f in sorted(path.rglob("*")) if f.suffix.lower() in (".html", ".htm")]
+        named = [
+            (file.relative_to(path).with_suffix("").as_posix(), _text(file))
+            for file in files
+            if not file.name.startswith(".")
+        ]
+        tables = _without_repeats(path, named)
+    else:
+        try:
+            tables = json.loads(_text(path), object_pairs_hook=lambda p: _without_repeats(path, p))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    if not isinstance(tables, dict) or not tables:
+        raise InputError(f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}")
+    tables = {k: v.get("html") if isinstance(v, dict) else v for k, v in tables.items()}
+    if wrong := [name for name, html in tables.items() if not isinstance(html, str)]:
+        raise InputError(f'{path}: {wrong[0]} should be HTML, or an object with an "html" key')
+    return tables
+
+
+def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+        raise InputError(f"{path} has the name '{repeated[0]}' twice")
+    return dict(pairs)
+
+
+def _text(file: Path) -> str:
+    try:
+        return decode_text(file.read_bytes()).replace("\r\n", "\n")
+    except BadRecord as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _tree(html: str, side: Path, name: str) -> TableTree | None:
+    try:
+        return parse_tree(html)
+    except ValueError as error:
+        raise InputError(f"{side}: {name}: {error}") from None

@@ -1,0 +1,153 @@
+"""The `trainwright` command. Each command imports its own work, so that `--help` is instant."""
+
+import signal
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ml.engine.errors import Failure, ProjectError, explain
+from ml.engine.home import set_library_defaults
+
+app = typer.Typer(
+    help="From raw data to a promoted model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _date(flag: str, about: str) -> typer.models.OptionInfo:
+    return typer.Option(flag, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=about)
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The project file.")]
+Date = Annotated[datetime | None, _date("--date", "Use the data as of this date, not today.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; the run is an experiment."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
+
+
+@app.command()
+def plan(file: File, day: Date = None, overrides: Set = None, as_json: Json = False) -> None:
+    """Say which steps are cached, which would run, and why."""
+    from pipelines.cli.planning import show_plan
+
+    show_plan(file, day and day.date(), overrides or [], as_json)
+
+
+@app.command()
+def run(
+    file: File,
+    select: Annotated[str, typer.Option(metavar="STEP", help="Stop after this step.")] = "register",
+    day: Date = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Build what is missing, register the model, and apply the promotion gate."""
+    from pipelines.cli.running import run_project
+
+    raise typer.Exit(run_project(file, select, day and day.date(), overrides or [], as_json))
+
+
+@app.command()
+def backfill(
+    file: File,
+    first: Annotated[datetime, _date("--from", "The first date.")],
+    last: Annotated[datetime, _date("--to", "The last date.")],
+    overrides: Set = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run each date of a range, oldest first. It never promotes."""
+    from pipelines.cli.backfilling import run_backfill
+
+    raise typer.Exit(run_backfill(file, first.date(), last.date(), overrides or [], dry_run, as_json))
+
+
+@app.command()
+def promote(
+    file: File,
+    version: Annotated[
+        int | None, typer.Option(metavar="N", help="Make this version champion, without the gate.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Apply the gate to the newest candidate, or move the champion by hand."""
+    from pipelines.cli.running import promote_project
+
+    raise typer.Exit(promote_project(file, version, as_json))
+
+
+@app.command()
+def predict(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model folder, a models:/ URI or a project file.")
+    ],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", exists=True, help="Files or folders.")
+    ],
+    kind: Annotated[
+        str | None, typer.Option("--format", metavar="F", help="For tables: html (default) or json.")
+    ] = None,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
+        "predictions"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Run a model on files."""
+    from pipelines.cli.using import predict_files
+
+    raise typer.Exit(predict_files(model, inputs, kind, out, as_json))
+
+
+@app.command()
+def score(
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", exists=True)],
+    true: Annotated[Path, typer.Argument(metavar="TRUE", exists=True)],
+    as_json: Json = False,
+) -> None:
+    """Score tables with TEDS. Each side is a folder of HTML files, or JSON as {name: html}."""
+    from pipelines.cli.using import score_files
+
+    score_files(predicted, true, as_json)
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For Dagster.")] = 3000,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
+) -> None:
+    """Start the Dagster UI, its daemon and the MLflow UI on this machine. Ctrl-C stops them."""
+    from pipelines.cli.serving import serve
+
+    raise typer.Exit(serve(port, mlflow_port))
+
+
+@app.command()
+def gc(
+    delete: Annotated[bool, typer.Option("--delete", help="Delete it too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what the store can do without."""
+    from pipelines.cli.collecting import collect_garbage
+
+    collect_garbage(delete, as_json)
+
+
+def main() -> None:
+    set_library_defaults()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Failure as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ProjectError) else 1)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else explain(error)
+        sys.exit(f"error: {cause}")

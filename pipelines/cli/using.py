@@ -1,0 +1,59 @@
+"""`trainwright predict` and `trainwright score`, which pass their work to the recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ml.engine.errors import InputError, ProjectError
+from ml.engine.loading import locate_model
+from ml.engine.model_folder import load_folder, recipe_of
+from ml.engine.recipe import BUILT_IN, load_recipe, resolve
+from pipelines.cli.terminal import Terminal, print_json, stdout_reserved
+
+
+def predict_files(
+    model: str, inputs: Sequence[Path], kind: str | None, out: Path, as_json: bool
+) -> int:
+    """One bad input does not stop the others."""
+    terminal, written, failed = Terminal(), {}, {}
+    with stdout_reserved():
+        folder = locate_model(model)
+        recipe = recipe_of(folder)
+        if recipe.predict is None:
+            raise ProjectError(f"the recipe {recipe.name} has no `predict`; use trainwright.load_model")
+        loaded = load_folder(folder)
+        try:
+            work = resolve(recipe.predict)(loaded, inputs, out, kind)
+        except InputError as error:
+            raise ProjectError(str(error)) from None
+        try:
+            for done, (file, write) in enumerate(work.items()):
+                progress = {"kind": "progress", "label": "reading", "done": done, "total": len(work)}
+                terminal.hear("predict", progress)
+                try:
+                    written[str(file)] = str(write())
+                except InputError as error:
+                    failed[str(file)] = str(error)
+                    terminal.say("predict", f"error: {error}", "red")
+        finally:
+            terminal.clear()
+    if as_json:
+        print_json({"written": written, "failed": failed})
+    else:
+        files = next(iter(written.values())) if len(written) == 1 else f"{len(written):,} files in {out}"
+        print(f"Wrote {files}" + (f"; {len(failed):,} inputs failed" if failed else ""))
+    return int(bool(failed))
+
+
+def score_files(predicted: Path, true: Path, as_json: bool) -> None:
+    scorer = next(recipe.score for recipe in map(load_recipe, BUILT_IN) if recipe.score)
+    terminal = Terminal()
+    scores = resolve(scorer)(
+        predicted, true, lambda text: terminal.hear("score", {"kind": "warning", "text": text})
+    )
+    if as_json:
+        print_json(scores)
+        return
+    for name, value in scores.items():
+        print(f"{name:<8} {len(value):,}" if isinstance(value, dict) else f"{name:<8} {value:.4f}")
