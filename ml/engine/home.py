@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 from pathlib import Path
 
@@ -26,3 +28,9 @@ def home() -> Path:
 def set_library_defaults() -> None:
     for name, value in _LIBRARY_DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+def quicken_imports() -> None:
+    """For our own processes: large libraries spend a fifth of their import in the collector."""
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)  # and as long again in its last pass

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ml.engine.errors import Failure, ProjectError, explain
-from ml.engine.home import set_library_defaults
+from ml.engine.home import quicken_imports, set_library_defaults
 
 app = typer.Typer(
     help="From raw data to a promoted model.",
@@ -142,6 +142,7 @@ def gc(
 
 def main() -> None:
     set_library_defaults()
+    quicken_imports()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

@@ -11,6 +11,7 @@ import os
 import sys
 from pathlib import Path
 
+from ml.engine.home import quicken_imports
 from ml.engine.launch.attempt import Attempt, hold_lifeline
 
 
@@ -50,4 +51,5 @@ def main(attempt: Attempt) -> int:
 
 
 if __name__ == "__main__":
+    quicken_imports()
     os._exit(main(Attempt(Path(sys.argv[1]))))

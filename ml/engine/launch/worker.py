@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from ml.engine.errors import InputError, Interrupted, explain
+from ml.engine.home import quicken_imports, set_library_defaults
 from ml.engine.launch.attempt import Attempt, hold_lifeline, on_stop_signal
 from ml.engine.launch.job import Job
 
@@ -83,6 +84,8 @@ def _lost_a_peer(error: Exception) -> bool:
 
 
 if __name__ == "__main__":
+    set_library_defaults()
+    quicken_imports()
     status = main(Attempt(Path(sys.argv[1])))
     sys.stdout.flush()
     sys.stderr.flush()

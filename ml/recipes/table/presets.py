@@ -10,6 +10,8 @@ def _train(steps: int, batch_size: int, lr: float, **more: Any) -> dict[str, Any
 
 
 _TINY_ENCODER = {"width": 8, "depth": 1}
+# These networks are too small for threads to help much; a process for each core does.
+_TWO_CORES = {"accelerator": "cpu", "devices": 2}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
@@ -23,21 +25,23 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
     },
     "demo": {
-        "sources": {"tables": [{"synthetic": 1200}]},
+        "sources": {"tables": [{"synthetic": 1000}]},
+        "runtime": _TWO_CORES,
         "steps": {
-            "vqvae": {"train": _train(300, 8, 2e-3, val_batches=8)},
-            "beit": {"train": _train(300, 8, 3e-3, val_batches=8, weight_decay=0.05)},
-            "structure": {"train": _train(1500, 2, 3e-3, val_batches=30)},
-            "cell": {"train": _train(1500, 24, 5e-3, val_batches=20)},
+            "vqvae": {"train": _train(160, 8, 2e-3, val_batches=4)},
+            "beit": {"train": _train(200, 8, 3e-3, val_batches=4, weight_decay=0.05)},
+            "structure": {"train": _train(2000, 2, 3e-3, val_batches=30)},
+            "cell": {"max_cells": 25_000, "train": _train(1000, 32, 5e-3, val_batches=20)},
         },
     },
     "cpu": {
         "sources": {"tables": [{"synthetic": 4000}]},
+        "runtime": _TWO_CORES,
         "steps": {
-            "vqvae": {"train": _train(600, 8, 2e-3, val_batches=16)},
-            "beit": {"train": _train(1000, 8, 3e-3, val_batches=16, weight_decay=0.05)},
+            "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
+            "beit": {"train": _train(600, 8, 3e-3, val_batches=8, weight_decay=0.05)},
             "structure": {"train": _train(4000, 4, 3e-3, val_batches=50)},
-            "cell": {"train": _train(5000, 24, 5e-3, val_batches=80)},
+            "cell": {"max_cells": 100_000, "train": _train(3000, 32, 5e-3, val_batches=60)},
         },
     },
 }

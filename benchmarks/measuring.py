@@ -1,0 +1,71 @@
+"""Runs the `trainwright` command, and measures its time and the memory of all its processes."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_gb: float
+    """The largest sum of resident sizes, sampled each second. Shared pages count in each process."""
+    output: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+    def steps(self, status: str) -> list[str]:
+        return [name for name, step in self.json["steps"].items() if step["status"] == status]
+
+
+def trainwright(home: Path, *arguments: object) -> Measured:
+    command = [str(Path(sys.executable).with_name("trainwright")), *map(str, arguments)]
+    environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
+    with TemporaryFile("w+") as output:
+        started, peak = time.monotonic(), 0
+        process = subprocess.Popen(command, stdout=output, env=environment)
+        while process.poll() is None:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+            with suppress(psutil.Error):
+                root = psutil.Process(process.pid)
+                peak = max(peak, sum(p.memory_info().rss for p in [root, *root.children(True)]))
+        seconds = time.monotonic() - started
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
+        output.seek(0)
+        return Measured(seconds, peak / 1e9, output.read())
+
+
+def new_folder(path: str) -> Path:
+    """A benchmark that found earlier work would measure the cache."""
+    folder = Path(path).resolve()
+    if folder.exists():
+        sys.exit(f"{folder} exists; name a new folder")
+    folder.mkdir(parents=True)
+    return folder
+
+
+def step_seconds(run: Measured) -> dict[str, float]:
+    return {
+        name: json.loads(Path(step["path"], "step.json").read_text())["seconds"]
+        for name, step in run.json["steps"].items()
+        if name != "register"
+    }
+
+
+def report(**figures: object) -> None:
+    print(json.dumps(figures, indent=2))
