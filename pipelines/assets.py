@@ -38,7 +38,9 @@ def dates_of(project: Project) -> dg.DailyPartitionsDefinition:
 
 def assets_of(project: Project) -> list[dg.AssetsDefinition]:
     # Keys made from the settings alone, so that the UI marks all that a change reaches as stale.
-    settings = {n: digest([e.model_dump(mode="json") for e in s]) for n, s in project.sources.items()}
+    settings = {
+        n: digest([e.model_dump(mode="json") for e in s]) for n, s in project.sources.items()
+    }
     versions = settings | {name: node.key for name, node in nodes_of(project, settings).items()}
     versions["register"] = versions["evaluate"]
     dates = dates_of(project)
@@ -119,7 +121,9 @@ def _build(
         message = breach or f"{project.metric} is {outcome.metrics[project.metric]:.4f}"
         checks[QUALITY] = {"passed": breach is None, "message": message}
     if name == "register":
-        context.instance.add_run_tags(context.run.run_id, {VERSION_TAG: str(outcome.metrics["version"])})
+        context.instance.add_run_tags(
+            context.run.run_id, {VERSION_TAG: str(outcome.metrics["version"])}
+        )
     context.log.info(f"{outcome.status}: {outcome.reason}")
     return outcome
 

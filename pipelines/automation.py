@@ -19,7 +19,11 @@ from pipelines.jobs import promote_config, train_job_name
 from pipelines.session import RESOURCE, VERSION_TAG
 
 _PROMOTE_TAG = "trainwright/promote"
-_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+_UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
@@ -108,7 +112,9 @@ def _request(
     outcomes = full_plan(project, day)
     if is_settled(project, outcomes):
         version = outcomes["register"].metrics["version"]
-        return dg.SkipReason(f"Nothing has changed: version {version} has this data and these settings.")
+        return dg.SkipReason(
+            f"Nothing has changed: version {version} has this data and these settings."
+        )
     return dg.RunRequest(partition_key=str(day), tags={_PROMOTE_TAG: project.name})
 
 
@@ -128,4 +134,6 @@ def _fingerprint(project: Project, day: date) -> str:
     """Of names, sizes and times: a file that is still being copied need not be hashed."""
     snapshots = Snapshots(project, Store())
     listings = (snapshots.listing(n, e) for n, entries in project.sources.items() for e in entries)
-    return digest([{k: v for k, v in files.items() if arrival(k) <= str(day)} for files in listings])
+    return digest(
+        [{k: v for k, v in files.items() if arrival(k) <= str(day)} for files in listings]
+    )

@@ -89,7 +89,10 @@ def clear_dead_runs(instance: dg.DagsterInstance) -> list[str]:
 def _limit_pool(instance: dg.DagsterInstance) -> None:
     """One step at a time, unless the instance has a limit of its own."""
     storage = instance.event_log_storage
-    if not storage.supports_global_concurrency_limits or storage.get_pool_config().default_pool_limit:
+    if (
+        not storage.supports_global_concurrency_limits
+        or storage.get_pool_config().default_pool_limit
+    ):
         return
     if POOL not in {pool.name for pool in storage.get_pool_limits()}:
         storage.set_concurrency_slots(POOL, 1)

@@ -30,10 +30,14 @@ def train_job(project: Project) -> Any:
 def promote_job(defined: Project) -> dg.JobDefinition:
     schema = {
         "version": dg.Field(int, is_required=False, description="Default: the newest candidate."),
-        "by_hand": dg.Field(bool, default_value=False, description="Skip the gate, as to roll back."),
+        "by_hand": dg.Field(
+            bool, default_value=False, description="Skip the gate, as to roll back."
+        ),
     }
 
-    @dg.op(name=_gate_name(defined), config_schema=schema, required_resource_keys={RESOURCE}, pool=POOL)
+    @dg.op(
+        name=_gate_name(defined), config_schema=schema, required_resource_keys={RESOURCE}, pool=POOL
+    )
     def gate(context: dg.OpExecutionContext) -> dg.Output[str]:
         session: Session = getattr(context.resources, RESOURCE)
         version = context.op_config.get("version")

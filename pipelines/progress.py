@@ -28,7 +28,9 @@ class ProgressLines:
         self._shown = now
         if not total:
             return f"{self._label} {done:,}"
-        left = timedelta(seconds=round((now - self._started) / (done - self._first) * (total - done)))
+        left = timedelta(
+            seconds=round((now - self._started) / (done - self._first) * (total - done))
+        )
         bar = ("#" * (_BAR * done // total)).ljust(_BAR, "-")
         parts = [f"{self._label} [{bar}] {done:,}/{total:,}", f"{left} left", event.get("text")]
         return ", ".join(filter(None, parts))

@@ -15,5 +15,7 @@ def project_files() -> list[Path]:
     files = []
     for path in named or filter(Path.is_dir, [Path("configs")]):
         found = (file for file in path.glob("[!.]*") if file.suffix.lower() in (".yaml", ".yml"))
-        files += sorted(f for f in found if f.stem not in _NOT_PROJECTS) if path.is_dir() else [path]
+        files += (
+            sorted(f for f in found if f.stem not in _NOT_PROJECTS) if path.is_dir() else [path]
+        )
     return list(dict.fromkeys(file.expanduser().resolve() for file in files))

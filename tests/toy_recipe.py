@@ -99,7 +99,11 @@ def read_rows(config, context):
     splits = {"train": [], "val": [], "test": []}
     for key, row in sorted(rows.items()):
         split = key.partition("-")[0]
-        splits[split if split in splits else ["val", "test", "train", "train"][zlib.crc32(key.encode()) % 4]].append(row)
+        splits[
+            split
+            if split in splits
+            else ["val", "test", "train", "train"][zlib.crc32(key.encode()) % 4]
+        ].append(row)
     (context.output / "rows.json").write_text(json.dumps(splits))
     context.check("has_rows", bool(rows), f"{len(rows)} rows")
     return {"rows": len(rows)}

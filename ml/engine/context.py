@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from filelock import FileLock
-
 from ml.engine import journal
 from ml.engine.errors import InputError
 from ml.engine.runtime import Runtime
@@ -71,7 +69,9 @@ class Context:
         """Reports one of `Step.checks`. To stop the pipeline as well, raise `InputError`."""
         self._emit("check", name=name, passed=bool(passed), text=message)
 
-    def progress(self, items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    def progress(
+        self, items: Iterable[Item], label: str, total: int | None = None
+    ) -> Iterator[Item]:
         """Yields the items, with a progress bar."""
         total = len(items) if total is None and isinstance(items, Sized) else total
         self._advance(label, 0, total)
@@ -94,16 +94,16 @@ class Context:
         return values
 
     def scratch(self, name: str, prepare: Callable[[Path], None]) -> Path:
-        """A folder that `prepare` fills once for all ranks and retries. It is not stored."""
+        """A folder that rank 0 fills once, for all ranks and retries. It is not stored."""
         folder = self.output / WORK / "scratch" / name
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                unfinished = Path(f"{folder}.partial")
-                remove(unfinished)
-                unfinished.mkdir()
-                prepare(unfinished)
-                unfinished.rename(folder)
+        if self.rank == 0 and not folder.exists():
+            unfinished = Path(f"{folder}.partial")
+            remove(unfinished)
+            unfinished.mkdir(parents=True)
+            prepare(unfinished)
+            unfinished.rename(folder)
+        while not folder.exists():  # not a barrier, which would time out on a long preparation
+            time.sleep(0.1)
         return folder
 
     def _advance(self, label: str, done: int, total: int | None, note: str = "") -> None:

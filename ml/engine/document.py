@@ -28,7 +28,9 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct
 # YAML 1.1 would read 010 as eight.
 _Loader.add_constructor(
     "tag:yaml.org,2002:int",
-    lambda loader, node: int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node),
+    lambda loader, node: (
+        int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node)
+    ),
 )
 
 
@@ -121,5 +123,7 @@ def _note_lines(node: yaml.Node | None, path: KeyPath, document: Document) -> No
         earlier = document.origins.get((*path, name))
         document.origins[*path, name] = f", line {marked.start_mark.line + 1}"
         if earlier:
-            raise document.error((*path, name), f"is set twice; remove this or the one at{earlier[1:]}")
+            raise document.error(
+                (*path, name), f"is set twice; remove this or the one at{earlier[1:]}"
+            )
         _note_lines(child, (*path, name), document)

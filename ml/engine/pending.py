@@ -25,4 +25,6 @@ def is_settled(project: Project, outcomes: dict[str, Outcome]) -> bool:
     version = find_version(project, outcomes["model"].key)
     with connected() as client:
         champion = aliases(client, project.name).get(CHAMPION)
-    return bool(version and (judged_tag(project) in version.tags or int(version.version) == champion))
+    return bool(
+        version and (judged_tag(project) in version.tags or int(version.version) == champion)
+    )

@@ -118,7 +118,9 @@ class History:
 
     def remember(self, node: Node, day: date) -> None:
         if not self._project.is_experiment:  # `gc` keeps the newest of these dates
-            write_json(self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key)
+            write_json(
+                self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key
+            )
         others = [item for item in self._used(node.name) if item["key"] != node.key]
         used = [{"key": node.key, "identity": node.identity}, *others][:_REMEMBERED]
         write_json(self._file(node.name), used, indent=None)

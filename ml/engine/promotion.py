@@ -73,7 +73,9 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
         if champion is candidate:
             return Decision("unchanged", f"version {candidate.version} is the champion already")
         if earlier := candidate.tags.get(judged_tag(project)):
-            return Decision("unchanged", f"version {candidate.version} was judged before: {earlier}")
+            return Decision(
+                "unchanged", f"version {candidate.version} was judged before: {earlier}"
+            )
         builder = Builder(project, project.today(), listener, store, protect)
         decision = _judge(builder, client, candidate, champion)
         _enact(client, project, candidate, decision)

@@ -82,7 +82,9 @@ class Recipe:
             if step.name in {*known, "register"} or not step.name.isidentifier():
                 raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
             if unknown := set(step.inputs) - known:
-                raise ValueError(f"'{step.name}' reads {sorted(unknown)}: no source or earlier step")
+                raise ValueError(
+                    f"'{step.name}' reads {sorted(unknown)}: no source or earlier step"
+                )
             known.add(step.name)
         last = self.steps[-2:]
         if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
@@ -97,7 +99,9 @@ def resolve(function: Function) -> Any:
     if not isinstance(function, str):
         return function
     module, _, attribute = function.rpartition(":")
-    loaded = _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(module)
+    loaded = (
+        _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(module)
+    )
     return reduce(getattr, attribute.split("."), loaded)
 
 

@@ -100,15 +100,16 @@ class Snapshots:
         return [(owner, entry) for owner in owners for entry in self._project.sources[owner]]
 
     def root(self, entry: Source) -> Path:
-        location = self._project.file.parent if entry.path is None else self._project.location(entry)
+        location = (
+            self._project.file.parent if entry.path is None else self._project.location(entry)
+        )
         return location.parent if location.is_file() else location
 
     def cutoff(self, source: str, day: date) -> date:
         """The latest `refresh` date that is not after `day`, or else the first date with data."""
         entries = self.entries(source)
-        own = [(o, e) for o, e in entries if o == source and e.path is not None] or entries
-        arrivals = [arrival(name) for owner, entry in own for name in self.listing(owner, entry)]
-        first = date.fromisoformat(max(min(arrivals, default=""), str(self._project.start)))
+        firsts = [self._first_usable(owner) for owner in {owner for owner, _ in entries}]
+        first = date.fromisoformat(max(*firsts, str(self._project.start)))
         refreshes = [d for _, entry in entries for d in entry.refresh or () if d <= day]
         return min(day, max([first, *refreshes]))
 
@@ -120,6 +121,17 @@ class Snapshots:
         if (location, entry.suffixes) not in self._listings:
             self._listings[location, entry.suffixes] = self._list(source, entry, location)
         return self._listings[location, entry.suffixes]
+
+    def _first_usable(self, source: str) -> str:
+        """A stray undated file does not make a source usable before its first drop."""
+        firsts = []
+        for entry in (entry for entry in self._project.sources[source] if entry.path is not None):
+            dated = {name: arrival(name) for name in self.listing(source, entry)}
+            for day in sorted(set(dated.values())):
+                if entry.problem([name for name in dated if dated[name] <= day]) is None:
+                    firsts.append(day)
+                    break
+        return min(firsts, default="")
 
     def _list(self, source: str, entry: Source, location: Path) -> dict[str, Stamp]:
         if not location.exists():

@@ -28,7 +28,9 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="The project file.")]
 Date = Annotated[datetime | None, _date("--date", "Use the data as of this date, not today.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; the run is an experiment."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a setting; the run is an experiment."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
 
@@ -67,7 +69,9 @@ def backfill(
     """Run each date of a range, oldest first. It never promotes."""
     from pipelines.cli.backfilling import run_backfill
 
-    raise typer.Exit(run_backfill(file, first.date(), last.date(), overrides or [], dry_run, as_json))
+    raise typer.Exit(
+        run_backfill(file, first.date(), last.date(), overrides or [], dry_run, as_json)
+    )
 
 
 @app.command()
@@ -87,13 +91,15 @@ def promote(
 @app.command()
 def predict(
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model folder, a models:/ URI or a project file.")
+        str,
+        typer.Argument(metavar="MODEL", help="A model folder, a models:/ URI or a project file."),
     ],
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", exists=True, help="Files or folders.")
     ],
     kind: Annotated[
-        str | None, typer.Option("--format", metavar="F", help="For tables: html (default) or json.")
+        str | None,
+        typer.Option("--format", metavar="F", help="For tables: html (default) or json."),
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
         "predictions"

@@ -22,7 +22,9 @@ def collect_garbage(delete: bool, as_json: bool) -> None:
         garbage = collect(store, list(_wanted_today(store)), delete)
     total = sum(item.size for item in garbage)
     if as_json:
-        items = [{"step": g.step, "key": g.key, "path": str(g.path), "bytes": g.size} for g in garbage]
+        items = [
+            {"step": g.step, "key": g.key, "path": str(g.path), "bytes": g.size} for g in garbage
+        ]
         print_json({"deleted": delete, "bytes": total, "items": items})
         return
     for item in garbage:
@@ -30,7 +32,11 @@ def collect_garbage(delete: bool, as_json: bool) -> None:
     if not garbage:
         print("Nothing to free.")
     else:
-        print(f"Freed {decimal(total)}." if delete else f"`trainwright gc --delete` frees {decimal(total)}.")
+        print(
+            f"Freed {decimal(total)}."
+            if delete
+            else f"`trainwright gc --delete` frees {decimal(total)}."
+        )
 
 
 def _wanted_today(store: Store) -> Iterator[Address]:

@@ -61,7 +61,9 @@ class _Service:
     def require_running(self) -> None:
         if self.process.poll() is not None:
             end = "\n".join(_log_file(self.name).read_text(errors="replace").splitlines()[-10:])
-            raise Failure(f"{self.name} has stopped; the end of {_log_file(self.name)} says:\n{end}")
+            raise Failure(
+                f"{self.name} has stopped; the end of {_log_file(self.name)} says:\n{end}"
+            )
 
     def wait_until_ready(self) -> None:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -19,22 +19,33 @@ from ml.engine.promotion import Decision
 from pipelines.project_files import VARIABLE, project_files
 
 
-def print_summary(project: Project, outcomes: dict[str, Outcome], decision: Decision | None) -> None:
+def print_summary(
+    project: Project, outcomes: dict[str, Outcome], decision: Decision | None
+) -> None:
     console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
     name, last = [item for item in outcomes.items() if item[0] != "register"][-1]
     if last.metrics:
         console.print(_scores(name, last.metrics))
-    attached = [last.path / name for name in last.record.attachments] if last.path and last.record else []
+    attached = (
+        [last.path / name for name in last.record.attachments] if last.path and last.record else []
+    )
     for file in (file for file in attached if file.suffix == ".md"):
         console.print(Markdown(file.read_text("utf-8")))
     if "register" not in outcomes:
         print(f"{name} is in {_shown(last.path)}" if last.path else "Nothing was stored.")
         return
     version = outcomes["register"].metrics["version"]
-    reason = decision.reason if decision else f"version {version} is an experiment, so the gate leaves it alone"
+    reason = (
+        decision.reason
+        if decision
+        else f"version {version} is an experiment, so the gate leaves it alone"
+    )
     print(f"\n{reason[0].upper()}{reason[1:]}.\n\nTry next:")
     program = "trainwright" if shutil.which("trainwright") else _shown(Path(sys.argv[0]))
-    example = next((_shown(file) for file in attached if file.stem == "example" and file.suffix != ".md"), "INPUT")
+    example = next(
+        (_shown(file) for file in attached if file.stem == "example" and file.suffix != ".md"),
+        "INPUT",
+    )
     loaded = project.file.resolve() in project_files()
     print(f"  {program} predict models:/{project.name}/{version} {example}")
     print(f"  {program} plan {_shown(project.file)} --set seed={project.seed + 1}")
@@ -50,7 +61,10 @@ def _scores(step: str, metrics: dict[str, float]) -> Table:
         table.add_column(prefix or "all", justify="right")
     for metric in dict.fromkeys(metric for _, _, metric in parts.values()):
         values = (metrics.get(f"{prefix}/{metric}" if prefix else metric) for prefix in slices)
-        table.add_row(metric, *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in values))
+        table.add_row(
+            metric,
+            *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in values),
+        )
     return table
 
 

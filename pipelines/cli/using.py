@@ -21,7 +21,9 @@ def predict_files(
         folder = locate_model(model)
         recipe = recipe_of(folder)
         if recipe.predict is None:
-            raise ProjectError(f"the recipe {recipe.name} has no `predict`; use trainwright.load_model")
+            raise ProjectError(
+                f"the recipe {recipe.name} has no `predict`; use trainwright.load_model"
+            )
         loaded = load_folder(folder)
         try:
             work = resolve(recipe.predict)(loaded, inputs, out, kind)
@@ -29,7 +31,12 @@ def predict_files(
             raise ProjectError(str(error)) from None
         try:
             for done, (file, write) in enumerate(work.items()):
-                progress = {"kind": "progress", "label": "reading", "done": done, "total": len(work)}
+                progress = {
+                    "kind": "progress",
+                    "label": "reading",
+                    "done": done,
+                    "total": len(work),
+                }
                 terminal.hear("predict", progress)
                 try:
                     written[str(file)] = str(write())
@@ -41,7 +48,11 @@ def predict_files(
     if as_json:
         print_json({"written": written, "failed": failed})
     else:
-        files = next(iter(written.values())) if len(written) == 1 else f"{len(written):,} files in {out}"
+        files = (
+            next(iter(written.values()))
+            if len(written) == 1
+            else f"{len(written):,} files in {out}"
+        )
         print(f"Wrote {files}" + (f"; {len(failed):,} inputs failed" if failed else ""))
     return int(bool(failed))
 

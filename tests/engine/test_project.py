@@ -30,7 +30,9 @@ def test_an_override_picks_the_preset(tmp_path):
 
 
 def test_a_source_replaces_the_built_in_data(tmp_path):
-    project = load(tmp_path, "recipe: table\nsources: {tables: {path: a}}", "sources.tables.0.limit=9")
+    project = load(
+        tmp_path, "recipe: table\nsources: {tables: {path: a}}", "sources.tables.0.limit=9"
+    )
     [entry] = project.sources["tables"]
     assert (entry.path, entry.limit, entry.synthetic) == ("a", 9, None)
 
@@ -54,7 +56,10 @@ def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("steps:\n  structure:\n    trian: {}", "line 4: steps.structure.trian: unknown key; did you mean 'train'"),
+        (
+            "steps:\n  structure:\n    trian: {}",
+            "line 4: steps.structure.trian: unknown key; did you mean 'train'",
+        ),
         ("seed: soon", "line 2: seed: should be a valid integer, not 'soon'"),
         ("seed: yes", "seed: should be a valid integer, not True"),
         ("seed: 1\nseed: 2", "line 3: seed: is set twice"),

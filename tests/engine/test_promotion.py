@@ -31,7 +31,10 @@ def test_only_a_better_candidate_becomes_champion(tmp_path):
     assert (lost.verdict, aliases()) == ("lost", {"champion": 1, "challenger": 2})
     assert lost.scores == pytest.approx({"candidate": 5, "champion": 2}, abs=0.2)
     tags = connect().get_model_version("toy", "2").tags
-    assert (tags["trainwright.decision"], float(tags["trainwright.decision.champion"])) == ("lost", lost.scores["champion"])
+    assert (tags["trainwright.decision"], float(tags["trainwright.decision.champion"])) == (
+        "lost",
+        lost.scores["champion"],
+    )
     project = candidate(tmp_path, 1.0)
     assert (gate(project).verdict, aliases()["champion"]) == ("promoted", 3)
     assert load_model(project.file).offset == load_model("models:/toy/3").offset == 1

@@ -47,7 +47,9 @@ def test_a_wrong_project_is_one_message_and_status_2(cli, tmp_path, home, settin
     (tmp_path / "empty").mkdir()
     (tmp_path / "scans").mkdir()
     (tmp_path / "scans/a.png").touch()
-    result = cli("run", write_project(tmp_path / "p.yaml", recipe="table", preset="smoke", **settings))
+    result = cli(
+        "run", write_project(tmp_path / "p.yaml", recipe="table", preset="smoke", **settings)
+    )
     assert (result.status, result.out) == (2, "")
     assert message in result.err and "p.yaml" in result.err and result.err.count("\n") == 1
     assert not (home / "store").exists()
@@ -100,14 +102,20 @@ def test_a_users_mistake_fails_once_and_leaves_nothing_finished(cli, tmp_path, h
     (tmp_path / "data/torn.csv").write_text("a,1")
     result = cli("run", file, "--json")
     steps = json.loads(result.out)["steps"]
-    assert (result.status, steps["rows"]["status"], steps["train"]["status"]) == (1, "failed", "missing")
+    assert (result.status, steps["rows"]["status"], steps["train"]["status"]) == (
+        1,
+        "failed",
+        "missing",
+    )
     assert result.err.count("torn.csv: 'a,1' is not id,x,y") == 1
     assert "Traceback" not in result.err and "Trying again" not in result.err
     assert not list(home.glob("store/rows/*/step.json"))
 
 
 def test_debug_mode_stores_nothing(cli, tmp_path, home):
-    result = cli("run", toy_project(tmp_path), "--set", "runtime={debug: true, devices: 2}", "--json")
+    result = cli(
+        "run", toy_project(tmp_path), "--set", "runtime={debug: true, devices: 2}", "--json"
+    )
     assert result.json["steps"]["train"]["metrics"]["steps"] == 3
     assert not (home / "store").exists() and connect().get_experiment_by_name("toy") is None
 
@@ -128,7 +136,11 @@ def test_a_backfill_carries_on_where_it_stopped_and_never_promotes(cli, tmp_path
     write_rows(tmp_path / "data/2026-02-04/rows.csv", range(40, 60))
     arguments = ["backfill", toy_project(tmp_path), "--from", "2026-02-02", "--to", "2026-02-04"]
     rehearsal = cli(*arguments, "--dry-run", "--json").json
-    assert [day["steps"]["train"]["status"] for day in rehearsal] == ["missing", "cached", "missing"]
+    assert [day["steps"]["train"]["status"] for day in rehearsal] == [
+        "missing",
+        "cached",
+        "missing",
+    ]
 
     faults.order("stop", 10)
     stopped = cli(*arguments)
@@ -142,7 +154,16 @@ def test_a_backfill_carries_on_where_it_stopped_and_never_promotes(cli, tmp_path
 
 def test_a_date_that_fails_shows_in_the_status_and_the_rest_go_on(cli, tmp_path):
     write_rows(tmp_path / "data/2026-02-02/rows.csv", range(40))
-    result = cli("backfill", toy_project(tmp_path), "--from", "2026-02-01", "--to", "2026-02-02", "--set", "seed=4")
+    result = cli(
+        "backfill",
+        toy_project(tmp_path),
+        "--from",
+        "2026-02-01",
+        "--to",
+        "2026-02-02",
+        "--set",
+        "seed=4",
+    )
     first, second = result.out.splitlines()
     assert result.status == 1 and "failed in data" in first and "version 1" in second
 
@@ -151,7 +172,11 @@ def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faul
     file = toy_project(tmp_path)
     registered = build(file, "train", "seed=1")
     build(file, "register", "seed=1")
-    newest, waste, in_use = build(file, "train"), build(file, "train", "seed=2"), build(file, "train", "seed=3")
+    newest, waste, in_use = (
+        build(file, "train"),
+        build(file, "train", "seed=2"),
+        build(file, "train", "seed=3"),
+    )
     faults.order("pause", 5)
     with ThreadPoolExecutor() as pool, lease(Store()) as protect:
         protect([("train", in_use.key)])

@@ -25,7 +25,9 @@ def instance():
 
 def materialize(definitions, instance, day="2026-03-01", **options):
     job = definitions.resolve_job_def("toy_train")
-    return job.execute_in_process(instance=instance, partition_key=day, raise_on_error=False, **options)
+    return job.execute_in_process(
+        instance=instance, partition_key=day, raise_on_error=False, **options
+    )
 
 
 def test_assets_are_grouped_described_and_pooled(tmp_path):
@@ -33,7 +35,9 @@ def test_assets_are_grouped_described_and_pooled(tmp_path):
     definitions = load_definitions()
     dg.Definitions.validate_loadable(definitions)
     specs = {spec.key.path[1]: spec for spec in definitions.resolve_all_asset_specs()}
-    assert {name: sorted(dep.asset_key.path[1] for dep in spec.deps) for name, spec in specs.items()} == {
+    assert {
+        name: sorted(dep.asset_key.path[1] for dep in spec.deps) for name, spec in specs.items()
+    } == {
         "tables": [],
         "images": [],
         "dataset": ["tables"],
@@ -59,12 +63,16 @@ def test_a_broken_file_shows_its_error_and_the_others_load(tmp_path):
     (tmp_path / "bad one.yaml").write_text("recipe: table\nsede: 1")
     specs = {s.key.to_user_string(): s for s in load_definitions().resolve_all_asset_specs()}
     assert "toy/train" in specs
-    assert "bad one.yaml, line 2: sede: unknown key" in specs["bad_one/project_file_error"].description
+    assert (
+        "bad one.yaml, line 2: sede: unknown key" in specs["bad_one/project_file_error"].description
+    )
 
 
 def test_the_launchpad_overrides_and_the_checks_report(tmp_path, instance):
     toy_project(tmp_path, promote={"max": 1.0})
-    result = materialize(load_definitions(), instance, run_config=run_config(["steps.model.offset=5.0"]))
+    result = materialize(
+        load_definitions(), instance, run_config=run_config(["steps.model.offset=5.0"])
+    )
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert result.success and checks["has_rows"].passed and not checks["quality"].passed
     assert "above promote.max" in checks["quality"].description
@@ -74,12 +82,16 @@ def test_the_launchpad_overrides_and_the_checks_report(tmp_path, instance):
 
 def test_a_missing_upstream_names_the_asset_to_run(tmp_path, instance):
     toy_project(tmp_path)
-    result = materialize(load_definitions(), instance, asset_selection=[dg.AssetKey(["toy", "rows"])])
+    result = materialize(
+        load_definitions(), instance, asset_selection=[dg.AssetKey(["toy", "rows"])]
+    )
     [failure] = result.get_step_failure_events()
     assert "toy/data is not in the store" in failure.step_failure_data.error.message
 
 
-def test_the_schedule_asks_for_its_local_date_and_skips_when_nothing_changed(tmp_path, instance, cli):
+def test_the_schedule_asks_for_its_local_date_and_skips_when_nothing_changed(
+    tmp_path, instance, cli
+):
     file = toy_project(tmp_path, schedule={"cron": "0 2 * * 0", "timezone": "Asia/Tokyo"})
     definitions = load_definitions()
     schedule = definitions.resolve_schedule_def("toy_schedule")

@@ -112,7 +112,11 @@ def _lock() -> FileLock:
 
 def _follow_moved_home() -> None:
     """MLflow stores the absolute place of every artifact, so a moved home has to be told to it."""
-    marker, database, here = home() / "artifacts.json", home() / "mlflow.db", artifact_root().as_uri()
+    marker, database, here = (
+        home() / "artifacts.json",
+        home() / "mlflow.db",
+        artifact_root().as_uri(),
+    )
     earlier = read_json(marker)
     if earlier == here:
         return

@@ -84,7 +84,7 @@ class Outbox:
             with repeatedly(self._try_delivery, _SECONDS_BETWEEN_DELIVERIES):
                 yield
         except BaseException as error:
-            parcel.status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+            parcel.status = "FAILED" if isinstance(error, Exception) else "KILLED"
             self._try_delivery()
             raise
         assert self.record
@@ -150,7 +150,9 @@ def _open_run(folder: Path, parcel: _Parcel) -> None:
     client.update_run(parcel.run_id, "RUNNING")
     settings = {k: v for k, v in parcel.identity.items() if k in ("options", "seed", "version")}
     params = flatten(parcel.identity["config"]) | flatten(settings)
-    client.log_batch(parcel.run_id, params=[Param(_name(k), str(v)[:500]) for k, v in params.items()])
+    client.log_batch(
+        parcel.run_id, params=[Param(_name(k), str(v)[:500]) for k, v in params.items()]
+    )
     client.log_dict(parcel.run_id, parcel.identity, "config.json")  # whole, as params are cut short
 
 

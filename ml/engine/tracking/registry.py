@@ -74,14 +74,20 @@ def registration(project: Project, model_key: str, version: ModelVersion | None)
     return Outcome("cached", model_key, path, reason, {"version": int(version.version)})
 
 
-def register(project: Project, day: date, model: Record, evaluation: Record, store: Store) -> Outcome:
+def register(
+    project: Project, day: date, model: Record, evaluation: Record, store: Store
+) -> Outcome:
     """Makes sure that the model has a version. Sets no alias."""
     tags = {
         MODEL_KEY: model.key,
         EVALUATE_KEY: evaluation.key,
         NEWEST_DATA: model.newest or "undated",
         EXPERIMENT: str(project.is_experiment).lower(),
-        **{name: f"{value:.6g}" for name, value in evaluation.metrics.items() if name == project.metric},
+        **{
+            name: f"{value:.6g}"
+            for name, value in evaluation.metrics.items()
+            if name == project.metric
+        },
     }
     with registry_lock(project, store), connected() as client:
         deliver_overdue()
@@ -96,14 +102,18 @@ def register(project: Project, day: date, model: Record, evaluation: Record, sto
 
         from mlflow.entities import Metric
 
-        lineage = {f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id}
+        lineage = {
+            f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id
+        }
         experiment_id, run_id = start_run(project.name, str(day), "register", tags | lineage)
         client.log_batch(run_id, [Metric(k, v, 0, 0) for k, v in evaluation.metrics.items()])
         with TemporaryDirectory() as temporary:
             _save_pyfunc(store.folder("model", model.key), Path(temporary))
             client.log_artifacts(run_id, f"{temporary}/pyfunc", "model")
         if not client.search_registered_models(f"name = '{project.name}'"):
-            client.create_registered_model(project.name, {"trainwright.recipe": project.recipe.name})
+            client.create_registered_model(
+                project.name, {"trainwright.recipe": project.recipe.name}
+            )
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         about = " ".join([f"Trained for {day}.", *(f"--set {item}" for item in project.overrides)])
         version = client.create_model_version(project.name, source, run_id, tags, description=about)
@@ -146,7 +156,9 @@ def download(client: MlflowClient, version: ModelVersion) -> Path:
         if not folder.exists():
             with TemporaryDirectory(dir=folder.parent) as temporary:
                 inner = f"model/{_INNER_FOLDER}"
-                Path(client.download_artifacts(str(version.run_id), inner, temporary)).rename(folder)
+                Path(client.download_artifacts(str(version.run_id), inner, temporary)).rename(
+                    folder
+                )
     return folder
 
 

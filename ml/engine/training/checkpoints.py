@@ -50,7 +50,9 @@ class Checkpoints(CheckpointIO):
         self._forget_bests_after(-1)
         return None
 
-    def save_checkpoint(self, checkpoint: Checkpoint, path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
+    ) -> None:
         # The step rebuilds its module itself, and a `Path` here would not load without pickle.
         checkpoint.pop("hyper_parameters", None)
         # Through memory, because torch hides a full disk behind an error of its own.

@@ -68,7 +68,12 @@ def inked_area(grey: Image.Image) -> Box:
     ys, xs = (np.flatnonzero(inked.sum(axis) >= 2).tolist() for axis in (1, 0))
     if not ys or not xs:
         return 0, 0, 0, 0
-    return max(xs[0] - 2, 0), max(ys[0] - 2, 0), min(xs[-1] + 3, grey.width), min(ys[-1] + 3, grey.height)
+    return (
+        max(xs[0] - 2, 0),
+        max(ys[0] - 2, 0),
+        min(xs[-1] + 3, grey.width),
+        min(ys[-1] + 3, grey.height),
+    )
 
 
 def resize(image: Image.Image, scale_x: float, scale_y: float) -> Image.Image:

@@ -49,7 +49,9 @@ def _pair_names(true: list[str], predicted: list[str]) -> dict[str, str]:
     rest = [[name for name in side if name not in pairs] for side in (true, predicted)]
     counts = Counter(stem(name) for side in rest for name in side)
     by_stem = {stem(name): name for name in rest[1]}
-    return pairs | {n: by_stem[stem(n)] for n in rest[0] if stem(n) in by_stem and counts[stem(n)] == 2}
+    return pairs | {
+        n: by_stem[stem(n)] for n in rest[0] if stem(n) in by_stem and counts[stem(n)] == 2
+    }
 
 
 def _read_side(path: Path) -> dict[str, str]:
@@ -67,7 +69,9 @@ def _read_side(path: Path) -> dict[str, str]:
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     if not isinstance(tables, dict) or not tables:
-        raise InputError(f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}")
+        raise InputError(
+            f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}"
+        )
     tables = {k: v.get("html") if isinstance(v, dict) else v for k, v in tables.items()}
     if wrong := [name for name, html in tables.items() if not isinstance(html, str)]:
         raise InputError(f'{path}: {wrong[0]} should be HTML, or an object with an "html" key')
@@ -75,7 +79,9 @@ def _read_side(path: Path) -> dict[str, str]:
 
 
 def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+    if repeated := [
+        name for name, count in Counter(name for name, _ in pairs).items() if count > 1
+    ]:
         raise InputError(f"{path} has the name '{repeated[0]}' twice")
     return dict(pairs)
 

@@ -87,6 +87,9 @@ class VqvaeSettings(Config):
     min_temperature: PositiveFloat = 0.3
     """The Gumbel temperature falls exponentially to this over the run."""
     kl_weight: NonNegativeFloat = 0.0
+    """Pulls each patch's choice of code towards uniform."""
+    crowding_weight: NonNegativeFloat = 0.001
+    """Pulls a whole batch's use of codes towards uniform, which keeps the codebook alive."""
     train: TrainConfig = TrainConfig()
 
 

@@ -127,7 +127,9 @@ class Samples:
         group, place = divmod(row % _SHARD_ROWS, _GROUP_ROWS)
         path = _shard_path(self._folder, row)
         shard = _open_shard(path, path.stat().st_mtime_ns, os.getpid())
-        return Sample(**shard.read_row_group(group, use_threads=False).slice(place, 1).to_pylist()[0])
+        return Sample(
+            **shard.read_row_group(group, use_threads=False).slice(place, 1).to_pylist()[0]
+        )
 
 
 def _shard_path(folder: Path, row: int) -> Path:

@@ -77,7 +77,9 @@ def _fill_empty(splits: Splits, movable: list[int]) -> None:
     """Takes the lowest hash of a split that can spare one: of train, if it can."""
     entries = splits.entries
     for empty in ("test", "val", "train"):
-        members = {name: [n for n, e in enumerate(entries) if e.split == name] for name in _PRIORITY}
+        members = {
+            name: [n for n, e in enumerate(entries) if e.split == name] for name in _PRIORITY
+        }
         if members[empty]:
             continue
         real = set(movable)

@@ -73,7 +73,9 @@ class Vocabulary:
         # A model may emit a stray byte, and the tokenizer would spoil all the bytes around it.
         first_byte = len(_RESERVED) - 256
         pieces = (
-            bytes([n - first_byte]) if n < len(_RESERVED) else self._tokenizer.id_to_token(n).encode()
+            bytes([n - first_byte])
+            if n < len(_RESERVED)
+            else self._tokenizer.id_to_token(n).encode()
             for n in ids
         )
         return b"".join(pieces).decode(errors="replace")

@@ -41,7 +41,7 @@ def test_two_agents_match_one_process_and_share_the_samples(tmp_path, monkeypatc
     (tmp_path / "ml").mkdir()
     (tmp_path / "ml/__init__.py").write_text("raise SystemExit('the wrong ml')")
     one = build(file, "train", store=Store(tmp_path / "one"))
-    prefix = 'sh -c \'touch node-{node}; exec "$@"\' sh'
+    prefix = "sh -c 'touch node-{node}; exec \"$@\"' sh"
     ddp = {"gradient_as_bucket_view": True, "bucket_cap_mb": 1, "find_unused_parameters": True}
     two = build(file, "train", f"runtime={json.dumps({'nodes': 2, 'prefix': prefix, 'ddp': ddp})}")
 

@@ -22,7 +22,13 @@ def test_each_step_has_a_run_under_its_date_with_config_curves_and_lineage(tmp_p
     assert run.data.tags["trainwright.input.rows"] == rows.key
     assert run.data.tags["trainwright.input_run.rows"] == rows.run[1]
     assert run.data.metrics["best/val_loss"] == train.metrics["val_loss"]
-    assert [p.step for p in client.get_metric_history(train.run[1], "val_loss")] == [6, 12, 18, 24, 30]
+    assert [p.step for p in client.get_metric_history(train.run[1], "val_loss")] == [
+        6,
+        12,
+        18,
+        24,
+        30,
+    ]
     config = client.download_artifacts(train.run[1], "config.json", str(tmp_path))
     assert json.loads((tmp_path / config).read_text()) == train.record.identity
 

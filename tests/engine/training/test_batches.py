@@ -13,7 +13,9 @@ def ranks(world_size, seed=0):
     return [Context(Path(), rank=r, world_size=world_size, _seed=seed) for r in range(world_size)]
 
 
-@given(st.integers(1, 40), st.integers(1, 9), st.integers(1, 4), st.integers(1, 9), st.integers(0, 39))
+@given(
+    st.integers(1, 40), st.integers(1, 9), st.integers(1, 4), st.integers(1, 9), st.integers(0, 39)
+)
 def test_a_step_has_the_same_samples_on_any_devices_and_after_any_resume(
     samples, batch_size, world_size, micro, start
 ):
@@ -52,6 +54,8 @@ def test_the_seed_decides_the_order():
 @given(st.integers(1, 50), st.integers(1, 9), st.integers(1, 5), st.none() | st.integers(1, 4))
 def test_validation_takes_each_sample_once(samples, batch_size, world_size, limit):
     config = TrainConfig(batch_size=batch_size, val_batches=limit)
-    pieces = [p for context in ranks(world_size) for p in validation_pieces(samples, config, context)]
+    pieces = [
+        p for context in ranks(world_size) for p in validation_pieces(samples, config, context)
+    ]
     indices = [index for piece in pieces for index, _ in piece]
     assert len(indices) == len(set(indices)) == min(samples, (limit or samples) * batch_size)

@@ -30,9 +30,13 @@ class Run:
         seed_globals(self.context.seed)
         self.module = make()
         self.first = {name: value.clone() for name, value in self.module.state_dict().items()}
-        config = TrainConfig(**{"max_steps": 20, "batch_size": 6, "lr": 0.03, "log_every": 1} | settings)
+        config = TrainConfig(
+            **{"max_steps": 20, "batch_size": 6, "lr": 0.03, "log_every": 1} | settings
+        )
         val = Rows(ROWS[:7]) if validate else None
-        self.metrics = fit(self.module, Rows(ROWS, 0.01), val, config, self.context, **arguments or {})
+        self.metrics = fit(
+            self.module, Rows(ROWS, 0.01), val, config, self.context, **arguments or {}
+        )
         self.weights = load_file(self.context.output / "weights.safetensors")
         return self
 
@@ -57,7 +61,10 @@ def scripted(*losses):
 
     class Scripted(Line):
         def on_validation_epoch_start(self):
-            self.snapshots = {**getattr(self, "snapshots", {}), self.global_step: self.head.bias.clone()}
+            self.snapshots = {
+                **getattr(self, "snapshots", {}),
+                self.global_step: self.head.bias.clone(),
+            }
 
         def validation_step(self, batch):
             return torch.tensor(float(losses[self.global_step // 2 - 1]))
@@ -69,7 +76,16 @@ def test_it_learns_and_logs_what_a_person_needs():
     run = Run().fit(max_steps=60)
     assert run.metrics["val_loss"] < 0.02
     assert (run.metrics["parameters"], run.metrics["global_batch"]) == (49, 6)
-    for name in ("squares", "train_loss", "lr", "grad_norm", "step_seconds", "samples_per_second", "data_wait_share", "peak_memory_mb"):
+    for name in (
+        "squares",
+        "train_loss",
+        "lr",
+        "grad_norm",
+        "step_seconds",
+        "samples_per_second",
+        "data_wait_share",
+        "peak_memory_mb",
+    ):
         assert list(run.curve(name)) == list(range(1, 61))
         assert run.curve(name)[30] > 0
 

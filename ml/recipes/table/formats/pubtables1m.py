@@ -43,7 +43,9 @@ def records(files: SourceFiles) -> Iterator[Record]:
 def _load(files: SourceFiles, companions: Companions, name: str) -> Labelled:
     label = PurePosixPath(files.undated(name))
     roots, stem = (label.parent.parent, label.parent), label.stem
-    image_places = [r / d / f"{stem}{s}" for r in roots for d in ("images", "") for s in IMAGE_SUFFIXES]
+    image_places = [
+        r / d / f"{stem}{s}" for r in roots for d in ("images", "") for s in IMAGE_SUFFIXES
+    ]
     words_places = [r / d / f"{stem}_words.json" for r in roots for d in ("words", "")]
     image, words = (companions.find(name, places) for places in (image_places, words_places))
     if image is None:

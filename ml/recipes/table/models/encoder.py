@@ -81,7 +81,10 @@ class _Summary(torch.autograd.Function):
     def forward(ctx: Any, features: Tensor) -> tuple[Tensor, Tensor]:
         height, width = features.shape[2:]
         pool, last = nn.functional.max_pool2d_with_indices, features.permute(0, 2, 3, 1)
-        (rows, in_row), (columns, in_column) = pool(features, (1, width)), pool(features, (height, 1))
+        (rows, in_row), (columns, in_column) = (
+            pool(features, (1, width)),
+            pool(features, (height, 1)),
+        )
         ctx.save_for_backward(in_row.flatten(2).mT, in_column.flatten(2).mT)
         return (
             torch.cat([last.mean(2), rows.flatten(2).mT], dim=2),

@@ -57,7 +57,12 @@ class SplitMerge(nn.Module):
         column_states, columns = self.columns(column_profile)
         # A row's two logits are its line and its header flag; a column's are its two halves' lines.
         return Split(
-            features.permute(0, 2, 3, 1).squeeze(0), row_states, column_states, rows[:, 0], columns.flatten(), rows[:, 1]
+            features.permute(0, 2, 3, 1).squeeze(0),
+            row_states,
+            column_states,
+            rows[:, 0],
+            columns.flatten(),
+            rows[:, 1],
         )
 
     def merge(self, ink: Tensor, split: Split, ys: Tensor, xs: Tensor) -> Tensor:

@@ -26,7 +26,9 @@ def block_mask(side: int, share: float) -> np.ndarray:
     while (left := wanted - int(mask.sum())) > 0:
         area = np.random.uniform(min(2, left), min(left, max(2, wanted / 4)))
         aspect = math.exp(np.random.uniform(math.log(0.3), math.log(3.3)))
-        height, width = (min(side, max(1, round(math.sqrt(area * a)))) for a in (aspect, 1 / aspect))
+        height, width = (
+            min(side, max(1, round(math.sqrt(area * a)))) for a in (aspect, 1 / aspect)
+        )
         y, x = np.random.randint(side - height + 1), np.random.randint(side - width + 1)
         mask[y : y + height, x : x + width] = True
     return mask

@@ -53,7 +53,10 @@ def _check_splits(splits: Splits, context: Context) -> None:
         and f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they are "
         "not trained on",
     }
-    fine = {"splits_filled": "every split has tables", "splits_disjoint": "no image is in two splits"}
+    fine = {
+        "splits_filled": "every split has tables",
+        "splits_disjoint": "no image is in two splits",
+    }
     for name, problem in problems.items():
         context.check(name, not problem, problem or fine[name])
         if problem:

@@ -59,8 +59,12 @@ def _preview(table: Table) -> str:
     """Markdown has no spans, so a spanning cell's text stands in its first slot."""
     slots = [[""] * table.columns for _ in range(table.rows)]
     for cell in table.cells:
-        slots[cell.row][cell.column] = re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(cell.text.split()))
+        slots[cell.row][cell.column] = re.sub(
+            r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(cell.text.split())
+        )
     lines = [f"| {' | '.join(row)} |" for row in slots[:_SHOWN_ROWS]]
     lines.insert(1, "|" + " --- |" * table.columns)
     more = f" Its first {_SHOWN_ROWS} of {table.rows} rows:" if table.rows > _SHOWN_ROWS else ""
-    return f"The test table with the median score, as the model read it.{more}\n\n" + "\n".join(lines)
+    return f"The test table with the median score, as the model read it.{more}\n\n" + "\n".join(
+        lines
+    )

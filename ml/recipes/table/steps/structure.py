@@ -27,7 +27,7 @@ class Splitting(LightningModule):
         self.model = SplitMerge(config.encoder, config.hidden)
 
     def training_step(self, examples: list[Example]) -> Tensor:
-        losses = [self._losses(example) for example in examples]
+        losses = [self.losses(example) for example in examples]
         parts = {name: torch.stack([loss[name] for loss in losses]).mean() for name in losses[0]}
         self.log_dict(parts)
         return torch.stack(list(parts.values())).sum()
@@ -38,7 +38,7 @@ class Splitting(LightningModule):
             score = teds(predicted.to_html(), Table.from_json(example["table"]).to_html())["s_teds"]
             self.log_dict({"val_s_teds": score, "val_exact": score == 1}, batch_size=1)
 
-    def _losses(self, example: Example) -> dict[str, Tensor]:
+    def losses(self, example: Example) -> dict[str, Tensor]:
         split = self.model.split(example["ink"])
         merged = self.model.merge(example["ink"], split, example["ys"], example["xs"])
         # Most slots of a large table are plain, so a mean would all but hide its few merges.

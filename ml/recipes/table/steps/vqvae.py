@@ -31,8 +31,10 @@ class Reconstruction(LightningModule):
         rebuilt, logits = self.model(images, temperature)
         error, log_shares = mse_loss(rebuilt, images), logits.log_softmax(dim=1)
         divergence = (log_shares.exp() * log_shares).sum(dim=1).mean() + math.log(config.codes)
-        self.log_dict({"reconstruction": error, "kl": divergence, "temperature": temperature})
-        return error + config.kl_weight * divergence
+        shares = log_shares.exp().mean(dim=(0, 2, 3))
+        crowding = (shares * (shares * config.codes + 1e-8).log()).sum()
+        self.log_dict({"reconstruction": error, "kl": divergence, "crowding": crowding})
+        return error + config.kl_weight * divergence + config.crowding_weight * crowding
 
     def validation_step(self, images: Tensor) -> Tensor:
         codes = self.model.codes(images)

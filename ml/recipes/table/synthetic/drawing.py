@@ -146,7 +146,9 @@ def _write(
         left = round(box[0] + look.pad_x + alignment * (box[2] - box[0] - 2 * look.pad_x - width))
         baseline = top + round(look.leading / 2 + 0.3 * look.size)
         cell_face.write(coverage, line, left, baseline)
-        line_boxes.append((left, baseline - 0.8 * look.size, left + width, baseline + look.size / 5))
+        line_boxes.append(
+            (left, baseline - 0.8 * look.size, left + width, baseline + look.size / 5)
+        )
         top += look.leading
     return enclose(line_boxes) if line_boxes else None
 

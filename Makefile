@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: install demo test test-services test-ray lint
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/trainwright run configs/demo.yaml
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services
+
+test-services: .venv/installed-services
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/services --ignore tests/services/test_ray.py
+
+# Ray listens on every interface, so it gets a network of its own with only loopback in it.
+test-ray: .venv/installed-services
+	unshare --net --map-root-user sh -c \
+		'ip link set lo up && TRAINWRIGHT_TEST_RAY=1 $(BIN)/pytest tests/services/test_ray.py'
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv; the first time takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) '.[dev]'
+	@touch $@
+
+.venv/installed-services: .venv/installed-dev
+	$(INSTALL) '.[postgres,ray]'
+	@touch $@

@@ -1,0 +1,49 @@
+"""Tests against real servers and compilers. They are slow, so `make test-services` runs them."""
+
+import subprocess
+import urllib.request
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support import family, free_port, program, wait_for
+
+
+def answers(url):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+        return True
+
+
+class MlflowServer:
+    def __init__(self, folder, database):
+        self.port, self._folder, self._database, self._process = free_port(), folder, database, None
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        command = [program("mlflow"), "server", "--host", "127.0.0.1", "--port", str(self.port)]
+        command += ["--workers", "1", "--backend-store-uri", self._database]
+        command += ["--artifacts-destination", str(self._folder / "served")]
+        with (self._folder / "server.log").open("a") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        wait_for(lambda: answers(f"{self.url}/health"), "the MLflow server")
+
+    def kill(self):
+        for process in family(self._process.pid):
+            with suppress(psutil.Error):
+                process.kill()
+        self._process.wait()
+
+
+@pytest.fixture
+def mlflow_server(tmp_path, monkeypatch):
+    """Starts a server on a database, and points the product at it. `home` ends it."""
+
+    def serve(database):
+        monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+        server = MlflowServer(tmp_path, database)
+        server.start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
+        return server
+
+    return serve

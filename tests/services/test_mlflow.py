@@ -1,0 +1,68 @@
+import base64
+import json
+import os
+import shutil
+import subprocess
+import sys
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import trainwright
+from ml.engine.errors import Failure
+from ml.engine.tracking.client import connect, tracking_uri
+from ml.recipes.table.synthetic import generate
+from tests.services.conftest import answers
+from tests.support import ROOT, build, free_port, program, texts, toy_project, wait_for
+
+
+def test_training_outlives_the_server_and_its_metrics_arrive_later(
+    tmp_path, home, faults, mlflow_server, empty_database
+):
+    server = mlflow_server(f"sqlite:///{shutil.copy(empty_database, tmp_path / 'served.db')}")
+    file, events = toy_project(tmp_path), []
+    faults.order("pause", 10)
+    with ThreadPoolExecutor() as pool:
+        work = pool.submit(build, file, "evaluate", events=events)
+        faults.paused_at(10)
+        server.kill()
+        faults.release(10)
+    assert work.result().status == "built"
+    assert "cannot log to MLflow" in texts(events) and str(home / "outbox") in texts(events)
+    with pytest.raises(Failure, match="its server does not answer"):
+        build(file, "register")
+
+    server.start()
+    experiment, _ = build(file, "register").run
+    runs = {run.info.run_name: run for run in connect().search_runs([experiment])}
+    assert {run.info.status for run in runs.values()} == {"FINISHED"}
+    curve = connect().get_metric_history(runs["train"].info.run_id, "train_loss")
+    assert sorted(point.step for point in curve) == list(range(2, 31, 2))
+    assert runs["evaluate"].data.metrics["error"] == work.result().metrics["error"]
+    assert not list((home / "outbox").iterdir())
+
+
+def test_mlflow_serves_the_champion(cli):
+    project, image, port = ROOT / "configs/smoke.yaml", generate(10_000)[0], free_port()
+    cli("run", project)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["models", "serve", "-m", "models:/smoke@champion", "--env-manager", "local"]
+    subprocess.Popen(
+        [program("mlflow"), *command, "--host", "127.0.0.1", "--port", str(port)],
+        env={**os.environ, "MLFLOW_TRACKING_URI": tracking_uri(), "PATH": path},
+    )
+    wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"), "the model server")
+    encoded, expected = (
+        base64.b64encode(image).decode(),
+        trainwright.load_model(project).predict(image),
+    )
+    for body in ({"inputs": [encoded]}, {"dataframe_records": [{"image": encoded}]}):
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/invocations",
+            json.dumps(body).encode(),
+            {"Content-Type": "application/json"},
+        )
+        with urllib.request.urlopen(request) as response:
+            assert json.load(response) == {"predictions": [expected.to_html()]}

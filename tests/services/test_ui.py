@@ -1,0 +1,182 @@
+"""`trainwright ui` with its real daemon, driven by a browser and by Dagster's own commands."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import dagster as dg
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from ml.engine.tracking.client import connect
+from ml.engine.tracking.registry import aliases
+from pipelines.instance import dagster_home, open_instance
+from tests.support import (
+    ROOT,
+    family,
+    free_port,
+    listening,
+    living,
+    program,
+    start,
+    toy_project,
+    wait_for,
+    write_project,
+    write_rows,
+)
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+def ui(tmp_path):
+    """Serves `configs/`. At the end, Ctrl-C must stop all of it."""
+    started = []
+
+    def serve():
+        port, mlflow_port, log = free_port(), free_port(), tmp_path / "ui.log"
+        started.append(start("ui", "--port", port, "--mlflow-port", mlflow_port, log=log))
+        wait_for(
+            lambda: "Ctrl-C" in log.read_text() or started[0].poll() is not None, "the servers"
+        )
+        assert f"http://127.0.0.1:{mlflow_port}" in log.read_text()
+        assert listening(family(started[0].pid)) <= {"127.0.0.1", "::1"}
+        return port
+
+    yield serve
+    processes = family(started[0].pid)
+    started[0].send_signal(signal.SIGINT)
+    assert started[0].wait(90) == 0
+    wait_for(lambda: not living(processes), "every server to end", seconds=10)
+
+
+@pytest.fixture
+def instance():
+    with open_instance() as opened:
+        yield opened
+
+
+def runs(instance, job, status):
+    return instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus(status)]))
+
+
+def dagster(*arguments):
+    environment = {**os.environ, "DAGSTER_HOME": str(dagster_home())}
+    subprocess.run([program("dagster"), *map(str, arguments)], env=environment, check=True)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_a_person_materializes_a_date_and_follows_the_link_to_mlflow(tmp_path, ui, instance):
+    write_project(tmp_path / "configs/invoices.yaml", recipe="table", preset="smoke")
+    (tmp_path / "configs/broken.yaml").write_text("recipe: table\nsede: 1")
+    base = f"http://127.0.0.1:{ui()}"
+    shots = Path(os.environ.get("TRAINWRIGHT_TEST_SCREENSHOTS", tmp_path))
+    expect.set_options(timeout=90_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        page = browser.new_page(viewport={"width": 1900, "height": 900})
+        page.set_default_timeout(90_000)
+        try:
+            page.goto(f"{base}/assets/broken/project_file_error")
+            expect(page.get_by_text("did you mean 'seed'").first).to_be_visible()
+
+            graph = f"{base}/locations/trainwright/asset-groups/invoices/lineage"
+            page.goto(graph)
+            expect(page.get_by_text("vqvae", exact=True).first).to_be_visible()
+            page.get_by_role("button", name=re.compile("Materialize all")).click()
+            page.get_by_role("button", name="Latest").click()
+            page.get_by_role("button", name=re.compile("^Launch")).click()
+            wait_for(lambda: runs(instance, None, "SUCCESS"), "the run")
+            page.goto(graph)
+            expect(page.get_by_text("1 partition").first).to_be_visible()
+            page.screenshot(path=shots / "graph.png")
+
+            page.goto(f"{base}/assets/invoices/evaluate")
+            link = page.get_by_role("link", name=re.compile("#/experiments/")).first
+            expect(link).to_be_visible()
+            page.screenshot(path=shots / "evaluate.png")
+            with page.expect_popup() as opened:
+                link.click()
+            expect(opened.value.get_by_text("s_teds", exact=True).first).to_be_visible()
+            opened.value.screenshot(path=shots / "mlflow.png")
+        finally:
+            page.screenshot(path=shots / "last.png")
+            browser.close()
+
+
+def test_a_tick_trains_and_promotes_and_the_next_does_nothing(tmp_path, ui, instance):
+    toy_project(tmp_path / "configs", schedule="* * * * *")
+    ui()
+    wait_for(lambda: runs(instance, "toy_promote", "SUCCESS"), "the promotion", seconds=400)
+    assert aliases(connect(), "toy") == {"champion": 1}
+    [schedule] = [s for s in instance.all_instigator_state() if s.instigator_name == "toy_schedule"]
+
+    def skipped():
+        ticks = instance.get_ticks(schedule.instigator_origin_id, schedule.selector_id)
+        return any((tick.skip_reason or "").startswith("Nothing has changed") for tick in ticks)
+
+    wait_for(skipped, "a tick that skips")
+    assert len(runs(instance, "toy_train", "SUCCESS")) == 1
+
+
+def test_dagsters_own_backfill_cancel_and_materialize(tmp_path, faults, ui, instance, home):
+    from dagster_graphql import DagsterGraphQLClient
+
+    write_rows(tmp_path / "configs/data/2026-02-01/rows.csv", range(40))
+    write_rows(tmp_path / "configs/data/2026-02-03/rows.csv", range(40, 60))
+    toy_project(tmp_path / "configs", runtime={})
+    client = DagsterGraphQLClient("127.0.0.1", port_number=ui())
+
+    def launch():
+        return client.submit_job_execution("toy_train", tags={"dagster/partition": "2026-02-01"})
+
+    faults.order("pause", 6)
+    faults.order("pause", 12)
+    run_id, worker = launch(), faults.paused_at(6)
+    client.terminate_run(run_id)
+    wait_for(lambda: list(home.glob("store/train/*/.work/attempts/*/stop")), "the request to stop")
+    wait_for(lambda: worker.status() == "sleeping", "the worker to hear it")
+    faults.release(6)
+    wait_for(lambda: runs(instance, "toy_train", "CANCELED"), "the run to be cancelled")
+    assert not living([worker]) and list(home.glob("store/train/*.partial/*.ckpt"))
+    assert not list(home.glob("store/train/*/step.json"))
+
+    killed = launch()
+    faults.paused_at(12).parent().kill()  # the run's own process, which holds the pool's slot
+    dates = "2026-02-03,2026-02-01,2026-02-02"
+    dagster(
+        "job",
+        "backfill",
+        "-w",
+        ROOT / "workspace.yaml",
+        "-j",
+        "toy_train",
+        "--partitions",
+        dates,
+        "--noprompt",
+    )
+    wait_for(lambda: len(runs(instance, "toy_train", "SUCCESS")) == 3, "the backfill", seconds=400)
+    assert instance.get_run_by_id(killed).is_failure
+    assert len(list(home.glob("store/train/*/step.json"))) == 2
+    assert aliases(connect(), "toy") == {}
+
+    dagster(
+        "asset",
+        "materialize",
+        "-m",
+        "trainwright.definitions",
+        "--select",
+        '+key:"toy/rows"',
+        "--partition",
+        "2026-02-09",
+    )
+    assert "2026-02-09" in instance.get_materialized_partitions(dg.AssetKey(["toy", "rows"]))
