@@ -20,7 +20,7 @@ import psutil
 class Measured:
     seconds: float
     peak_gb: float
-    """The largest sum of resident sizes, sampled each second. Shared pages count in each process."""
+    """The largest sum of resident sizes, sampled each second. Shared pages count repeatedly."""
     output: str
 
     @property

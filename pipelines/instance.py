@@ -53,7 +53,7 @@ def open_instance() -> dg.DagsterInstance:
 
 @contextmanager
 def alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Marks a run as alive. Meanwhile it clears dead ones, since it may be waiting for their slot."""
+    """Marks a run as alive. Meanwhile it clears dead ones, as it may be waiting for their slot."""
     if instance.is_ephemeral:
         yield
         return

@@ -72,7 +72,7 @@ class Session:
 
 
 def session_resource(audience: Audience) -> dg.ResourceDefinition:
-    about = "Overrides as for --set, such as steps.structure.train.lr=0.001. They make the run an experiment."
+    about = "Overrides as for --set, such as seed=1. They make the run an experiment."
 
     @dg.resource(config_schema={"set": dg.Field([str], default_value=[], description=about)})
     def session(context: dg.InitResourceContext) -> Iterator[Session]:

@@ -52,7 +52,7 @@ class BatchOrder:
         for step in range(self.start, self.steps):
             batch = self.global_batch(step).tolist()
             for micro in range(self.accumulation):
-                # A rank with nothing to do still has to take part: it repeats a sample, at weight 0.
+                # A rank with nothing to do still takes part: it repeats a sample, at weight 0.
                 slots = self._own_slots(micro).tolist() or [0]
                 yield [(batch[slot], derive(self._seed, "sample", step, slot)) for slot in slots]
 

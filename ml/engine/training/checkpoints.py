@@ -90,7 +90,7 @@ class Checkpoints(CheckpointIO):
 
 
 def _without_batch_counts(checkpoint: Checkpoint) -> Checkpoint:
-    """Lightning counts micro-batches, whose number depends on the devices. Only steps carry over."""
+    """Lightning counts micro-batches, which depend on the devices. Only steps carry over."""
     progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
     for scope in ("total", "current"):
         progress[scope] = dict.fromkeys(progress[scope], 0)

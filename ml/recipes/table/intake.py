@@ -31,10 +31,7 @@ class Intake:
         return len(self.rejected) / max(1, real + len(self.rejected))
 
     def examples(self, count: int = 5) -> str:
-        lines = [
-            f"\n  {item['file']}{f', line {line}' if (line := item['line']) else ''}: {item['reason']}"
-            for item in self.rejected[:count]
-        ]
+        lines = [f"\n  {describe(item)}" for item in self.rejected[:count]]
         more = len(self.rejected) - count
         return "".join(lines) + (f"\n  and {more:,} more" if more > 0 else "")
 
@@ -44,6 +41,11 @@ class Intake:
             file.write_text(json.dumps(self.rejected, indent=1), "utf-8")
             context.attach(file)
             context.warn(f"{len(self.rejected):,} records were set aside:{self.examples()}")
+
+
+def describe(reject: dict[str, Any]) -> str:
+    line = f", line {reject['line']}" if reject["line"] else ""
+    return f"{reject['file']}{line}: {reject['reason']}"
 
 
 def take_in(entries: Sequence[SourceFiles], folder: Path, context: Context) -> Intake:

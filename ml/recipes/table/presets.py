@@ -1,4 +1,4 @@
-"""Sizes and run lengths that suit a purpose. Sources are lists, so that a project's replace them."""
+"""Sizes and run lengths that suit a purpose. Sources are lists, so a project's replace them."""
 
 from __future__ import annotations
 

@@ -76,7 +76,7 @@ recipe = Recipe(
             f"{_HERE}.steps.structure:train_structure",
             settings.StructureSettings,
             inputs=["dataset", "beit"],
-            description="The model that splits an image into a grid and merges its slots into cells.",
+            description="The model that splits an image into a grid and merges slots into cells.",
             trains=True,
         ),
         Step(

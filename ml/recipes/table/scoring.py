@@ -21,7 +21,8 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
     partners = _pair_names(list(truths), list(guesses))
     if not partners:
         raise InputError(
-            f"no name in {predicted} (such as '{min(guesses)}') is in {true} (such as '{min(truths)}')"
+            f"no name in {predicted} (such as '{min(guesses)}') is in {true} "
+            f"(such as '{min(truths)}')"
         )
     tables, blank = {}, []
     for name, html in truths.items():

@@ -109,5 +109,5 @@ class StructureSettings(Config):
 class CellSettings(Config):
     width: Annotated[int, Field(ge=4)] = 96
     max_cells: PositiveInt = 200_000
-    """The most cells that are cut out for training, which bounds the time and disk that it takes."""
+    """The most cells that are cut out for training, which bounds its time and disk space."""
     train: TrainConfig = TrainConfig()

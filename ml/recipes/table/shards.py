@@ -104,7 +104,7 @@ class ShardWriter:
 
 
 def write_index(folder: Path, entries: Iterable[Entry]) -> None:
-    """In the order of the digests, which is as good as shuffled and does not depend on file names."""
+    """In the order of the digests, which is as good as shuffled, whatever the file names."""
     rows = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.digest)]
     pq.write_table(pa.Table.from_pylist(rows), folder / INDEX)
 

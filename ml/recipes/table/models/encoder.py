@@ -1,7 +1,8 @@
 """The encoder that BEiT pretrains and the split-and-merge model starts from.
 
 It is convolutional, because rows lie only a few pixels apart at the scale it works on, which is
-too close for patches. Half way through, each place also hears from the whole of its pixel row and pixel column.
+too close for patches. Half way through, each place also hears from the whole of its pixel row and
+pixel column.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ def build_corpus(config: Config, context: Context) -> dict[str, float]:
     own = [e for e in context.sources["images"] if e.source == "images" and e.settings.path]
     labelled = [entry for entry in context.sources["images"] if entry.source == "tables"]
     if own and any(entry.settings.path for entry in labelled):
-        # Beside real tables, synthetic ones are never test images, so there is no need to draw them.
+        # Beside real tables, synthetic ones are never test images, so they need not be drawn.
         labelled = [entry for entry in labelled if entry.settings.path]
     with TemporaryDirectory(dir=context.output) as temporary:
         folder = Path(temporary)

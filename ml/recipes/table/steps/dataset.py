@@ -50,8 +50,8 @@ def _check_splits(splits: Splits, context: Context) -> None:
         "splits_filled": splits.filled
         and f"nothing fell in {' or '.join(splits.filled)}, so it took one table; add more data",
         "splits_disjoint": splits.shared
-        and f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they are "
-        "not trained on",
+        and f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they "
+        "are not trained on",
     }
     fine = {
         "splits_filled": "every split has tables",

@@ -25,7 +25,8 @@ def dataset(tmp_path, path, max_rejected=0.9, **entry):
 def write_pubtables(folder, number):
     image, _ = generate(number)
     objects = [
-        ("table row", 20, 20, 120, 40), ("table row", 20, 60, 120, 80), ("table row", 20, 40, 120, 60),
+        ("table row", 20, 20, 120, 40), ("table row", 20, 60, 120, 80),
+        ("table row", 20, 40, 120, 60),
         ("table column", 20, 20, 70, 80), ("table column", 70, 20, 120, 80),
         ("table column header", 20, 20, 120, 40), ("table projected row header", 20, 40, 120, 60),
     ]  # fmt: skip
