@@ -64,7 +64,9 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
             result: dg.RunRequest | dg.SkipReason = dg.SkipReason("No file has changed.")
         elif (left := seen["since"] + quiet_seconds - time.time()) > 0:
             result = dg.SkipReason(f"Files may still be arriving; waiting {left:.0f} more seconds.")
-        elif not (result := _busy(project, context.instance)):
+        elif busy := _busy(project, context.instance):
+            result = busy
+        else:
             # Once for each state of the files, so that bad data does not start a run every minute.
             result, seen["handled"] = _request(project, day, context.instance), True
         context.update_cursor(json.dumps(seen))

@@ -24,6 +24,8 @@ _SECONDS_BETWEEN_SWEEPS = 5
 _SETTINGS = b"""\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 concurrency:
   runs:
     max_concurrent_runs: 3

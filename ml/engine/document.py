@@ -20,18 +20,19 @@ KeyPath = tuple[str, ...]
 class _Loader(yaml.SafeLoader):
     """Reads `3e-4` as a number, and leaves dates to the validation, which names their key."""
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        """YAML 1.1 would read 010 as eight."""
+        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
+
 
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
-# YAML 1.1 would read 010 as eight.
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: (
-        int(node.value) if node.value.isdigit() else loader.construct_yaml_int(node)
-    ),
-)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 
 
 @dataclass

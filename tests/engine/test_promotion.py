@@ -17,6 +17,10 @@ def candidate(folder, offset, day=DAY, **settings):
     return load_project(file)
 
 
+def error_with(folder, offset):
+    return build(folder / "toy.yaml", "evaluate", f"steps.model.offset={offset}").metrics["error"]
+
+
 def gate(project):
     return apply_gate(project, lambda _: None)
 
@@ -29,7 +33,8 @@ def test_only_a_better_candidate_becomes_champion(tmp_path):
     assert gate(candidate(tmp_path, 2.0)).verdict == "promoted"
     lost = gate(candidate(tmp_path, 5.0))
     assert (lost.verdict, aliases()) == ("lost", {"champion": 1, "challenger": 2})
-    assert lost.scores == pytest.approx({"candidate": 5, "champion": 2}, abs=0.2)
+    assert lost.scores["champion"] == pytest.approx(error_with(tmp_path, 2.0))
+    assert lost.scores["candidate"] == pytest.approx(lost.scores["champion"] + 3)
     tags = connect().get_model_version("toy", "2").tags
     assert (tags["trainwright.decision"], float(tags["trainwright.decision.champion"])) == (
         "lost",
@@ -92,4 +97,5 @@ def test_both_are_scored_on_the_new_test_set_less_what_the_champion_saw(tmp_path
 def test_a_champion_that_this_store_lacks_comes_from_the_registry(tmp_path, home):
     gate(candidate(tmp_path, 1.0))
     shutil.rmtree(home / "store")
-    assert gate(candidate(tmp_path, 2.0)).scores["champion"] == pytest.approx(1, abs=0.2)
+    scores = gate(candidate(tmp_path, 2.0)).scores
+    assert scores["champion"] == pytest.approx(error_with(tmp_path, 1.0))

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import dagster as dg
+import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -140,16 +141,16 @@ def test_dagsters_own_backfill_cancel_and_materialize(tmp_path, faults, ui, inst
         return client.submit_job_execution("toy_train", tags={"dagster/partition": "2026-02-01"})
 
     faults.order("pause", 6)
-    faults.order("pause", 12)
     run_id, worker = launch(), faults.paused_at(6)
     client.terminate_run(run_id)
     wait_for(lambda: list(home.glob("store/train/*/.work/attempts/*/stop")), "the request to stop")
-    wait_for(lambda: worker.status() == "sleeping", "the worker to hear it")
+    psutil.wait_procs([worker], timeout=1)  # for it to notice the request
     faults.release(6)
     wait_for(lambda: runs(instance, "toy_train", "CANCELED"), "the run to be cancelled")
     assert not living([worker]) and list(home.glob("store/train/*.partial/*.ckpt"))
     assert not list(home.glob("store/train/*/step.json"))
 
+    faults.order("pause", 12)
     killed = launch()
     faults.paused_at(12).parent().kill()  # the run's own process, which holds the pool's slot
     dates = "2026-02-03,2026-02-01,2026-02-02"

@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-import mlflow
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 import trainwright
 
 
-class TrainwrightModel(mlflow.pyfunc.PythonModel):
+class TrainwrightModel(PythonModel):
+    # MLflow wants hints to enforce as a schema, but each recipe has its own kind of input.
+    _skip_type_hint_validation = True
+
     def load_context(self, context: Any) -> None:
         self._model = trainwright.load_model(Path(context.artifacts["model"]))
 
-    # No hints: MLflow would enforce them as a schema, and each recipe has its own kind of input.
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         return getattr(self._model, "serve", self._model.predict)(model_input)
 
 
-mlflow.models.set_model(TrainwrightModel())
+set_model(TrainwrightModel())

@@ -19,7 +19,7 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
     exempt = {p for m in module.modules() if isinstance(m, tables) for p in m.parameters()}
     for part in getattr(module, "no_weight_decay", tuple)():
         exempt.update(parameters_of(module, part, "no_weight_decay"))
-    rates = {}
+    rates: dict[nn.Parameter, tuple[str, float]] = {}
     for part, rate in sorted((config.lr_groups or {}).items(), key=lambda item: len(item[0])):
         rates |= dict.fromkeys(parameters_of(module, part, "train.lr_groups"), (part, rate))
     groups = defaultdict(list)

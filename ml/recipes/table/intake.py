@@ -76,9 +76,8 @@ def _examine(labelled: Labelled) -> tuple[Sample, str, bool]:
     grey, table = grey.crop(region), labelled.table
     if table and region[:2] != (0, 0):
         table = _moved(table, *region[:2])
-    sample = Sample(
-        labelled.id, labelled.image, list(region), text_height(grey), table and table.to_json()
-    )
+    label = table.to_json() if table else None
+    sample = Sample(labelled.id, labelled.image, list(region), text_height(grey), label)
     try:
         return sample, digest, bool(table and grid_axes(visible_grid(table), *grey.size))
     except NoGrid:

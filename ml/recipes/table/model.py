@@ -97,7 +97,7 @@ class TableModel:
 
     def _read_text(self, strips: Sequence[np.ndarray]) -> list[list[str]]:
         by_width = sorted(range(len(strips)), key=lambda index: strips[index].shape[1])
-        texts = {}
+        texts: dict[int, list[str]] = {}
         for start in range(0, len(strips), _STRIPS_AT_ONCE):
             chosen = by_width[start : start + _STRIPS_AT_ONCE]
             batch, frames = stack_strips([strips[index] for index in chosen])

@@ -22,7 +22,7 @@ _RESERVED = ("<blank>", *TAGS, *(f"<0x{byte:02X}>" for byte in range(256)))
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._tag_ids = {tag: tokenizer.token_to_id(tag) for tag in TAGS}
+        self._tag_ids = {tag: _RESERVED.index(tag) for tag in TAGS}
         self._tags = {number: tag for tag, number in self._tag_ids.items()}
 
     @classmethod
@@ -75,7 +75,7 @@ class Vocabulary:
         pieces = (
             bytes([n - first_byte])
             if n < len(_RESERVED)
-            else self._tokenizer.id_to_token(n).encode()
+            else str(self._tokenizer.id_to_token(n)).encode()
             for n in ids
         )
         return b"".join(pieces).decode(errors="replace")

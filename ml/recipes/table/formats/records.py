@@ -99,7 +99,7 @@ def field(values: Any, name: str, kind: type) -> Any:
     if not isinstance(values, dict) or name not in values:
         raise BadRecord(f"'{name}' is missing")
     if not isinstance(values[name], kind):
-        wanted = {dict: "an object", list: "a list", str: "a string"}[kind]
+        wanted = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
         raise BadRecord(f"'{name}' should be {wanted}")
     return values[name]
 

@@ -20,6 +20,7 @@ STRIP_HEIGHT = 20
 _TEXT_HEIGHT = 11  # what a capital is scaled to
 _INK = 60  # of 255, once the table's darkest strokes are 255
 _PAD = 4
+_SPECK = 4  # pixels
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
         return None
     pieces, x0, x1 = [], ink.shape[1], 0
     for start, stop in lines:
-        columns = np.flatnonzero(marked[start:stop].any(axis=0))
-        first, last = int(columns[0]), int(columns[-1]) + 1
+        first, last = _extent(marked[start:stop].sum(axis=0))
         x0, x1 = min(x0, first), max(x1, last)
         line = ink[max(start - 1, 0) : stop + 1, max(first - 1, 0) : last + 1]
         if len(line) > STRIP_HEIGHT:
@@ -73,6 +73,14 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
     y0, y1 = top + lines[0][0], top + lines[-1][1]
     box = (left + x0) / scale, y0 / scale, (left + x1) / scale, y1 / scale
     return Strip(np.hstack(pieces), box)
+
+
+def _extent(profile: np.ndarray) -> tuple[int, int]:
+    """Where a line starts and ends, not counting specks of dust that lie apart from its text."""
+    columns = np.flatnonzero(profile)
+    clusters = np.split(columns, np.flatnonzero(np.diff(columns) > 0.8 * _TEXT_HEIGHT) + 1)
+    text = [cluster for cluster in clusters if profile[cluster].sum() > _SPECK] or clusters
+    return int(text[0][0]), int(text[-1][-1]) + 1
 
 
 def _lines(profile: np.ndarray) -> list[tuple[int, int]]:

@@ -46,18 +46,15 @@ def _check_splits(splits: Splits, context: Context) -> None:
         problem = f"training needs at least 3 different tables, and there are {len(splits.entries)}"
         context.check("splits_filled", False, problem)
         raise InputError(problem)
-    problems = {
-        "splits_filled": splits.filled
-        and f"nothing fell in {' or '.join(splits.filled)}, so it took one table; add more data",
-        "splits_disjoint": splits.shared
-        and f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they "
-        "are not trained on",
-    }
-    fine = {
-        "splits_filled": "every split has tables",
-        "splits_disjoint": "no image is in two splits",
-    }
-    for name, problem in problems.items():
-        context.check(name, not problem, problem or fine[name])
-        if problem:
-            context.warn(problem)
+    filled, disjoint = "every split has tables", "no image is in two splits"
+    if splits.filled:
+        filled = f"nothing fell in {' or '.join(splits.filled)}, so it took a table; add more data"
+        context.warn(filled)
+    if splits.shared:
+        disjoint = (
+            f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they "
+            "are not trained on"
+        )
+        context.warn(disjoint)
+    context.check("splits_filled", not splits.filled, filled)
+    context.check("splits_disjoint", not splits.shared, disjoint)

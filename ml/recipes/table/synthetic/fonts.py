@@ -49,6 +49,8 @@ class Face:
             box = sheet.getbbox() or (origin, origin, origin, origin)
             mask = np.asarray(sheet)[box[1] : box[3], box[0] : box[2]].copy()
             advance = round(self._font.getlength(char))
+            if advance < 0.7 * mask.shape[1]:  # Source Serif Pro's % and " come out far too short
+                advance = box[2] - origin
             self._glyphs[char] = mask, box[0] - origin, box[1] - origin, advance
         return self._glyphs[char]
 
