@@ -79,7 +79,7 @@ def _asset(
             with session.attempt(name, context.retry_number):
                 outcome = _build(project, name, context, session, checks)
         except dg.Failure:
-            yield from _results(key, {k: v for k, v in checks.items() if k in wanted})
+            yield from _results(key, checks, wanted, step_failed=True)
             raise
         if outcome:
             session.audience.finished(name, outcome)
@@ -90,7 +90,7 @@ def _asset(
                 metadata=describe(outcome) if outcome else unused,
                 data_version=dg.DataVersion(outcome.key if outcome else "unused"),
             )
-        yield from _results(key, {k: v for k, v in checks.items() if k in wanted})
+        yield from _results(key, checks, wanted, step_failed=False)
 
     return materialize
 
@@ -128,11 +128,18 @@ def _build(
     return outcome
 
 
-def _results(key: dg.AssetKey, checks: Checks) -> Iterator[dg.AssetCheckResult]:
+def _results(
+    key: dg.AssetKey, checks: Checks, wanted: set[str], step_failed: bool
+) -> Iterator[dg.AssetCheckResult]:
     """None blocks: a blocking check stops only its own run, so the steps and the gate do that."""
-    for name, check in checks.items():
+    for name in (name for name in checks if name in wanted):
+        grave = step_failed or name == QUALITY
         yield dg.AssetCheckResult(
-            asset_key=key, check_name=name, passed=check["passed"], description=check["message"]
+            asset_key=key,
+            check_name=name,
+            passed=checks[name]["passed"],
+            description=checks[name]["message"],
+            severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
         )
 
 

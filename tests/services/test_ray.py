@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -41,8 +42,9 @@ def cluster(monkeypatch, faults):
     port = free_port()
     for name, value in {
         "RAY_ADDRESS": f"127.0.0.1:{port}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "GLOO_SOCKET_IFNAME": "lo",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }.items():
         monkeypatch.setenv(name, value)
     common = [program("ray"), "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
@@ -53,6 +55,7 @@ def cluster(monkeypatch, faults):
         nodes = [subprocess.Popen([*common, *head])]
 
         def is_up():
+            assert nodes[0].poll() is None, "the head node has ended"
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 
 import dagster as dg
@@ -77,14 +78,16 @@ def dagster(*arguments):
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_a_person_materializes_a_date_and_follows_the_link_to_mlflow(tmp_path, ui, instance):
-    write_project(tmp_path / "configs/invoices.yaml", recipe="table", preset="smoke")
+    sources = {"tables": {"synthetic": 60}}
+    settings = {"preset": "smoke", "sources": sources, "start": datetime.now(UTC).date()}
+    write_project(tmp_path / "configs/invoices.yaml", recipe="table", **settings)
     (tmp_path / "configs/broken.yaml").write_text("recipe: table\nsede: 1")
     base = f"http://127.0.0.1:{ui()}"
     shots = Path(os.environ.get("TRAINWRIGHT_TEST_SCREENSHOTS", tmp_path))
     expect.set_options(timeout=90_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1900, "height": 900})
+        page = browser.new_page(viewport={"width": 2800, "height": 1400})
         page.set_default_timeout(90_000)
         try:
             page.goto(f"{base}/assets/broken/project_file_error")
@@ -98,11 +101,11 @@ def test_a_person_materializes_a_date_and_follows_the_link_to_mlflow(tmp_path, u
             page.get_by_role("button", name=re.compile("^Launch")).click()
             wait_for(lambda: runs(instance, None, "SUCCESS"), "the run")
             page.goto(graph)
-            expect(page.get_by_text("1 partition").first).to_be_visible()
+            expect(page.get_by_text("2 / 2 Passed")).to_be_visible()
             page.screenshot(path=shots / "graph.png")
 
             page.goto(f"{base}/assets/invoices/evaluate")
-            link = page.get_by_role("link", name=re.compile("#/experiments/")).first
+            link = page.locator("a[href*='#/experiments/']").first
             expect(link).to_be_visible()
             page.screenshot(path=shots / "evaluate.png")
             with page.expect_popup() as opened:

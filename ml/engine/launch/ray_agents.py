@@ -33,6 +33,8 @@ def run_agents(attempt: Attempt) -> int:
     gpus = runtime.devices if has_gpus or runtime.accelerator == "cuda" else 0
     bundle = {"CPU": float(runtime.devices), **({"GPU": float(gpus)} if gpus else {})}
     group = ray.util.placement_group([bundle] * runtime.nodes, strategy="STRICT_SPREAD")
+    if not group.wait(10):
+        print(f"waiting for {runtime.nodes} Ray nodes with {bundle} free", file=sys.stderr)
     if not group.wait(runtime.ddp.timeout_minutes * 60):
         raise InputError(f"the Ray cluster had no {runtime.nodes} nodes free with {bundle} each")
 

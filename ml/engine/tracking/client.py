@@ -90,7 +90,9 @@ def start_run(project: str, day: str, name: str, tags: dict[str, str]) -> tuple[
         experiment = client.get_experiment_by_name(project)
         if experiment is None:
             location = None if is_server() else (artifact_root() / project).as_uri()
-            experiment = client.get_experiment(client.create_experiment(project, location))
+            # Without it, MLflow's UI opens on its pages for language models.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            experiment = client.get_experiment(client.create_experiment(project, location, kind))
         experiment_id = experiment.experiment_id
         if experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment_id)
