@@ -28,7 +28,7 @@ RUNTIMES = {
 }
 
 
-def fit_rate(home: Path, project: Path, runtime: str, seed: int) -> tuple[float, Path]:
+def fit_rate(home: Path, project: Path, runtime: str, seed: int) -> tuple[float, dict[str, Path]]:
     """From the times of the points in MLflow, so that all that happens between steps counts."""
     from mlflow import MlflowClient
 
@@ -40,10 +40,10 @@ def fit_rate(home: Path, project: Path, runtime: str, seed: int) -> tuple[float,
     points = MlflowClient(f"sqlite:///{home}/mlflow.db").get_metric_history(run_id, "train_loss")
     times = {point.step: point.timestamp / 1000 for point in points}
     rate = (STEPS - WARM_STEPS) * BATCH / (times[STEPS] - times[WARM_STEPS])
-    return rate, Path(steps["dataset"]["path"])
+    return rate, {name: Path(steps[name]["path"]) for name in ("dataset", "align")}
 
 
-def bare_rate(dataset: Path, seed: int) -> float:
+def bare_rate(inputs: dict[str, Path], seed: int) -> float:
     import torch
 
     from ml.engine import Context, TrainConfig
@@ -52,10 +52,8 @@ def bare_rate(dataset: Path, seed: int) -> float:
     from ml.recipes.table.steps.grid_examples import GridExamples, boxed_samples
     from ml.recipes.table.steps.structure import Splitting
 
-    context, examples = (
-        Context(Path(), _seed=seed),
-        GridExamples(boxed_samples(dataset, "train"), True),
-    )
+    context = Context(Path(), inputs, _seed=seed)
+    examples = GridExamples(boxed_samples(context, "train"))
     order = BatchOrder(len(examples), TrainConfig(**TRAIN), STEPS, context)
     batches = list(load(examples, order, list, context))
     module = Splitting(StructureSettings())
@@ -86,10 +84,10 @@ def main(folder: str) -> None:
     rates: dict[str, list[float]] = {name: [] for name in (*RUNTIMES, "bare")}
     for seed in range(ROUNDS):
         for name, runtime in RUNTIMES.items():
-            rate, dataset = fit_rate(work / "home", project, runtime, seed)
+            rate, inputs = fit_rate(work / "home", project, runtime, seed)
             rates[name].append(rate)
         with ProcessPoolExecutor(1) as fresh:  # as cold as each `fit` is
-            rates["bare"].append(fresh.submit(bare_rate, dataset, seed).result())
+            rates["bare"].append(fresh.submit(bare_rate, inputs, seed).result())
     typical = {name: median(values) for name, values in rates.items()}
     report(
         samples_per_second=rates,

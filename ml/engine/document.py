@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import copy
 import re
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from ml.encoding import UnclearEncoding, decode
 from ml.engine.errors import ProjectError
 
 KeyPath = tuple[str, ...]
@@ -71,16 +71,14 @@ class Document:
 def read_document(file: Path) -> Document:
     document = Document(file)
     try:
-        data = file.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        # Only a comment or a path can hold an accent, and a misread path is reported as missing.
+        text, _ = decode(file.read_bytes())
         _note_lines(yaml.compose(text, _Loader), (), document)
         document.values = yaml.load(text, _Loader)
     except OSError as error:
         raise document.error((), f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise ProjectError(f"{file}, line {line}: not UTF-8; save the file as UTF-8") from None
+    except UnclearEncoding as error:
+        raise ProjectError(f"{file}, line {error.line}: {error}") from None
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ProjectError(f"{file}{place}: not valid YAML: {error.problem}") from None

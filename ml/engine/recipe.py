@@ -71,6 +71,8 @@ class Recipe:
     default_preset: str | None = None
     validate: Callable[[Mapping[str, Any]], None] | None = None
     """Given the configs of the steps that exist, raises `ValueError` if they do not agree."""
+    check: Function | None = None
+    """Serves `trainwright check`."""
     predict: Function | None = None
     """Serves `trainwright predict`."""
     score: Function | None = None

@@ -17,7 +17,7 @@ from ml.engine.errors import EmptyOnDate, ProjectError
 from ml.engine.files import read_json, write_json
 from ml.engine.listing import Stamp, hash_files, list_files
 from ml.engine.project import Project
-from ml.engine.source import Source, arrival
+from ml.engine.source import Source, SourceFiles, arrival
 from ml.engine.store import Record, Store
 
 MANIFEST = "files.json"
@@ -62,11 +62,18 @@ class Snapshots:
             for owner, entry in self.entries(source)
             for hashes in [self._hashes(owner, entry, day)]
         ]
-        for owner in {owner for owner, entry in self.entries(source) if entry.path is not None}:
-            if not any(entry["hashes"] for entry in entries if entry["source"] == owner):
-                error = self._error(owner, f"is empty on {day}: all its files are dated later")
-                raise EmptyOnDate(str(error), owner)
+        for owner in {entry["source"] for entry in entries}:
+            self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
         return Snapshot(source, digest({"source": source, "entries": entries}), entries, pin)
+
+    def current_files(self, source: str, day: date) -> list[SourceFiles]:
+        """The source's own files on that date, pinned or not."""
+        files = [
+            SourceFiles(source, entry, self.root(entry), self._hashes(source, entry, day))
+            for entry in self._project.sources[source]
+        ]
+        self._require_files(source, day, [entry.hashes for entry in files])
+        return files
 
     def save(self, snapshot: Snapshot, day: date) -> tuple[Record, bool]:
         """Stores the snapshot and points the date at it. Also says whether it was new."""
@@ -121,6 +128,11 @@ class Snapshots:
         if (location, entry.suffixes) not in self._listings:
             self._listings[location, entry.suffixes] = self._list(source, entry, location)
         return self._listings[location, entry.suffixes]
+
+    def _require_files(self, source: str, day: date, hashes: list[dict[str, str]]) -> None:
+        if not any(hashes) and any(e.path is not None for e in self._project.sources[source]):
+            error = self._error(source, f"is empty on {day}: all its files are dated later")
+            raise EmptyOnDate(str(error), source)
 
     def _first_usable(self, source: str) -> str:
         """A stray undated file does not make a source usable before its first drop."""

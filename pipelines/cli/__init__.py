@@ -36,6 +36,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 
 
 @app.command()
+def check(
+    file: File,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Write each accepted record here."),
+    ] = None,
+    day: Date = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Validate the project file and its data, without training."""
+    from pipelines.cli.checking import check_project
+
+    raise typer.Exit(check_project(file, export, day and day.date(), overrides or [], as_json))
+
+
+@app.command()
 def plan(file: File, day: Date = None, overrides: Set = None, as_json: Json = False) -> None:
     """Say which steps are cached, which would run, and why."""
     from pipelines.cli.planning import show_plan
@@ -99,17 +116,27 @@ def predict(
     ],
     kind: Annotated[
         str | None,
-        typer.Option("--format", metavar="F", help="For tables: html (default) or json."),
+        typer.Option(
+            "--format", metavar="F", help="For tables: html (default), csv, xlsx, md, json or png."
+        ),
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
         "predictions"
     ),
+    words: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            help="Take text from <stem>_words.json files in this folder.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run a model on files."""
     from pipelines.cli.using import predict_files
 
-    raise typer.Exit(predict_files(model, inputs, kind, out, as_json))
+    raise typer.Exit(predict_files(model, inputs, kind, out, words, as_json))
 
 
 @app.command()

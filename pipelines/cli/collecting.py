@@ -45,4 +45,4 @@ def _wanted_today(store: Store) -> Iterator[Address]:
             project = load_project(file)
             yield from ((name, o.key) for name, o in plan(project, store, project.today()).items())
         except ProjectError as error:
-            Terminal().say("gc", f"warning: keeping only what it last ran for {error}", "yellow")
+            Terminal().warn("gc", f"keeping only what it last ran for {error}")

@@ -119,7 +119,7 @@ def _check_projects() -> None:
         try:
             load_project(file)
         except ProjectError as error:
-            Terminal().say("ui", f"warning: {error}", "yellow")
+            Terminal().warn("ui", str(error))
 
 
 def _require_free(ports: dict[str, int]) -> None:

@@ -31,6 +31,8 @@ def print_summary(
     )
     for file in (file for file in attached if file.suffix == ".md"):
         console.print(Markdown(file.read_text("utf-8")))
+    for file in (file for file in attached if file.suffix == ".html"):
+        print(f"\nThe whole report is in {_shown(file)}")
     if "register" not in outcomes:
         print(f"{name} is in {_shown(last.path)}" if last.path else "Nothing was stored.")
         return

@@ -35,11 +35,14 @@ class Terminal:
     def say(self, step: str, text: str, style: str = "") -> None:
         self._console.print(Text.assemble((f"{step:<{_STEP_WIDTH}} ", "bold"), (text, style)))
 
+    def warn(self, step: str, text: str) -> None:
+        self.say(step, f"warning: {text}", "yellow")
+
     def hear(self, step: str, event: Event) -> None:
         if event["kind"] == "log":
             self.say(step, event["text"], "dim")
         elif event["kind"] == "warning":
-            self.say(step, f"warning: {event['text']}", "yellow")
+            self.warn(step, event["text"])
         elif event["kind"] == "progress" and self._console.is_interactive:
             self._draw(step, event)
         elif event["kind"] == "progress" and (line := self._lines.line(event)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ml.engine.errors import InputError, ProjectError
@@ -13,7 +14,12 @@ from pipelines.cli.terminal import Terminal, print_json, stdout_reserved
 
 
 def predict_files(
-    model: str, inputs: Sequence[Path], kind: str | None, out: Path, as_json: bool
+    model: str,
+    inputs: Sequence[Path],
+    kind: str | None,
+    out: Path,
+    words: Path | None,
+    as_json: bool,
 ) -> int:
     """One bad input does not stop the others."""
     terminal, written, failed = Terminal(), {}, {}
@@ -26,7 +32,9 @@ def predict_files(
             )
         loaded = load_folder(folder)
         try:
-            work = resolve(recipe.predict)(loaded, inputs, out, kind)
+            work = resolve(recipe.predict)(
+                loaded, inputs, out, kind, words, partial(terminal.warn, "predict")
+            )
         except InputError as error:
             raise ProjectError(str(error)) from None
         try:
@@ -59,10 +67,7 @@ def predict_files(
 
 def score_files(predicted: Path, true: Path, as_json: bool) -> None:
     scorer = next(recipe.score for recipe in map(load_recipe, BUILT_IN) if recipe.score)
-    terminal = Terminal()
-    scores = resolve(scorer)(
-        predicted, true, lambda text: terminal.hear("score", {"kind": "warning", "text": text})
-    )
+    scores = resolve(scorer)(predicted, true, partial(Terminal().warn, "score"))
     if as_json:
         print_json(scores)
         return

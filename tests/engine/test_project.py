@@ -45,10 +45,10 @@ def test_setting_one_nested_key_keeps_the_other_defaults(tmp_path):
 def test_without_pretraining_its_steps_and_source_are_gone(tmp_path):
     project = load(tmp_path, "recipe: table\noptions: {pretrain: false}")
     assert not {"images", "corpus", "vqvae", "beit"} & set(project.names())
-    assert project.steps["structure"].inputs == ["dataset"]
+    assert project.steps["structure"].inputs == ["dataset", "align"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
     assert load(tmp_path, "# für\r\nrecipe: table\r\nseed: 010\r\n", encoding=encoding).seed == 10
 

@@ -45,15 +45,16 @@ def test_assets_are_grouped_described_and_pooled(tmp_path):
         "corpus": ["images"],
         "vqvae": ["corpus"],
         "beit": ["corpus", "vqvae"],
-        "structure": ["beit", "dataset"],
-        "cell": ["dataset", "vocab"],
+        "align": ["dataset"],
+        "structure": ["align", "beit", "dataset"],
+        "cell": ["align", "dataset", "vocab"],
         "model": ["cell", "corpus", "dataset", "structure", "vocab"],
         "evaluate": ["dataset", "model"],
         "register": ["evaluate", "model"],
     }
     assert all(spec.description and spec.group_name == "my_tables" for spec in specs.values())
     pooled = {asset.key.path[1] for asset in definitions.assets if asset.op.pool == POOL}
-    assert pooled == {"vqvae", "beit", "structure", "cell", "evaluate"}
+    assert pooled == {"vqvae", "beit", "align", "structure", "cell", "evaluate"}
     selected = dg.AssetSelection.from_string('+key:"my-tables/vocab"').resolve(definitions.assets)
     assert {key.path[1] for key in selected} == {"tables", "dataset", "vocab"}
 

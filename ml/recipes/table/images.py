@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 from scipy import ndimage
 
+from ml.engine import InputError
+from ml.recipes.table.limits import MAX_PIXELS
 from ml.recipes.table.table import Box
 
-MAX_PIXELS = 80_000_000
+ImageLike = str | Path | bytes | Image.Image
 USUAL_TEXT_HEIGHT = 9.0
 
 
@@ -25,15 +28,31 @@ def decode_image(data: bytes) -> Image.Image:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
         if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+            raise ValueError(f"it has more pixels than the limit of {MAX_PIXELS:,}")
         if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
             raise ValueError("it has several pages; save each page as a file of its own")
         image.load()
         return as_shown(image)
     except Image.UnidentifiedImageError:
         raise UnreadableImage("it is not a PNG, JPEG, TIFF, WebP or BMP image") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise UnreadableImage(f"it has more pixels than the limit of {MAX_PIXELS:,}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow meets a damaged file with any kind of error
         raise UnreadableImage(f"the image cannot be read: {error}") from None
+
+
+def open_image(image: ImageLike) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return as_shown(image)
+    name = "the image" if isinstance(image, bytes) else image
+    try:
+        return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+    except UnreadableImage as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
 
 
 def as_shown(image: Image.Image) -> Image.Image:
@@ -42,6 +61,9 @@ def as_shown(image: Image.Image) -> Image.Image:
         # Pillow's own conversion clips 16-bit values instead of scaling them.
         values = np.asarray(image)
         return Image.fromarray((values >> 8 if values.max() > 255 else values).astype(np.uint8))
+    if image.mode == "F":
+        values = np.nan_to_num(np.asarray(image))
+        return Image.fromarray((values * (255 / max(1, values.max()))).clip(0).astype(np.uint8))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from PIL import Image, ImageDraw
 
-from ml.recipes.table.table import Table
+from ml.recipes.table.table import Cell, Table
 
 _TILE, _GAP = (440, 280), 8
 
 
-def overlay(image: Image.Image, table: Table) -> Image.Image:
-    """Header cells are blue, spanning cells orange, and the others green."""
+def overlay(image: Image.Image, table: Table, wrong: Collection[Cell] = ()) -> Image.Image:
+    """Header cells are blue, spanning cells orange, wrong ones red, and the others green."""
     picture = image.convert("RGB")
     pen = ImageDraw.Draw(picture, "RGBA")
     for cell in table.cells:
         colour = (230, 120, 0) if cell.rowspan * cell.colspan > 1 else (0, 150, 70)
         colour = (30, 90, 230) if cell.row < table.header_rows else colour
+        colour = (220, 30, 20) if cell in wrong else colour
         if box := cell.box or cell.text_box:
-            pen.rectangle(box, fill=(*colour, 24), outline=(*colour, 220))
+            pen.rectangle(box, fill=(*colour, 50 if cell in wrong else 24), outline=(*colour, 220))
     return picture
 
 

@@ -2,44 +2,91 @@
 
 from __future__ import annotations
 
+import io
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from ml.engine import InputError
+from ml.recipes.table.exports.text import to_page
 from ml.recipes.table.model import TableModel
 from ml.recipes.table.settings import IMAGE_SUFFIXES
-from ml.recipes.table.table import InvalidTable, Table
+from ml.recipes.table.table import Table
 
-_PAGE = '<html><head><meta charset="utf-8"></head><body>{}</body></html>\n'
-_WRITERS: dict[str, Callable[[Table], str]] = {
-    "html": lambda table: _PAGE.format(table.to_html()),
-    "json": lambda table: table.to_json() + "\n",
+_SHOWN_WORDS = 50
+
+
+def _csv(table: Table, _: Path) -> bytes:
+    """Excel reads UTF-8 only after a byte-order mark, which plain ASCII can do without."""
+    text = table.to_csv()
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _picture(table: Table, image: Path) -> bytes:
+    table.draw(image).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+_WRITERS: dict[str, Callable[[Table, Path], bytes]] = {
+    "html": lambda table, _: to_page(table).encode(),
+    "csv": _csv,
+    "xlsx": lambda table, _: table.to_xlsx(),
+    "md": lambda table, _: table.to_markdown().encode(),
+    "json": lambda table, _: f"{table.to_json()}\n".encode(),
+    "png": _picture,
 }
 
 
 def predict_files(
-    model: TableModel, inputs: Sequence[Path], out: Path, kind: str | None
+    model: TableModel,
+    inputs: Sequence[Path],
+    out: Path,
+    kind: str | None,
+    words: Path | None,
+    warn: Callable[[str], None],
 ) -> dict[Path, Callable[[], Path]]:
     """For each image, the work that writes its table and returns the file."""
-    kind = kind or "html"
+    kind = (kind or "html").lower().replace("markdown", "md")
     if kind not in _WRITERS:
-        raise InputError(f"--format should be {' or '.join(_WRITERS)}, not '{kind}'")
+        raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
+    images = dict(_images(inputs))
+    names, stems = output_names(images), Counter(image.stem for image in images)
+    files = {image: out / f"{name}.{kind}" for image, name in names.items()}
+    if lost := {file.resolve() for file in files.values()} & {image.resolve() for image in images}:
+        raise InputError(f"the input {min(lost)} would be overwritten; choose another --out")
 
-    def work(image: Path, file: Path) -> Callable[[], Path]:
-        def write() -> Path:
-            try:
-                text = _WRITERS[kind](model.predict(image))
-            except InvalidTable as error:
-                raise InputError(f"{image}: {error}") from None
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, "utf-8")
-            return file
+    def words_of(image: Path) -> Path | None:
+        if words is None:
+            return None
+        # Where a stem is not one image's alone, a flat folder cannot say whose words they are.
+        choices = [names[image], images[image].with_suffix("")] + [image.stem] * (
+            stems[image.stem] == 1
+        )
+        places = [words / f"{choice}_words.json" for choice in choices]
+        return next(filter(Path.exists, places), places[0])
 
-        return write
+    def write(image: Path) -> Path:
+        with warnings.catch_warnings(
+            record=True, action="always", category=UnicodeWarning
+        ) as heard:
+            table = model.predict(image, words_of(image))
+        for warning in heard:
+            warn(str(warning.message))
+        if table.unplaced:
+            shown = ", ".join(repr(word.text) for word in table.unplaced[:_SHOWN_WORDS])
+            more = "; --format json lists them all" * (len(table.unplaced) > _SHOWN_WORDS)
+            warn(f"{image}: {len(table.unplaced):,} words are unplaced, in no cell: {shown}{more}")
+        try:
+            data = _WRITERS[kind](table, image)
+        except ValueError as error:
+            raise InputError(f"{image}: {error}") from None
+        files[image].parent.mkdir(parents=True, exist_ok=True)
+        files[image].write_bytes(data)
+        return files[image]
 
-    names = output_names(dict(_images(inputs)))
-    return {image: work(image, out / f"{name}.{kind}") for image, name in names.items()}
+    return {image: partial(write, image) for image in images}
 
 
 def output_names(images: dict[Path, Path]) -> dict[Path, str]:

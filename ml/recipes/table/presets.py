@@ -20,6 +20,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": {
             "vqvae": {"crop": 32, "codes": 16, "hidden": 8, "train": _train(4, 2, 1e-3)},
             "beit": {"crop": 32, "encoder": _TINY_ENCODER, "train": _train(4, 2, 1e-3)},
+            "align": {
+                "encoder": _TINY_ENCODER,
+                "hidden": 8,
+                "min_boxed": 4,
+                "train": _train(4, 2, 1e-3),
+            },
             "structure": {"encoder": _TINY_ENCODER, "hidden": 8, "train": _train(4, 2, 1e-3)},
             "cell": {"width": 8, "train": _train(4, 4, 1e-3)},
         },
@@ -30,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": {
             "vqvae": {"train": _train(160, 8, 2e-3, val_batches=4)},
             "beit": {"train": _train(200, 8, 3e-3, val_batches=4, weight_decay=0.05)},
+            "align": {"min_boxed": 400, "train": _train(500, 2, 3e-3)},
             "structure": {"train": _train(2000, 2, 3e-3, val_batches=30)},
             "cell": {"max_cells": 25_000, "train": _train(1000, 32, 5e-3, val_batches=20)},
         },
@@ -40,6 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps": {
             "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
             "beit": {"train": _train(600, 8, 3e-3, val_batches=8, weight_decay=0.05)},
+            "align": {"train": _train(1000, 2, 3e-3)},
             "structure": {"train": _train(4000, 4, 3e-3, val_batches=50)},
             "cell": {"max_cells": 100_000, "train": _train(3000, 32, 5e-3, val_batches=60)},
         },

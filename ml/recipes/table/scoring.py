@@ -10,8 +10,8 @@ from statistics import fmean
 from typing import Any
 
 from ml.engine import InputError
-from ml.recipes.table.formats.records import BadRecord, decode_text
 from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
+from ml.recipes.table.parsing import BadRecord, decode_text
 from ml.recipes.table.settings import IMAGE_SUFFIXES
 
 
@@ -89,7 +89,7 @@ def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]
 
 def _text(file: Path) -> str:
     try:
-        return decode_text(file.read_bytes()).replace("\r\n", "\n")
+        return decode_text(file.read_bytes(), set())
     except BadRecord as error:
         raise InputError(f"{file}: {error}") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -10,41 +11,60 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from ml.engine import Config, Source, TrainConfig
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
-LABEL_SUFFIXES = {"pubtables1m": ".xml", "pubtabnet": ".jsonl"}
+LABEL_SUFFIXES = {
+    "pubtables1m": (".xml",),
+    # These three share a reader, which tells their records apart.
+    "pubtabnet": (".jsonl",),
+    "synthtabnet": (".jsonl",),
+    "fintabnet": (".jsonl",),
+    "ppocrlabel": ("gt.txt", "train.txt", "val.txt", "test.txt"),
+    "otsl": (".parquet",),
+    # The last two only to say that they cannot be read.
+    "pairs": (".html", ".htm", ".xlsx", ".csv", ".tsv", ".xls", ".ods"),
+}
+_HOLD_IMAGES = (*IMAGE_SUFFIXES, ".pdf", ".parquet")
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Format = Literal[
+    "pubtables1m", "pubtabnet", "synthtabnet", "fintabnet", "ppocrlabel", "otsl", "pairs"
+]
 
 
 class TableSource(Source):
-    format: Literal["pubtables1m", "pubtabnet"] | None = None
+    format: Format | None = None
+    """Read only this format's labels. By default each file is read as what its name says."""
     limit: PositiveInt | None = None
+    decimal: Literal[".", ","] | None = None
+    """The decimal separator that the images show, which an XLSX file does not store."""
     synthetic: PositiveInt | None = None
 
-    suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, *LABEL_SUFFIXES.values(), ".json")
+    suffixes: ClassVar[tuple[str, ...]] = (
+        *dict.fromkeys(chain(_HOLD_IMAGES, *LABEL_SUFFIXES.values())),
+        "_words.json",
+    )
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if (self.path is None) == (self.synthetic is None):
             raise ValueError("an entry has either a `path` or a count of `synthetic` tables")
-        if self.synthetic and (self.format or self.limit):
-            raise ValueError("`format` and `limit` go with `path`, not with `synthetic`")
+        if self.synthetic and (self.format or self.limit or self.decimal):
+            raise ValueError("`format`, `limit` and `decimal` go with `path`, not with `synthetic`")
         return self
 
-    def formats_in(self, files: Sequence[str]) -> list[str]:
-        return [
-            name
-            for name, suffix in LABEL_SUFFIXES.items()
-            if self.format in (None, name) and any(f.lower().endswith(suffix) for f in files)
-        ]
+    def format_of(self, file: str) -> str | None:
+        """The format that this file is a label in, if any."""
+        name, kinds = file.lower(), [self.format] if self.format else LABEL_SUFFIXES
+        return next((kind for kind in kinds if name.endswith(LABEL_SUFFIXES[kind])), None)
 
     def problem(self, files: Sequence[str]) -> str | None:
-        formats = self.formats_in(files)
-        if len(formats) > 1:
-            return f"holds labels as {' and as '.join(formats)}; choose one with `format`"
-        if not formats:
-            wanted = {k: v for k, v in LABEL_SUFFIXES.items() if self.format in (None, k)}
-            return f"has no labels: no {' or '.join(f'{v} ({k})' for k, v in wanted.items())} files"
-        if not any(file.lower().endswith(IMAGE_SUFFIXES) for file in files):
+        if not any(map(self.format_of, files)):
+            if self.format:
+                return f"has no {self.format} labels: no {', '.join(LABEL_SUFFIXES[self.format])}"
+            return (
+                "has no labels: no .html, .xlsx, .csv, .xml, .jsonl, .parquet or gt.txt files. "
+                "Images without labels go under sources.images"
+            )
+        if not any(file.lower().endswith(_HOLD_IMAGES) for file in files):
             return "has no images; name the folder that holds both the labels and the images"
         return None
 
@@ -104,6 +124,11 @@ class StructureSettings(Config):
     encoder: EncoderSettings = EncoderSettings()
     hidden: PositiveInt = 48
     train: TrainConfig = TrainConfig()
+
+
+class AlignSettings(StructureSettings):
+    min_boxed: PositiveInt = 600
+    """With fewer boxed tables than this, the aligner gets synthetic ones to make up the number."""
 
 
 class CellSettings(Config):

@@ -5,9 +5,10 @@ A small index names each sample's split and place. It is all that a reader holds
 
 from __future__ import annotations
 
+import heapq
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -61,6 +62,8 @@ class Entry:
     split: str | None
     usable_grid: bool = False
     """Whether the label's boxes say where its rows and columns are."""
+    source: int = 0
+    """Which entry of the source it came from."""
 
 
 class ShardWriter:
@@ -105,8 +108,9 @@ class ShardWriter:
 
 def write_index(folder: Path, entries: Iterable[Entry]) -> None:
     """In the order of the digests, which is as good as shuffled, whatever the file names."""
-    rows = [asdict(entry) for entry in sorted(entries, key=lambda entry: entry.digest)]
-    pq.write_table(pa.Table.from_pylist(rows), folder / INDEX)
+    entries = sorted(entries, key=lambda entry: entry.digest)
+    columns = {f.name: [getattr(entry, f.name) for entry in entries] for f in fields(Entry)}
+    pq.write_table(pa.table(columns), folder / INDEX)
 
 
 def read_index(folder: Path, *splits: str) -> list[Entry]:
@@ -117,15 +121,21 @@ class Samples:
     """The samples that these entries name."""
 
     def __init__(self, folder: Path, entries: Iterable[Entry]) -> None:
-        self._folder, self._rows = folder, [entry.row for entry in entries]
+        self._rows = [(entry.digest, folder, entry.row) for entry in entries]
+
+    def __add__(self, other: Samples) -> Samples:
+        """Both in the order of their digests, so that any first part has its share of each."""
+        both = Samples(Path(), ())
+        both._rows = list(heapq.merge(self._rows, other._rows))
+        return both
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> Sample:
-        row = self._rows[index]
+        _, folder, row = self._rows[index]
         group, place = divmod(row % _SHARD_ROWS, _GROUP_ROWS)
-        path = _shard_path(self._folder, row)
+        path = _shard_path(folder, row)
         shard = _open_shard(path, path.stat().st_mtime_ns, os.getpid())
         return Sample(
             **shard.read_row_group(group, use_threads=False).slice(place, 1).to_pylist()[0]

@@ -21,9 +21,10 @@ class Candidate:
     entry: Entry
     """With the split that its source gave it, if any."""
     id: str
-    source: int
     arrival: str
     synthetic: bool
+    label: int = 0
+    """A checksum of its label."""
 
 
 @dataclass
@@ -33,15 +34,37 @@ class Splits:
     """Labels that gave way to another label of the same image."""
     shared: list[str] = field(default_factory=list)
     """Ids of images that were given in more than one split."""
+    conflicting: list[str] = field(default_factory=list)
+    """Ids of images that were given different labels on one date."""
     filled: list[str] = field(default_factory=list)
     """Splits that were empty, and so took a sample."""
 
+    def problems(self) -> dict[str, str]:
+        """By the name of the check that each fails."""
+        problems = {}
+        if self.filled:
+            empty = " or ".join(self.filled)
+            problems["splits_filled"] = (
+                f"nothing fell in {empty}, so it took a table; add more data"
+            )
+        if self.shared:
+            problems["splits_disjoint"] = (
+                f"{len(self.shared):,} images are in two splits, such as {self.shared[0]}; they "
+                "are not trained on"
+            )
+        if self.conflicting:
+            problems["labels_agree"] = (
+                f"{len(self.conflicting):,} images have different labels of the same date, such as "
+                f"{self.conflicting[0]}; only one of them counts"
+            )
+        return problems
 
-def assign_splits(candidates: Sequence[Candidate]) -> Splits:
+
+def assign_splits(candidates: Sequence[Candidate], fill: bool = True) -> Splits:
     given: dict[int, set[str | None]] = defaultdict(set)
     by_image: dict[str, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
-        given[candidate.source].add(candidate.entry.split)
+        given[candidate.entry.source].add(candidate.entry.split)
         by_image[candidate.entry.digest].append(candidate)
     has_real = not all(candidate.synthetic for candidate in candidates)
 
@@ -52,13 +75,16 @@ def assign_splits(candidates: Sequence[Candidate]) -> Splits:
         strictest = max(rivals, key=lambda c: _PRIORITY[c.entry.split])
         if len({c.entry.split for c in rivals} - {None}) > 1:
             splits.shared.append(newest.id)
+        if any(c.arrival == newest.arrival and c.label != newest.label for c in rivals):
+            splits.conflicting.append(newest.id)
         if newest.synthetic and has_real:
             split = "train"
         else:
-            split = _split_of(strictest.entry, given[strictest.source])
+            split = _split_of(strictest.entry, given[strictest.entry.source])
             movable.append(len(splits.entries))
         splits.entries.append(replace(newest.entry, split=split))
-    _fill_empty(splits, movable)
+    if fill:
+        _fill_empty(splits, movable)
     return splits
 
 

@@ -5,23 +5,34 @@ A `Table` that exists is valid: its cells cover each slot of its grid exactly on
 
 from __future__ import annotations
 
-import html
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from ml.recipes.table.exports import text as as_text
+from ml.recipes.table.limits import MAX_SLOTS
+from ml.recipes.table.tokens import TAGS, Marks, pair_tags
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from PIL import Image
+
+    from ml.recipes.table.images import ImageLike
 
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1 in pixels from the top left."""
 
-STYLES = ("b", "i", "sup", "sub")
-TAGS = tuple(tag for style in STYLES for tag in (f"<{style}>", f"</{style}>"))
-MAX_SLOTS = 1_000_000
-
 
 class InvalidTable(ValueError):
     """The cells do not make a table."""
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str
+    box: Box
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +45,14 @@ class Cell:
     colspan: int = 1
     text: str = ""
     """Literal text: a `<b>` in here is three characters, never a style."""
-    marks: tuple[tuple[int, str], ...] = ()
+    marks: Marks = ()
     """Inline tags in order, each with the offset in `text` that it stands before."""
     box: Box | None = None
     """The cell's whole region."""
     text_box: Box | None = None
     """The box that hugs its text."""
+    confidence: float | None = None
+    """For a predicted cell, from 0 to 1: how sure the model is of its place and its text."""
 
     def __post_init__(self) -> None:
         if min(self.row, self.column) < 0 or min(self.rowspan, self.colspan) < 1:
@@ -73,6 +86,8 @@ class Table:
     columns: int
     cells: tuple[Cell, ...]
     header_rows: int = 0
+    unplaced: tuple[Word, ...] = ()
+    """Words that were given with the image, but lie in no cell."""
 
     def __post_init__(self) -> None:
         if min(self.rows, self.columns) < 0 or self.rows * self.columns > MAX_SLOTS:
@@ -104,21 +119,40 @@ class Table:
 
     def to_html(self) -> str:
         """One `<table>` element, with the header rows in `<thead>`."""
-        rows: list[list[str]] = [[] for _ in range(self.rows)]
-        for cell in self.cells:
-            spans = (("rowspan", cell.rowspan), ("colspan", cell.colspan))
-            attributes = "".join(f' {name}="{span}"' for name, span in spans if span > 1)
-            content = "".join(t if t in TAGS else html.escape(t, quote=False) for t in cell.tokens)
-            rows[cell.row].append(f"<td{attributes}>{content}</td>")
-        lines = [f"<tr>{''.join(row)}</tr>" for row in rows]
-        sections = (("thead", lines[: self.header_rows]), ("tbody", lines[self.header_rows :]))
-        body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
-        return f"<table>{body}</table>"
+        return as_text.to_html(self)
+
+    def to_markdown(self) -> str:
+        return as_text.to_markdown(self)
+
+    def to_csv(self) -> str:
+        """A span's text is in its first slot. Text that would run as a formula gets a leading '."""
+        return as_text.to_csv(self)
+
+    def to_xlsx(self) -> bytes:
+        """A workbook with merged cells, and with every value as text."""
+        from ml.recipes.table.exports.workbook import to_xlsx
+
+        return to_xlsx(self)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A frame of strings, with the header rows as its column names."""
+        from ml.recipes.table.exports.frame import to_frame
+
+        return to_frame(self)
+
+    def draw(self, image: ImageLike) -> Image.Image:
+        """The cells over the image that they were read from."""
+        from ml.recipes.table.images import open_image
+        from ml.recipes.table.pictures import overlay
+
+        return overlay(open_image(image), self)
 
     def to_json(self) -> str:
         cells = [{name: getattr(cell, name) for name in Cell.__slots__} for cell in self.cells]
         shape = {"rows": self.rows, "columns": self.columns, "header_rows": self.header_rows}
-        return json.dumps({**shape, "cells": cells}, ensure_ascii=False, separators=(",", ":"))
+        unplaced = [{"text": word.text, "bbox": word.box} for word in self.unplaced]
+        values = {**shape, "cells": cells, "unplaced": unplaced}
+        return json.dumps(values, ensure_ascii=False, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> Table:
@@ -127,34 +161,8 @@ class Table:
             Cell(**{name: _as_tuples(value) for name, value in cell.items()})
             for cell in fields.pop("cells")
         )
-        return cls(cells=cells, **fields)
-
-
-def split_tokens(tokens: Iterable[str]) -> tuple[str, tuple[tuple[int, str], ...]]:
-    """The `text` and `marks` of a cell with these tokens."""
-    text, marks = "", []
-    for token in tokens:
-        if token in TAGS:
-            marks.append((len(text), token))
-        else:
-            text += token
-    return text, tuple(marks)
-
-
-def pair_tags(tokens: Iterable[str]) -> Iterator[str]:
-    """The tokens with stray closing tags dropped and open ones closed."""
-    closers: list[str] = []
-    for token in tokens:
-        if token in closers:
-            while closers[-1] != token:
-                yield closers.pop()
-            yield closers.pop()
-        elif token not in TAGS:
-            yield token
-        elif not token.startswith("</"):
-            closers.append(f"</{token[1:]}")
-            yield token
-    yield from reversed(closers)
+        unplaced = tuple(Word(w["text"], _as_tuples(w["bbox"])) for w in fields.pop("unplaced", ()))
+        return cls(cells=cells, unplaced=unplaced, **fields)
 
 
 def enclose(boxes: Iterable[Box]) -> Box:
@@ -166,7 +174,7 @@ def _is_box(box: Box) -> bool:
     return len(box) == 4 and math.isfinite(sum(box)) and box[0] <= box[2] and box[1] <= box[3]
 
 
-def _well_nested(marks: tuple[tuple[int, str], ...], length: int) -> bool:
+def _well_nested(marks: Marks, length: int) -> bool:
     offsets, tags = [0, *(offset for offset, _ in marks), length], [tag for _, tag in marks]
     return offsets == sorted(offsets) and set(tags) <= set(TAGS) and list(pair_tags(tags)) == tags
 

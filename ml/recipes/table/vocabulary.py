@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models
 
-from ml.recipes.table.table import TAGS
+from ml.recipes.table.tokens import TAGS
 
 TOKENIZER = "tokenizer.json"
 _RESERVED = ("<blank>", *TAGS, *(f"<0x{byte:02X}>" for byte in range(256)))

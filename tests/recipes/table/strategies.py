@@ -1,12 +1,14 @@
 """Any valid table, and folders of labelled images."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import strategies as st
 
 from ml.recipes.table.models.grid_decoding import join_slots
 from ml.recipes.table.synthetic import generate
+from ml.recipes.table.tokens import TAGS, pair_tags, split_tokens
 
 
 @st.composite
@@ -14,6 +16,56 @@ def grids(draw):
     rows, columns = draw(st.integers(1, 7)), draw(st.integers(1, 6))
     votes = np.random.default_rng(draw(st.integers(0, 2**32))).normal(-0.4, 1, (2, rows, columns))
     return join_slots(votes, draw(st.integers(0, rows)))
+
+
+TRICKY = [
+    "007",
+    "1.234,50",
+    "R&D <1",
+    "=1+1",
+    "-5",
+    "<b>",
+    "&amp;",
+    " ",
+    "\n",
+    "\r",
+    "_x000A_",
+    "#N/A",
+]
+
+
+@st.composite
+def tables(draw):
+    """With any text, and any styles."""
+    grid, cells = draw(grids()), []
+    pieces = st.one_of(st.sampled_from(TRICKY).map(list), st.text(max_size=4).map(list))
+    pieces |= st.sampled_from(TAGS).map(lambda tag: [tag])
+    for cell in grid.cells:
+        tokens = [token for piece in draw(st.lists(pieces, max_size=4)) for token in piece]
+        text, marks = split_tokens(pair_tags(tokens))
+        cells.append(replace(cell, text=text, marks=marks))
+    return replace(grid, cells=tuple(cells))
+
+
+def otsl_row(table):
+    slots = [[""] * table.columns for _ in range(table.rows)]
+    for cell in table.cells:
+        for down, across in np.ndindex(cell.rowspan, cell.colspan):
+            names = [["fcel" if cell.text else "ecel", "lcel"], ["ucel", "xcel"]]
+            slots[cell.row + down][cell.column + across] = names[down > 0][across > 0]
+    html = pubtabnet_html(table)
+    otsl = [token for row in slots for token in (*row, "nl")]
+    return {"otsl": otsl, "html": html["structure"]["tokens"], "cells": [html["cells"]]}
+
+
+def write_pairs(folder, numbers, kinds=("html",)):
+    """Synthetic tables, each as an image beside a label without boxes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        (image, table), kind = generate(number), kinds[number % len(kinds)]
+        label = table.to_xlsx() if kind == "xlsx" else getattr(table, f"to_{kind}")().encode()
+        (folder / f"{number}.png").write_bytes(image)
+        (folder / f"{number}.{kind}").write_bytes(label)
 
 
 def pubtabnet_html(table):

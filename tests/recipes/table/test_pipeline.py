@@ -34,6 +34,7 @@ def test_from_a_project_file_to_a_model_in_use(cli, tmp_path, home, monkeypatch)
         ("vocab", "tokenizer.json"),
         ("vqvae", "reconstructions.png"),
         ("evaluate", "results.jsonl"),
+        ("evaluate", "report.html"),
     ):
         run_id = json.loads(Path(steps[step]["path"], "step.json").read_text())["run_id"]
         assert name in [artifact.path for artifact in connect().list_artifacts(run_id)]
@@ -91,7 +92,7 @@ def digests(outcome, *splits):
 
 def test_pretraining_is_pinned_until_a_refresh_and_leaves_test_images_out(tmp_path):
     write_pubtabnet(tmp_path / "data/2026-02-01", range(5))
-    (tmp_path / "data/notes.json").write_text("{}")
+    (tmp_path / "data/stray_words.json").write_text("{}")
     sources = {"tables": {"path": "data"}, "images": {"refresh": ["2026-03-10"]}}
     file = write_project(tmp_path / "p.yaml", recipe="table", preset="smoke", sources=sources)
     corpus = build(file, "corpus")

@@ -10,7 +10,7 @@ from ml.recipes.table.splits import Candidate, assign_splits
 def candidates(numbers, split=None, source=0, synthetic=False, arrival=""):
     digests = {n: hashlib.sha256(str(n).encode()).hexdigest() for n in numbers}
     return [
-        Candidate(Entry(n, d, split), str(n), source, arrival, synthetic)
+        Candidate(Entry(n, d, split, source=source), str(n), arrival, synthetic)
         for n, d in digests.items()
     ]
 

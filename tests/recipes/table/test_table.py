@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ml.recipes.table.formats.pubtabnet import parse_table
-from ml.recipes.table.table import TAGS, Cell, InvalidTable, Table, pair_tags, split_tokens
+from ml.recipes.table.table import Cell, InvalidTable, Table
+from ml.recipes.table.tokens import TAGS, pair_tags, split_tokens
 from tests.recipes.table.strategies import grids, pubtabnet_html
 
 

@@ -1,46 +1,66 @@
-"""Readers of label formats. Each lists a source's records cheaply, and loads them one by one."""
+"""Readers of label formats. Each lists a file's records cheaply, and loads them one by one."""
 
 from __future__ import annotations
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import PurePosixPath
 
 from ml.engine import SourceFiles
 from ml.recipes.table import synthetic
-from ml.recipes.table.formats import pubtables1m, pubtabnet
-from ml.recipes.table.formats.records import Labelled, Record
+from ml.recipes.table.formats import json_lines, otsl, pairs, pubtables1m
+from ml.recipes.table.formats.records import Folder, Labelled, Record
+from ml.recipes.table.parsing import Notes
 from ml.recipes.table.settings import ImageSource, TableSource
 
-_READERS = {"pubtables1m": pubtables1m.records, "pubtabnet": pubtabnet.records}
+_READERS: dict[str, Callable[[Folder, str], Iterator[Record]]] = {
+    "pubtables1m": pubtables1m.records,
+    "pubtabnet": json_lines.records,
+    "synthtabnet": json_lines.records,
+    "fintabnet": json_lines.records,
+    "ppocrlabel": json_lines.records,
+    "otsl": otsl.records,
+    "pairs": pairs.records,
+}
 
 
-def list_records(entries: Sequence[SourceFiles]) -> Iterator[Record]:
+def list_records(
+    entries: Sequence[SourceFiles], on_unlabelled: Callable[[SourceFiles, list[str]], None] | None
+) -> Iterator[Record]:
+    """`on_unlabelled` hears of the images that none of an entry's loaded records asked for."""
     generated = 0
     for number, files in enumerate(entries):
-        settings = files.settings
+        settings, folder = files.settings, Folder(files)
         assert isinstance(settings, TableSource | ImageSource)
         if isinstance(settings, ImageSource):
-            records: Iterable[Record] = _unlabelled(files)
+            records: Iterable[Record] = _unlabelled(folder)
         elif settings.synthetic:
             records = _synthetic(range(generated, generated := generated + settings.synthetic))
         else:
-            formats = settings.formats_in(list(files.hashes))
-            records = _READERS[formats[0]](files) if formats else ()
+            records = _labelled(folder, settings)
         if settings.limit:
             # By a hash, so that every split keeps its share and the choice hardly moves over time.
-            records = heapq.nsmallest(
-                settings.limit, records, key=lambda r: hashlib.sha256(r.name.encode()).digest()
-            )
+            records = heapq.nsmallest(settings.limit, records, key=_lot)
         for record in records:
             record.entry = number
             yield record
+        if on_unlabelled and isinstance(settings, TableSource) and not settings.limit:
+            on_unlabelled(files, folder.unlabelled())
+
+
+def _lot(record: Record) -> bytes:
+    return hashlib.sha256(record.name.encode(errors="replace")).digest()
+
+
+def _labelled(folder: Folder, settings: TableSource) -> Iterator[Record]:
+    for name in folder.files.hashes:
+        if kind := settings.format_of(name):
+            yield from _READERS[kind](folder, name)
 
 
 def _synthetic(numbers: range) -> Iterator[Record]:
-    def load(name: str, number: int) -> Labelled:
+    def load(name: str, number: int, _: Notes) -> Labelled:
         return Labelled(name, *synthetic.generate(number))
 
     for number in numbers:
@@ -48,9 +68,9 @@ def _synthetic(numbers: range) -> Iterator[Record]:
         yield Record(name, partial(load, name, number), synthetic=True)
 
 
-def _unlabelled(files: SourceFiles) -> Iterator[Record]:
-    def load(name: str) -> Labelled:
-        return Labelled(PurePosixPath(name).stem, files.read(name), None)
+def _unlabelled(folder: Folder) -> Iterator[Record]:
+    def load(name: str, _: Notes) -> Labelled:
+        return Labelled(folder.place(name).stem, folder.files.read(name), None)
 
-    for name in files.hashes:
-        yield Record.of(files, name, partial(load, name))
+    for name in folder.files.hashes:
+        yield folder.record(name, partial(load, name))

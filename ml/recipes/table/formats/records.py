@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
-import json
+import posixpath
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from ml.engine import SourceFiles
+from ml.recipes.table.parsing import BadRecord, Notes, read_limited
+from ml.recipes.table.settings import IMAGE_SUFFIXES
 from ml.recipes.table.table import Box, Table
 
 SPLIT_NAMES = {
@@ -22,10 +24,6 @@ SPLIT_NAMES = {
     "dev": "val",
     "test": "test",
 }
-
-
-class BadRecord(ValueError):
-    """One record cannot be used. The others go on."""
 
 
 @dataclass(frozen=True)
@@ -43,75 +41,85 @@ class Record:
     """A record that has been found but not read yet."""
 
     name: str
-    load: Callable[[], Labelled]
+    load: Callable[[Notes], Labelled]
     file: str = ""
     line: int | None = None
     arrival: str = ""
     synthetic: bool = False
     entry: int = 0
 
-    @classmethod
-    def of(
-        cls, files: SourceFiles, name: str, load: Callable[[], Labelled], line: int | None = None
-    ) -> Record:
-        return cls(f"{files.undated(name)}:{line}", load, name, line, files.arrival(name))
 
+class Folder:
+    """The files of one source entry, as its labels see them.
 
-class Companions:
-    """Finds a label's image or words by name: in its own date folder first, then in earlier ones.
-
-    So a corrected label can arrive alone, and two drops can use one file name.
+    A label finds its image by name: in its own date folder first, then in earlier ones. So a
+    corrected label can arrive alone, and two drops can use one file name. Only what the snapshot
+    lists can be found, so no label reaches outside its source.
     """
 
     def __init__(self, files: SourceFiles) -> None:
-        self._files = files
+        self.files = files
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for name in files.hashes:
             self._by_name[_folded(files.undated(name))].append(name)
+        self._unclaimed = {name for name in self._by_name if name.endswith(IMAGE_SUFFIXES)}
 
-    def find(self, label: str, candidates: Sequence[PurePosixPath]) -> str | None:
-        """Only what the snapshot lists can be found, so no label reaches outside its source."""
-        arrival = self._files.arrival
-        found = [name for path in candidates for name in self._by_name.get(_folded(str(path)), ())]
-        earlier = [name for name in found if arrival(name) <= arrival(label)]
-        return max(earlier, key=arrival) if earlier else min(found, key=arrival, default=None)
+    def record(
+        self, name: str, load: Callable[[Notes], Labelled], line: int | None = None
+    ) -> Record:
+        return Record(f"{self.place(name)}:{line}", load, name, line, self.files.arrival(name))
+
+    def bad_record(self, name: str, reason: str, line: int | None = None) -> Record:
+        def fail(_: Notes) -> Labelled:
+            raise BadRecord(reason)
+
+        return self.record(name, fail, line)
+
+    def place(self, name: str) -> PurePosixPath:
+        return PurePosixPath(self.files.undated(name))
+
+    def read_label(self, name: str) -> bytes:
+        with self.files.open(name) as file:
+            return read_limited(file)
+
+    def find(self, label: str, places: Iterable[PurePosixPath]) -> list[str]:
+        """The files at these places that are nearest to the label in time, in their order."""
+        arrival = self.files.arrival
+        keys = [key for key in map(_folded, map(str, places)) if key in self._by_name]
+        self._unclaimed.difference_update(keys)
+        found = [name for key in dict.fromkeys(keys) for name in self._by_name[key]]
+        days = [arrival(name) for name in found]
+        best = max((day for day in days if day <= arrival(label)), default=min(days, default=""))
+        return [name for name in found if arrival(name) == best]
+
+    def unlabelled(self) -> list[str]:
+        """The images that no label has asked for so far."""
+        return sorted(self._by_name[key][-1] for key in self._unclaimed)
 
 
-def decode_text(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadRecord(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
+def split_named(name: object) -> str | None:
+    if name in (None, ""):
+        return None
+    if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
+        raise BadRecord(f"its split is '{name!s:.40}', not train, val or test")
+    return split
 
 
-def parse_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if error.lineno > 1 else ""
-        raise BadRecord(f"not valid JSON: {error.msg} at {line}column {error.colno}") from None
-    except RecursionError:
-        raise BadRecord("its JSON is nested too deeply") from None
+def relative_name(filename: str) -> PurePosixPath:
+    name = filename.replace("\\", "/")
+    if re.match("/|[A-Za-z]:/", name):
+        raise BadRecord(f"'{filename:.200}' is an absolute path; name a file inside the source")
+    return PurePosixPath(name)
 
 
-def field(values: Any, name: str, kind: type) -> Any:
-    if not isinstance(values, dict) or name not in values:
-        raise BadRecord(f"'{name}' is missing")
-    if not isinstance(values[name], kind):
-        wanted = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
-        raise BadRecord(f"'{name}' should be {wanted}")
-    return values[name]
-
-
-def as_box(values: Any) -> Box:
-    try:
-        x0, y0, x1, y1 = map(float, values if isinstance(values, list) else ())
-    except (TypeError, ValueError):
-        raise BadRecord(f"a box should be four numbers, not {values!r:.60}") from None
-    return x0, y0, x1, y1
+def missing(kind: str, place: PurePosixPath) -> BadRecord:
+    if posixpath.normpath(place).startswith(".."):
+        return BadRecord(f"its {kind} {place!s:.200} lies outside the source")
+    return BadRecord(f"its {kind} {place!s:.200} is missing")
 
 
 def _folded(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
-    return stem + dot + suffix.lower()
+    """macOS stores accents apart from their letters, and cameras write extensions in capitals."""
+    stem, dot, suffix = unicodedata.normalize("NFC", posixpath.normpath(name)).rpartition(".")
+    folded = stem + dot + suffix.lower()
+    return name if folded == name else folded  # the same string, so that it is held once

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from rapidfuzz.distance import Indel
 
 from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.table import Cell, Table
@@ -29,12 +30,11 @@ class TableScore:
     true_boxes: int
 
 
-def score_table(predicted: Table, true: Table, confidences: Sequence[float]) -> TableScore:
-    """`confidences` has one value for each predicted cell, and ranks their boxes."""
+def score_table(predicted: Table, true: Table) -> TableScore:
     found = {_place(cell): cell.text.split() for cell in predicted.cells}
     filled = [cell for cell in true.cells if cell.text.strip()]
     right = [found.get(_place(cell)) == cell.text.split() for cell in filled]
-    detections, true_boxes = _match_boxes(predicted, true, confidences)
+    detections, true_boxes = _match_boxes(predicted, true)
     return TableScore(
         **teds(predicted.to_html(), true.to_html()),
         exact_structure=predicted.header_rows == true.header_rows
@@ -45,6 +45,17 @@ def score_table(predicted: Table, true: Table, confidences: Sequence[float]) -> 
         detections=detections,
         true_boxes=true_boxes,
     )
+
+
+def wrong_cells(table: Table, other: Table) -> set[Cell]:
+    """The cells that `other` lacks. They are paired in order, so one lost row marks no others."""
+    own, others = (
+        [(cell.rowspan, cell.colspan, *cell.text.split()) for cell in t.cells]
+        for t in (table, other)
+    )
+    blocks = Indel.opcodes(own, others).as_matching_blocks()
+    paired = {index for block in blocks for index in range(block.a, block.a + block.size)}
+    return {cell for index, cell in enumerate(table.cells) if index not in paired}
 
 
 def summarise(scores: Sequence[TableScore]) -> dict[str, float]:
@@ -86,9 +97,7 @@ def _place(cell: Cell) -> tuple[int, int, int, int]:
     return cell.row, cell.column, cell.rowspan, cell.colspan
 
 
-def _match_boxes(
-    predicted: Table, true: Table, confidences: Sequence[float]
-) -> tuple[list[tuple[float, bool]], int]:
+def _match_boxes(predicted: Table, true: Table) -> tuple[list[tuple[float, bool]], int]:
     """Like is matched with like: cell regions where the label has them, else text boxes."""
     kind = "box" if any(cell.box for cell in true.cells) else "text_box"
     targets = np.array([box for cell in true.cells if (box := getattr(cell, kind))])
@@ -97,9 +106,7 @@ def _match_boxes(
     areas = (targets[:, 2:] - targets[:, :2]).prod(axis=1)
     free = np.ones(len(targets), bool)
     detections = []
-    for confidence, cell in sorted(
-        zip(confidences, predicted.cells, strict=True), key=lambda pair: -pair[0]
-    ):
+    for cell in sorted(predicted.cells, key=lambda cell: -(cell.confidence or 0)):
         if (box := getattr(cell, kind)) is None:
             continue
         sides = np.minimum(targets[:, 2:], box[2:]) - np.maximum(targets[:, :2], box[:2])
@@ -108,5 +115,5 @@ def _match_boxes(
         overlap = free * shared / np.maximum(union, 1e-9)
         hit = bool(overlap.max() >= 0.5)
         free[overlap.argmax()] &= not hit
-        detections.append((confidence, hit))
+        detections.append((cell.confidence or 0, hit))
     return detections, len(targets)

@@ -7,8 +7,9 @@ import torch
 from scipy import ndimage
 from scipy.special import expit
 
+from ml.recipes.table.limits import MAX_SLOTS
 from ml.recipes.table.models.split_merge import LINE_STRIDE, SplitMerge
-from ml.recipes.table.table import MAX_SLOTS, Cell, InvalidTable, Table
+from ml.recipes.table.table import Cell, InvalidTable, Table
 
 
 @torch.no_grad()

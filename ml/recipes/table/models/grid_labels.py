@@ -45,6 +45,17 @@ def grid_axes(table: Table, width: int, height: int) -> tuple[Axis, Axis]:
     return _axis(table, 1, table.rows, height), _axis(table, 0, table.columns, width)
 
 
+def has_grid(table: Table, width: int, height: int) -> bool:
+    """Whether the label's boxes say where its rows and columns are."""
+    if not any(cell.box or cell.text_box for cell in table.cells):
+        return False
+    try:
+        grid_axes(visible_grid(table), width, height)
+    except NoGrid:
+        return False
+    return True
+
+
 def cell_boxes(table: Table, ys: np.ndarray, xs: np.ndarray) -> list[Box]:
     y, x = ys.tolist(), xs.tolist()
     return [

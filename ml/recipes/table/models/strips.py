@@ -45,6 +45,19 @@ def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> l
     return [_cut(ink[y, x], x.start, y.start, scale) for y, x in windows]
 
 
+def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:
+    """The strokes of all the text, for when the cells are not known yet, and their scale."""
+    scale = _TEXT_HEIGHT / text_height
+    darkness = 255 - np.asarray(resize(grey, scale, scale))
+    x0, _, x1, _ = (round(side * scale) for side in inked_area(grey))
+    if x1 > x0:
+        mostly_dark = (darkness[:, x0:x1] > 140).mean(axis=1) > 0.5
+        filled = ndimage.binary_opening(mostly_dark, np.ones(_TEXT_HEIGHT))
+        darkness[filled] = 255 - darkness[filled]
+        darkness[filled, : x0 + 4] = darkness[filled, max(0, x1 - 4) :] = 0
+    return _strokes(darkness), scale
+
+
 def _strokes(darkness: np.ndarray) -> np.ndarray:
     """What is left after all that runs further than a letter does, across or down."""
     ink = darkness - ndimage.grey_opening(darkness, size=(1, 3 * _TEXT_HEIGHT))

@@ -10,7 +10,7 @@ from lightning import LightningModule
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
-from ml.engine import Context, fit
+from ml.engine import Context, InputError, fit
 from ml.recipes.table.models.text_reader import BLANK, TextReader, best_paths, stack_strips
 from ml.recipes.table.settings import CellSettings
 from ml.recipes.table.steps.cell_examples import CellExamples, cut_examples
@@ -45,12 +45,17 @@ class Reading(LightningModule):
 def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     vocabulary = Vocabulary.load(context.inputs["vocab"])
 
-    def examples(split: str) -> CellExamples:
-        samples = boxed_samples(context.inputs["dataset"], split)
+    def examples(split: str) -> CellExamples | None:
+        samples = boxed_samples(context, split)
         cut = partial(cut_examples, samples, vocabulary, config.max_cells, context=context)
-        return CellExamples(context.scratch(split, cut), augment=split == "train")
+        folder = context.scratch(split, cut)
+        return CellExamples(folder, split == "train") if (folder / "ids").stat().st_size else None
 
     train, val = examples("train"), examples("val")
+    if train is None:
+        raise InputError("no training cell has both text in its label and ink in its box")
+    if val is None:
+        context.warn("no validation cell has text and a box, so the last weights are kept")
     save_settings(config, context)
     return fit(
         Reading(config, len(vocabulary)),

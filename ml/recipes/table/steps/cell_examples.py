@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ml.engine import Context, InputError
+from ml.engine import Context
 from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.models.strips import STRIP_HEIGHT, cut_strips
 from ml.recipes.table.models.text_reader import FRAME_WIDTH
 from ml.recipes.table.shards import Samples
+from ml.recipes.table.tokens import tidy_spaces
 from ml.recipes.table.vocabulary import Vocabulary
 
 _WIDEST = 1200
@@ -35,7 +36,9 @@ def cut_examples(
             strips = cut_strips(grey, height, cell_boxes(table, rows.lines, columns.lines))
             for index in rng.permutation(len(strips))[:_CELLS_PER_TABLE]:
                 strip, cell = strips[index], table.cells[index]
-                ids = vocabulary.encode(cell.tokens) if cell.text.strip() else []
+                # A strip has a cell's lines end to end, and shows no other white space.
+                tokens = tidy_spaces(" " if token.isspace() else token for token in cell.tokens)
+                ids = vocabulary.encode(tokens) if cell.text.strip() else []
                 # CTC needs a frame for each token, and a blank between repeats.
                 needed = FRAME_WIDTH * (len(ids) + int((np.diff(ids) == 0).sum()))
                 if strip is None or not needed <= strip.pixels.shape[1] <= _WIDEST:
@@ -44,8 +47,6 @@ def cut_examples(
                 pixels.write(strip.pixels.T.tobytes())
                 texts.write(np.array(ids, np.int32).tobytes())
                 ends.append((ends[-1][0] + strip.pixels.shape[1], ends[-1][1] + len(ids)))
-    if ends[-1][1] == 0:
-        raise InputError("no cell has both text in its label and ink in its box")
     np.save(folder / "ends.npy", ends[: most + 1])
     context.log(
         f"cut out {min(len(ends) - 1, most):,} cells, and passed over {unfit:,} that are too long "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 
 from ml.engine import Context, InputError
@@ -11,21 +12,26 @@ from ml.recipes.table.settings import DatasetSettings
 from ml.recipes.table.shards import Samples, write_index
 from ml.recipes.table.splits import Splits, assign_splits
 
+SOURCES = "sources.json"
+"""What to call each entry of the source in a report."""
+_SPLIT_CHECKS = {
+    "splits_filled": "every split has tables",
+    "splits_disjoint": "no image is in two splits",
+    "labels_agree": "no image has two labels of one date",
+}
+
 
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
     intake = take_in(context.sources["tables"], context.output, context)
-    share, allowed = intake.rejected_share, config.max_rejected
-    verdict = f"{share:.1%} of the records were set aside, and {allowed:.1%} may be"
-    context.check("rejected_share", share <= allowed, verdict)
-    if share > allowed:
-        raise InputError(f"{verdict} (steps.dataset.max_rejected):{intake.examples(10)}")
+    if problem := intake.judge(config.max_rejected, context):
+        raise InputError(f"{problem}; `trainwright check` lists them all:{intake.examples(10)}")
     intake.report(context)
 
     splits = assign_splits(intake.accepted)
     _check_splits(splits, context)
     write_index(context.output, splits.entries)
-    if gridless := sum(not e.usable_grid and e.split != "test" for e in splits.entries):
-        context.warn(f"{gridless:,} tables are not trained on: their boxes do not give a grid")
+    names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]
+    (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
 
     shown = Samples(context.output, [e for e in splits.entries if e.split == "train"][:4])
     pictures = [overlay(shown[n].picture(), shown[n].label()) for n in range(len(shown))]
@@ -37,7 +43,7 @@ def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]
         **{f"{split}_rows": sizes[split] for split in ("train", "val", "test")},
         "rejected": len(intake.rejected),
         "replaced": splits.replaced,
-        "without_grid": gridless,
+        "without_boxes": sum(not entry.usable_grid for entry in splits.entries),
     }
 
 
@@ -46,15 +52,8 @@ def _check_splits(splits: Splits, context: Context) -> None:
         problem = f"training needs at least 3 different tables, and there are {len(splits.entries)}"
         context.check("splits_filled", False, problem)
         raise InputError(problem)
-    filled, disjoint = "every split has tables", "no image is in two splits"
-    if splits.filled:
-        filled = f"nothing fell in {' or '.join(splits.filled)}, so it took a table; add more data"
-        context.warn(filled)
-    if splits.shared:
-        disjoint = (
-            f"{len(splits.shared):,} images are in two splits, such as {splits.shared[0]}; they "
-            "are not trained on"
-        )
-        context.warn(disjoint)
-    context.check("splits_filled", not splits.filled, filled)
-    context.check("splits_disjoint", not splits.shared, disjoint)
+    problems = splits.problems()
+    for name, fine in _SPLIT_CHECKS.items():
+        context.check(name, name not in problems, problems.get(name, fine))
+    for problem in problems.values():
+        context.warn(problem)

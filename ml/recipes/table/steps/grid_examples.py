@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ml.engine import InputError
+from ml.engine import Context, InputError
 from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
 from ml.recipes.table.models.grid_labels import Axis, grid_axes, merges, visible_grid
 from ml.recipes.table.models.split_merge import LINE_STRIDE, as_input
@@ -17,33 +16,48 @@ from ml.recipes.table.shards import Samples, read_index
 _RIDGE_WIDTH = 1.3  # a deviation, in pixels
 
 
-def boxed_samples(dataset: Path, split: str) -> Samples:
-    entries = [entry for entry in read_index(dataset, split) if entry.usable_grid]
-    if not entries:
-        raise InputError(f"no table in the {split} split has the boxes that training needs")
-    return Samples(dataset, entries)
+def boxed_samples(context: Context, split: str) -> Samples:
+    """The tables that came with boxes, and those that `align` has given some."""
+    given, aligned = (
+        Samples(folder, [entry for entry in read_index(folder, split) if entry.usable_grid])
+        for folder in (context.inputs["dataset"], context.inputs["align"])
+    )
+    if split == "train" and not len(given) + len(aligned):
+        raise InputError(
+            "no training table has boxes or could be aligned to its image; "
+            f"{context.inputs['align'] / 'unaligned.json'} says why"
+        )
+    return given + aligned
 
 
-class GridExamples:
-    def __init__(self, samples: Samples, augment: bool) -> None:
-        self._samples, self._augment = samples, augment
+class PlainExamples:
+    """For validation, which compares whole tables and so needs no boxes."""
+
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
 
     def __len__(self) -> int:
         return len(self._samples)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._samples[index]
+        scale = TEXT_HEIGHT / sample.text_height
+        ink = as_ink(sample.picture().convert("L"), scale, scale)
+        return {"ink": as_input(ink), "size": ink.shape, "table": sample.table}
+
+
+class GridExamples(PlainExamples):
+    """For training: each time at another scale, margin and contrast."""
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        sample = self._samples[index]
         grey, table = sample.picture().convert("L"), visible_grid(sample.label())
-        scale_x = scale_y = TEXT_HEIGHT / sample.text_height
-        if self._augment:
-            scale_y *= np.exp(np.random.uniform(-0.15, 0.15))
-            scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))
+        scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.15, 0.15))
+        scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))
         ink = as_ink(grey, scale_x, scale_y)
         scales = ink.shape[0] / grey.height, ink.shape[1] / grey.width
-        margins = np.zeros((2, 2), int)
-        if self._augment:
-            margins = np.random.randint(0, np.random.choice([3, 3, 3, 16]), (2, 2))
-            ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
+        margins = np.random.randint(0, np.random.choice([3, 3, 3, 16]), (2, 2))
+        ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
         rows, columns = (
             Axis(np.r_[0, axis.lines[1:-1] * scale + before, size], axis.room * scale)
             for axis, scale, before, size in zip(
@@ -57,18 +71,17 @@ class GridExamples:
             "column_lines": _ridges(columns, padded.shape[1]),
             "header": _positions(padded.shape[0]) < header_end,
             "merged": merges(table),
-            "ys": self._shaken(rows),
-            "xs": self._shaken(columns),
+            "ys": _shaken(rows),
+            "xs": _shaken(columns),
         }
         tensors = {name: torch.from_numpy(a.astype(np.float32)) for name, a in arrays.items()}
-        return {"ink": padded, "size": ink.shape, "table": sample.table, **tensors}
+        return {"ink": padded, "size": ink.shape, **tensors}
 
-    def _shaken(self, axis: Axis) -> np.ndarray:
-        """Merging has to work on predicted lines, which are never exactly the label's."""
-        if not self._augment:
-            return axis.lines
-        shifts = np.random.uniform(-1, 1, len(axis.lines)) * (0.6 + 0.3 * axis.room)
-        return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
+
+def _shaken(axis: Axis) -> np.ndarray:
+    """Merging has to work on predicted lines, which are never exactly the label's."""
+    shifts = np.random.uniform(-1, 1, len(axis.lines)) * (0.6 + 0.3 * axis.room)
+    return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
 
 
 def _positions(length: int) -> np.ndarray:

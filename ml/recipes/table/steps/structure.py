@@ -14,7 +14,8 @@ from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.models.grid_decoding import read_grid
 from ml.recipes.table.models.split_merge import SplitMerge
 from ml.recipes.table.settings import StructureSettings
-from ml.recipes.table.steps.grid_examples import GridExamples, boxed_samples
+from ml.recipes.table.shards import Samples, read_index
+from ml.recipes.table.steps.grid_examples import GridExamples, PlainExamples, boxed_samples
 from ml.recipes.table.steps.saved import WEIGHTS, save_settings
 from ml.recipes.table.table import Table
 
@@ -56,8 +57,8 @@ def train_structure(config: StructureSettings, context: Context) -> dict[str, fl
     save_settings(config, context)
     return fit(
         Splitting(config),
-        GridExamples(boxed_samples(dataset, "train"), augment=True),
-        GridExamples(boxed_samples(dataset, "val"), augment=False),
+        GridExamples(boxed_samples(context, "train")),
+        PlainExamples(Samples(dataset, read_index(dataset, "val"))),
         config.train,
         context,
         collate=list,

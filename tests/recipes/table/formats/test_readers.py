@@ -88,7 +88,7 @@ def test_bad_records_are_set_aside_with_their_line_and_too_many_fail_the_step(tm
     assert samples["0"].label().to_html() == generate(0)[1].to_html()
     causes = {
         2: "not valid JSON",
-        3: "is missing",
+        3: "outside the source",
         4: "are listed",
         5: "usable span",
         6: "cannot be read",

@@ -35,7 +35,7 @@ def test_perfect_outputs_decode_to_the_labels_grid(number):
     grey = decode_image(data).convert("L")
     sample = Sample("", data, [0, 0, *grey.size], text_height(grey), table.to_json())
     np.random.seed(number)
-    example = GridExamples([sample], augment=True)[0]
+    example = GridExamples([sample])[0]
     logits = {
         k: logit(example[k].numpy().clip(1e-4, 1 - 1e-4))
         for k in ("row_lines", "column_lines", "header")

@@ -1,0 +1,84 @@
+"""HTML, Markdown and CSV."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ml.recipes.table.tokens import TAGS, style_runs
+
+if TYPE_CHECKING:
+    from ml.recipes.table.table import Cell, Table
+
+_PAGE = '<!DOCTYPE html>\n<html><head><meta charset="utf-8"></head><body>{}</body></html>\n'
+_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_SIGNED_NUMBER = re.compile(
+    r"\s*[-+](?:[$€£¥]? ?[.,]?\d[\d.,' \xa0]*(?:[eE][-+]?\d+)?[%$€£¥]?|-*)\s*"
+)
+_MARKDOWN = {c: f"\\{c}" for c in "\\`*_[]|~$"} | {"\n": "<br>", "\r": ""}
+
+
+def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> str:
+    rows: list[list[str]] = [[] for _ in range(table.rows)]
+    for cell in table.cells:
+        spans = (("rowspan", cell.rowspan), ("colspan", cell.colspan))
+        own = "".join(f' {name}="{span}"' for name, span in spans if span > 1) + attributes(cell)
+        rows[cell.row].append(f"<td{own}>{_escaped(cell, {chr(13): '&#13;'})}</td>")
+    lines = [f"<tr>{''.join(row)}</tr>" for row in rows]
+    sections = (("thead", lines[: table.header_rows]), ("tbody", lines[table.header_rows :]))
+    body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
+    tidy = all(cell.text == " ".join(cell.text.split()) for cell in table.cells)
+    return (
+        f"<table>{body}</table>" if tidy else f'<table style="white-space:pre-wrap">{body}</table>'
+    )
+
+
+def to_page(table: Table) -> str:
+    return _PAGE.format(to_html(table))
+
+
+def to_markdown(table: Table) -> str:
+    """Markdown needs exactly one header row, so a table without any gets an empty one."""
+    if not table.cells:
+        return ""
+    slots = first_slots(table, lambda cell: _escaped(cell, _MARKDOWN))
+    header = slots.pop(0) if table.header_rows else [""] * table.columns
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * table.columns, *slots))
+
+
+def to_csv(table: Table) -> str:
+    def inert(cell: Cell) -> str:
+        text = plain_text(cell)
+        risky = _STARTS_A_FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
+        return f"'{text}" if risky else text
+
+    csv.writer(file := io.StringIO()).writerows(first_slots(table, inert))
+    return file.getvalue()
+
+
+def plain_text(cell: Cell) -> str:
+    """Without styles. A superscript after a digit gets a ^, or 10³ would turn into 103."""
+    text = ""
+    for run, styles in style_runs(cell.text, cell.marks):
+        is_power = "sup" in styles and text[-1:].isdigit() and re.match(r"[-−+]?\d", run)
+        text += f"^{run}" if is_power else run
+    return text
+
+
+def first_slots(table: Table, write: Callable[[Cell], str]) -> list[list[str]]:
+    """A spanning cell's text stands in its top left slot, and its other slots are empty."""
+    slots = [[""] * table.columns for _ in range(table.rows)]
+    for cell in table.cells:
+        slots[cell.row][cell.column] = write(cell)
+    return slots
+
+
+def _escaped(cell: Cell, more: dict[str, str]) -> str:
+    return "".join(
+        token if token in TAGS else more[token] if token in more else html.escape(token, False)
+        for token in cell.tokens
+    )

@@ -1,0 +1,205 @@
+"""A spreadsheet's value as its number format displays it (ECMA-376, part 1, 18.8.31).
+
+A workbook does not store its author's decimal separator or short date. Where one of them shows, the
+American one is used and noted.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Decimal
+from fractions import Fraction
+from typing import Any
+
+from ml.recipes.table.parsing import BadRecord, Notes
+
+_TOKEN = re.compile(
+    r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|([ymdhs])\1*|.', re.I | re.S
+)
+_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
+_COMPARISONS = {"<=": "le", ">=": "ge", "<>": "ne", "<": "lt", ">": "gt", "=": "eq"}
+_DIGITS = ("0", "#", "?")
+_SYSTEM_DATES = {"mm-dd-yy": "m/d/yyyy", "m/d/yy h:mm": "m/d/yyyy h:mm"}
+_MONTHS = "January February March April May June July August September October November December"
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+
+
+def display(value: Any, code: str, notes: Notes, decimal: str | None = None) -> str:
+    if value is None or isinstance(value, bool):
+        return "" if value is None else str(value).upper()
+    if isinstance(value, date | time) and code in _SYSTEM_DATES:
+        notes.add("a date has the computer's own short format, and is read as month/day/year")
+        code = _SYSTEM_DATES[code]
+    sections: list[list[str]] = [[]]
+    for match in _TOKEN.finditer(code):
+        if match[0] == ";":
+            sections.append([])
+        else:
+            sections[-1].append(match[0])
+    if isinstance(value, str):
+        if "@" not in sections[-1]:
+            return value
+        shown = "".join(value if token == "@" else _literal(token) for token in sections[-1])
+        return value if shown.strip() == value.strip() else shown.strip()
+    if isinstance(value, date | time | timedelta):
+        return " ".join(_moment(value, sections[0], code).split())
+    tokens, negative = _section(value, sections)
+    # A spreadsheet keeps 15 digits, and rounds halves away from zero.
+    text = " ".join(_number(abs(Decimal(f"{value:.15g}")), tokens).split())
+    if decimal is None and re.search("[\1\2]", text):
+        notes.add("numbers are read as 1,234.5; if the image has 1.234,5, set decimal: ','")
+    text = text.translate({1: ",", 2: "."} if decimal == "," else {1: ".", 2: ","})
+    return f"-{text}" if negative and re.search("[1-9]", text) else text
+
+
+def _section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
+    """The section for this value, and whether it still needs a minus sign."""
+    sections = [s for s in sections[:3] if "@" not in s] or [["General"]]
+    conditions = [next(filter(None, map(_CONDITION.fullmatch, s)), None) for s in sections]
+    if any(conditions):
+        for tokens, test in zip(sections, conditions, strict=True):
+            if not test or getattr(operator, _COMPARISONS[test[1]])(value, float(test[2])):
+                only_negatives = test and test[1] == "<" and float(test[2]) <= 0
+                return tokens, value < 0 and not only_negatives
+        return ["General"], value < 0
+    if value < 0 and len(sections) > 1:
+        return sections[1], False
+    return sections[2 if value == 0 and len(sections) > 2 else 0], value < 0
+
+
+def _number(value: Decimal, tokens: list[str]) -> str:
+    """With \\1 for the decimal separator and \\2 between thousands, to keep them from literals."""
+    lowered = [token.lower() for token in tokens]
+    if "general" in lowered:
+        return "".join(_general(value) if t.lower() == "general" else _literal(t) for t in tokens)
+    if not any(token in _DIGITS for token in tokens):
+        return "".join(map(_literal, tokens))
+    value *= 100 ** tokens.count("%")
+    if "/" in tokens and tokens[tokens.index("/") - 1] == "?":
+        return _fraction(value, "".join(tokens))
+    if mark := next((n for n, token in enumerate(lowered) if token in ("e+", "e-")), 0):
+        step = max(1, sum(token in _DIGITS for token in _parts(tokens[:mark])[0]))
+        power = value.adjusted() // step * step if value else 0
+        places = sum(token in _DIGITS for token in _parts(tokens[:mark])[1])
+        power += step * (_rounded(value.scaleb(-power), places) >= 10**step)
+        sign = "-" if power < 0 else "+" * (lowered[mark] == "e+")
+        exponent = _number(Decimal(abs(power)), tokens[mark + 1 :])
+        return _number(value.scaleb(-power), tokens[:mark]) + tokens[mark][0] + sign + exponent
+
+    shape = "".join("0" if t in _DIGITS else t if t in ",." else "x" for t in tokens)
+    value /= 1000 ** sum(map(len, re.findall(r"(?<=0),+(?![0,])", shape)))
+    kept = [t for n, t in enumerate(tokens) if t != "," or not re.search("0,*$", shape[:n])]
+    whole, fraction = _parts(kept)
+    places = sum(token in _DIGITS for token in fraction)
+    integer, _, decimals = f"{_rounded(value, places):f}".partition(".")
+    text = _fill_whole(integer.lstrip("0"), whole, grouped="0,0" in shape.partition(".")[0])
+    digits = list(decimals.rstrip("0"))
+    after = [_next_digit(digits, t, 0) if t in _DIGITS else _literal(t) for t in fraction]
+    return text + "\1" * ("." in kept) + "".join(after)
+
+
+def _parts(tokens: list[str]) -> tuple[list[str], list[str]]:
+    point = tokens.index(".") if "." in tokens else len(tokens)
+    return tokens[:point], tokens[point + 1 :]
+
+
+def _rounded(value: Decimal, places: int) -> Decimal:
+    return value.scaleb(places).to_integral_value(ROUND_HALF_UP).scaleb(-places)
+
+
+def _next_digit(digits: list[str], placeholder: str, end: int) -> str:
+    return digits.pop(end) if digits else "0" * (placeholder == "0")
+
+
+def _fill_whole(integer: str, tokens: list[str], grouped: bool) -> str:
+    """From the right. The first placeholder takes all the digits that are left."""
+    if not any(token in _DIGITS for token in tokens):
+        tokens = [*tokens, "#"]
+    first = next(n for n, token in enumerate(tokens) if token in _DIGITS)
+    digits, pieces, written = list(integer), [], 0
+    for place, token in reversed(list(enumerate(tokens))):
+        if token not in _DIGITS:
+            pieces.append(_literal(token))
+            continue
+        for _ in range(max(1, len(digits)) if place == first else 1):
+            if digit := _next_digit(digits, token, -1):
+                pieces.append(digit + "\2" * (grouped and written > 0 and written % 3 == 0))
+                written += 1
+    return "".join(reversed(pieces))
+
+
+def _general(value: Decimal) -> str:
+    """As in a column that is wide enough: at most 11 characters."""
+    if value and not -10 < value.adjusted() < 11:
+        return _number(value, [*"0.#####", "E+", *"00"]).replace("\1E", "E")
+    return f"{_rounded(value, max(0, 9 - max(0, value.adjusted()))).normalize():f}".replace(
+        ".", "\1"
+    )
+
+
+def _fraction(value: Decimal, code: str) -> str:
+    parts = re.fullmatch(r"([#0]+\\? )?\?+/(\?+|[1-9]\d*)", code)
+    if parts is None:
+        raise BadRecord(f"the number format {code} is not supported; store the cell as text")
+    if parts[2].isdigit():
+        top, bottom = int(_rounded(value * int(parts[2]), 0)), int(parts[2])
+    else:
+        top, bottom = Fraction(value).limit_denominator(10 ** len(parts[2]) - 1).as_integer_ratio()
+    whole, top = divmod(top, bottom) if parts[1] else (0, top)
+    return f"{whole or ''} {top}/{bottom}" if top else str(whole)
+
+
+def _moment(value: date | time | timedelta, tokens: list[str], code: str) -> str:
+    origin = datetime(1899, 12, 30)
+    if isinstance(value, timedelta):
+        moment = origin + value
+    elif isinstance(value, time):
+        moment = datetime.combine(origin, value)
+    else:
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    lowered = [token.lower() for token in tokens]
+    places = lowered.count("0")
+    moment += timedelta(seconds=0.5 / 10**places)
+    hour = (moment.hour + 11) % 12 + 1 if {"am/pm", "a/p"} & set(lowered) else moment.hour
+    fields = [n for n, token in enumerate(lowered) if token.lstrip("[")[:1] in tuple("ymdhs")]
+    kinds = "".join(lowered[n].lstrip("[")[0] for n in fields)
+    language = re.search(r"\[\$-([\w-]+)\]", code)
+    english = not language or re.search(r"^en|[048c]09$|f[48]00$|sys", language[1].lower())
+    fractions, pieces = iter(f"{moment.microsecond:06}"), []
+    for place, token in enumerate(lowered):
+        kind, at = token[0], fields.index(place) if place in fields else 0
+        if elapsed := re.fullmatch(r"\[(h+|m+|s+)\]", token):
+            unit = timedelta(seconds={"h": 3600, "m": 60, "s": 1}[token[1]])
+            piece = f"{(moment - origin) // unit:0{len(elapsed[1])}}"
+        elif kind in "md" and len(token) > 2:
+            if not english:
+                raise BadRecord(
+                    f"the format {code} has names in another language; store it as text"
+                )
+            names, number = (
+                (_MONTHS, moment.month - 1) if kind == "m" else (_DAYS, moment.weekday())
+            )
+            piece = names.split()[number][: {3: 3, 5: 1}.get(len(token))]
+        elif kind in "mdhs":
+            is_minute = kinds[at - 1 : at] == "h" or kinds[at + 1 : at + 2] == "s"
+            month = moment.minute if is_minute else moment.month
+            number = {"m": month, "d": moment.day, "h": hour, "s": moment.second}[kind]
+            piece = f"{number:0{min(2, len(token))}}"
+        elif kind == "y":
+            piece = f"{moment.year:04}"[-2 if len(token) < 3 else 0 :]
+        elif token in ("am/pm", "a/p"):
+            piece = tokens[place].upper().split("/")[moment.hour >= 12]
+        else:
+            piece = next(fractions, "0") if token == "0" else _literal(tokens[place])
+        pieces.append(piece)
+    return "".join(pieces)
+
+
+def _literal(token: str) -> str:
+    if len(token) == 1:
+        return token
+    if token[0] == "[":  # a colour, a condition, or a currency with its language
+        return token[2:-1].partition("-")[0] if token[1] == "$" else ""
+    return {'"': token[1:-1], "\\": token[1:], "_": "", "*": " "}.get(token[0], token)

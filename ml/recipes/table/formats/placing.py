@@ -1,0 +1,57 @@
+"""From rows of cells, as HTML and its relatives list them, to a grid."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ml.recipes.table.limits import MAX_SLOTS, MAX_SPAN
+from ml.recipes.table.parsing import BadRecord
+from ml.recipes.table.table import Cell, Table
+
+
+def parse_span(name: str, value: str | None) -> int:
+    value = (value or "").strip() or "1"
+    if not re.fullmatch(r"[0-9]{1,9}", value) or not 0 < int(value) <= MAX_SPAN:
+        raise BadRecord(f'{name}="{value:.20}" is not a usable span; the limit is {MAX_SPAN:,}')
+    return int(value)
+
+
+def require_size(rows: int, columns: int) -> None:
+    if rows * columns == 0:
+        raise BadRecord("it has no cells")
+    if rows * columns > MAX_SLOTS:
+        raise BadRecord(f"its {rows:,} × {columns:,} cells are above the limit of {MAX_SLOTS:,}")
+
+
+def place_rows(rows: Sequence[Sequence[Cell]], header_rows: int) -> Table:
+    """As a browser does: each cell takes its row's first slot that no cell above reaches into."""
+    placed, widths = [], [0] * len(rows)
+    busy_until: dict[int, int] = {}
+    for row, cells in enumerate(rows):
+        column = 0
+        for cell in cells:
+            while busy_until.get(column, 0) > row:
+                column += 1
+            where, end = f"the cell at row {row + 1}, column {column + 1}", column + cell.colspan
+            require_size(len(rows), end)
+            if row + cell.rowspan > len(rows):
+                raise BadRecord(f"{where} spans {cell.rowspan} rows, past the last row")
+            if any(busy_until.get(slot, 0) > row for slot in range(column, end)):
+                raise BadRecord(f"{where} overlaps a cell that spans down from above")
+            busy_until |= dict.fromkeys(range(column, end), row + cell.rowspan)
+            for covered in range(row, row + cell.rowspan):
+                widths[covered] += cell.colspan
+            placed.append(replace(cell, row=row, column=column))
+            column = end
+    require_size(len(rows), max(widths, default=0))
+    usual = Counter(filter(None, widths)).most_common(1)[0][0]
+    for row, width in enumerate(widths):
+        if width != usual:  # which cell is missing cannot be told
+            raise BadRecord(
+                f"its rows are ragged: row {row + 1} has cells for {width} columns, and row "
+                f"{widths.index(usual) + 1} for {usual}"
+            )
+    return Table(len(rows), usual, tuple(placed), header_rows)
