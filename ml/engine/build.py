@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import date
+from pathlib import Path
 
+from ml.engine import starting_point
 from ml.engine.errors import InputError, Interrupted
 from ml.engine.journal import JOURNAL, Event, following
 from ml.engine.launch.job import Job, JobSource
@@ -116,6 +118,7 @@ class Builder:
                     metrics = launch(job)
             except KeyboardInterrupt as stop:
                 raise Interrupted(str(stop) or "stopped") from None
+            self._require_same_start(node)
             if node.name == "model":
                 write_manifest(claim.folder, self.project.recipe_reference, node.key)
             record = outbox.record = claim.seal(
@@ -134,6 +137,12 @@ class Builder:
             )
         claim.publish()
         return record
+
+    def _require_same_start(self, node: Node) -> None:
+        if expected := node.identity["options"].get(starting_point.OPTION):
+            location = Path(getattr(self.project.options, starting_point.OPTION))
+            if starting_point.digest_of(location) != expected:
+                raise InputError(f"{location} has changed since the run began; run again")
 
     def _job(self, node: Node, claim: Claim) -> Job:
         folders = {name: self.store.folder(name, key) for name, key in node.inputs.items()}

@@ -70,14 +70,14 @@ def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node
 def node_of(
     project: Project, name: str, keys: Mapping[str, str], excluded: frozenset[str] = frozenset()
 ) -> Node:
-    step, options = project.steps[name], keyed_settings(project.options)
+    step, options = project.steps[name], project.keyed_options
     identity = {
         "recipe": project.recipe.name,
         "step": name,
         "version": step.version,
         "config": keyed_settings(project.configs[name]),
         "options": {option: options[option] for option in step.options if option in options},
-        "inputs": {source: keys[source] for source in step.inputs},
+        "inputs": {source: keys[source] for source in step.inputs if source in keys},
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 
-from ml.engine.config import Config, nested_defaults
+from ml.engine import starting_point
+from ml.engine.config import Config, keyed_settings, nested_defaults
 from ml.engine.document import Document, merge, read_document
 from ml.engine.errors import ProjectError
 from ml.engine.recipe import Recipe, Step, anchor, load_recipe
@@ -33,6 +34,7 @@ class Project:
     sources: dict[str, tuple[Source, ...]]
     """The sources that some step reads."""
     options: Config
+    keyed_options: dict[str, Any]
     steps: dict[str, Step]
     """The steps that exist under `options`, in order, with only the inputs that exist."""
     configs: dict[str, Config]
@@ -94,18 +96,29 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
     except ProjectError as error:
         raise document.error(["recipe"], str(error)) from None
 
-    defaults = {
-        "name": file.stem,
-        "sources": {},
-        "options": nested_defaults(recipe.options),
-        "steps": {step.name: nested_defaults(step.config) for step in recipe.steps},
-    }
     # A section whose lines are all commented out is an empty section.
     written = {key: value for key, value in document.values.items() if value is not None}
-    values = merge(merge(defaults, _preset(recipe, chosen.get("preset"), document)), written)
-    settings = _validate(document.override(values, overrides), recipe, document)
+    own_options = document.override(written, overrides).get("options")
+    preset = _preset(recipe, chosen.get("preset"), own_options, document)
 
-    steps = _existing_steps(recipe, settings.options)
+    def merged(**defaults: Any) -> dict[str, Any]:
+        return document.override(merge(merge(defaults, preset), written), overrides)
+
+    # The options come first, since they decide which steps there are to set.
+    options = _options(merged(options=nested_defaults(recipe.options))["options"], recipe, document)
+    try:
+        all_steps = recipe.steps_for(options)
+    except ValueError as problem:
+        raise document.error(["options"], str(problem)) from None
+    values = merged(
+        name=file.stem,
+        sources={},
+        options=nested_defaults(recipe.options),
+        steps={step.name: nested_defaults(step.config) for step in all_steps},
+    )
+    settings = _validate(values, schema_of(recipe, all_steps), document)
+
+    steps = _existing_steps(recipe, all_steps, options)
     read = {name for step in steps.values() for name in step.inputs}
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)}
     project = Project(
@@ -117,7 +130,8 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
         seed=settings.seed,
         start=settings.start,
         sources={name: entries for name, entries in settings.sources if name in read},
-        options=settings.options,
+        options=options,
+        keyed_options=_keyed_options(options),
         steps=steps,
         configs={name: getattr(settings.steps, name) for name in steps},
         runtime=settings.runtime,
@@ -128,24 +142,48 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
     return project
 
 
-def _preset(recipe: Recipe, name: Any, document: Document) -> Any:
+def _preset(recipe: Recipe, name: Any, options: Any, document: Document) -> Any:
     name = recipe.default_preset if name is None else name
     if name is not None and str(name) not in recipe.presets:
         choices = ", ".join(recipe.presets) or "none"
         raise document.error(["preset"], f"there is no preset '{name}'; the recipe has {choices}")
-    return recipe.presets.get(name, {})
+    preset = recipe.presets.get(name, {})
+    try:
+        return preset(options if isinstance(options, dict) else {}) if callable(preset) else preset
+    except ValueError as problem:
+        raise document.error(["preset"], str(problem)) from None
 
 
-def _validate(values: dict[str, Any], recipe: Recipe, document: Document) -> Any:
+def _options(values: Any, recipe: Recipe, document: Document) -> Config:
+    schema = create_model("Options", __base__=Config, options=(recipe.options, ...))
+    options: Config = _validate({"options": values}, schema, document).options
+    if (given := getattr(options, starting_point.OPTION, None)) is None:
+        return options
+    try:
+        location = starting_point.locate(given, document.file.parent)
+    except ValueError as problem:
+        raise document.error(["options", starting_point.OPTION], str(problem)) from None
+    return options.model_copy(update={starting_point.OPTION: str(location)})
+
+
+def _keyed_options(options: Config) -> dict[str, Any]:
+    keyed = keyed_settings(options)
+    if location := keyed.get(starting_point.OPTION):
+        keyed[starting_point.OPTION] = starting_point.digest_of(Path(location))
+    return keyed
+
+
+def _validate(values: dict[str, Any], schema: type[Config], document: Document) -> Any:
     """Strictly, so that `yes` is never taken for 1; as JSON, so that a list may be a tuple."""
     if isinstance(values.get("schedule"), str):
         values["schedule"] = {"cron": values["schedule"]}
     single = set()
-    for name, entries in values["sources"].items() if isinstance(values["sources"], dict) else ():
+    for name, entries in (
+        values["sources"].items() if isinstance(values.get("sources"), dict) else ()
+    ):
         if not isinstance(entries, list):
             values["sources"][name] = [entries]
             single.add(("sources", name))
-    schema = schema_of(recipe)
     try:
         return schema.model_validate_json(json.dumps(values, default=str), strict=True)
     except ValidationError as invalid:
@@ -156,8 +194,8 @@ def _validate(values: dict[str, Any], recipe: Recipe, document: Document) -> Any
         raise document.error(path, describe(error, schema)) from None
 
 
-def _existing_steps(recipe: Recipe, options: Config) -> dict[str, Step]:
-    steps = [step for step in recipe.steps if step.when is None or step.when(options)]
+def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) -> dict[str, Step]:
+    steps = [step for step in all_steps if step.when is None or step.when(options)]
     names = {*recipe.sources, *(step.name for step in steps)}
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
 

@@ -19,6 +19,8 @@ BUILT_IN = {"table": "ml.recipes.table.recipe:recipe"}
 
 Function = str | Callable[..., Any]
 """A function, or its name as `module:function`, which spares planning the import."""
+Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
+"""Part of a project file, or a function to that from the options as the user wrote them."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Recipe:
     """The engine adds `register` after the recipe's own steps."""
 
     name: str
-    steps: Sequence[Step]
+    steps: Sequence[Step] | Callable[[Any], Sequence[Step]]
+    """Or a function from the options to the steps."""
     load: Function
     """From a model folder to an object with a `predict` method."""
     metric: str
@@ -67,7 +70,7 @@ class Recipe:
     pinned: Mapping[str, str] = field(default_factory=dict)
     """Sources that stay as they were at a cutoff, each with a source that is frozen beside it."""
     options: type[Config] = Config
-    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    presets: Mapping[str, Preset] = field(default_factory=dict)
     default_preset: str | None = None
     validate: Callable[[Mapping[str, Any]], None] | None = None
     """Given the configs of the steps that exist, raises `ValueError` if they do not agree."""
@@ -79,8 +82,17 @@ class Recipe:
     """Serves `trainwright score`."""
 
     def __post_init__(self) -> None:
-        known = set(self.sources)
-        for step in self.steps:
+        object.__setattr__(self, "metrics", {self.metric: "higher", **self.metrics})
+        if not callable(self.steps):
+            self.steps_for(Config())
+
+    def steps_for(self, options: Config) -> Sequence[Step]:
+        """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
+        steps, known = (
+            self.steps(options) if callable(self.steps) else self.steps,
+            set(self.sources),
+        )
+        for step in steps:
             if step.name in {*known, "register"} or not step.name.isidentifier():
                 raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
             if unknown := set(step.inputs) - known:
@@ -88,13 +100,10 @@ class Recipe:
                     f"'{step.name}' reads {sorted(unknown)}: no source or earlier step"
                 )
             known.add(step.name)
-        last = self.steps[-2:]
+        last = steps[-2:]
         if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
             raise ValueError("the last steps must be 'model', and 'evaluate' with it as an input")
-        object.__setattr__(self, "metrics", {self.metric: "higher", **self.metrics})
-
-    def step(self, name: str) -> Step:
-        return next(step for step in self.steps if step.name == name)
+        return steps
 
 
 def resolve(function: Function) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import typing
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import reduce
 from typing import Annotated, Any, Self
@@ -22,7 +23,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from ml.engine.config import Config
-from ml.engine.recipe import Recipe
+from ml.engine.recipe import Recipe, Step
 from ml.engine.runtime import Runtime
 
 
@@ -77,13 +78,13 @@ class ProjectFile(Config):
     promote: Gate = Gate()
 
 
-def schema_of(recipe: Recipe) -> type[ProjectFile]:
+def schema_of(recipe: Recipe, all_steps: Sequence[Step]) -> type[ProjectFile]:
     """`ProjectFile` with this recipe's sources, options and steps."""
     sources: dict[str, Any] = {
         name: (tuple[kind, ...], ())  # type: ignore[valid-type]
         for name, kind in recipe.sources.items()
     }
-    steps: dict[str, Any] = {step.name: (step.config, ...) for step in recipe.steps}
+    steps: dict[str, Any] = {step.name: (step.config, ...) for step in all_steps}
     return create_model(
         "Project",
         __base__=ProjectFile,

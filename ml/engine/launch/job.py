@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ml.engine.context import Context
 from ml.engine.errors import Failure
 from ml.engine.files import read_json
-from ml.engine.recipe import Recipe, load_recipe, resolve
+from ml.engine.recipe import Recipe, Step, load_recipe, resolve
 from ml.engine.runtime import Runtime
 from ml.engine.source import SourceFiles
 
@@ -42,9 +42,15 @@ class Job(BaseModel):
     output: Path
     excluded: frozenset[str]
 
+    def definition(self) -> Step:
+        recipe = load_recipe(self.recipe)
+        return next(
+            s for s in recipe.steps_for(recipe.options(**self.options)) if s.name == self.step
+        )
+
     def execute(self, rank: int = 0, world_size: int = 1) -> dict[str, float]:
         recipe = load_recipe(self.recipe)
-        step, options = recipe.step(self.step), recipe.options(**self.options)
+        step, options = self.definition(), recipe.options(**self.options)
         context = Context(
             output=self.output,
             inputs=self.inputs,

@@ -17,7 +17,6 @@ from contextlib import suppress
 from ml.engine.errors import Failure, InputError, Interrupted, StepDied, explain
 from ml.engine.launch.attempt import Attempt, on_stop_signal
 from ml.engine.launch.job import Job
-from ml.engine.recipe import load_recipe
 from ml.engine.store import WORK, remove
 
 _SECONDS_TO_CHECKPOINT = 120
@@ -26,7 +25,7 @@ _SECONDS_TO_END = 10
 
 def launch(job: Job) -> dict[str, float]:
     runtime = job.runtime
-    elsewhere = load_recipe(job.recipe).step(job.step).uses_devices and not runtime.debug
+    elsewhere = job.definition().uses_devices and not runtime.debug
     if elsewhere and (runtime.isolate or runtime.needs_agents):
         return _supervise(job)
     try:

@@ -6,7 +6,7 @@ import io
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from ml.engine import InputError
@@ -67,26 +67,48 @@ def predict_files(
         places = [words / f"{choice}_words.json" for choice in choices]
         return next(filter(Path.exists, places), places[0])
 
-    def write(image: Path) -> Path:
+    @lru_cache(1)
+    def read_batch(first: int) -> list[Table | InputError]:
+        batch = order[first : first + model.batch_size]
         with warnings.catch_warnings(
             record=True, action="always", category=UnicodeWarning
         ) as heard:
-            table = model.predict(image, words_of(image))
+            tables = model.predict_batch(batch, map(words_of, batch), progress=False)
         for warning in heard:
             warn(str(warning.message))
-        if table.unplaced:
-            shown = ", ".join(repr(word.text) for word in table.unplaced[:_SHOWN_WORDS])
-            more = "; --format json lists them all" * (len(table.unplaced) > _SHOWN_WORDS)
-            warn(f"{image}: {len(table.unplaced):,} words are unplaced, in no cell: {shown}{more}")
-        try:
-            data = _WRITERS[kind](table, image)
-        except ValueError as error:
-            raise InputError(f"{image}: {error}") from None
-        files[image].parent.mkdir(parents=True, exist_ok=True)
-        files[image].write_bytes(data)
+        return tables
+
+    def write(number: int) -> Path:
+        image, place = order[number], number % model.batch_size
+        if isinstance(table := read_batch(number - place)[place], InputError):
+            raise table
+        _write(table, image, files[image], warn)
         return files[image]
 
-    return {image: partial(write, image) for image in images}
+    for warning in model.warnings if words is None else ():
+        warn(warning)
+    order = list(images)
+    return {image: partial(write, number) for number, image in enumerate(order)}
+
+
+def _write(table: Table, image: Path, file: Path, warn: Callable[[str], None]) -> None:
+    for warning in table.warnings:
+        warn(f"{image}: {warning}")
+    if table.unplaced:
+        shown = ", ".join(repr(word.text) for word in table.unplaced[:_SHOWN_WORDS])
+        more = "; --format json lists them all" * (len(table.unplaced) > _SHOWN_WORDS)
+        warn(f"{image}: {len(table.unplaced):,} words are unplaced, in no cell: {shown}{more}")
+    try:
+        data = _WRITERS[file.suffix[1:]](table, image)
+    except ValueError as error:
+        raise InputError(f"{image}: {error}") from None
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(data)
+    # The other formats have no place for a warning that would not pass for data.
+    beside = file.with_name(f"{file.name}.warnings.txt")
+    beside.unlink(missing_ok=True)
+    if table.warnings and file.suffix not in (".html", ".json"):
+        beside.write_text("".join(f"{warning}\n" for warning in table.warnings), "utf-8")
 
 
 def output_names(images: dict[Path, Path]) -> dict[Path, str]:

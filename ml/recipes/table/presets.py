@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
+
+from ml.recipes.table.unitable import presets as unitable
 
 
 def _train(steps: int, batch_size: int, lr: float, **more: Any) -> dict[str, Any]:
@@ -13,7 +17,7 @@ _TINY_ENCODER = {"width": 8, "depth": 1}
 # These networks are too small for threads to help much; a process for each core does.
 _TWO_CORES = {"accelerator": "cpu", "devices": 2}
 
-PRESETS: dict[str, dict[str, Any]] = {
+_GRID: dict[str, dict[str, Any]] = {
     "smoke": {
         "sources": {"tables": [{"synthetic": 12}]},
         "runtime": {"isolate": False},
@@ -53,3 +57,32 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
     },
 }
+
+
+def _for_a_cpu(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    preset = _GRID[name]
+    if options.get("architecture") != "unitable":
+        return preset
+    steps = unitable.smoke() if name == "smoke" else unitable.small(1 if name == "demo" else 2)
+    sources = {"tables": [{"synthetic": 12 if name == "smoke" else 6000, "simple": True}]}
+    return {**preset, "sources": sources, "steps": {"align": preset["steps"]["align"], **steps}}
+
+
+def _published(size: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    if options.get("architecture", "unitable") != "unitable":
+        raise ValueError(
+            f"{size} is a size of the unitable architecture; grid has smoke, demo and cpu"
+        )
+    is_pretrained = bool(options.get("pretrain", True) or options.get("init_from"))
+    return {
+        "sources": _GRID["cpu"]["sources"],
+        "options": {"architecture": "unitable"},
+        "steps": {
+            "align": _GRID["cpu"]["steps"]["align"],
+            **unitable.published(size, is_pretrained),
+        },
+    }
+
+
+PRESETS = {name: partial(_for_a_cpu, name) for name in _GRID}
+PRESETS |= {size: partial(_published, size) for size in ("base", "large")}

@@ -38,11 +38,15 @@ class Shown:
 
 
 def write_report(
-    file: Path, by_source: Mapping[str, Sequence[TableScore]], worst: Sequence[Shown]
+    file: Path,
+    by_source: Mapping[str, Sequence[TableScore]],
+    before: Sequence[TableScore],
+    worst: Sequence[Shown],
 ) -> None:
     scores = [score for part in by_source.values() for score in part]
     slices = {
         "All": scores,
+        "All, by the starting model": before,
         "Without spans": [score for score in scores if not score.has_spans],
         "With spans": [score for score in scores if score.has_spans],
         "Up to 100 filled cells": [score for score in scores if len(score.cells) <= 100],

@@ -37,6 +37,8 @@ class TableSource(Source):
     decimal: Literal[".", ","] | None = None
     """The decimal separator that the images show, which an XLSX file does not store."""
     synthetic: PositiveInt | None = None
+    simple: Literal[True] | None = None
+    """Small, clean synthetic tables, in place of realistic ones."""
 
     suffixes: ClassVar[tuple[str, ...]] = (
         *dict.fromkeys(chain(_HOLD_IMAGES, *LABEL_SUFFIXES.values())),
@@ -49,6 +51,8 @@ class TableSource(Source):
             raise ValueError("an entry has either a `path` or a count of `synthetic` tables")
         if self.synthetic and (self.format or self.limit or self.decimal):
             raise ValueError("`format`, `limit` and `decimal` go with `path`, not with `synthetic`")
+        if self.simple and not self.synthetic:
+            raise ValueError("`simple` goes with `synthetic`")
         return self
 
     def format_of(self, file: str) -> str | None:
@@ -76,8 +80,12 @@ class ImageSource(Source):
 
 
 class Options(Config):
-    architecture: Literal["grid"] = "grid"
+    architecture: Literal["grid", "unitable"] = "grid"
     pretrain: bool = True
+    init_from: str | None = None
+    """A model folder, a numbered registered version, or UniTable's published files."""
+    init_heads: PositiveInt | None = None
+    """The attention heads of such files, if their width is not a published one."""
 
 
 class DatasetSettings(Config):

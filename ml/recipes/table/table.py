@@ -88,6 +88,8 @@ class Table:
     header_rows: int = 0
     unplaced: tuple[Word, ...] = ()
     """Words that were given with the image, but lie in no cell."""
+    warnings: tuple[str, ...] = ()
+    """What the model knows to be wrong with it, such as being cut off at a length limit."""
 
     def __post_init__(self) -> None:
         if min(self.rows, self.columns) < 0 or self.rows * self.columns > MAX_SLOTS:
@@ -151,7 +153,7 @@ class Table:
         cells = [{name: getattr(cell, name) for name in Cell.__slots__} for cell in self.cells]
         shape = {"rows": self.rows, "columns": self.columns, "header_rows": self.header_rows}
         unplaced = [{"text": word.text, "bbox": word.box} for word in self.unplaced]
-        values = {**shape, "cells": cells, "unplaced": unplaced}
+        values = {**shape, "cells": cells, "unplaced": unplaced, "warnings": self.warnings}
         return json.dumps(values, ensure_ascii=False, separators=(",", ":"))
 
     @classmethod
@@ -162,7 +164,8 @@ class Table:
             for cell in fields.pop("cells")
         )
         unplaced = tuple(Word(w["text"], _as_tuples(w["bbox"])) for w in fields.pop("unplaced", ()))
-        return cls(cells=cells, unplaced=unplaced, **fields)
+        warnings = tuple(fields.pop("warnings", ()))
+        return cls(cells=cells, unplaced=unplaced, warnings=warnings, **fields)
 
 
 def enclose(boxes: Iterable[Box]) -> Box:

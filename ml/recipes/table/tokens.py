@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 STYLES = ("b", "i", "sup", "sub")
@@ -54,6 +55,12 @@ def tidy_spaces(tokens: Iterable[str]) -> list[str]:
         elif gap is not None and token == "\n":
             tidy[gap] = token
     return tidy if gap is None else tidy[:gap] + tidy[gap + 1 :]
+
+
+def as_one_line(tokens: Iterable[str]) -> list[str]:
+    """As a model reads and writes them: an image shows no line feeds or control characters."""
+    unseen = ("Cc", "Zs", "Zl", "Zp")
+    return tidy_spaces(" " if unicodedata.category(t[0]) in unseen else t for t in tokens)
 
 
 def style_runs(text: str, marks: Marks) -> list[Run]:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ml.recipes.table.table import TAGS
+from ml.recipes.table.tokens import TAGS
 from ml.recipes.table.vocabulary import Vocabulary
 
 TEXTS = ["1,234.56 ± 2", "Müller", "表格"]

@@ -32,13 +32,14 @@ def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> s
     sections = (("thead", lines[: table.header_rows]), ("tbody", lines[table.header_rows :]))
     body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
     tidy = all(cell.text == " ".join(cell.text.split()) for cell in table.cells)
-    return (
-        f"<table>{body}</table>" if tidy else f'<table style="white-space:pre-wrap">{body}</table>'
-    )
+    own = "" if tidy else ' style="white-space:pre-wrap"'
+    own += f' data-warnings="{html.escape("; ".join(table.warnings))}"' if table.warnings else ""
+    return f"<table{own}>{body}</table>"
 
 
 def to_page(table: Table) -> str:
-    return _PAGE.format(to_html(table))
+    notes = "".join(f"<p>Warning: {html.escape(warning)}</p>" for warning in table.warnings)
+    return _PAGE.format(to_html(table) + notes)
 
 
 def to_markdown(table: Table) -> str:

@@ -36,7 +36,8 @@ def list_records(
         if isinstance(settings, ImageSource):
             records: Iterable[Record] = _unlabelled(folder)
         elif settings.synthetic:
-            records = _synthetic(range(generated, generated := generated + settings.synthetic))
+            numbers = range(generated, generated := generated + settings.synthetic)
+            records = _synthetic(numbers, bool(settings.simple))
         else:
             records = _labelled(folder, settings)
         if settings.limit:
@@ -59,9 +60,9 @@ def _labelled(folder: Folder, settings: TableSource) -> Iterator[Record]:
             yield from _READERS[kind](folder, name)
 
 
-def _synthetic(numbers: range) -> Iterator[Record]:
+def _synthetic(numbers: range, simple: bool) -> Iterator[Record]:
     def load(name: str, number: int, _: Notes) -> Labelled:
-        return Labelled(name, *synthetic.generate(number))
+        return Labelled(name, *synthetic.generate(number, simple))
 
     for number in numbers:
         name = f"synthetic-{number:06}"

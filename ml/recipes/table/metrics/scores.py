@@ -30,11 +30,12 @@ class TableScore:
     true_boxes: int
 
 
-def score_table(predicted: Table, true: Table) -> TableScore:
+def score_table(predicted: Table, true: Table, box_kind: str = "box") -> TableScore:
+    """`box_kind` is the box that the model predicts: a cell's region, or its `text_box`."""
     found = {_place(cell): cell.text.split() for cell in predicted.cells}
     filled = [cell for cell in true.cells if cell.text.strip()]
     right = [found.get(_place(cell)) == cell.text.split() for cell in filled]
-    detections, true_boxes = _match_boxes(predicted, true)
+    detections, true_boxes = _match_boxes(predicted, true, box_kind)
     return TableScore(
         **teds(predicted.to_html(), true.to_html()),
         exact_structure=predicted.header_rows == true.header_rows
@@ -97,9 +98,9 @@ def _place(cell: Cell) -> tuple[int, int, int, int]:
     return cell.row, cell.column, cell.rowspan, cell.colspan
 
 
-def _match_boxes(predicted: Table, true: Table) -> tuple[list[tuple[float, bool]], int]:
-    """Like is matched with like: cell regions where the label has them, else text boxes."""
-    kind = "box" if any(cell.box for cell in true.cells) else "text_box"
+def _match_boxes(predicted: Table, true: Table, kind: str) -> tuple[list[tuple[float, bool]], int]:
+    """Like is matched with like: text boxes, if the label has no cell regions."""
+    kind = kind if any(cell.box for cell in true.cells) else "text_box"
     targets = np.array([box for cell in true.cells if (box := getattr(cell, kind))])
     if not len(targets):
         return [], 0

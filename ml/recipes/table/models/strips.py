@@ -14,6 +14,7 @@ from PIL import Image
 from scipy import ndimage
 
 from ml.recipes.table.images import inked_area, resize
+from ml.recipes.table.images import text_height as measure_text
 from ml.recipes.table.table import Box
 
 STRIP_HEIGHT = 20
@@ -56,6 +57,12 @@ def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]
         darkness[filled] = 255 - darkness[filled]
         darkness[filled, : x0 + 4] = darkness[filled, max(0, x1 - 4) :] = 0
     return _strokes(darkness), scale
+
+
+def has_text(image: Image.Image) -> bool:
+    """False for a blank page, and for one with only rules on it."""
+    grey = image.convert("L")
+    return any(cut_strips(grey, measure_text(grey), [(0, 0, *grey.size)]))
 
 
 def _strokes(darkness: np.ndarray) -> np.ndarray:

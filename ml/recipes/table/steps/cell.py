@@ -15,7 +15,8 @@ from ml.recipes.table.models.text_reader import BLANK, TextReader, best_paths, s
 from ml.recipes.table.settings import CellSettings
 from ml.recipes.table.steps.cell_examples import CellExamples, cut_examples
 from ml.recipes.table.steps.grid_examples import boxed_samples
-from ml.recipes.table.steps.saved import save_settings
+from ml.recipes.table.steps.saved import WEIGHTS, load_settings, save_settings
+from ml.recipes.table.steps.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.vocabulary import Vocabulary
 
 Batch = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -43,7 +44,13 @@ class Reading(LightningModule):
 
 
 def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
+    if keep_as_it_is("cell", config.train, context):
+        return {"steps": 0}
+    if start := starting_part("cell", context):
+        config = adopt(config, load_settings(start, CellSettings), ["width"], context)
     vocabulary = Vocabulary.load(context.inputs["vocab"])
+    if context.rank == 0:
+        vocabulary.save(context.output)
 
     def examples(split: str) -> CellExamples | None:
         samples = boxed_samples(context, split)
@@ -67,6 +74,7 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
         sizes=train.widths,
         monitor="val_similarity",
         better="higher",
+        start_from=start and start / WEIGHTS,
     )
 
 

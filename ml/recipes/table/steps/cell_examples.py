@@ -12,7 +12,7 @@ from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes, visible_g
 from ml.recipes.table.models.strips import STRIP_HEIGHT, cut_strips
 from ml.recipes.table.models.text_reader import FRAME_WIDTH
 from ml.recipes.table.shards import Samples
-from ml.recipes.table.tokens import tidy_spaces
+from ml.recipes.table.tokens import as_one_line
 from ml.recipes.table.vocabulary import Vocabulary
 
 _WIDEST = 1200
@@ -36,9 +36,7 @@ def cut_examples(
             strips = cut_strips(grey, height, cell_boxes(table, rows.lines, columns.lines))
             for index in rng.permutation(len(strips))[:_CELLS_PER_TABLE]:
                 strip, cell = strips[index], table.cells[index]
-                # A strip has a cell's lines end to end, and shows no other white space.
-                tokens = tidy_spaces(" " if token.isspace() else token for token in cell.tokens)
-                ids = vocabulary.encode(tokens) if cell.text.strip() else []
+                ids = vocabulary.encode(as_one_line(cell.tokens)) if cell.text.strip() else []
                 # CTC needs a frame for each token, and a blank between repeats.
                 needed = FRAME_WIDTH * (len(ids) + int((np.diff(ids) == 0).sum()))
                 if strip is None or not needed <= strip.pixels.shape[1] <= _WIDEST:

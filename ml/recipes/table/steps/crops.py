@@ -1,4 +1,4 @@
-"""Square crops of the corpus for pretraining, at the scale that the structure model works on."""
+"""Squares from the corpus for pretraining, at the scale that the structure model works on."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from PIL import Image
 from ml.recipes.table.images import resize
 from ml.recipes.table.models.encoder import TEXT_HEIGHT
 from ml.recipes.table.shards import Samples, read_index
+from ml.recipes.table.unitable.network import as_pixels
 
 CROPS_PER_IMAGE = 2
 """Decoding an image costs about as much as training on a crop of it."""
 
 
 class Crops:
+    """For `grid`, which scales each image by the height of its text."""
+
     def __init__(self, corpus: Path, split: str, side: int) -> None:
         self._samples, self._side = Samples(corpus, read_index(corpus, split)), side
 
@@ -36,3 +39,13 @@ class Crops:
             crop.paste(resize(picture.crop(box), scale, scale))
             crops.append(np.asarray(crop))
         return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255
+
+
+class WholeImages(Crops):
+    """For `unitable`, which stretches each image to a square."""
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        picture = self._samples[index].picture()
+        left, top, right, bottom = np.random.uniform(0, 0.08, 4) * np.tile(picture.size, 2)
+        box = int(left), int(top), picture.width - int(right), picture.height - int(bottom)
+        return as_pixels(picture.crop(box), (self._side, self._side))[None]

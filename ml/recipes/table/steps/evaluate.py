@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
-from ml.engine import Config, Context
+from ml.engine import Config, Context, InputError
 from ml.recipes.table.metrics.scores import TableScore, score_table, summarise
-from ml.recipes.table.model import TableModel
+from ml.recipes.table.model import load_table_model
 from ml.recipes.table.pictures import contact_sheet, overlay
 from ml.recipes.table.report import Shown, write_report
 from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.steps.dataset import SOURCES
-from ml.recipes.table.steps.model import PRETRAINED_ON
+from ml.recipes.table.steps.model import PRETRAINED_ON, TRAINED_ON, read_digests
+from ml.recipes.table.steps.start import starting_part
 from ml.recipes.table.table import Table
 
 _PREVIEW_ROWS, _WORST = 10, 20
@@ -32,27 +34,59 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     entries = [e for e in read_index(dataset, "test") if e.digest not in context.excluded]
     if not entries:
         return {}
-    seen = set((folder / PRETRAINED_ON).read_text("utf-8").split()) & {e.digest for e in entries}
-    overlap = f"{len(seen):,} test images were in the pretraining corpus, without their labels"
-    context.check("test_set_unseen", not seen, overlap)
-    if seen:
+    tested = {entry.digest for entry in entries}
+    unlabelled, labelled = (
+        len(read_digests(folder / n) & tested) for n in (PRETRAINED_ON, TRAINED_ON)
+    )
+    overlap = f"{unlabelled:,} test images were in the pretraining corpus, without their labels"
+    overlap += f", and the starting model was trained on {labelled:,}" * bool(labelled)
+    context.check("test_set_unseen", not (unlabelled or labelled), overlap)
+    if unlabelled or labelled:
         context.warn(overlap)
 
-    samples, model = Samples(dataset, entries), TableModel(folder).to(context.device)
-    sources, own = json.loads((dataset / SOURCES).read_bytes()), []
-    for number in context.progress(context.share(len(samples)), "reading the test tables"):
-        sample, source = samples[number], sources[entries[number].source]
-        table = model.predict(sample.picture())
-        score = score_table(table, sample.label())
-        own.append(_Result(number, sample.id, source, table.to_json(), score))
-    results = sorted(result for part in context.gather(own) for result in part)
+    samples, sources = Samples(dataset, entries), json.loads((dataset / SOURCES).read_bytes())
+    names = [sources[entry.source] for entry in entries]
+    results = _score(folder, samples, names, "reading the test tables", context)
+    metrics, before = summarise([result.score for result in results]), []
+    if flawed := [(r.name, w[0]) for r in results if (w := json.loads(r.table)["warnings"])]:
+        example = f"such as {flawed[0][0]}: {flawed[0][1]}"
+        context.warn(f"{len(flawed):,} of {len(results):,} predictions carry a warning, {example}")
+    if starting_part("structure", context):
+        started = _score(
+            context.inputs["start"], samples, names, "with the starting model", context
+        )
+        before = [result.score for result in started]
+        metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
     if context.rank == 0:
         (context.output / "tested_on.txt").write_text("".join(f"{e.digest}\n" for e in entries))
-        _publish(results, samples, context)
-    return summarise([result.score for result in results])
+        _publish(results, before, samples, context)
+    return metrics
 
 
-def _publish(results: list[_Result], samples: Samples, context: Context) -> None:
+def _score(
+    folder: Path, samples: Samples, sources: list[str], label: str, context: Context
+) -> list[_Result]:
+    model, numbers, own = (
+        load_table_model(folder).to(context.device),
+        context.share(len(samples)),
+        [],
+    )
+    for start in context.progress(range(0, len(numbers), model.batch_size), label):
+        batch = {number: samples[number] for number in numbers[start : start + model.batch_size]}
+        tables = model.predict_batch(
+            [sample.picture() for sample in batch.values()], progress=False
+        )
+        for (number, sample), table in zip(batch.items(), tables, strict=True):
+            if isinstance(table, InputError):
+                table = Table(0, 0, (), warnings=(str(table),))
+            score = score_table(table, sample.label(), model.box_kind)
+            own.append(_Result(number, sample.id, sources[number], table.to_json(), score))
+    return sorted(result for part in context.gather(own) for result in part)
+
+
+def _publish(
+    results: list[_Result], before: list[TableScore], samples: Samples, context: Context
+) -> None:
     def show(result: _Result) -> Shown:
         sample, table = samples[result.number], Table.from_json(result.table)
         return Shown(
@@ -68,7 +102,7 @@ def _publish(results: list[_Result], samples: Samples, context: Context) -> None
             file.write(json.dumps({**row, "html": html}, ensure_ascii=False) + "\n")
     ranked = sorted(results, key=lambda result: result.score.teds)
     worst = [show(result) for result in ranked[:_WORST] if result.score.teds < 1]
-    write_report(output / "report.html", by_source, worst)
+    write_report(output / "report.html", by_source, before, worst)
 
     # The median table and the three worst: neither flatters the model.
     median = show(ranked[len(ranked) // 2])

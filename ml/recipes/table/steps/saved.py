@@ -17,8 +17,11 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def save_settings(config: Config, context: Context) -> None:
     if context.rank == 0:
-        text = config.model_dump_json(indent=2, exclude={"train"})
-        (context.output / SETTINGS).write_text(text, "utf-8")
+        write_settings(config, context.output)
+
+
+def write_settings(config: Config, folder: Path) -> None:
+    (folder / SETTINGS).write_text(config.model_dump_json(indent=2, exclude={"train"}), "utf-8")
 
 
 def load_settings(folder: Path, kind: type[Settings]) -> Settings:

@@ -16,7 +16,8 @@ from ml.recipes.table.models.split_merge import SplitMerge
 from ml.recipes.table.settings import StructureSettings
 from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.steps.grid_examples import GridExamples, PlainExamples, boxed_samples
-from ml.recipes.table.steps.saved import WEIGHTS, save_settings
+from ml.recipes.table.steps.saved import WEIGHTS, load_settings, save_settings
+from ml.recipes.table.steps.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.table import Table
 
 Example = dict[str, Any]
@@ -53,7 +54,12 @@ class Splitting(LightningModule):
 
 
 def train_structure(config: StructureSettings, context: Context) -> dict[str, float]:
-    dataset, beit = context.inputs["dataset"], context.inputs.get("beit")
+    if keep_as_it_is("structure", config.train, context):
+        return {"steps": 0}
+    dataset, first = context.inputs["dataset"], context.inputs.get("beit")
+    if start := starting_part("structure", context):
+        saved, first = load_settings(start, StructureSettings), start
+        config = adopt(config, saved, ["encoder", "hidden"], context)
     save_settings(config, context)
     return fit(
         Splitting(config),
@@ -64,5 +70,5 @@ def train_structure(config: StructureSettings, context: Context) -> dict[str, fl
         collate=list,
         monitor="val_s_teds",
         better="higher",
-        start_from=beit and beit / WEIGHTS,
+        start_from=first and first / WEIGHTS,
     )

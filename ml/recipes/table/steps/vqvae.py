@@ -14,7 +14,7 @@ from torch.nn.functional import mse_loss
 from ml.engine import Context, fit
 from ml.recipes.table.models.vqvae import VQVAE
 from ml.recipes.table.settings import VqvaeSettings
-from ml.recipes.table.steps.crops import Crops
+from ml.recipes.table.steps.crops import Crops, WholeImages
 from ml.recipes.table.steps.saved import load_network, load_settings, save_settings
 
 
@@ -49,7 +49,8 @@ class Reconstruction(LightningModule):
 
 
 def train_vqvae(config: VqvaeSettings, context: Context) -> dict[str, float]:
-    train, val = (Crops(context.inputs["corpus"], s, config.crop) for s in ("train", "val"))
+    kind = WholeImages if context.options["architecture"] == "unitable" else Crops
+    train, val = (kind(context.inputs["corpus"], s, config.crop) for s in ("train", "val"))
     module = Reconstruction(config, context)
     metrics = fit(module, train, val, config.train, context, collate=torch.cat)
     save_settings(config, context)

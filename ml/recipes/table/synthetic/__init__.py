@@ -6,12 +6,16 @@ import random
 
 from ml.recipes.table.synthetic.content import invent_table
 from ml.recipes.table.synthetic.drawing import draw_table
-from ml.recipes.table.synthetic.scanning import scan
+from ml.recipes.table.synthetic.scanning import export, scan
+from ml.recipes.table.synthetic.simple import invent_simple_table
 from ml.recipes.table.table import Table
 
 
-def generate(number: int) -> tuple[bytes, Table]:
+def generate(number: int, simple: bool = False) -> tuple[bytes, Table]:
     """An encoded image and its label, with boxes."""
     rng = random.Random(f"table {number}")
+    if simple:
+        image, table = draw_table(invent_simple_table(rng), rng, plain=True)
+        return export(image), table
     image, table = draw_table(invent_table(rng), rng)
-    return scan(image, rng), table
+    return (export(image) if rng.random() < 0.65 else scan(image, rng)), table

@@ -36,9 +36,12 @@ class _Look:
     alignments: list[float]  # for each column: 0 is left, 0.5 centre, 1 right
 
 
-def draw_table(table: Table, rng: Random) -> tuple[Image.Image, Table]:
+def draw_table(table: Table, rng: Random, plain: bool = False) -> tuple[Image.Image, Table]:
     """The picture, and the table with its boxes."""
     look = _choose_look(table, rng)
+    if plain:
+        rules = {"ruling": "grid", "rule_width": 2, "rule_colour": (0, 0, 0)}
+        look = replace(look, family=0, header_fill=None, stripe=None, **rules)  # type: ignore[arg-type]
     faces = [face(look.family, look.size, _is_bold(cell, table, look)) for cell in table.cells]
     lines = [_wrap(cell, f, table, look) for cell, f in zip(table.cells, faces, strict=True)]
     widths = [

@@ -1,4 +1,4 @@
-"""Encodes a drawn table: most as clean exports, some as a scanner would leave them."""
+"""Encodes a drawn table: as a clean export, or as a scanner would leave it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 
+def export(image: Image.Image) -> bytes:
+    image.save(encoded := io.BytesIO(), "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
 def scan(image: Image.Image, rng: Random) -> bytes:
-    encoded = io.BytesIO()
-    if rng.random() < 0.65:
-        image.save(encoded, "PNG", compress_level=1)
-        return encoded.getvalue()
     soft = image.convert("L").filter(ImageFilter.GaussianBlur(rng.uniform(0, 0.6)))
     noise = np.random.default_rng(rng.getrandbits(32))
     black, paper = rng.uniform(0, 40), rng.uniform(220, 255)
@@ -22,5 +23,5 @@ def scan(image: Image.Image, rng: Random) -> bytes:
     pixels += noise.standard_normal(pixels.shape, np.float32) * rng.uniform(1, 6)
     pixels.flat[noise.integers(pixels.size, size=rng.randint(0, 8))] = 120  # dust
     scanned = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-    scanned.save(encoded, "JPEG", quality=rng.randint(55, 90))
+    scanned.save(encoded := io.BytesIO(), "JPEG", quality=rng.randint(55, 90))
     return encoded.getvalue()

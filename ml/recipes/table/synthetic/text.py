@@ -27,7 +27,7 @@ _VOCABULARY = """
     café Zürich São Málaga Québec Köln Århus Besançon crédit données année Größe Gebühr März años
     dirección preço região città unità Genève Göteborg Tromsø dépôt Türkiye Côte Éire Österreich
 """
-_WORDS = _VOCABULARY.split()
+WORDS = _VOCABULARY.split()
 _ONSETS = [*"bcdfghjklmnpqrstvwxyz", "ch", "st", "tr", "ph", "ll", "ss", "tt", "rn", "ff", ""]
 _VOWELS = [*"aeiou" * 8, *"yéèüöäñçáíó", "ee", "oo", "ou", "ia"]
 _UNITS = ["(%)", "(kg)", "(n)", "(mm)", "(€)", "($m)", "(°C)", "(µg/L)", "[h]", "(95% CI)", "#"]
@@ -38,7 +38,7 @@ _ANSWERS = [("Yes", "No"), ("Paid", "Open", "Late"), ("M", "F"), ("N/A", "OK", "
 def word(rng: Random) -> str:
     """Made-up words are mixed in, so that a reader learns letters and not this list."""
     if rng.random() < 0.6:
-        return rng.choice(_WORDS)
+        return rng.choice(WORDS)
     syllables = (rng.choice(_ONSETS) + rng.choice(_VOWELS) for _ in range(rng.randint(1, 3)))
     made_up = "".join(syllables) + rng.choice(_ONSETS)
     return rng.choices([made_up, made_up.title(), made_up[:4].upper()], [6, 3, 1])[0]

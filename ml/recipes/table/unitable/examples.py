@@ -1,0 +1,155 @@
+"""Tables and cells as the three models train on them. A label is used whole, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from ml.engine import Context
+from ml.recipes.table.shards import Samples, read_index
+from ml.recipes.table.table import Table
+from ml.recipes.table.tokens import as_one_line
+from ml.recipes.table.unitable.model import cut_out
+from ml.recipes.table.unitable.network import as_pixels
+from ml.recipes.table.unitable.sequences import (
+    END,
+    PAD,
+    STARTS,
+    TokenList,
+    box_tokens,
+    is_filled,
+    structure_tokens,
+    text_boxes,
+)
+from ml.recipes.table.unitable.settings import CellSettings, SequenceSettings
+from ml.recipes.table.vocabulary import Vocabulary
+
+Example = tuple[Tensor, list[int]]
+_SLACK = 3
+"""Pixels kept around a cell's box, since a predicted box is never exactly the label's."""
+
+
+def collate(examples: list[Example]) -> tuple[Tensor, Tensor]:
+    images, sequences = zip(*examples, strict=True)
+    padded = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, sequences)), True, PAD)
+    return torch.stack(images), padded
+
+
+def samples_of(context: Context, split: str) -> Samples:
+    """With the aligned label, where `align` made one."""
+    dataset, aligned = context.inputs["dataset"], context.inputs.get("align")
+    entries = read_index(aligned, split) if aligned else []
+    taken = {entry.digest for entry in entries}
+    rest = Samples(dataset, [e for e in read_index(dataset, split) if e.digest not in taken])
+    return rest + Samples(aligned, entries) if aligned else rest
+
+
+class _Examples:
+    lengths: np.ndarray
+    too_long: int
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+
+class TableExamples(_Examples):
+    def __init__(
+        self,
+        part: str,
+        split: str,
+        vocabulary: TokenList,
+        config: SequenceSettings,
+        context: Context,
+    ) -> None:
+        self._part, self._vocabulary, self._config = part, vocabulary, config
+        self._samples, self._augment = samples_of(context, split), split == "train"
+
+        def measure(folder: Path) -> None:
+            numbers = context.progress(range(len(self._samples)), "measuring the labels")
+            lengths = [self._length(self._samples[number].label()) for number in numbers]
+            np.save(folder / "lengths.npy", np.array(lengths, int))
+
+        lengths = np.load(context.scratch(split, measure) / "lengths.npy")
+        self._usable = np.flatnonzero((lengths > 0) & (lengths <= config.max_tokens))
+        self.lengths = lengths[self._usable]
+        self.too_long = int((lengths > config.max_tokens).sum())
+
+    def __getitem__(self, index: int) -> Example:
+        sample = self._samples[int(self._usable[index])]
+        picture, table, margins = sample.picture(), sample.label(), np.zeros(4, int)
+        if self._augment:
+            margins = (np.random.uniform(0, 0.04, 4) * np.tile(picture.size, 2)).astype(int)
+            margins *= np.random.random() < 0.7
+            picture = ImageOps.expand(picture, tuple(margins.tolist()), picture.getpixel((0, 0)))
+        if self._part == "structure":
+            tokens = structure_tokens(table)
+        else:
+            boxes = np.array(text_boxes(table)).reshape(-1, 4) + np.tile(margins[:2], 2)
+            tokens = box_tokens(boxes.tolist(), picture.size, self._config.image)
+        ids = [STARTS[self._part], *self._vocabulary.encode(tokens), END]
+        return as_pixels(picture, self._config.image), ids
+
+    def _length(self, table: Table) -> int:
+        """0 without boxes, or for a validation table with a span that training never saw."""
+        if self._part == "bbox":
+            return 0 if (boxes := text_boxes(table)) is None else 4 * len(boxes) + 2
+        tokens = structure_tokens(table)
+        return len(tokens) + 2 if all(token in self._vocabulary.ids for token in tokens) else 0
+
+
+class CellExamples(_Examples):
+    """Cut out once, at their own size, and then read from disk."""
+
+    def __init__(
+        self, split: str, vocabulary: Vocabulary, config: CellSettings, context: Context
+    ) -> None:
+        self._config, self._augment = config, split == "train"
+
+        def cut(folder: Path) -> None:
+            too_long, rows = 0, [(0, 0, 0, 0)]
+            with (folder / "pixels").open("wb") as pixels, (folder / "ids").open("wb") as texts:
+                for crop, ids in self._cells(samples_of(context, split), vocabulary, context):
+                    if len(ids) > config.max_tokens:
+                        too_long += 1
+                        continue
+                    pixels.write(crop.tobytes())
+                    texts.write(np.array(ids, np.int32).tobytes())
+                    rows.append((pixels.tell(), texts.tell() // 4, *crop.size))
+                    if len(rows) > config.max_cells:
+                        context.log(f"taking the first {config.max_cells:,} cells (max_cells)")
+                        break
+            np.savez(folder / "index.npz", rows=rows, too_long=too_long)
+
+        folder = context.scratch(split, cut)
+        with np.load(folder / "index.npz") as index:
+            self._rows, self.too_long = index["rows"], int(index["too_long"])
+        self.lengths = np.diff(self._rows[:, 1])
+        if len(self):
+            self._pixels = np.memmap(folder / "pixels", np.uint8, "r")
+            self._ids = np.memmap(folder / "ids", np.int32, "r")
+
+    def __getitem__(self, index: int) -> Example:
+        (start, first, _, _), (stop, last, width, height) = self._rows[index : index + 2].tolist()
+        crop = Image.frombytes("RGB", (width, height), self._pixels[start:stop].tobytes())
+        left, top, right, bottom = (
+            np.random.randint(0, _SLACK + 2, 4) if self._augment else [_SLACK] * 4
+        )
+        crop = cut_out(crop, (left, top, width - right, height - bottom))
+        return as_pixels(crop, self._config.image), self._ids[first:last].tolist()
+
+    @staticmethod
+    def _cells(
+        samples: Samples, vocabulary: Vocabulary, context: Context
+    ) -> Iterator[tuple[Image.Image, list[int]]]:
+        for number in context.progress(range(len(samples)), "cutting out cells"):
+            sample = samples[number]
+            picture = ImageOps.expand(sample.picture().convert("RGB"), _SLACK, "white")
+            for cell in sample.label().cells:
+                if is_filled(cell) and (box := cell.text_box):
+                    crop = cut_out(picture, (*box[:2], box[2] + 2 * _SLACK, box[3] + 2 * _SLACK))
+                    yield crop, [STARTS["cell"], *vocabulary.encode(as_one_line(cell.tokens)), END]

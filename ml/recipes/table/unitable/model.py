@@ -1,0 +1,128 @@
+"""A saved `unitable` model: the structure, then the boxes, then the text in each box."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ml.recipes.table.images import text_height
+from ml.recipes.table.model import Request, TableModel, with_text
+from ml.recipes.table.models.strips import has_text
+from ml.recipes.table.steps.saved import load_network, load_settings
+from ml.recipes.table.table import Box, Table
+from ml.recipes.table.unitable.decoding import Decoded, Grammar, generate
+from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar
+from ml.recipes.table.unitable.matching import match_boxes
+from ml.recipes.table.unitable.network import EncoderDecoder, as_pixels
+from ml.recipes.table.unitable.sequences import END, STARTS, TokenList
+from ml.recipes.table.unitable.settings import PARTS
+from ml.recipes.table.vocabulary import Vocabulary
+from ml.recipes.table.words import as_laid_out, place_words
+
+LOSSY = (
+    "this model has UniTable's published text vocabulary, which is lossy: it drops accents, puts "
+    "spaces around punctuation and lacks many characters. Fine-tuning its cell step mends that"
+)
+_CELLS_AT_ONCE = 32
+
+
+class UniTableModel(TableModel):
+    batch_size, box_kind = 8, "text_box"
+
+    def __init__(self, folder: Path) -> None:
+        self._lists = {part: TokenList.load(folder / part) for part in ("structure", "bbox")}
+        self._text = Vocabulary.load(folder / "cell")
+        sizes = {part: len(tokens) for part, tokens in self._lists.items()}
+        self._models = {
+            part: load_network(
+                folder / part,
+                EncoderDecoder(
+                    load_settings(folder / part, kind), sizes.get(part, len(self._text))
+                ),
+            )
+            for part, kind in PARTS.items()
+        }
+        mask = np.zeros(len(self._text), bool)
+        mask[[END, *self._text.text_ids()]] = True
+        self._text_grammar = TextGrammar(mask)
+        super().__init__(list(self._models.values()))
+        self.warnings = [LOSSY] if self._text.is_lossy else []
+
+    def _read(self, requests: Sequence[Request]) -> list[Table]:
+        # A decoder finds a table in anything, even in a blank page.
+        asked = [n for n, (image, words) in enumerate(requests) if words or has_text(image)]
+        tables = [Table(0, 0, ())] * len(requests)
+        images = [requests[number].image for number in asked]
+        for number, (table, filled) in zip(asked, self._lay_out(images), strict=True):
+            image, words = requests[number]
+            if words is None:
+                tables[number] = self._with_read_text(image, table, filled)
+            else:
+                bare = tuple(replace(cell, text_box=None) for cell in table.cells)
+                reach = text_height(image.convert("L"))
+                tables[number] = place_words(replace(table, cells=bare), words, as_laid_out, reach)
+        return tables
+
+    def _lay_out(self, images: list[Image.Image]) -> list[tuple[Table, list[bool]]]:
+        if not images:
+            return []
+        structures = [StructureGrammar(self._lists["structure"]) for _ in images]
+        boxes = [
+            BoxGrammar(self._lists["bbox"], self._models["bbox"].settings.image) for _ in images
+        ]
+        decoded = self._decode("structure", images, structures), self._decode("bbox", images, boxes)
+        results = []
+        for number, image in enumerate(images):
+            table, filled = structures[number].result(decoded[0][number].chances)
+            table, left_over = match_boxes(
+                table, filled, boxes[number].result(image.size), image.size
+            )
+            lacking = sum(f and not c.text_box for f, c in zip(filled, table.cells, strict=True))
+            problems = {
+                f"its structure is {self._cut_off('structure')}": decoded[0][number].cut_off,
+                f"its boxes are {self._cut_off('bbox')}": decoded[1][number].cut_off,
+                f"{left_over} boxes are left over, and their text is in no cell": left_over,
+                f"{lacking} filled cells got no box, and are read where they should be": lacking,
+            }
+            warnings = tuple(problem for problem, holds in problems.items() if holds)
+            results.append((replace(table, warnings=warnings), filled))
+        return results
+
+    def _with_read_text(self, image: Image.Image, table: Table, filled: list[bool]) -> Table:
+        cells, cut_off = list(table.cells), 0
+        wanted = [n for n, cell in enumerate(cells) if filled[n] or cell.text_box]
+        for start in range(0, len(wanted), _CELLS_AT_ONCE):
+            chosen = wanted[start : start + _CELLS_AT_ONCE]
+            crops = [
+                cut_out(image, cells[n].text_box or cells[n].box or (0, 0, 0, 0)) for n in chosen
+            ]
+            texts = self._decode("cell", crops, [self._text_grammar] * len(crops))
+            for index, text in zip(chosen, texts, strict=True):
+                tokens, chance = self._text.decode(text.tokens), float(np.prod(text.chances))
+                cells[index] = with_text(cells[index], tokens, chance)
+                cut_off += text.cut_off
+        warning = f"the text of {cut_off} cells is {self._cut_off('cell')}"
+        warnings = table.warnings + (warning,) * bool(cut_off)
+        return replace(table, cells=tuple(cells), warnings=warnings)
+
+    def _decode(
+        self, part: str, images: Sequence[Image.Image], grammars: Sequence[Grammar]
+    ) -> list[Decoded]:
+        model = self._models[part]
+        pixels = torch.stack([as_pixels(image, model.settings.image) for image in images])
+        return generate(model, model.encoder(pixels.to(self._device)), STARTS[part], grammars)
+
+    def _cut_off(self, part: str) -> str:
+        return f"cut off at the limit of {self._models[part].settings.max_tokens} tokens"
+
+
+def cut_out(image: Image.Image, box: Box) -> Image.Image:
+    """At least one pixel, and nothing from beyond the image."""
+    x0, y0 = (min(max(round(v), 0), side - 1) for v, side in zip(box, image.size, strict=False))
+    x1, y1 = (min(round(v), side) for v, side in zip(box[2:], image.size, strict=True))
+    return image.crop((x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)))

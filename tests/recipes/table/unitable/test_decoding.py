@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ml.recipes.table.synthetic import generate as draw
+from ml.recipes.table.table import Cell, Table
+from ml.recipes.table.unitable.decoding import generate
+from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar
+from ml.recipes.table.unitable.matching import match_boxes
+from ml.recipes.table.unitable.network import Beit, EncoderDecoder, resize_positions
+from ml.recipes.table.unitable.sequences import (
+    BASE_TOKENS,
+    END,
+    TokenList,
+    is_filled,
+    structure_tokens,
+    text_boxes,
+)
+from ml.recipes.table.unitable.settings import BeitSettings, EncoderSettings, SequenceSettings
+from tests.recipes.table.strategies import tables
+
+STRUCTURE, BOXES = (TokenList(BASE_TOKENS[part]) for part in ("structure", "bbox"))
+
+
+def bare(table):
+    cells = (Cell(c.row, c.column, c.rowspan, c.colspan) for c in table.cells)
+    return replace(table, cells=tuple(cells))
+
+
+@torch.no_grad()
+def test_cached_batches_give_the_tokens_of_the_uncached_loop():
+    torch.manual_seed(0)
+    encoder = EncoderSettings(width=32, heads=4, depth=1)
+    model = EncoderDecoder(
+        SequenceSettings(encoder=encoder, decoder_depth=2, max_tokens=30), 12
+    ).eval()
+    for layer in model.layers:
+        layer.multihead_attn.out_proj.weight *= 20  # so that each image gives its own sequence
+    memory = torch.randn(12, 5, 32)
+    results = generate(model, memory, 7, [TextGrammar(np.ones(12, bool))] * 12)
+    for own, result in zip(memory, results, strict=True):
+        tokens = [7]
+        while tokens[-1] != END and len(tokens) < 30:
+            tokens.append(
+                int(model.logits(model.decode(own[None], torch.tensor([tokens])))[0, -1].argmax())
+            )
+        assert tokens[1:] == result.tokens + [END] * (not result.cut_off)
+    assert len({len(result.tokens) for result in results}) > 2
+    assert {result.cut_off for result in results} == {True, False}
+
+
+@given(tables())
+def test_the_grammar_allows_every_valid_table_and_gives_it_back(table):
+    grammar = StructureGrammar(STRUCTURE)
+    for token in (tokens := STRUCTURE.encode(structure_tokens(table))):
+        assert grammar.allowed()[token]
+        grammar.take(token)
+    result, filled = grammar.result([1.0] * len(tokens))
+    assert grammar.allowed()[END] and bare(result) == bare(table)
+    assert filled == list(map(is_filled, table.cells))
+
+
+@given(st.randoms(use_true_random=False), st.integers(1, 200))
+def test_any_allowed_tokens_make_a_valid_table_wherever_they_are_cut_off(rng, limit):
+    structure, boxes, cells = StructureGrammar(STRUCTURE), BoxGrammar(BOXES, (32, 48)), 0
+    for grammar in (structure, boxes):
+        for _ in range(limit):
+            if (token := rng.choice(np.flatnonzero(grammar.allowed()).tolist())) == END:
+                break
+            grammar.take(token)
+            cells += grammar is structure and STRUCTURE.tokens[token].endswith("</td>")
+    table, filled = structure.result([0.5] * limit)
+    assert sum(cell.confidence > 0 for cell in table.cells) == cells
+    found = boxes.result((480, 64))
+    matched, left_over = match_boxes(table, filled, found, (480, 64))
+    assert sum(bool(cell.text_box) for cell in matched.cells) + left_over == len(found)
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_fault_6_a_missed_or_doubled_box_shifts_no_other(number):
+    label = draw(number)[1]
+    boxes, filled = text_boxes(label), list(map(is_filled, label.cells))
+    size = tuple(side + 10 for side in label.cells[-1].box[2:])
+    missed = boxes.pop(len(boxes) // 3)
+    boxes.insert(-2, boxes[-2])
+    table, left_over = match_boxes(bare(label), filled, boxes, size)
+    expected = [None if cell.text_box == missed else cell.text_box for cell in label.cells]
+    assert ([cell.text_box for cell in table.cells], left_over) == (expected, 1)
+
+
+def test_a_box_without_a_table_is_left_over():
+    assert match_boxes(Table(0, 0, ()), [], [(0, 0, 1, 1)], (9, 9))[1] == 1
+
+
+def test_fault_4_positions_are_resized_in_two_dimensions():
+    places = torch.stack(torch.meshgrid(torch.arange(28.0), torch.arange(28.0), indexing="ij"), 2)
+    resized = resize_positions(places, (7, 28))
+    assert torch.equal(resized[:, :, 1], places[:7, :, 1])
+    assert torch.equal(resized[:, :, 0], places[:7, :, 0] * 4 + 1.5)
+
+
+@pytest.mark.parametrize("stem", ["linear", "conv", "resnet18"])
+def test_beit_cannot_see_what_is_masked_through_any_stem(stem):
+    encoder = EncoderSettings(stem=stem, width=16, heads=2, depth=1)
+    model, image = Beit(BeitSettings(crop=64, encoder=encoder), 5).eval(), torch.rand(1, 3, 64, 64)
+    masks = torch.eye(4, dtype=torch.bool)[None]
+    hidden = masks.repeat_interleave(16, 1).repeat_interleave(16, 2)
+    assert torch.equal(model(image, masks), model(image.masked_fill(hidden, 0), masks))
+    assert not torch.equal(model(image, masks), model(image.masked_fill(~hidden, 0), masks))
