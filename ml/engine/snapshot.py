@@ -57,7 +57,7 @@ class Snapshots:
             pinned = read_json(self._store.note(self._project.name, pin))
             if pinned and self._store.find(source, pinned):
                 return Snapshot(source, pinned, self.stored(source, pinned).entries, pin)
-        entries = [
+        entries: list[dict[str, Any]] = [
             {"source": owner, "settings": keyed_settings(entry), "hashes": hashes}
             for owner, entry in self.entries(source)
             for hashes in [self._hashes(owner, entry, day)]

@@ -65,7 +65,7 @@ def as_one_line(tokens: Iterable[str]) -> list[str]:
 
 def style_runs(text: str, marks: Marks) -> list[Run]:
     runs: list[Run] = []
-    start, opened = 0, []
+    start, opened = 0, list[str]()
     for offset, tag in (*marks, (len(text), "")):
         styles = tuple(style for style in STYLES if f"<{style}>" in opened)
         if offset > start:

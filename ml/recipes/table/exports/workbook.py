@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 _LONGEST = 32_767
 _WIDEST_COLUMN = 60
-# What XML cannot hold, and text that only looks like the escape for that.
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+# What XML cannot hold, and the x of text that only looks like the escape for that.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|x(?=005F)|(?<=_)x(?=[0-9A-Fa-f]{4})")
 
 
 def to_xlsx(table: Table) -> bytes:

@@ -78,7 +78,7 @@ def _objects(data: bytes, notes: Notes) -> dict[str, list[Box]]:
         try:
             objects[" ".join(item.findtext("name", "").lower().split())].append(as_box(sides))
         except BadRecord as error:
-            raise BadRecord(str(error), item.sourceline) from None  # type: ignore[arg-type]
+            raise BadRecord(str(error), item.sourceline) from None
     if unknown := set(objects) - _KINDS:
         notes.add(f"objects named '{min(unknown):.40}' mean nothing in PubTables-1M")
     return objects

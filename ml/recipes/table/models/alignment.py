@@ -27,7 +27,8 @@ _SPREAD = 0.2  # the usual error in the logarithm of a cell's ink
 _HEAT_WEIGHT = 4.0
 _CUT_WEIGHT = 1.0
 _SMOOTHING = (0.6, 2.5)  # in pixels, down and across: a gap between words is no gap between columns
-_MISFIT = 0.75  # a cell whose ink is off by a factor of about two
+_ROW_MISFIT = 0.33
+_MISFIT = 0.7  # a cell whose ink is off by a factor of about two
 
 
 class Unaligned(ValueError):
@@ -51,7 +52,7 @@ def align(
     table = visible_grid(label)
     ink, scale = table_ink(grey, text_height)
     due = np.array([_ink_of(cell) for cell in table.cells])
-    mass = np.where(ink > 30, ink, 0).astype(np.float64)
+    mass = _covered(ink > 60).astype(np.float64)
     if not due.any() or not mass.any():
         raise Unaligned(f"its {'image' if due.any() else 'label'} has no text")
     sums = np.pad((mass * (due.sum() / mass.sum())).cumsum(0).cumsum(1), (1, 0))
@@ -65,15 +66,24 @@ def align(
     _, ys, xs = min((_search(sides, due, first) for first in (0, 1)), key=lambda found: found[0])
     _verify(table, due, _errors(sides[0], ys, xs, due))
 
-    strips = cut_strips(grey, text_height, cell_boxes(table, ys / scale, xs / scale))
+    boxes = cell_boxes(table, ys / scale, xs / scale)
+    strips = cut_strips(grey, text_height, boxes)
     cells = (
         replace(cell, box=None, text_box=strip.text_box if strip and cell.text.strip() else None)
         for cell, strip in zip(table.cells, strips, strict=True)
     )
     table = replace(table, cells=tuple(cells))
+    if not has_grid(table, *grey.size):  # the text alone does not place every line
+        cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
+        table = replace(table, cells=tuple(cells))
     if not has_grid(table, *grey.size):
-        raise Unaligned("too few of its cells have text to place every row and column")
+        raise Unaligned("it has an empty row or column that the image shows no room for")
     return table
+
+
+def _covered(marked: np.ndarray) -> np.ndarray:
+    """Ink is measured with every stroke thickened, so that bold text counts little more."""
+    return ndimage.maximum_filter(marked, (3, 4))
 
 
 def _side(
@@ -172,8 +182,12 @@ def _log_ratio(found: np.ndarray, due: np.ndarray) -> np.ndarray:
 def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
     """Bold or coloured text moves a few cells. A wrong line moves both cells beside it, far."""
     counted = (due > 0) | (errors > 0.3)
-    misfits = np.abs(errors) > _MISFIT
-    if misfits.sum() > 0.04 * counted.sum() + 0.5 or np.abs(errors[counted]).mean() > 0.25:
+    errors = errors - np.median(errors[counted]) * (due > 0)
+    rows = np.array([cell.row for cell in table.cells])[counted]
+    # A row that the label lacks is spread over every cell of its neighbour.
+    by_row = np.bincount(rows, errors[counted]) / (np.bincount(rows) + 0.5)
+    misfits = (np.abs(errors) > _MISFIT).sum() > 0.04 * counted.sum() + 0.5
+    if misfits or np.abs(by_row).max() > _ROW_MISFIT or np.abs(errors[counted]).mean() > 0.2:
         worst = int(np.abs(errors).argmax())
         cell, amount = table.cells[worst], "more" if errors[worst] > 0 else "less"
         raise Unaligned(
@@ -184,7 +198,7 @@ def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
 
 def _ink_of(cell: Cell) -> float:
     """In average characters."""
-    weights = {"b": 1.3, "i": 1.0, "sup": 0.55, "sub": 0.55}
+    weights = {"b": 1.1, "i": 1.0, "sup": 0.6, "sub": 0.6}
     return sum(
         sum(map(_ink_of_character, text)) * float(np.prod([weights[style] for style in styles]))
         for text, styles in style_runs(cell.text, cell.marks)
@@ -196,6 +210,16 @@ def _ink_of_character(character: str) -> float:
     if character.isspace() or unicodedata.category(character) in ("Cc", "Cf", "Mn"):
         return 0.0
     if unicodedata.east_asian_width(character) in "WF":
-        return 2.5
-    faces = [face(family, 32, False) for family in (0, 3)]  # one without serifs and one with
-    return sum(f.ink(character) for f in faces) / sum(f.ink("a") for f in faces)
+        return 2.2
+    return _area(character) / _area("a")
+
+
+def _area(character: str) -> float:
+    """Between two others, at the size of `table_ink`, in a font without serifs and one with."""
+    areas = []
+    for text in (f"n{character}n", "nn"):
+        sheet = np.zeros((80, 120), np.uint8)
+        for family, baseline in ((4, 25), (3, 65)):
+            face(family, 15, False).write(sheet, text, 35, baseline)
+        areas.append(int(_covered(sheet > 60).sum()))
+    return max(0, areas[0] - areas[1])

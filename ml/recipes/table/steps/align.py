@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from PIL import Image
 
 from ml.engine import Context, fit
 from ml.recipes.table import synthetic
@@ -85,7 +86,7 @@ def _save(
     entries: list[Entry],
     context: Context,
 ) -> None:
-    index, failures, pictures = [], [], []
+    index, failures, pictures = [], [], list[Image.Image]()
     with ShardWriter(context.output) as shards:
         for number, table, reason in results:
             sample = replace(samples[number], table=table)

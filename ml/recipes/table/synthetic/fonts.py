@@ -33,9 +33,6 @@ class Face:
     def width(self, line: str) -> int:
         return sum(self._glyph(char)[3] for char in line)
 
-    def ink(self, char: str) -> float:
-        return float(self._glyph(char)[0].sum())
-
     def write(self, coverage: np.ndarray, line: str, x: int, baseline: int) -> None:
         for char in line:
             mask, left, top, advance = self._glyph(char)

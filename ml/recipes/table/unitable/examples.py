@@ -85,7 +85,7 @@ class TableExamples(_Examples):
         if self._augment:
             margins = (np.random.uniform(0, 0.04, 4) * np.tile(picture.size, 2)).astype(int)
             margins *= np.random.random() < 0.7
-            picture = ImageOps.expand(picture, tuple(margins.tolist()), picture.getpixel((0, 0)))
+            picture = ImageOps.expand(picture, tuple(margins.tolist()), "white")
         if self._part == "structure":
             tokens = structure_tokens(table)
         else:

@@ -59,11 +59,14 @@ def _train(part: str, config: SequenceSettings, context: Context) -> dict[str, f
     examples: Callable[..., CellExamples | TableExamples]
     if isinstance(config, CellSettings):
         text = Vocabulary.load(folder)
-        tokens, examples = len(text), partial(CellExamples, vocabulary=text)
+        tokens, examples = len(text), partial(CellExamples, vocabulary=text, config=config)
     else:
         listed = TokenList.load(folder)
-        tokens, examples = len(listed), partial(TableExamples, part, vocabulary=listed)
-    train, val = (examples(split, config=config, context=context) for split in ("train", "val"))
+        tokens, examples = (
+            len(listed),
+            partial(TableExamples, part, vocabulary=listed, config=config),
+        )
+    train, val = (examples(split, context=context) for split in ("train", "val"))
     too_long = f"{train.too_long:,} labels are longer than steps.{part}.max_tokens"
     if not len(train):
         raise InputError(f"no label can be trained on: {too_long}, and any others have no boxes")
