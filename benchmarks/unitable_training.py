@@ -1,7 +1,7 @@
 """Usage: unitable_training.py NEW_FOLDER {demo,sizes}
 
-`demo` runs configs/unitable.yaml. `sizes` takes one real training step, on one table, in every
-network of the presets `base` and `large`.
+`demo` runs configs/unitable.yaml, and scores it on 300 newly drawn tables. `sizes` takes one real
+training step, on one table, in every network of the presets `base` and `large`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from pathlib import Path
 from measuring import new_folder, report, step_seconds, trainwright
 
 CONFIG = Path(__file__).parents[1] / "configs" / "unitable.yaml"
+NEW_TABLES = range(10**6, 10**6 + 300)
 NETWORKS = ("vqvae", "beit", "structure", "bbox", "cell")
 
 
@@ -22,8 +23,19 @@ def demo(work: Path) -> None:
         minutes=run.seconds / 60,
         peak_gb=run.peak_gb,
         step_seconds=step_seconds(run),
-        scores=run.json["steps"]["evaluate"]["metrics"],
+        scores=score_new_tables(Path(run.json["steps"]["model"]["path"])),
     )
+
+
+def score_new_tables(folder: Path) -> dict[str, float]:
+    from ml.recipes.table.metrics.scores import score_table, summarise
+    from ml.recipes.table.model import load_table_model
+    from ml.recipes.table.synthetic import generate
+
+    model = load_table_model(folder)
+    images, labels = zip(*(generate(number, simple=True) for number in NEW_TABLES), strict=True)
+    pairs = zip(model.predict_batch(images), labels, strict=True)
+    return summarise([score_table(table, label, model.box_kind) for table, label in pairs])
 
 
 def sizes(work: Path) -> None:

@@ -1,5 +1,6 @@
 """The `trainwright` command. Each command imports its own work, so that `--help` is instant."""
 
+import io
 import signal
 import sys
 from datetime import datetime
@@ -176,6 +177,8 @@ def gc(
 def main() -> None:
     set_library_defaults()
     quicken_imports()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

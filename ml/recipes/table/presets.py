@@ -64,7 +64,7 @@ def _for_a_cpu(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     if options.get("architecture") != "unitable":
         return preset
     steps = unitable.smoke() if name == "smoke" else unitable.small(1 if name == "demo" else 2)
-    sources = {"tables": [{"synthetic": 12 if name == "smoke" else 6000, "simple": True}]}
+    sources = {"tables": [{"synthetic": 12 if name == "smoke" else 4000, "simple": True}]}
     return {**preset, "sources": sources, "steps": {"align": preset["steps"]["align"], **steps}}
 
 

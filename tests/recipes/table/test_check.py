@@ -53,6 +53,7 @@ def test_above_the_allowed_share_it_exits_1_and_still_reports_and_exports(cli, t
     (tmp_path / "data/3.csv").write_text("a,b\nc,d\ne\n")
     Image.new("1", (10_000, 9_000)).save(tmp_path / "data/4.png")
     (tmp_path / "data/5.jpg").write_bytes(generate(7)[0])
+    (tmp_path / "data/empty.jsonl").touch()
     (tmp_path / "data/long.jsonl").write_text("x" * 17_000_000 + "\n" + "[" * 200)
     result = cli("check", project(tmp_path, "data"), "--export", "out", "--json")
     rejected = {
@@ -65,6 +66,7 @@ def test_above_the_allowed_share_it_exits_1_and_still_reports_and_exports(cli, t
         ("3.csv", 3): "ragged",
         ("4.html", None): "limit of 80,000,000",
         ("5.html", None): "5.png or of 5.jpg",
+        ("empty.jsonl", None): "empty",
         ("long.jsonl", 1): "limit of 16,000,000",
         ("long.jsonl", 2): "100 levels",
     }

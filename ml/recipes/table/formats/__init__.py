@@ -57,7 +57,9 @@ def _lot(record: Record) -> bytes:
 def _labelled(folder: Folder, settings: TableSource) -> Iterator[Record]:
     for name in folder.files.hashes:
         if kind := settings.format_of(name):
-            yield from _READERS[kind](folder, name)
+            records = _READERS[kind](folder, name)
+            yield next(records, None) or folder.bad_record(name, "it is empty")
+            yield from records
 
 
 def _synthetic(numbers: range, simple: bool) -> Iterator[Record]:

@@ -49,7 +49,10 @@ def score_table(predicted: Table, true: Table, box_kind: str = "box") -> TableSc
 
 
 def wrong_cells(table: Table, other: Table) -> set[Cell]:
-    """The cells that `other` lacks. They are paired in order, so one lost row marks no others."""
+    """The cells that `other` lacks. Across grids they pair in order: a lost row marks no other."""
+    if (table.rows, table.columns) == (other.rows, other.columns):
+        texts = {_place(cell): cell.text.split() for cell in other.cells}
+        return {cell for cell in table.cells if texts.get(_place(cell)) != cell.text.split()}
     own, others = (
         [(cell.rowspan, cell.colspan, *cell.text.split()) for cell in t.cells]
         for t in (table, other)

@@ -30,8 +30,6 @@ from ml.recipes.table.unitable.settings import CellSettings, SequenceSettings
 from ml.recipes.table.vocabulary import Vocabulary
 
 Example = tuple[Tensor, list[int]]
-_SLACK = 3
-"""Pixels kept around a cell's box, since a predicted box is never exactly the label's."""
 
 
 def collate(examples: list[Example]) -> tuple[Tensor, Tensor]:
@@ -111,15 +109,17 @@ class CellExamples(_Examples):
         self._config, self._augment = config, split == "train"
 
         def cut(folder: Path) -> None:
-            too_long, rows = 0, [(0, 0, 0, 0)]
+            too_long, rows = 0, [(0, 0, 0, 0, 0)]
             with (folder / "pixels").open("wb") as pixels, (folder / "ids").open("wb") as texts:
-                for crop, ids in self._cells(samples_of(context, split), vocabulary, context):
+                for crop, slack, ids in self._cells(
+                    samples_of(context, split), vocabulary, context
+                ):
                     if len(ids) > config.max_tokens:
                         too_long += 1
                         continue
                     pixels.write(crop.tobytes())
                     texts.write(np.array(ids, np.int32).tobytes())
-                    rows.append((pixels.tell(), texts.tell() // 4, *crop.size))
+                    rows.append((pixels.tell(), texts.tell() // 4, *crop.size, slack))
                     if len(rows) > config.max_cells:
                         context.log(f"taking the first {config.max_cells:,} cells (max_cells)")
                         break
@@ -134,22 +134,26 @@ class CellExamples(_Examples):
             self._ids = np.memmap(folder / "ids", np.int32, "r")
 
     def __getitem__(self, index: int) -> Example:
-        (start, first, _, _), (stop, last, width, height) = self._rows[index : index + 2].tolist()
+        (start, first, *_), (stop, last, width, height, slack) = self._rows[
+            index : index + 2
+        ].tolist()
         crop = Image.frombytes("RGB", (width, height), self._pixels[start:stop].tobytes())
-        left, top, right, bottom = (
-            np.random.randint(0, _SLACK + 2, 4) if self._augment else [_SLACK] * 4
-        )
+        shares = np.random.uniform(0, 1.2, 4) if self._augment else np.full(4, 0.7)
+        left, top, right, bottom = shares * [2 * slack, slack, 2 * slack, slack]
         crop = cut_out(crop, (left, top, width - right, height - bottom))
         return as_pixels(crop, self._config.image), self._ids[first:last].tolist()
 
     @staticmethod
     def _cells(
         samples: Samples, vocabulary: Vocabulary, context: Context
-    ) -> Iterator[tuple[Image.Image, list[int]]]:
+    ) -> Iterator[tuple[Image.Image, int, list[int]]]:
+        """With slack above and below, and twice that beside: no predicted box is the label's."""
         for number in context.progress(range(len(samples)), "cutting out cells"):
             sample = samples[number]
-            picture = ImageOps.expand(sample.picture().convert("RGB"), _SLACK, "white")
+            slack = round(sample.text_height * 0.3)
+            picture = ImageOps.expand(sample.picture().convert("RGB"), (2 * slack, slack), "white")
             for cell in sample.label().cells:
                 if is_filled(cell) and (box := cell.text_box):
-                    crop = cut_out(picture, (*box[:2], box[2] + 2 * _SLACK, box[3] + 2 * _SLACK))
-                    yield crop, [STARTS["cell"], *vocabulary.encode(as_one_line(cell.tokens)), END]
+                    crop = cut_out(picture, (*box[:2], box[2] + 4 * slack, box[3] + 2 * slack))
+                    ids = [STARTS["cell"], *vocabulary.encode(as_one_line(cell.tokens)), END]
+                    yield crop, slack, ids

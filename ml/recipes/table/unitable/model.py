@@ -96,11 +96,13 @@ class UniTableModel(TableModel):
     def _with_read_text(self, image: Image.Image, table: Table, filled: list[bool]) -> Table:
         cells, cut_off = list(table.cells), 0
         wanted = [n for n, cell in enumerate(cells) if filled[n] or cell.text_box]
+        # A box is only as exact as its coordinates, and a cut letter is worse than a margin.
+        unit = np.divide(image.size, self._models["bbox"].settings.image[::-1])
+        reach = np.r_[-unit, unit]
         for start in range(0, len(wanted), _CELLS_AT_ONCE):
             chosen = wanted[start : start + _CELLS_AT_ONCE]
-            crops = [
-                cut_out(image, cells[n].text_box or cells[n].box or (0, 0, 0, 0)) for n in chosen
-            ]
+            boxes = np.array([cells[n].text_box or cells[n].box for n in chosen]) + reach
+            crops = [cut_out(image, box) for box in boxes.tolist()]
             texts = self._decode("cell", crops, [self._text_grammar] * len(crops))
             for index, text in zip(chosen, texts, strict=True):
                 tokens, chance = self._text.decode(text.tokens), float(np.prod(text.chances))

@@ -29,11 +29,11 @@ def small(length: int) -> Preset:
     network = {"encoder": {"stem": "conv", "width": 96, "heads": 4, "depth": 2}, "dropout": 0.0}
     sequence = {**network, "image": [160, 160], "decoder_depth": 2}
     return {
-        "vqvae": {"crop": 80, "train": _train(150 * length, 8, 2e-3)},
+        "vqvae": {"crop": 80, "crowding_weight": 3e-4, "train": _train(600 * length, 4, 1e-3)},
         "beit": {**network, "crop": 160, "min_block": 4, "train": _train(200 * length, 16, 1e-3)},
-        "structure": {**sequence, "train": _train(2000 * length, 16, 1.5e-3)},
-        "bbox": {**sequence, "train": _train(2000 * length, 16, 1.5e-3)},
-        "cell": {**sequence, "image": [32, 160], "train": _train(2000 * length, 32, 1.5e-3)},
+        "structure": {**sequence, "train": _train(1600 * length, 16, 1.5e-3)},
+        "bbox": {**sequence, "train": _train(2400 * length, 16, 1.5e-3)},
+        "cell": {**sequence, "image": [32, 160], "train": _train(1500 * length, 32, 1.5e-3)},
     }
 
 
