@@ -19,7 +19,7 @@ from measuring import new_folder, report, trainwright
 
 from ml.engine.home import set_library_defaults
 
-STEPS, WARM_STEPS, BATCH, ROUNDS = 160, 40, 4, 2
+STEPS, WARM_STEPS, BATCH, ROUNDS = 160, 40, 4, 3
 TRAIN = {"max_steps": STEPS, "batch_size": BATCH, "validate_every": STEPS, "checkpoint_every": 100}
 RUNTIMES = {
     "fit": "{devices: 1, workers: 1}",

@@ -16,7 +16,7 @@ from ml.engine.snapshot import Snapshot, Snapshots
 from ml.engine.store import Record, Store
 
 REUSED = "the same settings and inputs are already in the store"
-_REMEMBERED = 20
+_REMEMBERED, _NAMED_CAUSES = 20, 4
 
 Status = Literal["built", "cached", "missing", "failed"]
 
@@ -134,7 +134,12 @@ class History:
             return "its output is no longer whole in the store"
         now = flatten(node.identity)
         nearest = min(used, key=lambda item: len(self._differing(flatten(item["identity"]), now)))
-        return "; ".join(dict.fromkeys(self._causes(node, nearest["key"]))) or "its inputs changed"
+        found = dict.fromkeys(self._causes(node, nearest["key"]))
+        # An option can change a whole preset, so it is the cause that is worth naming.
+        causes = sorted(found, key=lambda cause: not cause.startswith("options."))
+        if len(causes) > _NAMED_CAUSES + 1:
+            causes[_NAMED_CAUSES:] = [f"and {len(causes) - _NAMED_CAUSES} more changes"]
+        return "; ".join(causes) or "its inputs changed"
 
     def _causes(self, node: Node, earlier_key: str) -> list[str]:
         earlier = next((i for i in self._used(node.name) if i["key"] == earlier_key), None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -109,8 +111,10 @@ class Execution(Audience):
 
 @contextmanager
 def executing(project: Project) -> Iterator[Execution]:
-    terminal = Terminal()
-    with stdout_reserved(), warnings.catch_warnings():
+    # Our own copy of standard error: Dagster turns the usual one into a file while a run lasts.
+    screen = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+    terminal = Terminal(screen)
+    with screen, stdout_reserved(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dagster")
         try:
             with open_instance() as instance:

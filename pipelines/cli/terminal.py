@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import (
@@ -27,8 +27,8 @@ _STEP_WIDTH = 10
 
 
 class Terminal:
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._console = Console(file=file, stderr=True, highlight=False, soft_wrap=True)
         self._lines = ProgressLines()
         self._bar: tuple[Progress, TaskID, str] | None = None
 

@@ -68,6 +68,8 @@ def test_plan_names_the_root_cause_for_every_step_that_it_reaches(tmp_path):
     build(file, "train", "steps.train.dropout=0.1", "steps.train.train.lr=0.2")
     reason = planned(file, "steps.train.train.max_steps=9")["evaluate"].reason
     assert reason == "steps.train.train.max_steps changed from 30 to 9"
+    many = "steps.train.train={lr: 1, clip: 1, ema: 0.5, warmup: 0, patience: 1, batch_size: 1}"
+    assert planned(file, many)["train"].reason.endswith("; and 2 more changes")
     write_rows(tmp_path / "data/new.csv", [99])
     assert planned(file)["model"].reason == "data has 1 added file, new.csv"
 

@@ -1,8 +1,11 @@
 import json
+import os
+import pty
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import dagster as dg
 import pytest
@@ -11,7 +14,7 @@ from ml.engine.leases import lease
 from ml.engine.store import Store
 from ml.engine.tracking.client import connect
 from pipelines.instance import open_instance
-from tests.support import ROOT, build, toy_project, write_project, write_rows
+from tests.support import ROOT, build, program, toy_project, write_project, write_rows
 from trainwright import load_model
 
 STEPS = {"data", "rows", "train", "model", "evaluate", "register"}
@@ -190,3 +193,15 @@ def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faul
     assert freed["bytes"] == listed["bytes"] > 0 and not waste.path.exists()
     assert all(Store().find("train", o.key) for o in (registered, newest, in_use, running.result()))
     assert cli("plan", file, "--set", "seed=1", "--json").steps("cached") == STEPS
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_erased_again(tmp_path):
+    screen, device = pty.openpty()
+    command = [program("trainwright"), "run", toy_project(tmp_path), "--select", "train"]
+    subprocess.Popen(command, stdout=device, stderr=device, env={**os.environ, "TERM": "xterm"})
+    os.close(device)
+    shown = b""
+    with suppress(OSError):  # how a terminal says that its program has ended
+        while more := os.read(screen, 4096):
+            shown += more
+    assert b"\x1b[2K" in shown.rpartition(b"left")[2] and b"30/30" in shown

@@ -7,12 +7,17 @@ seed. A run can therefore start at any step, on any devices, and neither skip no
 from __future__ import annotations
 
 import math
+import signal
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
+import torch
+from torch.multiprocessing.reductions import reduce_tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ml.engine.context import Context
@@ -24,6 +29,7 @@ Piece = list[tuple[int, int]]
 """One device's micro-batch: each sample's index and augmentation seed."""
 
 _SORTED_TOGETHER = 32  # steps
+_COPIED_BYTES = 100_000
 
 
 class BatchOrder:
@@ -107,7 +113,7 @@ def load(data: Any, pieces: Any, collate: Collate, context: Context) -> DataLoad
         num_workers=workers,
         prefetch_factor=runtime.prefetch if workers else None,
         pin_memory=runtime.pin_memory and context.device.type == "cuda",
-        worker_init_fn=_leave_stopping_to_the_rank,
+        worker_init_fn=_start_loader,
     )
 
 
@@ -131,9 +137,16 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
-def _leave_stopping_to_the_rank(_: int) -> None:
-    """A signal to the whole process group must not end a loader before the checkpoint is saved."""
-    import signal
-
+def _start_loader(_: int) -> None:
+    # A signal to the whole process group must not end a loader before the checkpoint is saved.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    ForkingPickler.register(torch.Tensor, _send_tensor)
+
+
+def _send_tensor(tensor: torch.Tensor) -> Any:
+    """Sharing a tensor's memory takes a handshake with the busy loader; a small one is copied."""
+    with suppress(TypeError, RuntimeError):  # NumPy does not have every kind of tensor
+        if tensor.nbytes <= _COPIED_BYTES:
+            return torch.from_numpy, (tensor.numpy(),)
+    return reduce_tensor(tensor)

@@ -64,7 +64,7 @@ def predict_files(
         choices = [names[image], images[image].with_suffix("")] + [image.stem] * (
             stems[image.stem] == 1
         )
-        places = [words / f"{choice}_words.json" for choice in choices]
+        places = [words / f"{choice}_words.{end}" for choice in choices for end in ("json", "JSON")]
         return next(filter(Path.exists, places), places[0])
 
     @lru_cache(1)
