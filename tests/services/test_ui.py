@@ -102,6 +102,7 @@ def test_a_person_materializes_a_date_and_follows_the_link_to_mlflow(tmp_path, u
             wait_for(lambda: runs(instance, None, "SUCCESS"), "the run")
             page.goto(graph)
             expect(page.get_by_text("2 / 2 Passed")).to_be_visible()
+            expect(page.get_by_text("100% filled")).to_have_count(13)
             page.screenshot(path=shots / "graph.png")
 
             page.goto(f"{base}/assets/invoices/evaluate")

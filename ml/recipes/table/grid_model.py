@@ -15,7 +15,7 @@ from ml.recipes.table.models.grid_decoding import read_grid
 from ml.recipes.table.models.grid_labels import cell_boxes
 from ml.recipes.table.models.split_merge import SplitMerge, as_input
 from ml.recipes.table.models.strips import Strip, cut_strips
-from ml.recipes.table.models.text_reader import TextReader, best_paths, certainties, stack_strips
+from ml.recipes.table.models.text_reader import TextReader, best_paths, chances, stack_strips
 from ml.recipes.table.settings import CellSettings, StructureSettings
 from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.table import Table, Word
@@ -71,5 +71,6 @@ class GridModel(TableModel):
             chosen = by_width[start : start + _STRIPS_AT_ONCE]
             batch, frames = stack_strips([strips[index].pixels for index in chosen])
             logits = self._reader(batch.to(self._device))
-            texts = map(self._vocabulary.decode, best_paths(logits, frames))
-            yield from zip(chosen, texts, certainties(logits, frames), strict=True)
+            paths = best_paths(logits, frames)
+            texts = map(self._vocabulary.decode, paths)
+            yield from zip(chosen, texts, chances(logits, frames, paths), strict=True)

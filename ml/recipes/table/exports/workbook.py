@@ -29,8 +29,11 @@ def to_xlsx(table: Table) -> bytes:
     sheet.title, rule, widths = "Table", Side("thin"), [8] * table.columns
     for cell in table.cells:
         top, left = cell.row + 1, cell.column + 1
-        target = sheet.cell(top, left, _value(cell) if cell.text else None)
-        target.data_type, target.number_format = "s", "@"
+        target = sheet.cell(top, left)
+        if cell.text:
+            target.value = _value(cell)
+            target.data_type = "s"  # after the value, which openpyxl may have taken for a formula
+        target.number_format = "@"
         target.border = Border(rule, rule, rule, rule)
         target.alignment = Alignment(vertical="top", wrap_text=True)
         if cell.row < table.header_rows:

@@ -55,27 +55,13 @@ def best_paths(logits: Tensor, frames: Tensor) -> list[list[int]]:
     return paths
 
 
-def certainties(logits: Tensor, frames: Tensor) -> list[float]:
-    """For each strip, about the chance that no character is another one, missing or made up.
-
-    A letter that is sure in the next frame is no doubt, however unsure its exact place is.
-    """
-    shares = logits.float().softmax(dim=2)
-    nearby = nn.functional.max_pool1d(shares.mT, 3, 1, 1).mT
-    best, choices = shares.max(dim=2)
-    spelt = nn.functional.pad(choices, (1, 1))
-    settled = shares[:, :, BLANK].clone()
-    earlier, later = spelt[:, :-2], spelt[:, 2:]
-    for tokens, is_new in (
-        (choices, choices != BLANK),
-        (earlier, (earlier != BLANK) & (earlier != choices)),
-        (later, (later != BLANK) & (later != choices) & (later != earlier)),
-    ):
-        settled += shares.gather(2, tokens[:, :, None])[:, :, 0] * is_new
-    peaks = nearby.gather(2, choices[:, :, None])[:, :, 0]
-    sure = torch.where(choices == BLANK, settled.maximum(best), settled.minimum(peaks))
-    inside = torch.arange(sure.shape[1], device=sure.device) < frames.to(sure.device)[:, None]
-    return sure.clamp(max=1).where(inside, 1).prod(dim=1).tolist()
+def chances(logits: Tensor, frames: Tensor, paths: list[list[int]]) -> list[float]:
+    """The probability of each strip's tokens, over all the ways to spread them over its frames."""
+    ids = torch.tensor([token for path in paths for token in path], dtype=torch.long)
+    lengths = torch.tensor([len(path) for path in paths])
+    log_shares = logits.float().log_softmax(dim=2).transpose(0, 1).cpu()
+    losses = nn.functional.ctc_loss(log_shares, ids, frames, lengths, BLANK, reduction="none")
+    return (-losses).exp().clamp(max=1).tolist()
 
 
 def _layer(
