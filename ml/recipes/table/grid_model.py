@@ -20,7 +20,7 @@ from ml.recipes.table.settings import CellSettings, StructureSettings
 from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.table import Table, Word
 from ml.recipes.table.vocabulary import Vocabulary
-from ml.recipes.table.words import as_laid_out, place_words
+from ml.recipes.table.words import fill_from_words
 
 _STRIPS_AT_ONCE = 32
 
@@ -56,7 +56,7 @@ class GridModel(TableModel):
             for cell, box, confidence in zip(grid.cells, boxes, confidences, strict=True)
         ]
         if words:
-            return place_words(replace(grid, cells=tuple(cells)), words, as_laid_out, height)
+            return fill_from_words(replace(grid, cells=tuple(cells)), words, grey)
         strips = {n: strip for n, strip in enumerate(cut_strips(grey, height, boxes)) if strip}
         if not strips:
             return Table(0, 0, ())

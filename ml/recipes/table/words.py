@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ml.engine import InputError
+from ml.recipes.table.images import text_height
 from ml.recipes.table.parsing import (
     BadRecord,
     Notes,
@@ -23,7 +25,7 @@ from ml.recipes.table.parsing import (
     parse_json,
     read_limited,
 )
-from ml.recipes.table.table import Table, Word, enclose
+from ml.recipes.table.table import Box, Table, Word, enclose
 
 Words = str | Path | Sequence[Mapping[str, Any]]
 
@@ -84,17 +86,30 @@ def as_laid_out(words: list[Word]) -> str:
     return " ".join(texts)
 
 
+def fill_from_words(table: Table, words: Sequence[Word], image: Image.Image) -> Table:
+    """For a predicted table, whose edges hug the ink more tightly than words' boxes do."""
+    reach, frame = text_height(image.convert("L")) / 2, (0, 0, *image.size)
+    cells = tuple(replace(cell, text_box=None) for cell in table.cells)
+    return place_words(replace(table, cells=cells), words, as_laid_out, reach, frame)
+
+
 def place_words(
-    table: Table, words: Sequence[Word], join: Callable[[list[Word]], str], reach: float = 0.0
+    table: Table,
+    words: Sequence[Word],
+    join: Callable[[list[Word]], str],
+    reach: float = 0.0,
+    frame: Box | None = None,
 ) -> Table:
     """A word goes to the cell that it overlaps most, if half of it is in the table at all.
 
-    The table counts as `reach` pixels larger on each side. The other words become `unplaced`.
+    The table counts as `reach` pixels larger on each side, but no larger than `frame`. The other
+    words become `unplaced`.
     """
     regions = np.array([cell.box for cell in table.cells], float).reshape(-1, 4)
     if len(regions):
         outer = regions == enclose(regions.tolist())
         regions += outer * np.array([-reach, -reach, reach, reach])
+        regions = regions.clip(frame[:2] * 2, frame[2:] * 2) if frame else regions
     owned: dict[int, list[Word]] = defaultdict(list)
     unplaced = []
     for word in words:

@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from ml.engine import InputError
 from ml.recipes.table.table import Cell, Table, Word
-from ml.recipes.table.words import as_laid_out, load_words, place_words
+from ml.recipes.table.words import as_laid_out, fill_from_words, load_words, place_words
 
 GRID = Table(1, 2, (Cell(0, 0, box=(0, 0, 50, 40)), Cell(0, 1, box=(50, 0, 100, 40))))
 
@@ -36,3 +37,8 @@ def test_a_words_file_takes_corner_points_and_names_its_faults(tmp_path):
     file.write_text('[{"text": "a", "bbox": [1, 2, 5, 6]}, {"text": "b", "bbox": [1, 2]}]')
     with pytest.raises(InputError, match=r"a_words\.json: word 2: a box should be"):
         load_words(file)
+
+
+def test_a_caption_that_the_crop_cuts_through_is_in_no_cell():
+    caption = word("Table", 20, -6)
+    assert fill_from_words(GRID, [caption], Image.new("L", (100, 40))).unplaced == (caption,)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ml.recipes.table.images import text_height
 from ml.recipes.table.model import Request, TableModel, with_text
 from ml.recipes.table.models.strips import has_text
 from ml.recipes.table.steps.saved import load_network, load_settings
@@ -22,7 +21,7 @@ from ml.recipes.table.unitable.network import EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.sequences import END, STARTS, TokenList
 from ml.recipes.table.unitable.settings import PARTS
 from ml.recipes.table.vocabulary import Vocabulary
-from ml.recipes.table.words import as_laid_out, place_words
+from ml.recipes.table.words import fill_from_words
 
 LOSSY = (
     "this model has UniTable's published text vocabulary, which is lossy: it drops accents, puts "
@@ -63,9 +62,7 @@ class UniTableModel(TableModel):
             if words is None:
                 tables[number] = self._with_read_text(image, table, filled)
             else:
-                bare = tuple(replace(cell, text_box=None) for cell in table.cells)
-                reach = text_height(image.convert("L"))
-                tables[number] = place_words(replace(table, cells=bare), words, as_laid_out, reach)
+                tables[number] = fill_from_words(table, words, image)
         return tables
 
     def _lay_out(self, images: list[Image.Image]) -> list[tuple[Table, list[bool]]]:
