@@ -44,7 +44,7 @@ def generate(
     for step in range(limit):
         states = model.tokens(tokens) + model.positions.weight[step]
         for cache in caches:
-            states = cache.step(states, step)
+            states = cache.step(states, memory, step)
         logits = model.logits(states).float()
         allowed = torch.from_numpy(np.stack([grammars[n].allowed() for n in active]))
         tokens = logits.masked_fill(~allowed.to(logits.device), -torch.inf).argmax(dim=1)
@@ -60,44 +60,57 @@ def generate(
         if not going:
             break
         if len(going) < len(active):
-            # The last ones fill the gaps, so that the rest of the caches need not be copied.
-            spare = (place for place in going if place >= len(going))
-            order = [p if results[active[p]].cut_off else next(spare) for p in range(len(going))]
-            active, tokens = [active[place] for place in order], tokens[order]
+            active, tokens, memory = (
+                [active[place] for place in going],
+                tokens[going],
+                memory[going],
+            )
             for cache in caches:
-                cache.keep(order, step + 1)
+                cache.keep(going, step + 1)
     return results
 
 
 class _LayerCache:
-    """One step of a `TransformerDecoderLayer`. Caches are (2, batch, heads, places, head width)."""
+    """One step of a `TransformerDecoderLayer`, which keeps the keys and values of its tokens.
+
+    It keeps none for the image. Its key and value projections are applied to the one query and to
+    the one result instead, so all layers read the same `memory`: far fewer bytes for each step.
+    """
 
     def __init__(self, layer: Any, memory: Tensor, limit: int) -> None:
         self._layer, self._heads, width = layer, layer.self_attn.num_heads, memory.shape[2]
-        weight, bias = layer.multihead_attn.in_proj_weight, layer.multihead_attn.in_proj_bias
-        self._query = weight[:width], bias[:width]
-        image = linear(memory, weight[width:], bias[width:]).unflatten(2, (2, self._heads, -1))
-        self._image = image.permute(2, 0, 3, 1, 4).contiguous()
-        self._own = memory.new_empty(2, len(memory), self._heads, limit, width // self._heads)
+        weights = layer.multihead_attn.in_proj_weight.view(3, self._heads, -1, width)
+        biases = layer.multihead_attn.in_proj_bias.view(3, width)
+        self._query = weights[0].flatten(0, 1), biases[0]
+        # The keys' bias adds the same to every score, and so changes nothing.
+        self._keys, self._values, self._value_bias = weights[1], weights[2].mT, biases[2]
+        self._cache = memory.new_empty(2, len(memory), self._heads, limit, width // self._heads)
 
-    def step(self, states: Tensor, place: int) -> Tensor:
-        """`states` is (batch, width)."""
-        layer, own = self._layer, self._layer.self_attn
-        projected = linear(layer.norm1(states), own.in_proj_weight, own.in_proj_bias)
-        parts = projected.unflatten(1, (3, self._heads, -1)).transpose(0, 1)
-        self._own[:, :, :, place] = parts[1:]
-        states = states + own.out_proj(self._attend(parts[0], self._own[:, :, :, : place + 1]))
-        query = linear(layer.norm2(states), *self._query).unflatten(1, (self._heads, -1))
-        states = states + layer.multihead_attn.out_proj(self._attend(query, self._image))
+    def step(self, states: Tensor, memory: Tensor, place: int) -> Tensor:
+        """`states` is (batch, width), and `memory` (batch, patches, width)."""
+        layer = self._layer
+        states = states + self._attend_to_tokens(layer.norm1(states), place)
+        states = states + self._attend_to_image(layer.norm2(states), memory)
         return states + layer.linear2(layer.activation(layer.linear1(layer.norm3(states))))
 
-    def keep(self, order: list[int], filled: int) -> None:
-        for target, source in enumerate(order):
-            if target != source:
-                self._image[:, target] = self._image[:, source]
-                self._own[:, target, :, :filled] = self._own[:, source, :, :filled]
-        self._image, self._own = self._image[:, : len(order)], self._own[:, : len(order)]
+    def keep(self, going: list[int], filled: int) -> None:
+        self._cache[:, : len(going), :, :filled] = self._cache[:, going, :, :filled]
+        self._cache = self._cache[:, : len(going)]
 
-    @staticmethod
-    def _attend(query: Tensor, cache: Tensor) -> Tensor:
-        return scaled_dot_product_attention(query[:, :, None], cache[0], cache[1]).flatten(1)
+    def _attend_to_tokens(self, states: Tensor, place: int) -> Tensor:
+        attention = self._layer.self_attn
+        projected = linear(states, attention.in_proj_weight, attention.in_proj_bias)
+        parts = projected.unflatten(1, (3, self._heads, -1)).transpose(0, 1)
+        self._cache[:, :, :, place] = parts[1:]
+        keys, values = self._cache[:, :, :, : place + 1]
+        found = scaled_dot_product_attention(parts[0][:, :, None], keys, values)
+        return attention.out_proj(found.flatten(1))
+
+    def _attend_to_image(self, states: Tensor, memory: Tensor) -> Tensor:
+        query = linear(states, *self._query).unflatten(1, (self._heads, -1)).transpose(0, 1)
+        wide = (query * query.shape[2] ** -0.5 @ self._keys).transpose(
+            0, 1
+        )  # (batch, heads, width)
+        mixed = (wide @ memory.mT).softmax(dim=2) @ memory
+        found = (mixed.transpose(0, 1) @ self._values).transpose(0, 1).flatten(1)
+        return self._layer.multihead_attn.out_proj(found + self._value_bias)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ml.recipes.table.synthetic import generate as draw
 from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.unitable.decoding import generate
-from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar
+from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar
 from ml.recipes.table.unitable.matching import match_boxes
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder, resize_positions
 from ml.recipes.table.unitable.sequences import (
@@ -31,6 +31,17 @@ def bare(table):
     return replace(table, cells=tuple(cells))
 
 
+class EndsAfter:
+    def __init__(self, length):
+        self.left = length
+
+    def allowed(self):
+        return (np.arange(12) == END) == (self.left == 0)
+
+    def take(self, token):
+        self.left -= 1
+
+
 @torch.no_grad()
 def test_cached_batches_give_the_tokens_of_the_uncached_loop():
     torch.manual_seed(0)
@@ -39,18 +50,18 @@ def test_cached_batches_give_the_tokens_of_the_uncached_loop():
         SequenceSettings(encoder=encoder, decoder_depth=2, max_tokens=30), 12
     ).eval()
     for layer in model.layers:
+        layer.multihead_attn.in_proj_bias.normal_(std=0.2)
         layer.multihead_attn.out_proj.weight *= 20  # so that each image gives its own sequence
-    memory = torch.randn(12, 5, 32)
-    results = generate(model, memory, 7, [TextGrammar(np.ones(12, bool))] * 12)
-    for own, result in zip(memory, results, strict=True):
+    memory, lengths = torch.randn(6, 5, 32), [9, 0, 40, 9, 20, 3]
+    results = generate(model, memory, 7, [EndsAfter(length) for length in lengths])
+    for own, length, result in zip(memory, lengths, results, strict=True):
         tokens = [7]
-        while tokens[-1] != END and len(tokens) < 30:
-            tokens.append(
-                int(model.logits(model.decode(own[None], torch.tensor([tokens])))[0, -1].argmax())
-            )
-        assert tokens[1:] == result.tokens + [END] * (not result.cut_off)
-    assert len({len(result.tokens) for result in results}) > 2
-    assert {result.cut_off for result in results} == {True, False}
+        for step in range(min(length, 29)):
+            logits = model.logits(model.decode(own[None], torch.tensor([tokens])))[0, -1]
+            tokens.append(int(logits.index_fill(0, torch.tensor(END), -torch.inf).argmax()))
+            assert result.chances[step] == pytest.approx(logits.softmax(0)[tokens[-1]], abs=1e-4)
+        assert (result.tokens, result.cut_off) == (tokens[1:], length == 40)
+    assert len({tuple(result.tokens[:3]) for result in results}) > 3
 
 
 @given(tables())
