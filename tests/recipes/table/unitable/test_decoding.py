@@ -59,7 +59,8 @@ def test_cached_batches_give_the_tokens_of_the_uncached_loop():
         for step in range(min(length, 29)):
             logits = model.logits(model.decode(own[None], torch.tensor([tokens])))[0, -1]
             tokens.append(int(logits.index_fill(0, torch.tensor(END), -torch.inf).argmax()))
-            assert result.chances[step] == pytest.approx(logits.softmax(0)[tokens[-1]], abs=1e-4)
+            chance = float(logits.softmax(0)[tokens[-1]])
+            assert result.chances[step] == pytest.approx(chance, abs=1e-4)
         assert (result.tokens, result.cut_off) == (tokens[1:], length == 40)
     assert len({tuple(result.tokens[:3]) for result in results}) > 3
 
