@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 
 from ml.recipes.table.unitable.network import EncoderDecoder
 from ml.recipes.table.unitable.sequences import END
@@ -70,6 +70,11 @@ def generate(
     return results
 
 
+def _linear(states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """With the weights on the left, which a CPU does much faster for a few rows of states."""
+    return torch.addmm(bias[:, None], weight, states.contiguous().T).T.contiguous()
+
+
 class _LayerCache:
     """One step of a `TransformerDecoderLayer`, which keeps the keys and values of its tokens.
 
@@ -91,7 +96,8 @@ class _LayerCache:
         layer = self._layer
         states = states + self._attend_to_tokens(layer.norm1(states), place)
         states = states + self._attend_to_image(layer.norm2(states), memory)
-        return states + layer.linear2(layer.activation(layer.linear1(layer.norm3(states))))
+        hidden = _linear(layer.norm3(states), layer.linear1.weight, layer.linear1.bias)
+        return states + _linear(layer.activation(hidden), layer.linear2.weight, layer.linear2.bias)
 
     def keep(self, going: list[int], filled: int) -> None:
         self._cache[:, : len(going), :, :filled] = self._cache[:, going, :, :filled]
@@ -99,18 +105,19 @@ class _LayerCache:
 
     def _attend_to_tokens(self, states: Tensor, place: int) -> Tensor:
         attention = self._layer.self_attn
-        projected = linear(states, attention.in_proj_weight, attention.in_proj_bias)
+        projected = _linear(states, attention.in_proj_weight, attention.in_proj_bias)
         parts = projected.unflatten(1, (3, self._heads, -1)).transpose(0, 1)
         self._cache[:, :, :, place] = parts[1:]
         keys, values = self._cache[:, :, :, : place + 1]
         found = scaled_dot_product_attention(parts[0][:, :, None], keys, values)
-        return attention.out_proj(found.flatten(1))
+        return _linear(found.flatten(1), attention.out_proj.weight, attention.out_proj.bias)
 
     def _attend_to_image(self, states: Tensor, memory: Tensor) -> Tensor:
-        query = linear(states, *self._query).unflatten(1, (self._heads, -1)).transpose(0, 1)
+        query = _linear(states, *self._query).unflatten(1, (self._heads, -1)).transpose(0, 1)
         wide = (query * query.shape[2] ** -0.5 @ self._keys).transpose(
             0, 1
         )  # (batch, heads, width)
         mixed = (wide @ memory.mT).softmax(dim=2) @ memory
         found = (mixed.transpose(0, 1) @ self._values).transpose(0, 1).flatten(1)
-        return self._layer.multihead_attn.out_proj(found + self._value_bias)
+        out = self._layer.multihead_attn.out_proj
+        return _linear(found + self._value_bias, out.weight, out.bias)
