@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 from ml.recipes.table.unitable.network import EncoderDecoder
 from ml.recipes.table.unitable.sequences import END
@@ -70,9 +70,16 @@ def generate(
     return results
 
 
-def _linear(states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """With the weights on the left, which a CPU does much faster for a few rows of states."""
-    return torch.addmm(bias[:, None], weight, states.contiguous().T).T.contiguous()
+def _linear(weight: Tensor, bias: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
+    """On a CPU, laying the weights out costs more than a few rows of states, so it is done once."""
+    packer = torch.ops.mkldnn
+    is_plain = (
+        weight.is_cpu and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    )
+    if not (is_plain and hasattr(packer, "_reorder_linear_weight")):
+        return lambda states: linear(states, weight, bias)
+    packed = packer._reorder_linear_weight(weight, rows)
+    return lambda states: packer._linear_pointwise(states, packed, bias, "none", [], "")
 
 
 class _LayerCache:
@@ -83,41 +90,42 @@ class _LayerCache:
     """
 
     def __init__(self, layer: Any, memory: Tensor, limit: int) -> None:
-        self._layer, self._heads, width = layer, layer.self_attn.num_heads, memory.shape[2]
-        weights = layer.multihead_attn.in_proj_weight.view(3, self._heads, -1, width)
-        biases = layer.multihead_attn.in_proj_bias.view(3, width)
-        self._query = weights[0].flatten(0, 1), biases[0]
+        (rows, _, width), own, image = memory.shape, layer.self_attn, layer.multihead_attn
+        self._layer, self._heads = layer, own.num_heads
+        weights = image.in_proj_weight.view(3, self._heads, -1, width)
+        biases = image.in_proj_bias.view(3, width)
+        self._project = _linear(own.in_proj_weight, own.in_proj_bias, rows)
+        self._query = _linear(weights[0].flatten(0, 1), biases[0], rows)
+        self._from_tokens, self._from_image, self._widen, self._narrow = (
+            _linear(part.weight, part.bias, rows)
+            for part in (own.out_proj, image.out_proj, layer.linear1, layer.linear2)
+        )
         # The keys' bias adds the same to every score, and so changes nothing.
         self._keys, self._values, self._value_bias = weights[1], weights[2].mT, biases[2]
-        self._cache = memory.new_empty(2, len(memory), self._heads, limit, width // self._heads)
+        self._cache = memory.new_empty(2, rows, self._heads, limit, width // self._heads)
 
     def step(self, states: Tensor, memory: Tensor, place: int) -> Tensor:
         """`states` is (batch, width), and `memory` (batch, patches, width)."""
         layer = self._layer
         states = states + self._attend_to_tokens(layer.norm1(states), place)
-        states = states + self._attend_to_image(layer.norm2(states), memory)
-        hidden = _linear(layer.norm3(states), layer.linear1.weight, layer.linear1.bias)
-        return states + _linear(layer.activation(hidden), layer.linear2.weight, layer.linear2.bias)
+        states = states + self._attend_to_image(layer.norm2(states), memory[:, None])
+        return states + self._narrow(layer.activation(self._widen(layer.norm3(states))))
 
     def keep(self, going: list[int], filled: int) -> None:
         self._cache[:, : len(going), :, :filled] = self._cache[:, going, :, :filled]
         self._cache = self._cache[:, : len(going)]
 
     def _attend_to_tokens(self, states: Tensor, place: int) -> Tensor:
-        attention = self._layer.self_attn
-        projected = _linear(states, attention.in_proj_weight, attention.in_proj_bias)
-        parts = projected.unflatten(1, (3, self._heads, -1)).transpose(0, 1)
+        parts = self._project(states).unflatten(1, (3, self._heads, -1)).transpose(0, 1)
         self._cache[:, :, :, place] = parts[1:]
         keys, values = self._cache[:, :, :, : place + 1]
         found = scaled_dot_product_attention(parts[0][:, :, None], keys, values)
-        return _linear(found.flatten(1), attention.out_proj.weight, attention.out_proj.bias)
+        return self._from_tokens(found.flatten(1))
 
     def _attend_to_image(self, states: Tensor, memory: Tensor) -> Tensor:
-        query = _linear(states, *self._query).unflatten(1, (self._heads, -1)).transpose(0, 1)
-        wide = (query * query.shape[2] ** -0.5 @ self._keys).transpose(
-            0, 1
-        )  # (batch, heads, width)
-        mixed = (wide @ memory.mT).softmax(dim=2) @ memory
-        found = (mixed.transpose(0, 1) @ self._values).transpose(0, 1).flatten(1)
-        out = self._layer.multihead_attn.out_proj
-        return _linear(found + self._value_bias, out.weight, out.bias)
+        query = self._query(states).unflatten(1, (self._heads, -1)).transpose(0, 1)
+        # The heads pass for the queries of a single head: (batch, 1, heads, width).
+        wide = (query @ self._keys).transpose(0, 1)[:, None].contiguous()
+        mixed = scaled_dot_product_attention(wide, memory, memory, scale=query.shape[2] ** -0.5)
+        found = (mixed[:, 0].transpose(0, 1) @ self._values).transpose(0, 1).flatten(1)
+        return self._from_image(found + self._value_bias)
