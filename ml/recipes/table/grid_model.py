@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -17,6 +18,7 @@ from ml.recipes.table.models.split_merge import SplitMerge, as_input
 from ml.recipes.table.models.strips import Strip, cut_strips
 from ml.recipes.table.models.text_reader import TextReader, best_paths, chances, stack_strips
 from ml.recipes.table.settings import CellSettings, StructureSettings
+from ml.recipes.table.skew import Straightened, measure_skew
 from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.table import Table, Word
 from ml.recipes.table.vocabulary import Vocabulary
@@ -36,27 +38,38 @@ class GridModel(TableModel):
         self._reader = load_network(folder / "cell", TextReader(len(self._vocabulary), cell.width))
         super().__init__([self._structure, self._reader])
 
-    def _read(self, requests: Sequence[Request]) -> list[Table]:
-        return [self._read_one(image.convert("L"), words) for image, words in requests]
-
-    def _read_one(self, grey: Image.Image, words: list[Word] | None) -> Table:
-        x0, y0, x1, y1 = inked_area(grey)
-        if x0 == x1:
-            return Table(0, 0, (), unplaced=tuple(words or ()))
-        height = text_height(grey)
-        ink = as_ink(grey, TEXT_HEIGHT / height, TEXT_HEIGHT / height)
+    def find_cells(self, grey: Image.Image, height: float) -> Table:
+        """The structure alone, for a straight image whose text has that height."""
+        left, top, right, bottom = area = inked_area(grey)
+        if left == right:
+            return Table(0, 0, ())
+        ink = as_ink(grey.crop(area), TEXT_HEIGHT / height, TEXT_HEIGHT / height)
         grid, ys, xs, confidences = read_grid(
             self._structure, as_input(ink).to(self._device), *ink.shape
         )
-        ys = (ys * grey.height / ink.shape[0]).clip(y0, y1).round(1)
-        xs = (xs * grey.width / ink.shape[1]).clip(x0, x1).round(1)
-        boxes = cell_boxes(grid, ys, xs)
-        cells = [
-            replace(cell, box=box, confidence=round(confidence, 4))
-            for cell, box, confidence in zip(grid.cells, boxes, confidences, strict=True)
-        ]
+        ys = (top + ys * (bottom - top) / ink.shape[0]).round(1)
+        xs = (left + xs * (right - left) / ink.shape[1]).round(1)
+        places = zip(grid.cells, cell_boxes(grid, ys, xs), confidences, strict=True)
+        cells = (replace(cell, box=box, confidence=round(sure, 4)) for cell, box, sure in places)
+        return replace(grid, cells=tuple(cells))
+
+    def _read(self, requests: Sequence[Request]) -> list[Table]:
+        return [self._read_askew(image.convert("L"), words) for image, words in requests]
+
+    def _read_askew(self, grey: Image.Image, words: list[Word] | None) -> Table:
+        height = text_height(grey)
+        if slope := measure_skew(grey, height):
+            turned = Straightened(grey, height, slope)
+            return turned.read(partial(self._read_one, turned.image, turned.text_height), words)
+        return self._read_one(grey, height, words)
+
+    def _read_one(self, grey: Image.Image, height: float, words: list[Word] | None) -> Table:
+        grid = self.find_cells(grey, height)
+        if not grid.cells:
+            return replace(grid, unplaced=tuple(words or ()))
+        cells, boxes = list(grid.cells), [cell.box for cell in grid.cells if cell.box]
         if words:
-            return fill_from_words(replace(grid, cells=tuple(cells)), words, grey)
+            return fill_from_words(grid, words, grey)
         strips = {n: strip for n, strip in enumerate(cut_strips(grey, height, boxes)) if strip}
         if not strips:
             return Table(0, 0, ())

@@ -12,7 +12,6 @@ from scipy import ndimage
 
 from ml.engine import InputError
 from ml.recipes.table.limits import MAX_PIXELS
-from ml.recipes.table.table import Box
 
 ImageLike = str | Path | bytes | Image.Image
 USUAL_TEXT_HEIGHT = 9.0
@@ -72,9 +71,9 @@ def as_shown(image: Image.Image) -> Image.Image:
 
 def text_height(grey: Image.Image) -> float:
     """About the height of a capital, in pixels. The models scale every image by it."""
-    contrast = _contrast(grey)
-    threshold = max(24.0, 0.3 * float(contrast.max()))
-    blobs, _ = ndimage.label(contrast > threshold, structure=np.ones((3, 3)))
+    ink = contrast(grey)
+    threshold = max(24.0, 0.3 * float(ink.max()))
+    blobs, _ = ndimage.label(ink > threshold, structure=np.ones((3, 3)))
     sizes = [(y.stop - y.start, x.stop - x.start) for y, x in ndimage.find_objects(blobs)]
     # Letters and words only: no specks, rules or frames.
     heights = sorted(h for h, w in sizes if h >= 3 and h / 10 < w < 15 * h)
@@ -84,9 +83,9 @@ def text_height(grey: Image.Image) -> float:
     return max(4.0, float(np.mean(heights[len(heights) // 2 : int(len(heights) * 0.9)])))
 
 
-def inked_area(grey: Image.Image) -> Box:
+def inked_area(grey: Image.Image) -> tuple[int, int, int, int]:
     """The image less its margin. It has no area if the image is blank."""
-    inked = _contrast(grey) > 40
+    inked = contrast(grey) > 40
     ys, xs = (np.flatnonzero(inked.sum(axis) >= 2).tolist() for axis in (1, 0))
     if not ys or not xs:
         return 0, 0, 0, 0
@@ -98,12 +97,24 @@ def inked_area(grey: Image.Image) -> Box:
     )
 
 
+def without_margin(grey: Image.Image) -> tuple[Image.Image, tuple[int, int]]:
+    """Also the corner that it was cut from. A blank image stays whole."""
+    area = inked_area(grey)
+    return (grey if area[0] == area[2] else grey.crop(area)), area[:2]
+
+
 def resize(image: Image.Image, scale_x: float, scale_y: float) -> Image.Image:
     size = max(1, round(image.width * scale_x)), max(1, round(image.height * scale_y))
     return image.resize(size, Image.Resampling.BICUBIC)
 
 
-def _contrast(grey: Image.Image) -> np.ndarray:
+def paper_colour(grey: Image.Image) -> int:
+    """The median grey."""
+    counts = np.cumsum(grey.histogram())
+    return int(np.searchsorted(counts, counts[-1] / 2))
+
+
+def contrast(grey: Image.Image) -> np.ndarray:
     """How far each pixel is from the colour of the paper."""
-    pixels = np.asarray(grey)
-    return np.abs(pixels.astype(np.int16) - int(np.median(pixels[::3, ::3])))
+    paper = paper_colour(grey)
+    return np.asarray(grey.point([abs(value - paper) for value in range(256)]))

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from ml.engine import Context, InputError
+from ml.recipes.table.images import resize, without_margin
 from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
 from ml.recipes.table.models.grid_labels import Axis, grid_axes, merges, visible_grid
 from ml.recipes.table.models.split_merge import LINE_STRIDE, as_input
@@ -42,26 +44,30 @@ class PlainExamples:
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._samples[index]
         scale = TEXT_HEIGHT / sample.text_height
-        ink = as_ink(sample.picture().convert("L"), scale, scale)
+        ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
         return {"ink": as_input(ink), "size": ink.shape, "table": sample.table}
 
 
 class GridExamples(PlainExamples):
-    """For training: each time at another scale, margin and contrast."""
+    """For training: each time at another scale, sharpness, margin and contrast."""
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._samples[index]
-        grey, table = sample.picture().convert("L"), visible_grid(sample.label())
-        scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.15, 0.15))
+        whole, table = sample.picture().convert("L"), visible_grid(sample.label())
+        grey, (left, top) = without_margin(whole)
+        scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
         scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))
-        ink = as_ink(grey, scale_x, scale_y)
+        ink = as_ink(sometimes_coarse(grey, sample.text_height), scale_x, scale_y)
         scales = ink.shape[0] / grey.height, ink.shape[1] / grey.width
-        margins = np.random.randint(0, np.random.choice([3, 3, 3, 16]), (2, 2))
+        margins = np.random.randint(0, np.random.choice([1, 1, 3, 8]), (2, 2))
         ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
+        shifts = margins[:, 0] - np.multiply((top, left), scales)
         rows, columns = (
-            Axis(np.r_[0, axis.lines[1:-1] * scale + before, size], axis.room * scale)
-            for axis, scale, before, size in zip(
-                grid_axes(table, *grey.size), scales, margins[:, 0], ink.shape, strict=True
+            Axis(
+                np.r_[0, (axis.lines[1:-1] * scale + shift).clip(0, size), size], axis.room * scale
+            )
+            for axis, scale, shift, size in zip(
+                grid_axes(table, *whole.size), scales, shifts, ink.shape, strict=True
             )
         )
         padded = as_input(ink)
@@ -76,6 +82,15 @@ class GridExamples(PlainExamples):
         }
         tensors = {name: torch.from_numpy(a.astype(np.float32)) for name, a in arrays.items()}
         return {"ink": padded, "size": ink.shape, **tensors}
+
+
+def sometimes_coarse(grey: Image.Image, text_height: float) -> Image.Image:
+    """One image in five loses detail, as if it had been saved at a lower resolution."""
+    share, height = np.random.uniform([0, 3.2], [1, 6])
+    if share > 0.2 or height >= text_height:
+        return grey
+    coarse = resize(grey, height / text_height, height / text_height)
+    return coarse.resize(grey.size, Image.Resampling.BICUBIC)
 
 
 def _shaken(axis: Axis) -> np.ndarray:
