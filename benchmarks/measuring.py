@@ -59,6 +59,14 @@ def new_folder(path: str) -> Path:
     return folder
 
 
+def link_tables(pubtables: Path, folder: Path, split: str, count: int | None) -> None:
+    for label in sorted((pubtables / split).glob("*.xml"))[:count]:
+        stem = label.stem
+        for name in (f"{split}/{stem}.xml", f"images/{stem}.jpg", f"words/{stem}_words.json"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(pubtables / name)
+
+
 def step_seconds(run: Measured) -> dict[str, float]:
     return {
         name: json.loads(Path(step["path"], "step.json").read_text())["seconds"]

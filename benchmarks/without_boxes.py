@@ -12,17 +12,9 @@ import json
 import sys
 from pathlib import Path
 
-from measuring import new_folder, report, step_seconds, trainwright
+from measuring import link_tables, new_folder, report, step_seconds, trainwright
 
 REAL, SYNTHETIC = 1_000, 1_000
-
-
-def link_tables(pubtables: Path, folder: Path, split: str, count: int | None) -> None:
-    for label in sorted((pubtables / split).glob("*.xml"))[:count]:
-        stem = label.stem
-        for name in (f"{split}/{stem}.xml", f"images/{stem}.jpg", f"words/{stem}_words.json"):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(pubtables / name)
 
 
 def write_project(work: Path, name: str, *entries: dict[str, object]) -> Path:

@@ -16,6 +16,7 @@ from ml.engine.journal import Event
 from ml.engine.plan import Outcome, nodes_of
 from ml.engine.project import Project, load_project
 from ml.engine.promotion import threshold_breach
+from ml.engine.recipe import uses_devices
 from ml.engine.store import Store
 from pipelines.instance import POOL
 from pipelines.metadata import describe
@@ -69,7 +70,7 @@ def _asset(
         check_specs=[dg.AssetCheckSpec(check, asset=key) for check in declared],
         can_subset=True,
         required_resource_keys={RESOURCE},
-        pool=POOL if step and step.uses_devices else None,
+        pool=POOL if step and uses_devices(step) else None,
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
         session: Session = getattr(context.resources, RESOURCE)

@@ -18,6 +18,7 @@ from ml.engine.model_folder import write_manifest
 from ml.engine.plan import REUSED, History, Node, Outcome, nodes_of
 from ml.engine.project import Project
 from ml.engine.snapshot import MANIFEST, Snapshots
+from ml.engine.step_code import code_digest, outdated
 from ml.engine.store import WORK, Claim, Record, Store
 from ml.engine.tracking.outbox import Outbox
 from ml.engine.tracking.registry import register
@@ -60,6 +61,8 @@ class Builder:
             node.name, node.key, lambda: say("another run is building this; waiting for it")
         ) as claim:
             if claim.record:
+                if warning := outdated(self.project, claim.record):
+                    self._listener({"kind": "warning", "text": warning})
                 return Outcome.of("cached", claim.record, path, REUSED)
             reason = why()
             say(f"building, because {reason}")
@@ -109,7 +112,7 @@ class Builder:
                 events.append(event)
             self._listener(event)
 
-        outbox = Outbox(claim.folder, self._listener)
+        code, outbox = code_digest(self.project, node.name), Outbox(claim.folder, self._listener)
         with ExitStack() as stack:
             if not self.project.runtime.debug:
                 stack.enter_context(outbox.open(self.project, self.day, node, inputs, reason))
@@ -133,6 +136,7 @@ class Builder:
                 run_id=outbox.run_id,
                 experiment_id=outbox.experiment_id,
                 newest=max((record.newest for record in inputs), default=""),
+                code=code,
                 seconds=round(time.monotonic() - started, 1),
             )
         claim.publish()

@@ -15,7 +15,9 @@ class Config(BaseModel):
     `None` never enters a key, so a new field with that default leaves stored work valid.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     unkeyed: ClassVar[frozenset[str]] = frozenset()
     """Fields that do not change the result, such as how often to log."""

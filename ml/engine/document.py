@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from ml.encoding import UnclearEncoding, decode
 from ml.engine.errors import ProjectError
+from ml.reading.encoding import UnclearEncoding, decode
 
 KeyPath = tuple[str, ...]
 

@@ -5,6 +5,13 @@ from __future__ import annotations
 import errno
 import traceback
 
+_EXTRAS = {
+    "transformers": "text",
+    "ray": "ray",
+    "psycopg2": "postgres",
+    "dagster_postgres": "postgres",
+}
+
 
 class Failure(Exception):
     """A failure whose message says all there is to say. Trying again would not help."""
@@ -39,6 +46,8 @@ def explain(error: BaseException) -> Failure:
     if isinstance(error, Failure):
         return error
     text = str(error)
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name))):
+        return InputError(f"{error.name} is not installed: pip install 'trainwright[{extra}]'")
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in text:
         return Failure(
             f"the disk is full ({text}). Free some space, for one with `trainwright gc`, and run "

@@ -16,7 +16,7 @@ from ml.engine import starting_point
 from ml.engine.config import Config, keyed_settings, nested_defaults
 from ml.engine.document import Document, merge, read_document
 from ml.engine.errors import ProjectError
-from ml.engine.recipe import Recipe, Step, anchor, load_recipe
+from ml.engine.recipe import Recipe, Step, anchor, load_recipe, steps_for
 from ml.engine.runtime import Runtime
 from ml.engine.schema import Gate, Schedule, describe, schema_of
 from ml.engine.source import Source
@@ -107,7 +107,7 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
     # The options come first, since they decide which steps there are to set.
     options = _options(merged(options=nested_defaults(recipe.options))["options"], recipe, document)
     try:
-        all_steps = recipe.steps_for(options)
+        all_steps = steps_for(recipe, options)
     except ValueError as problem:
         raise document.error(["options"], str(problem)) from None
     values = merged(

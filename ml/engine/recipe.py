@@ -15,7 +15,9 @@ from ml.engine.config import Config, digest
 from ml.engine.errors import ProjectError
 from ml.engine.source import Source
 
-BUILT_IN = {"table": "ml.recipes.table.recipe:recipe"}
+BUILT_IN = {
+    name: f"ml.recipes.{name}.recipe:recipe" for name in ("table", "ranking", "text", "lm", "flow")
+}
 
 Function = str | Callable[..., Any]
 """A function, or its name as `module:function`, which spares planning the import."""
@@ -48,10 +50,6 @@ class Step:
     checks: Sequence[str] = ()
     """The names that it passes to `Context.check`."""
 
-    @property
-    def uses_devices(self) -> bool:
-        return self.trains or self.distributed
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -61,7 +59,7 @@ class Recipe:
     steps: Sequence[Step] | Callable[[Any], Sequence[Step]]
     """Or a function from the options to the steps."""
     load: Function
-    """From a model folder to an object with a `predict` method."""
+    """From a model folder to an object whose `predict` gives a result for each of its records."""
     metric: str
     """The metric of `evaluate` that decides promotion, unless the project names another."""
     metrics: Mapping[str, Literal["higher", "lower"]] = field(default_factory=dict)
@@ -77,33 +75,40 @@ class Recipe:
     check: Function | None = None
     """Serves `trainwright check`."""
     predict: Function | None = None
-    """Serves `trainwright predict`."""
+    """Serves `trainwright predict`, for a model that does not take records."""
     score: Function | None = None
     """Serves `trainwright score`."""
+    example: str = ""
+    """The lines that `trainwright init` writes below `recipe`."""
+    requirements: Sequence[str] = ()
+    """What its models need installed besides Trainwright, for MLflow's environment."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metrics", {self.metric: "higher", **self.metrics})
         if not callable(self.steps):
-            self.steps_for(Config())
+            steps_for(self, Config())
 
-    def steps_for(self, options: Config) -> Sequence[Step]:
-        """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
-        steps, known = (
-            self.steps(options) if callable(self.steps) else self.steps,
-            set(self.sources),
-        )
-        for step in steps:
-            if step.name in {*known, "register"} or not step.name.isidentifier():
-                raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
-            if unknown := set(step.inputs) - known:
-                raise ValueError(
-                    f"'{step.name}' reads {sorted(unknown)}: no source or earlier step"
-                )
-            known.add(step.name)
-        last = steps[-2:]
-        if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
-            raise ValueError("the last steps must be 'model', and 'evaluate' with it as an input")
-        return steps
+
+def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
+    """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
+    steps, known = (
+        recipe.steps(options) if callable(recipe.steps) else recipe.steps,
+        set(recipe.sources),
+    )
+    for step in steps:
+        if step.name in {*known, "register"} or not step.name.isidentifier():
+            raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
+        if unknown := set(step.inputs) - known:
+            raise ValueError(f"'{step.name}' reads {sorted(unknown)}: no source or earlier step")
+        known.add(step.name)
+    last = steps[-2:]
+    if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
+        raise ValueError("the last steps must be 'model', and 'evaluate' with it as an input")
+    return steps
+
+
+def uses_devices(step: Step) -> bool:
+    return step.trains or step.distributed
 
 
 def resolve(function: Function) -> Any:

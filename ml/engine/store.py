@@ -50,6 +50,8 @@ class Record:
     seconds: float = 0.0
     finished: str = ""
     libraries: dict[str, str] = field(default_factory=dict)
+    code: str | None = None
+    """A digest of the code that a user's step ran."""
     format: int = FORMAT
 
     @property

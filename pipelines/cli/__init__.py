@@ -37,6 +37,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 
 
 @app.command()
+def init(
+    recipe: Annotated[
+        str, typer.Argument(metavar="[RECIPE]", help="table, ranking, text, lm, flow, or your own.")
+    ] = "table",
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path(),
+) -> None:
+    """Write a project file and a workspace.yaml that run as they are."""
+    from pipelines.cli.starting import start_project
+
+    start_project(recipe, folder)
+
+
+@app.command()
 def check(
     file: File,
     export: Annotated[
@@ -118,7 +131,10 @@ def predict(
     kind: Annotated[
         str | None,
         typer.Option(
-            "--format", metavar="F", help="For tables: html (default), csv, xlsx, md, json or png."
+            "--format",
+            metavar="F",
+            help="For tables: html (default), csv, xlsx, md, json or png. "
+            "For records: csv (default), jsonl or parquet.",
         ),
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
@@ -185,6 +201,8 @@ def main() -> None:
     except Failure as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ProjectError) else 1)
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {explain(error)}")
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else explain(error)
         sys.exit(f"error: {cause}")

@@ -10,7 +10,8 @@ from typing import Any
 from ml.engine.pending import full_plan
 from ml.engine.plan import Outcome
 from ml.engine.project import Project, load_project
-from pipelines.cli.terminal import print_json, stdout_reserved
+from ml.engine.step_code import outdated
+from pipelines.cli.terminal import Terminal, print_json, stdout_reserved
 
 
 def open_project(file: Path, day: date | None, overrides: Sequence[str]) -> tuple[Project, date]:
@@ -30,6 +31,9 @@ def show_plan(file: Path, day: date | None, overrides: Sequence[str], as_json: b
     project, day = open_project(file, day, overrides)
     with stdout_reserved():
         outcomes = full_plan(project, day)
+    for name, outcome in outcomes.items():
+        if outcome.record and (warning := outdated(project, outcome.record)):
+            Terminal().warn(name, warning)
     if as_json:
         print_json(as_report(day, outcomes))
         return

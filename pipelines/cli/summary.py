@@ -18,6 +18,8 @@ from ml.engine.project import Project
 from ml.engine.promotion import Decision
 from pipelines.project_files import VARIABLE, project_files
 
+_SLICES_ACROSS = 5
+
 
 def print_summary(
     project: Project, outcomes: dict[str, Outcome], decision: Decision | None
@@ -55,17 +57,20 @@ def print_summary(
 
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:
-    """Metrics named `slice/metric` get a column for each slice."""
-    parts = {key: key.rpartition("/") for key in metrics}
-    slices = list(dict.fromkeys(prefix for prefix, _, _ in parts.values()))
+    """Metrics named `slice/metric` get a column for each slice, or a row if there are many."""
+    values = {
+        (key.rpartition("/")[0] or "all", key.rpartition("/")[2]): v for key, v in metrics.items()
+    }
+    if len({part for part, _ in values}) > _SLICES_ACROSS:
+        values = {(metric, part): value for (part, metric), value in values.items()}
+    columns = list(dict.fromkeys(column for column, _ in values))
     table = Table(step, box=box.SIMPLE_HEAD)
-    for prefix in slices:
-        table.add_column(prefix or "all", justify="right")
-    for metric in dict.fromkeys(metric for _, _, metric in parts.values()):
-        values = (metrics.get(f"{prefix}/{metric}" if prefix else metric) for prefix in slices)
+    for column in columns:
+        table.add_column(column, justify="right")
+    for row in dict.fromkeys(row for _, row in values):
+        found = (values.get((column, row)) for column in columns)
         table.add_row(
-            metric,
-            *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in values),
+            row, *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found)
         )
     return table
 

@@ -26,13 +26,9 @@ def predict_files(
     with stdout_reserved():
         folder = locate_model(model)
         recipe = recipe_of(folder)
-        if recipe.predict is None:
-            raise ProjectError(
-                f"the recipe {recipe.name} has no `predict`; use trainwright.load_model"
-            )
         loaded = load_folder(folder)
         try:
-            work = resolve(recipe.predict)(
+            work = resolve(recipe.predict or "ml.engine.predicting:predict_records")(
                 loaded, inputs, out, kind, words, partial(terminal.warn, "predict")
             )
         except InputError as error:

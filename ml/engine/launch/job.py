@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ml.engine.context import Context
 from ml.engine.errors import Failure
 from ml.engine.files import read_json
-from ml.engine.recipe import Recipe, Step, load_recipe, resolve
+from ml.engine.recipe import Recipe, Step, load_recipe, resolve, steps_for
 from ml.engine.runtime import Runtime
 from ml.engine.source import SourceFiles
 
@@ -45,7 +45,7 @@ class Job(BaseModel):
     def definition(self) -> Step:
         recipe = load_recipe(self.recipe)
         return next(
-            s for s in recipe.steps_for(recipe.options(**self.options)) if s.name == self.step
+            s for s in steps_for(recipe, recipe.options(**self.options)) if s.name == self.step
         )
 
     def execute(self, rank: int = 0, world_size: int = 1) -> dict[str, float]:

@@ -11,7 +11,7 @@ import os
 import sys
 from pathlib import Path
 
-from ml.engine.errors import InputError
+from ml.engine.errors import InputError, explain
 from ml.engine.home import set_library_defaults
 from ml.engine.launch.attempt import Attempt, hold_lifeline
 
@@ -21,8 +21,8 @@ def run_agents(attempt: Attempt) -> int:
     try:
         import ray
         from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
-    except ImportError:
-        raise InputError("runtime.launcher: ray needs Ray: pip install '.[ray]'") from None
+    except ModuleNotFoundError as error:
+        raise explain(error) from None
     try:
         ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
     except ConnectionError as error:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from ml.engine.errors import Failure, InputError, Interrupted, StepDied, explain
 from ml.engine.launch.attempt import Attempt, on_stop_signal
 from ml.engine.launch.job import Job
+from ml.engine.recipe import uses_devices
 from ml.engine.store import WORK, remove
 
 _SECONDS_TO_CHECKPOINT = 120
@@ -25,7 +26,7 @@ _SECONDS_TO_END = 10
 
 def launch(job: Job) -> dict[str, float]:
     runtime = job.runtime
-    elsewhere = job.definition().uses_devices and not runtime.debug
+    elsewhere = uses_devices(job.definition()) and not runtime.debug
     if elsewhere and (runtime.isolate or runtime.needs_agents):
         return _supervise(job)
     try:

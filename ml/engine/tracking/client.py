@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -130,3 +131,9 @@ def _follow_moved_home() -> None:
                         f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (earlier, here)
                     )
     write_json(marker, here)
+
+
+def accepted_name(name: str) -> str:
+    """MLflow takes names for paths, and one that it refuses would hold up all the rest."""
+    parts = re.sub(r"[^\w\-. /]", "_", name)[:250].split("/")
+    return "/".join(part if part.strip(".") and part[:2] != ".." else "_" for part in parts)

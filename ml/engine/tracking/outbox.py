@@ -6,7 +6,6 @@ second points, and what an absent MLflow missed arrives when it is back.
 
 from __future__ import annotations
 
-import re
 import shutil
 import time
 import uuid
@@ -26,7 +25,7 @@ from ml.engine.journal import JOURNAL, Event, read_from, repeatedly
 from ml.engine.plan import Node
 from ml.engine.project import Project
 from ml.engine.store import WORK, Record, remove
-from ml.engine.tracking.client import brief, connect, start_run
+from ml.engine.tracking.client import accepted_name, brief, connect, start_run
 
 _STATE = "outbox.json"
 _SECONDS_BETWEEN_DELIVERIES = 5
@@ -151,7 +150,7 @@ def _open_run(folder: Path, parcel: _Parcel) -> None:
     settings = {k: v for k, v in parcel.identity.items() if k in ("options", "seed", "version")}
     params = flatten(parcel.identity["config"]) | flatten(settings)
     client.log_batch(
-        parcel.run_id, params=[Param(_name(k), str(v)[:500]) for k, v in params.items()]
+        parcel.run_id, params=[Param(accepted_name(k), str(v)[:500]) for k, v in params.items()]
     )
     client.log_dict(parcel.run_id, parcel.identity, "config.json")  # whole, as params are cut short
 
@@ -166,7 +165,9 @@ def _deliver(folder: Path, parcel: _Parcel) -> None:
         for name, value in event["values"].items():
             if event["step"] > last_steps.get(name, -1):
                 last_steps[name] = event["step"]
-                points.append(Metric(_name(name), value, int(event["time"] * 1000), event["step"]))
+                points.append(
+                    Metric(accepted_name(name), value, int(event["time"] * 1000), event["step"])
+                )
     if points:
         client.log_batch(parcel.run_id, metrics=points)
         parcel.offset, parcel.last_steps = offset, last_steps
@@ -176,7 +177,9 @@ def _deliver(folder: Path, parcel: _Parcel) -> None:
     now = int(time.time() * 1000)
     # A result that is also a curve is that curve's value at the best checkpoint.
     results = {f"best/{k}" if k in last_steps else k: v for k, v in parcel.results.items()}
-    client.log_batch(parcel.run_id, [Metric(_name(k), v, now, 0) for k, v in results.items()])
+    client.log_batch(
+        parcel.run_id, [Metric(accepted_name(k), v, now, 0) for k, v in results.items()]
+    )
     for name in parcel.attachments:
         client.log_artifact(parcel.run_id, str(folder / name), name.rpartition("/")[0] or None)
     client.set_terminated(parcel.run_id, parcel.status)
@@ -184,8 +187,3 @@ def _deliver(folder: Path, parcel: _Parcel) -> None:
 
 def _save(folder: Path, parcel: _Parcel) -> None:
     write_json(folder / WORK / _STATE, asdict(parcel))
-
-
-def _name(name: str) -> str:
-    """One name that MLflow refuses would hold up all the rest."""
-    return re.sub(r"[^\w\-. /]", "_", name)[:250]

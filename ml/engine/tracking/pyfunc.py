@@ -17,7 +17,10 @@ class TrainwrightModel(PythonModel):
         self._model = trainwright.load_model(Path(context.artifacts["model"]))
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        return getattr(self._model, "serve", self._model.predict)(model_input)
+        if hasattr(self._model, "serve"):
+            return self._model.serve(model_input)
+        is_frame = hasattr(model_input, "columns")
+        return self._model.predict(model_input.to_dict("records") if is_frame else model_input)
 
 
 set_model(TrainwrightModel())

@@ -19,8 +19,9 @@ from ml.engine.errors import InputError, ProjectError
 from ml.engine.home import home
 from ml.engine.plan import Outcome
 from ml.engine.project import Project
+from ml.engine.recipe import Recipe
 from ml.engine.store import Record, Store
-from ml.engine.tracking.client import connected, is_unused, start_run
+from ml.engine.tracking.client import accepted_name, connected, is_unused, start_run
 from ml.engine.tracking.outbox import deliver_overdue
 
 if TYPE_CHECKING:
@@ -106,9 +107,10 @@ def register(
             f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id
         }
         experiment_id, run_id = start_run(project.name, str(day), "register", tags | lineage)
-        client.log_batch(run_id, [Metric(k, v, 0, 0) for k, v in evaluation.metrics.items()])
+        scores = [Metric(accepted_name(k), v, 0, 0) for k, v in evaluation.metrics.items()]
+        client.log_batch(run_id, scores)
         with TemporaryDirectory() as temporary:
-            _save_pyfunc(store.folder("model", model.key), Path(temporary))
+            _save_pyfunc(store.folder("model", model.key), Path(temporary), project.recipe)
             client.log_artifacts(run_id, f"{temporary}/pyfunc", "model")
         if not client.search_registered_models(f"name = '{project.name}'"):
             client.create_registered_model(
@@ -162,7 +164,7 @@ def download(client: MlflowClient, version: ModelVersion) -> Path:
     return folder
 
 
-def _save_pyfunc(model: Path, workspace: Path) -> None:
+def _save_pyfunc(model: Path, workspace: Path, recipe: Recipe) -> None:
     import mlflow.pyfunc
 
     shutil.copytree(model, workspace / "model")  # MLflow names an artifact after its folder
@@ -171,7 +173,7 @@ def _save_pyfunc(model: Path, workspace: Path) -> None:
             str(workspace / "pyfunc"),
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"model": str(workspace / "model")},
-            pip_requirements=[_own_requirement()],
+            pip_requirements=[_own_requirement(), *recipe.requirements],
         )
 
 

@@ -13,6 +13,17 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
+Shape = Literal["constant", "cosine", "plateau"]
+
+
+class PartSchedule(Config):
+    """What is left out follows the whole module's."""
+
+    schedule: Shape | None = None
+    warmup: Share | None = None
+    min_lr_ratio: Share | None = None
+
+
 class TrainConfig(Config):
     max_steps: NonNegativeInt | None = None
     epochs: PositiveFloat | None = None
@@ -34,10 +45,12 @@ class TrainConfig(Config):
     freeze: dict[str, Share] | None = None
     """Parts of the module, each with the first share of the run for which it is not updated."""
 
-    schedule: Literal["constant", "cosine", "plateau"] = "cosine"
+    schedule: Shape = "cosine"
     warmup: Share = 0.05
     """The share of the run over which the rate rises."""
     min_lr_ratio: Share = 0.0
+    schedule_groups: dict[str, PartSchedule] | None = None
+    """Other schedules for parts of the module, by their dotted names."""
     plateau_patience: PositiveInt = 2
     """Validations without a gain after which `plateau` halves the rate."""
 
@@ -56,8 +69,9 @@ class TrainConfig(Config):
         {"micro_batch_size", "checkpoint_every", "keep_checkpoints", "log_every"}
     )
 
-    def total_steps(self, samples: int) -> int:
-        if self.max_steps is not None and self.epochs is None:
-            return self.max_steps
-        steps = math.ceil((self.epochs or 1) * samples / self.batch_size)
-        return steps if self.max_steps is None else min(steps, self.max_steps)
+
+def total_steps(config: TrainConfig, samples: int) -> int:
+    if config.max_steps is not None and config.epochs is None:
+        return config.max_steps
+    steps = math.ceil((config.epochs or 1) * samples / config.batch_size)
+    return steps if config.max_steps is None else min(steps, config.max_steps)

@@ -25,7 +25,7 @@ from ml.engine.context import Context
 from ml.engine.errors import InputError
 from ml.engine.training.batches import BatchOrder, Collate, load, validation_pieces
 from ml.engine.training.checkpoints import Checkpoints
-from ml.engine.training.config import TrainConfig
+from ml.engine.training.config import TrainConfig, total_steps
 from ml.engine.training.logged import Logged
 from ml.engine.training.loop import Loop
 from ml.engine.training.optimization import adamw
@@ -60,7 +60,7 @@ def fit(
         raise InputError(f"there are no {'validation' if len(train_data) else 'training'} samples")
     if not module.automatic_optimization:
         raise InputError("fit steps the optimizer itself: leave automatic_optimization on")
-    steps = config.total_steps(len(train_data))
+    steps = total_steps(config, len(train_data))
     if context.runtime.debug:
         steps, config = min(steps, _DEBUG_BATCHES), config.model_copy(update={"val_batches": 1})
     order = BatchOrder(len(train_data), config, steps, context, sizes)

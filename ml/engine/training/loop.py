@@ -121,8 +121,9 @@ class Loop(Callback):
             for parameter in parameters if step < until else ():
                 parameter.grad = None
         if not trainer.lr_scheduler_configs:
-            factor = rate_factor(config, step, self._order.steps, self.standing.halvings)
+            place = step, self._order.steps, self.standing.halvings
             for group in optimizer.param_groups:
+                factor = rate_factor(config, *place, group.get("schedule", ""))
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         gradients = [p.grad for p in parameters if p.grad is not None]

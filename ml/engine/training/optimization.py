@@ -19,26 +19,34 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
     exempt = {p for m in module.modules() if isinstance(m, tables) for p in m.parameters()}
     for part in getattr(module, "no_weight_decay", tuple)():
         exempt.update(parameters_of(module, part, "no_weight_decay"))
-    rates: dict[nn.Parameter, tuple[str, float]] = {}
-    for part, rate in sorted((config.lr_groups or {}).items(), key=lambda item: len(item[0])):
-        rates |= dict.fromkeys(parameters_of(module, part, "train.lr_groups"), (part, rate))
+    rates = config.lr_groups or {}
+    rated = _innermost(module, rates, "train.lr_groups")
+    scheduled = _innermost(module, config.schedule_groups or {}, "train.schedule_groups")
     groups = defaultdict(list)
     for parameter in module.parameters():
         if parameter.requires_grad:
             decay = config.weight_decay if parameter.ndim > 1 and parameter not in exempt else 0.0
-            groups[*rates.get(parameter, ("", config.lr)), decay].append(parameter)
+            groups[rated.get(parameter, ""), scheduled.get(parameter, ""), decay].append(parameter)
     return torch.optim.AdamW(
         [
-            {"params": parameters, "name": part, "lr": rate, "weight_decay": decay}
-            for (part, rate, decay), parameters in sorted(groups.items())
+            {
+                "params": parameters,
+                "name": max(rate, schedule, key=len),
+                "lr": rates.get(rate, config.lr),
+                "schedule": schedule,
+                "weight_decay": decay,
+            }
+            for (rate, schedule, decay), parameters in sorted(groups.items())
         ],
         betas=config.betas,
         fused=all(p.device.type == "cpu" and p.is_floating_point() for p in module.parameters()),
     )
 
 
-def rate_factor(config: TrainConfig, step: int, steps: int, halvings: int) -> float:
+def rate_factor(config: TrainConfig, step: int, steps: int, halvings: int, part: str = "") -> float:
     """The share of the full rate for the update that follows `step` finished ones."""
+    if own := (config.schedule_groups or {}).get(part):
+        config = config.model_copy(update=own.model_dump(exclude_none=True))
     warm = round(config.warmup * steps)
     if step < warm:
         return (step + 1) / warm
@@ -55,6 +63,13 @@ def parameters_of(module: nn.Module, part: str, setting: str) -> list[nn.Paramet
         parts = _outer_names(name for name, _ in module.named_parameters())
         raise InputError(f"{setting}: the model has no part '{part}'; it has {parts}")
     return found
+
+
+def _innermost(module: nn.Module, parts: Iterable[str], setting: str) -> dict[nn.Parameter, str]:
+    """Of the parts that hold a parameter, the one with the longest name."""
+    return {
+        p: part for part in sorted(parts, key=len) for p in parameters_of(module, part, setting)
+    }
 
 
 def _outer_names(names: Iterable[str]) -> str:

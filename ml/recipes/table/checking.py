@@ -9,18 +9,18 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+from ml.datasets.splits import Candidate, assign_splits
 from ml.engine import Context, InputError
 from ml.recipes.table.exports.text import to_page
-from ml.recipes.table.intake import Intake
-from ml.recipes.table.shards import Sample
-from ml.recipes.table.splits import Candidate, assign_splits
+from ml.recipes.table.intake import TableIntake
+from ml.recipes.table.shards import Entry, Sample
 from ml.recipes.table.table import Table
 
 
 def check_sources(
     configs: Mapping[str, Any], context: Context, export: Path | None
 ) -> dict[str, Any]:
-    tables, images = Intake(), Intake()
+    tables, images = TableIntake(), TableIntake()
     sizes: dict[str, list[int]] = defaultdict(list)
     exporter = _Exporter(export, context) if export else None
     for candidate, sample, table in tables.read(context.sources["tables"], context):
@@ -34,7 +34,7 @@ def check_sources(
     tables.warn_of_notes(context)
     tables.judge(configs["dataset"].max_rejected, context)
 
-    splits = assign_splits(tables.accepted, fill=False)
+    splits = assign_splits(tables.accepted, "images", fill=False)
     for problem in splits.problems().values():
         context.warn(problem)
     counts = Counter(entry.split for entry in splits.entries)
@@ -77,9 +77,9 @@ class _Exporter:
                 raise InputError(f"--export {folder} is inside the source {entry.root}")
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
-        self._written: dict[str, Candidate] = {}
+        self._written: dict[str, Candidate[Entry]] = {}
 
-    def write(self, candidate: Candidate, sample: Sample, table: Table) -> None:
+    def write(self, candidate: Candidate[Entry], sample: Sample, table: Table) -> None:
         name = base = re.sub(r"^\.|[/\\\0]", "_", sample.id)[:200] or "_"
         number = 1
         while earlier := self._written.get(name.casefold()):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.images import inked_area, text_height
 from ml.recipes.table.model import Request, TableModel, with_text
 from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
@@ -19,7 +20,6 @@ from ml.recipes.table.models.strips import Strip, cut_strips
 from ml.recipes.table.models.text_reader import TextReader, best_paths, chances, stack_strips
 from ml.recipes.table.settings import CellSettings, StructureSettings
 from ml.recipes.table.skew import Straightened, measure_skew
-from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.table import Table, Word
 from ml.recipes.table.vocabulary import Vocabulary
 from ml.recipes.table.words import fill_from_words
@@ -38,7 +38,7 @@ class GridModel(TableModel):
         self._reader = load_network(folder / "cell", TextReader(len(self._vocabulary), cell.width))
         super().__init__([self._structure, self._reader])
 
-    def find_cells(self, grey: Image.Image, height: float) -> Table:
+    def _find_cells(self, grey: Image.Image, height: float) -> Table:
         """The structure alone, for a straight image whose text has that height."""
         left, top, right, bottom = area = inked_area(grey)
         if left == right:
@@ -64,7 +64,7 @@ class GridModel(TableModel):
         return self._read_one(grey, height, words)
 
     def _read_one(self, grey: Image.Image, height: float, words: list[Word] | None) -> Table:
-        grid = self.find_cells(grey, height)
+        grid = self._find_cells(grey, height)
         if not grid.cells:
             return replace(grid, unplaced=tuple(words or ()))
         cells, boxes = list(grid.cells), [cell.box for cell in grid.cells if cell.box]

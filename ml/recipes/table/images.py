@@ -1,45 +1,18 @@
-"""Decoding users' images, and measuring the size of their text."""
+"""Images of tables: opening them, and measuring their text and margins."""
 
 from __future__ import annotations
 
-import io
-import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 
 from ml.engine import InputError
-from ml.recipes.table.limits import MAX_PIXELS
+from ml.reading.images import UnreadableImage, as_shown, decode_image
 
 ImageLike = str | Path | bytes | Image.Image
 USUAL_TEXT_HEIGHT = 9.0
-
-
-class UnreadableImage(ValueError):
-    """The bytes are not one whole picture."""
-
-
-def decode_image(data: bytes) -> Image.Image:
-    """The picture as a viewer shows it: upright, on white, in mode L or RGB."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"it has more pixels than the limit of {MAX_PIXELS:,}")
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise ValueError("it has several pages; save each page as a file of its own")
-        image.load()
-        return as_shown(image)
-    except Image.UnidentifiedImageError:
-        raise UnreadableImage("it is not a PNG, JPEG, TIFF, WebP or BMP image") from None
-    except Image.DecompressionBombError:
-        raise UnreadableImage(f"it has more pixels than the limit of {MAX_PIXELS:,}") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow meets a damaged file with any kind of error
-        raise UnreadableImage(f"the image cannot be read: {error}") from None
 
 
 def open_image(image: ImageLike) -> Image.Image:
@@ -54,23 +27,16 @@ def open_image(image: ImageLike) -> Image.Image:
         raise InputError(f"{name}: {error.strerror}") from None
 
 
-def as_shown(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values instead of scaling them.
-        values = np.asarray(image)
-        return Image.fromarray((values >> 8 if values.max() > 255 else values).astype(np.uint8))
-    if image.mode == "F":
-        values = np.nan_to_num(np.asarray(image))
-        return Image.fromarray((values * (255 / max(1, values.max()))).clip(0).astype(np.uint8))
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
 def text_height(grey: Image.Image) -> float:
     """About the height of a capital, in pixels. The models scale every image by it."""
+    height = _letter_height(grey)
+    if height > 14:  # letters part from their words as an image grows, which would lower the mean
+        scale = 8 / height
+        return _letter_height(resize(grey, scale, scale), height * scale) / scale
+    return height - float(np.clip(5.8 - height, 0, 1)) / 2  # blur adds to the tiniest text
+
+
+def _letter_height(grey: Image.Image, usual: float = USUAL_TEXT_HEIGHT) -> float:
     ink = contrast(grey)
     threshold = max(24.0, 0.3 * float(ink.max()))
     blobs, _ = ndimage.label(ink > threshold, structure=np.ones((3, 3)))
@@ -78,7 +44,7 @@ def text_height(grey: Image.Image) -> float:
     # Letters and words only: no specks, rules or frames.
     heights = sorted(h for h, w in sizes if h >= 3 and h / 10 < w < 15 * h)
     if len(heights) < 4:
-        return USUAL_TEXT_HEIGHT
+        return usual
     # The taller half, since small letters only come apart from their word in a sharp image.
     return max(4.0, float(np.mean(heights[len(heights) // 2 : int(len(heights) * 0.9)])))
 

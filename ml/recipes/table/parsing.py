@@ -1,29 +1,13 @@
-"""From a label's bytes to values. Every fault is a `BadRecord` that says what is wrong."""
+"""The values in a label. Every fault is a `BadRecord` that says what is wrong."""
 
 from __future__ import annotations
 
-import json
 import math
-import re
-from itertools import accumulate
 from typing import Any, BinaryIO
 
-from ml.encoding import ASSUMED_WINDOWS, UnclearEncoding, decode
-from ml.recipes.table.limits import MAX_LABEL_BYTES, MAX_NESTING
+from ml.reading.parsing import BadRecord
+from ml.recipes.table.limits import MAX_LABEL_BYTES
 from ml.recipes.table.table import Box
-
-Notes = set[str]
-"""What a reader had to assume or leave out. The user is told of each."""
-
-_JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
-
-
-class BadRecord(ValueError):
-    """One record cannot be used. The others go on."""
-
-    def __init__(self, reason: str, line: int | None = None) -> None:
-        super().__init__(reason)
-        self.line = line
 
 
 def read_limited(file: BinaryIO) -> bytes:
@@ -31,32 +15,6 @@ def read_limited(file: BinaryIO) -> bytes:
         raise BadRecord(f"it is larger than the limit of {MAX_LABEL_BYTES:,} bytes")
     file.seek(0)
     return file.read()
-
-
-def decode_text(data: bytes, notes: Notes, declared: str | None = None) -> str:
-    try:
-        text, assumed = decode(data, declared)
-    except UnclearEncoding as error:
-        raise BadRecord(str(error), error.line) from None
-    if assumed:
-        notes.add(ASSUMED_WINDOWS)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def parse_json(text: str) -> Any:
-    brackets = re.findall(r"[\[\]{}]", _JSON_STRING.sub("", text))
-    if max(accumulate(1 if b in "[{" else -1 for b in brackets), default=0) > MAX_NESTING:
-        raise BadRecord(f"its JSON is nested deeper than the limit of {MAX_NESTING} levels")
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if error.lineno > 1 else ""
-        problem = error.msg.removesuffix(" at")
-        raise BadRecord(f"not valid JSON: {problem} at {line}column {error.colno}") from None
-    except BadRecord:
-        raise
-    except ValueError:
-        raise BadRecord("its JSON holds a number that is too long") from None
 
 
 def field(values: Any, name: str, kind: type) -> Any:
@@ -95,14 +53,3 @@ def as_box(values: Any) -> Box:
     if not math.isfinite(sum(map(abs, numbers)) * 1e200) or x0 > x1 or y0 > y1:
         raise BadRecord(f"the box {given!r:.60} is not x0, y0, x1, y1")
     return x0, y0, x1, y1
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise BadRecord(f"it has the key '{name:.60}' twice")
-            seen.add(name)
-    return values

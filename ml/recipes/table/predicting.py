@@ -5,23 +5,18 @@ from __future__ import annotations
 import io
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
 from ml.engine import InputError
+from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs, output_files, output_names
+from ml.reading.spreadsheets import as_csv_file
 from ml.recipes.table.exports.text import to_page
 from ml.recipes.table.model import TableModel
-from ml.recipes.table.settings import IMAGE_SUFFIXES
 from ml.recipes.table.table import Table
 
 _SHOWN_WORDS = 50
-
-
-def _csv(table: Table, _: Path) -> bytes:
-    """Excel reads UTF-8 only after a byte-order mark, which plain ASCII can do without."""
-    text = table.to_csv()
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _picture(table: Table, image: Path) -> bytes:
@@ -31,7 +26,7 @@ def _picture(table: Table, image: Path) -> bytes:
 
 _WRITERS: dict[str, Callable[[Table, Path], bytes]] = {
     "html": lambda table, _: to_page(table).encode(),
-    "csv": _csv,
+    "csv": lambda table, _: as_csv_file(table.to_csv()),
     "xlsx": lambda table, _: table.to_xlsx(),
     "md": lambda table, _: table.to_markdown().encode(),
     "json": lambda table, _: f"{table.to_json()}\n".encode(),
@@ -51,11 +46,12 @@ def predict_files(
     kind = (kind or "html").lower().replace("markdown", "md")
     if kind not in _WRITERS:
         raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
-    images = dict(_images(inputs))
+    try:
+        images = find_inputs(inputs, IMAGE_SUFFIXES, "images")
+        files = output_files(images, out, kind)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     names, stems = output_names(images), Counter(image.stem for image in images)
-    files = {image: out / f"{name}.{kind}" for image, name in names.items()}
-    if lost := {file.resolve() for file in files.values()} & {image.resolve() for image in images}:
-        raise InputError(f"the input {min(lost)} would be overwritten; choose another --out")
 
     def words_of(image: Path) -> Path | None:
         if words is None:
@@ -109,34 +105,3 @@ def _write(table: Table, image: Path, file: Path, warn: Callable[[str], None]) -
     beside.unlink(missing_ok=True)
     if table.warnings and file.suffix not in (".html", ".json"):
         beside.write_text("".join(f"{warning}\n" for warning in table.warnings), "utf-8")
-
-
-def output_names(images: dict[Path, Path]) -> dict[Path, str]:
-    """Each image's stem, or if two share one its whole name, or else that and a number."""
-
-    def clashing(names: dict[Path, str]) -> list[Path]:
-        counts = Counter(name.casefold() for name in names.values())
-        return [image for image, name in names.items() if counts[name.casefold()] > 1]
-
-    names = {image: str(relative.with_suffix("")) for image, relative in images.items()}
-    names |= {image: str(images[image]) for image in clashing(names)}
-    while same := clashing(names):
-        names |= {image: f"{names[image]}-{number}" for number, image in enumerate(same, 1)}
-    return names
-
-
-def _images(inputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
-    """Each image, with its place below the input that named it."""
-    for given in inputs:
-        if not given.is_dir():
-            yield given, Path(given.name)
-            continue
-        found = [
-            (file, file.relative_to(given))
-            for file in sorted(given.rglob("*"))
-            if file.suffix.lower() in IMAGE_SUFFIXES and not file.is_dir()
-        ]
-        visible = [pair for pair in found if not any(part[0] == "." for part in pair[1].parts)]
-        if not visible:
-            raise InputError(f"{given} has no images ({', '.join(IMAGE_SUFFIXES)})")
-        yield from visible

@@ -13,7 +13,7 @@ def _train(steps: int, batch_size: int, lr: float, **more: Any) -> dict[str, Any
     return {"max_steps": steps, "batch_size": batch_size, "lr": lr, "clip": 5.0, **more}
 
 
-_TINY_ENCODER = {"width": 8, "depth": 1}
+_TINY_ENCODER = {"width": 8, "depth": 1, "hidden": 8}
 # These networks are too small for threads to help much; a process for each core does.
 _TWO_CORES = {"accelerator": "cpu", "devices": 2}
 
@@ -39,7 +39,7 @@ _GRID: dict[str, dict[str, Any]] = {
         "runtime": _TWO_CORES,
         "steps": {
             "vqvae": {"train": _train(160, 8, 2e-3, val_batches=4)},
-            "beit": {"train": _train(200, 8, 3e-3, val_batches=4, weight_decay=0.05)},
+            "beit": {"train": _train(500, 2, 3e-3, val_batches=10, weight_decay=0.05)},
             "align": {"min_boxed": 400, "train": _train(500, 2, 3e-3)},
             "structure": {"train": _train(2000, 2, 3e-3, val_batches=30)},
             "cell": {"max_cells": 25_000, "train": _train(1000, 32, 5e-3, val_batches=20)},
@@ -50,10 +50,10 @@ _GRID: dict[str, dict[str, Any]] = {
         "runtime": _TWO_CORES,
         "steps": {
             "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
-            "beit": {"train": _train(600, 8, 3e-3, val_batches=8, weight_decay=0.05)},
+            "beit": {"train": _train(3000, 2, 3e-3, val_batches=30, weight_decay=0.05)},
             "align": {"train": _train(1000, 2, 3e-3)},
-            "structure": {"train": _train(4000, 4, 3e-3, val_batches=50)},
-            "cell": {"max_cells": 100_000, "train": _train(3000, 32, 5e-3, val_batches=60)},
+            "structure": {"train": _train(7000, 4, 3e-3, val_batches=50)},
+            "cell": {"max_cells": 120_000, "train": _train(4000, 32, 5e-3, val_batches=60)},
         },
     },
 }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
 from ml.recipes.table import settings
 from ml.recipes.table.presets import PRESETS
@@ -14,6 +15,17 @@ from ml.recipes.table.unitable import settings as unitable
 
 _HERE = "ml.recipes.table"
 _SCORES = ("teds", "s_teds", "exact_structure", "exact_cells", "exact_numbers", "ap50")
+_EXAMPLE = """\
+preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use cpu
+# sources:
+#   tables:
+#     - {path: ../data/tables}  # images, each with an HTML, XLSX or CSV file beside it
+#     - {synthetic: 2000}
+#   images: {path: ../data/scans}  # without labels, for pretraining
+# options: {architecture: grid, pretrain: true}
+# steps:
+#   structure: {train: {max_steps: 4000, lr: 3.0e-3}}
+"""
 
 
 def _steps(options: settings.Options) -> list[Step]:
@@ -32,10 +44,10 @@ def _steps(options: settings.Options) -> list[Step]:
         Step(
             "dataset",
             f"{_HERE}.steps.dataset:build_dataset",
-            settings.DatasetSettings,
+            DatasetSettings,
             inputs=["tables"],
             description="Validated tables in Parquet shards, split into train, val and test.",
-            checks=["rejected_share", "splits_filled", "splits_disjoint", "labels_agree"],
+            checks=CHECKS,
         ),
         Step(
             "vocab",
@@ -174,5 +186,6 @@ recipe = Recipe(
     load=f"{_HERE}.model:load_table_model",
     check=f"{_HERE}.checking:check_sources",
     predict=f"{_HERE}.predicting:predict_files",
+    example=_EXAMPLE,
     score=f"{_HERE}.scoring:score_files",
 )

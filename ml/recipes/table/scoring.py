@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from ml.engine import InputError
+from ml.reading.inputs import IMAGE_SUFFIXES
+from ml.reading.parsing import BadRecord, decode_text
 from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
-from ml.recipes.table.parsing import BadRecord, decode_text
-from ml.recipes.table.settings import IMAGE_SUFFIXES
 
 
 def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from ml.engine import Config, Source, TrainConfig
+from ml.reading.inputs import IMAGE_SUFFIXES
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 LABEL_SUFFIXES = {
     "pubtables1m": (".xml",),
     # These three share a reader, which tells their records apart.
@@ -24,7 +24,6 @@ LABEL_SUFFIXES = {
 }
 _HOLD_IMAGES = (*IMAGE_SUFFIXES, ".pdf", ".parquet")
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Format = Literal[
     "pubtables1m", "pubtabnet", "synthtabnet", "fintabnet", "ppocrlabel", "otsl", "pairs"
 ]
@@ -88,11 +87,6 @@ class Options(Config):
     """The attention heads of such files, if their width is not a published one."""
 
 
-class DatasetSettings(Config):
-    max_rejected: Share = 0.05
-    """The step fails if a larger share of the records is set aside."""
-
-
 class VocabSettings(Config):
     max_characters: PositiveInt = 2000
     """Rarer characters are spelt as their UTF-8 bytes."""
@@ -101,6 +95,8 @@ class VocabSettings(Config):
 class EncoderSettings(Config):
     width: PositiveInt = 32
     depth: PositiveInt = 4
+    hidden: PositiveInt = 48
+    """Of the LSTMs that read along the rows and along the columns."""
 
 
 CropSide = Annotated[int, Field(ge=32, multiple_of=8)]
@@ -122,7 +118,8 @@ class VqvaeSettings(Config):
 
 
 class BeitSettings(Config):
-    crop: CropSide = 96
+    crop: CropSide = 128
+    """The most that it sees of an image's height; of its width it sees twice that."""
     masked: Annotated[float, Field(gt=0, lt=1)] = 0.35
     encoder: EncoderSettings = EncoderSettings()
     train: TrainConfig = TrainConfig()

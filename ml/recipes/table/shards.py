@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from ml.recipes.table.images import decode_image
+from ml.datasets.splits import Placed
+from ml.reading.images import decode_image
 from ml.recipes.table.table import Table
 
 INDEX = "index.parquet"
@@ -53,17 +54,11 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """A row of the index."""
+class Entry(Placed):
+    """A row of the index. Its digest is of the image's pixels alone."""
 
-    row: int
-    digest: str
-    """Of the image's pixels alone."""
-    split: str | None
     usable_grid: bool = False
     """Whether the label's boxes say where its rows and columns are."""
-    source: int = 0
-    """Which entry of the source it came from."""
 
 
 class ShardWriter:

@@ -15,16 +15,9 @@ import numpy as np
 from PIL import Image
 
 from ml.engine import InputError
+from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
 from ml.recipes.table.images import text_height
-from ml.recipes.table.parsing import (
-    BadRecord,
-    Notes,
-    as_box,
-    decode_text,
-    field,
-    parse_json,
-    read_limited,
-)
+from ml.recipes.table.parsing import as_box, field, read_limited
 from ml.recipes.table.table import Box, Table, Word, enclose
 
 Words = str | Path | Sequence[Mapping[str, Any]]

@@ -295,3 +295,9 @@ def test_a_loss_that_is_not_finite_never_reaches_a_checkpoint(faults):
         run.fit(checkpoint_every=4)
     assert [file.name for file in run.checkpoints] == ["step-00000004.ckpt"]
     assert same(run.fit(checkpoint_every=4), Run().fit())
+
+
+def test_a_part_can_have_its_own_schedule():
+    own = {"head": {"schedule": "constant", "warmup": 0.0}}
+    run = Run().fit(schedule_groups=own, lr_groups={"head": 0.01})
+    assert set(run.curve("lr/head").values()) == {0.01} and run.curve("lr")[20] < 0.001

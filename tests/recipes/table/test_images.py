@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ml.recipes.table.images import UnreadableImage, decode_image, resize, text_height
+from ml.reading.images import UnreadableImage, decode_image
+from ml.recipes.table.images import resize, text_height
 from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes
 from ml.recipes.table.models.strips import cut_strips
+from ml.recipes.table.skew import Straightened, measure_skew
 from ml.recipes.table.synthetic import generate
+from ml.recipes.table.table import Cell, Table, Word
 
 GREY = np.linspace(0, 255, 600).reshape(20, 30).astype(np.uint8)
 
@@ -75,3 +78,15 @@ def test_synthetic_tables_are_seeded_varied_and_have_ink_where_their_labels_say(
     assert {1, 2} <= {table.header_rows for table in tables}
     assert any(c.rowspan > 1 for c in cells) and any(c.colspan > 1 for c in cells)
     assert any(not c.text for c in cells) and any("é" in c.text for c in cells)
+
+
+@pytest.mark.parametrize("degrees", [0, 1, -3])
+def test_skew_is_measured_and_boxes_come_back_in_the_images_pixels(degrees):
+    straight = decode_image(generate(3, simple=True)[0]).convert("L")
+    grey = straight.rotate(-degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=255)
+    slope = measure_skew(grey, height := text_height(grey))
+    assert np.degrees(np.arctan(slope)) == pytest.approx(degrees, abs=0.15)
+    turned, word = Straightened(grey, height, slope), Word("a", (20, 30, 40, 38))
+    assert measure_skew(turned.image, turned.text_height) == 0
+    table = turned.read(lambda words: Table(1, 1, (Cell(0, 0, box=words[0].box),)), [word])
+    assert table.cells[0].box == pytest.approx(word.box, abs=0.1)

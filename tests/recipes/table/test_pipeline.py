@@ -12,7 +12,7 @@ from PIL import Image
 
 import trainwright
 from ml.engine.tracking.client import connect, tracking_uri
-from ml.recipes.table.predicting import output_names
+from ml.reading.inputs import output_names
 from ml.recipes.table.shards import read_index
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import write_pubtabnet

@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
+from ml.datasets.splits import Candidate, assign_splits
 from ml.recipes.table.shards import Entry, Sample, Samples, ShardWriter
-from ml.recipes.table.splits import Candidate, assign_splits
 
 
 def candidates(numbers, split=None, source=0, synthetic=False, arrival=""):

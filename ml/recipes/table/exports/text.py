@@ -9,16 +9,13 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ml.reading.spreadsheets import defused
 from ml.recipes.table.tokens import TAGS, style_runs
 
 if TYPE_CHECKING:
     from ml.recipes.table.table import Cell, Table
 
 _PAGE = '<!DOCTYPE html>\n<html><head><meta charset="utf-8"></head><body>{}</body></html>\n'
-_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_SIGNED_NUMBER = re.compile(
-    r"\s*[-+](?:[$€£¥]? ?[.,]?\d[\d.,' \xa0]*(?:[eE][-+]?\d+)?[%$€£¥]?|-*)\s*"
-)
 _MARKDOWN = {c: f"\\{c}" for c in "\\`*_[]|~$"} | {"\n": "<br>", "\r": ""}
 
 
@@ -52,12 +49,8 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
-    def inert(cell: Cell) -> str:
-        text = plain_text(cell)
-        risky = _STARTS_A_FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text)
-        return f"'{text}" if risky else text
-
-    csv.writer(file := io.StringIO()).writerows(first_slots(table, inert))
+    slots = first_slots(table, lambda cell: defused(plain_text(cell)))
+    csv.writer(file := io.StringIO()).writerows(slots)
     return file.getvalue()
 
 

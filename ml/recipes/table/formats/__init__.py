@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from ml.engine import SourceFiles
+from ml.reading.parsing import Notes
 from ml.recipes.table import synthetic
 from ml.recipes.table.formats import json_lines, otsl, pairs, pubtables1m
 from ml.recipes.table.formats.records import Folder, Labelled, Record
-from ml.recipes.table.parsing import Notes
 from ml.recipes.table.settings import ImageSource, TableSource
 
 _READERS: dict[str, Callable[[Folder, str], Iterator[Record]]] = {

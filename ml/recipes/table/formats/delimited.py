@@ -7,8 +7,8 @@ import io
 import re
 from collections import Counter
 
+from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.table import Cell, Table
 
 _NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}

@@ -7,8 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from ml.recipes.table.limits import MAX_PIXELS
-from ml.recipes.table.parsing import BadRecord, as_box
+from ml.reading.images import MAX_PIXELS
+from ml.reading.parsing import BadRecord
+from ml.recipes.table.parsing import as_box
 from ml.recipes.table.table import Box, Table
 
 _PIXELS_PER_POINT = 2

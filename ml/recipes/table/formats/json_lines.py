@@ -6,11 +6,12 @@ import io
 from collections.abc import Iterator
 from functools import partial
 
-from ml.encoding import wide_encoding
+from ml.datasets.settings import SPLIT_NAMES
+from ml.reading.encoding import wide_encoding
+from ml.reading.parsing import Notes, decode_text, parse_json
 from ml.recipes.table.formats import fintabnet
 from ml.recipes.table.formats.pubtabnet import parse_table
 from ml.recipes.table.formats.records import (
-    SPLIT_NAMES,
     Folder,
     Labelled,
     Record,
@@ -19,7 +20,7 @@ from ml.recipes.table.formats.records import (
     split_named,
 )
 from ml.recipes.table.limits import MAX_LABEL_BYTES
-from ml.recipes.table.parsing import Notes, decode_text, field, parse_json
+from ml.recipes.table.parsing import field
 
 
 def records(folder: Folder, name: str) -> Iterator[Record]:

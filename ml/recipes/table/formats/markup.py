@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import takewhile
 
+from ml.reading.parsing import MAX_NESTING, BadRecord, Notes, decode_text
 from ml.recipes.table.formats.placing import parse_span, place_rows
-from ml.recipes.table.limits import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_SLOTS
-from ml.recipes.table.parsing import BadRecord, Notes, decode_text
+from ml.recipes.table.limits import MAX_CELL_CHARACTERS, MAX_SLOTS
 from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.tokens import STYLES, TAGS, pair_tags, split_tokens, tidy_spaces
 

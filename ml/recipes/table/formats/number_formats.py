@@ -13,7 +13,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
 from typing import Any
 
-from ml.recipes.table.parsing import BadRecord, Notes
+from ml.reading.parsing import BadRecord, Notes
 
 _TOKEN = re.compile(
     r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|([ymdhs])\1*|.', re.I | re.S

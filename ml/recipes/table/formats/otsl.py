@@ -12,10 +12,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.placing import require_size
 from ml.recipes.table.formats.pubtabnet import with_contents
 from ml.recipes.table.formats.records import Folder, Labelled, Record, split_named
-from ml.recipes.table.parsing import BadRecord, Notes, field, strings
+from ml.recipes.table.parsing import field, strings
 from ml.recipes.table.table import Cell, Table
 
 _COLUMNS = ("filename", "split", "imgid", "cells", "otsl", "html", "image")

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from ml.datasets.settings import SPLIT_NAMES
+from ml.reading.inputs import IMAGE_SUFFIXES
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.delimited import parse_csv
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.formats.records import SPLIT_NAMES, Folder, Labelled, Record
-from ml.recipes.table.parsing import BadRecord, Notes
-from ml.recipes.table.settings import IMAGE_SUFFIXES, LABEL_SUFFIXES, TableSource
+from ml.recipes.table.formats.records import Folder, Labelled, Record
+from ml.recipes.table.settings import LABEL_SUFFIXES, TableSource
 from ml.recipes.table.table import Table
 
 

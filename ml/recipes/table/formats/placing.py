@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ml.reading.parsing import BadRecord
 from ml.recipes.table.limits import MAX_SLOTS, MAX_SPAN
-from ml.recipes.table.parsing import BadRecord
 from ml.recipes.table.table import Cell, Table
 
 

@@ -11,10 +11,12 @@ from functools import partial
 import numpy as np
 from lxml import etree
 
+from ml.datasets.settings import SPLIT_NAMES
+from ml.reading.inputs import IMAGE_SUFFIXES
+from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.formats.records import SPLIT_NAMES, Folder, Labelled, Record, missing
-from ml.recipes.table.parsing import BadRecord, Notes, as_box, decode_text, parse_json
-from ml.recipes.table.settings import IMAGE_SUFFIXES
+from ml.recipes.table.formats.records import Folder, Labelled, Record, missing
+from ml.recipes.table.parsing import as_box
 from ml.recipes.table.table import Box, Cell, Table, enclose
 from ml.recipes.table.words import as_listed, parse_words, place_words
 

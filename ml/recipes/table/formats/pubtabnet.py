@@ -6,8 +6,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ml.reading.parsing import BadRecord
 from ml.recipes.table.formats.placing import parse_span, place_rows
-from ml.recipes.table.parsing import BadRecord, as_box, field, strings
+from ml.recipes.table.parsing import as_box, field, strings
 from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.tokens import split_tokens
 

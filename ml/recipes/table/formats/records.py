@@ -10,20 +10,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ml.datasets.settings import SPLIT_NAMES
 from ml.engine import SourceFiles
-from ml.recipes.table.parsing import BadRecord, Notes, read_limited
-from ml.recipes.table.settings import IMAGE_SUFFIXES
+from ml.reading.inputs import IMAGE_SUFFIXES
+from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.parsing import read_limited
 from ml.recipes.table.table import Box, Table
-
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-}
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.placing import require_size
 from ml.recipes.table.limits import MAX_SLOTS, MAX_UNPACKED_BYTES
-from ml.recipes.table.parsing import BadRecord, Notes
 from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.tokens import Marks, tag_runs
 

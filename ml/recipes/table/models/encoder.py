@@ -2,7 +2,7 @@
 
 It is convolutional, because rows lie only a few pixels apart at the scale it works on, which is
 too close for patches. Half way through, each place also hears from the whole of its pixel row and
-pixel column.
+pixel column. At the end, one LSTM reads down the rows and another across the columns.
 """
 
 from __future__ import annotations
@@ -47,11 +47,13 @@ class Encoder(nn.Module):
         self.from_row, self.from_column = (
             nn.Sequential(nn.LayerNorm(2 * width), Window(2 * width, width, 3)) for _ in range(2)
         )
+        self.rows, self.columns = (_AxisReader(width, settings.hidden) for _ in range(2))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, ink: Tensor) -> Tensor:
-        """(batch, 1, height, width) to (batch, channels, height / 2, width / 4)."""
-        features = self.stem(ink * 6).contiguous(memory_format=torch.channels_last).relu_()
+    def forward(self, ink: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(height, width) to (height / 2, width / 4, channels), and states along both axes."""
+        features = self.stem(ink[None, None] * 6)
+        features = features.contiguous(memory_format=torch.channels_last).relu_()
         for layer in self.early:
             features = layer(features).add_(features).relu_()
         rows, columns = summarise(features)
@@ -59,7 +61,22 @@ class Encoder(nn.Module):
         features = context.add_(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         for layer in self.late:
             features = layer(features).add_(features).relu_()
-        return features
+        rows, columns = summarise(features)
+        return features.permute(0, 2, 3, 1).squeeze(0), self.rows(rows), self.columns(columns)
+
+
+class _AxisReader(nn.Module):
+    """An LSTM, not a GRU: only the LSTM has a fused kernel on the CPU."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.local = Window(2 * width, 2 * hidden, 5)
+        self.norm = nn.LayerNorm(2 * hidden)
+        self.along = nn.LSTM(2 * hidden, hidden, bidirectional=True)
+
+    def forward(self, profile: Tensor) -> Tensor:
+        local = self.norm(self.local(profile)[0]).relu()
+        return local + self.along(local)[0]
 
 
 class Window(nn.Linear):

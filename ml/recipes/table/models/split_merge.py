@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ml.recipes.table.models.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder, Window, summarise
+from ml.recipes.table.models.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder
 from ml.recipes.table.settings import EncoderSettings
 
 LINE_STRIDE = 2
@@ -40,30 +40,22 @@ class SplitMerge(nn.Module):
     def __init__(self, encoder: EncoderSettings, hidden: int) -> None:
         super().__init__()
         self.encoder = Encoder(encoder)
-        self.rows = _AxisReader(encoder.width, hidden)
-        self.columns = _AxisReader(encoder.width, hidden)
+        self.rows, self.columns = (nn.Linear(2 * encoder.hidden, 2) for _ in range(2))
+        for logits in (self.rows, self.columns):
+            nn.init.constant_(logits.bias, -1)
         self.slots = nn.Linear(4 * (encoder.width + 1), hidden)
-        self.slot_rows = nn.Linear(4 * hidden + 2, hidden)
-        self.slot_columns = nn.Linear(4 * hidden + 2, hidden)
+        self.slot_rows = nn.Linear(4 * encoder.hidden + 2, hidden)
+        self.slot_columns = nn.Linear(4 * encoder.hidden + 2, hidden)
         self.grid = nn.Sequential(*(_GridBlock(hidden) for _ in range(2)))
         self.merged = nn.Sequential(nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, 2))
         nn.init.constant_(self.merged.get_parameter("2.bias"), -3)
 
     def split(self, ink: Tensor) -> Split:
         """`ink` is (height, width)."""
-        features = self.encoder(ink[None, None])
-        row_profile, column_profile = summarise(features)
-        row_states, rows = self.rows(row_profile)
-        column_states, columns = self.columns(column_profile)
+        features, row_states, column_states = self.encoder(ink)
+        rows, columns = self.rows(row_states), self.columns(column_states)
         # A row's two logits are its line and its header flag; a column's are its two halves' lines.
-        return Split(
-            features.permute(0, 2, 3, 1).squeeze(0),
-            row_states,
-            column_states,
-            rows[:, 0],
-            columns.flatten(),
-            rows[:, 1],
-        )
+        return Split(features, row_states, column_states, rows[:, 0], columns.flatten(), rows[:, 1])
 
     def merge(self, ink: Tensor, split: Split, ys: Tensor, xs: Tensor) -> Tensor:
         """Logits (2, rows, columns) of merged left and merged up, for grid lines in pixels."""
@@ -87,23 +79,6 @@ class SplitMerge(nn.Module):
             + self.slot_columns(_describe_bands(across @ split.column_states, xs))[None]
         )
         return self.merged(self.grid(state)).permute(2, 0, 1)
-
-
-class _AxisReader(nn.Module):
-    """An LSTM, not a GRU: only the LSTM has a fused kernel on the CPU."""
-
-    def __init__(self, width: int, hidden: int) -> None:
-        super().__init__()
-        self.local = Window(2 * width, 2 * hidden, 5)
-        self.norm = nn.LayerNorm(2 * hidden)
-        self.along = nn.LSTM(2 * hidden, hidden, bidirectional=True)
-        self.logits = nn.Linear(2 * hidden, 2)
-        nn.init.constant_(self.logits.bias, -1)
-
-    def forward(self, profile: Tensor) -> tuple[Tensor, Tensor]:
-        local = self.norm(self.local(profile)[0]).relu()
-        states = local + self.along(local)[0]
-        return states, self.logits(states)
 
 
 class _GridBlock(nn.Module):

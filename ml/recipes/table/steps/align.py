@@ -6,12 +6,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
 from ml.engine import Context, fit
 from ml.recipes.table import synthetic
 from ml.recipes.table.formats.records import Labelled
+from ml.recipes.table.images import without_margin
 from ml.recipes.table.intake import examine
 from ml.recipes.table.models.alignment import Unaligned, align
 from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
@@ -55,13 +57,17 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
 @torch.no_grad()
 def align_sample(aligner: SplitMerge, sample: Sample) -> Table:
     grey, scale = sample.picture().convert("L"), TEXT_HEIGHT / sample.text_height
-    ink = as_ink(grey, scale, scale)
+    inner, (left, top) = without_margin(grey)
+    ink = as_ink(inner, scale, scale)
     split = aligner.split(as_input(ink).to(next(aligner.parameters()).device))
     down, across = (
         logits[: -(-length // LINE_STRIDE)].float().sigmoid().cpu().numpy()
         for logits, length in zip((split.row_lines, split.column_lines), ink.shape, strict=True)
     )
-    return align(grey, sample.text_height, sample.label(), (down, across))
+    margins = [[top, grey.height - top - inner.height], [left, grey.width - left - inner.width]]
+    above, beside = (np.array(margins) * scale / LINE_STRIDE).round().astype(int)
+    heats = np.pad(down, above), np.pad(across, beside)
+    return align(grey, sample.text_height, sample.label(), heats)
 
 
 def _boxed_tables(config: AlignSettings, context: Context) -> Samples:

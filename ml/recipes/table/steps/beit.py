@@ -9,59 +9,78 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, interpolate
 
 from ml.engine import Config, Context, TrainConfig, fit
+from ml.nn.saved import save_settings
 from ml.recipes.table.models.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder
 from ml.recipes.table.models.vqvae import CODE_STRIDE, VQVAE
 from ml.recipes.table.settings import BeitSettings
-from ml.recipes.table.steps.crops import Crops
-from ml.recipes.table.steps.saved import save_settings
+from ml.recipes.table.steps.crops import Crops, LargeParts
 from ml.recipes.table.steps.start import starting_part
 from ml.recipes.table.steps.vqvae import load_vqvae
 
 _HIDDEN_INK = 0.5  # a grey that is neither paper nor text
+_HEAD_WIDTH = 64
+
+Batch = list[tuple[Tensor, Tensor]]
+"""Images of one size, with their masks, for each size."""
 
 
-def block_mask(side: int, share: float, smallest: int = 2) -> np.ndarray:
+def block_mask(shape: tuple[int, int], share: float, smallest: int = 2) -> np.ndarray:
     """Random rectangles of patches, until about `share` of them are masked."""
-    mask, wanted = np.zeros((side, side), bool), max(1, round(share * side * side))
+    mask, wanted = np.zeros(shape, bool), max(1, round(share * shape[0] * shape[1]))
     while (left := wanted - int(mask.sum())) >= smallest / 2 or not mask.any():
         area = np.random.uniform(smallest, max(smallest, min(left, wanted / 4)))
         aspect = math.exp(np.random.uniform(math.log(0.3), math.log(3.3)))
         height, width = (
-            min(side, max(1, round(math.sqrt(area * a)))) for a in (aspect, 1 / aspect)
+            min(side, max(1, round(math.sqrt(area * a))))
+            for side, a in zip(shape, (aspect, 1 / aspect), strict=True)
         )
-        y, x = np.random.randint(side - height + 1), np.random.randint(side - width + 1)
+        y, x = np.random.randint(shape[0] - height + 1), np.random.randint(shape[1] - width + 1)
         mask[y : y + height, x : x + width] = True
     return mask
 
 
 class MaskedCrops:
-    def __init__(self, crops: Crops, patches: int, share: float, smallest: int = 2) -> None:
-        self._crops, self._masking = crops, (patches, share, smallest)
+    def __init__(self, crops: Crops, patch: int, share: float, smallest: int = 2) -> None:
+        self._crops, self._patch, self._masking = crops, patch, (share, smallest)
 
     def __len__(self) -> int:
         return len(self._crops)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         images = self._crops[index]
-        masks = [block_mask(*self._masking) for _ in images]
+        shape = images.shape[2] // self._patch, images.shape[3] // self._patch
+        masks = [block_mask(shape, *self._masking) for _ in images]
         return images, torch.from_numpy(np.stack(masks))
 
 
 class Beit(nn.Module):
+    """Its head sees only the states of a patch's row and column, as the head that splits does.
+
+    From nearby features a patch is easier to guess, and the states then learn little.
+    """
+
     def __init__(self, config: BeitSettings, codes: int) -> None:
         super().__init__()
-        self.encoder = Encoder(config.encoder)
-        patch = CODE_STRIDE // ROW_STRIDE, CODE_STRIDE // COLUMN_STRIDE
-        self.head = nn.Conv2d(config.encoder.width, codes, patch, patch)
+        self.encoder, states = Encoder(config.encoder), 2 * config.encoder.hidden
+        self.from_rows = nn.Linear(states * CODE_STRIDE // ROW_STRIDE, _HEAD_WIDTH)
+        self.from_columns = nn.Linear(states * CODE_STRIDE // COLUMN_STRIDE, _HEAD_WIDTH)
+        self.head = nn.Linear(_HEAD_WIDTH, codes)
 
     def forward(self, images: Tensor, masks: Tensor) -> Tensor:
-        """Logits (masked patches, codes). Pixels are masked: convolutions would leak a token's."""
-        ink = 1 - (images * images.new_tensor([0.299, 0.587, 0.114])[:, None, None]).sum(dim=1)
-        hidden = masks.repeat_interleave(CODE_STRIDE, 1).repeat_interleave(CODE_STRIDE, 2)
-        logits = self.head(self.encoder(ink.masked_fill(hidden, _HIDDEN_INK)[:, None]))
-        return logits.permute(0, 2, 3, 1)[masks]
+        """Logits (masked patches, codes), for a batch of one grey image."""
+        return self.guess_all(images, masks)[masks[0]]
+
+    def guess_all(self, images: Tensor, masks: Tensor) -> Tensor:
+        """Logits (rows, columns, codes). Pixels are masked: convolutions would leak a token's."""
+        [[grey, *_]], [mask] = images, masks
+        hidden = mask.repeat_interleave(CODE_STRIDE, 0).repeat_interleave(CODE_STRIDE, 1)
+        _, rows, columns = self.encoder((1 - grey).masked_fill(hidden, _HIDDEN_INK))
+        rows = self.from_rows(rows.reshape(mask.shape[0], -1))
+        columns = self.from_columns(columns.reshape(mask.shape[1], -1))
+        return self.head((rows[:, None] + columns).relu())
 
 
 class MaskedCodes(LightningModule):
@@ -74,14 +93,14 @@ class MaskedCodes(LightningModule):
     def no_weight_decay(self) -> list[str]:
         return [name for name, _ in self.named_parameters() if name.endswith("positions")]
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        return nn.functional.cross_entropy(*self._guess(*batch))
+    def training_step(self, batch: Batch) -> Tensor:
+        return torch.stack([cross_entropy(*self._guess(*part)) for part in batch]).mean()
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        logits, codes = self._guess(*batch)
+    def validation_step(self, batch: Batch) -> Tensor:
+        logits, codes = map(torch.cat, zip(*(self._guess(*part) for part in batch), strict=True))
         self._uses += codes.bincount(minlength=len(self._uses)).cpu()
         self.log("val_accuracy", (logits.argmax(1) == codes).float().mean(), batch_size=len(codes))
-        return nn.functional.cross_entropy(logits, codes)
+        return cross_entropy(logits, codes)
 
     def on_validation_epoch_end(self) -> None:
         uses = torch.stack(self._context.gather(self._uses)).sum(dim=0)
@@ -90,17 +109,22 @@ class MaskedCodes(LightningModule):
 
     def _guess(self, images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         # One code for each patch: where patches are larger than codes, the VQ-VAE sees less.
-        side = masks.shape[-1] * CODE_STRIDE
-        seen = nn.functional.interpolate(images, (side, side), mode="area")
-        return self.model(images, masks), self.vqvae.codes(seen)[masks]
+        seen = interpolate(images, [side * CODE_STRIDE for side in masks.shape[1:]], mode="area")
+        codes = self.vqvae.codes(seen.contiguous(memory_format=torch.channels_last))
+        # Through the bottleneck of `grid`, even a visible patch has something to teach.
+        if self.training and isinstance(self.model, Beit):
+            return self.model.guess_all(images, masks).flatten(0, 1), codes.flatten()
+        return self.model(images, masks), codes[masks]
 
 
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def examples(split: str) -> MaskedCrops:
-        crops = Crops(context.inputs["corpus"], split, config.crop)
-        return MaskedCrops(crops, config.crop // CODE_STRIDE, config.masked)
+        crops = LargeParts(context.inputs["corpus"], split, config.crop)
+        return MaskedCrops(crops, CODE_STRIDE, config.masked)
 
-    return pretrain(lambda codes: Beit(config, codes), examples, config, config.train, context)
+    return pretrain(
+        lambda codes: Beit(config, codes), examples, config, config.train, context, list
+    )
 
 
 def pretrain(
@@ -109,13 +133,9 @@ def pretrain(
     config: Config,
     train: TrainConfig,
     context: Context,
+    collate: Callable[[Batch], Batch],
 ) -> dict[str, float]:
     vqvae = load_vqvae(starting_part("vqvae", context) or context.inputs["vqvae"])
     module = MaskedCodes(network(vqvae.codebook.num_embeddings), vqvae, context)
     save_settings(config, context)
-    return fit(module, examples("train"), examples("val"), train, context, collate=_concatenate)
-
-
-def _concatenate(samples: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    images, masks = zip(*samples, strict=True)
-    return torch.cat(images), torch.cat(masks)
+    return fit(module, examples("train"), examples("val"), train, context, collate=collate)

@@ -11,11 +11,11 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from ml.engine import Context, InputError, fit
+from ml.nn.saved import WEIGHTS, load_settings, save_settings
 from ml.recipes.table.models.text_reader import BLANK, TextReader, best_paths, stack_strips
 from ml.recipes.table.settings import CellSettings
 from ml.recipes.table.steps.cell_examples import CellExamples, cut_examples
 from ml.recipes.table.steps.grid_examples import boxed_samples
-from ml.recipes.table.steps.saved import WEIGHTS, load_settings, save_settings
 from ml.recipes.table.steps.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.vocabulary import Vocabulary
 

@@ -12,11 +12,13 @@ from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes, visible_g
 from ml.recipes.table.models.strips import STRIP_HEIGHT, cut_strips
 from ml.recipes.table.models.text_reader import FRAME_WIDTH
 from ml.recipes.table.shards import Samples
+from ml.recipes.table.steps.grid_examples import sometimes_coarse
 from ml.recipes.table.tokens import as_one_line
 from ml.recipes.table.vocabulary import Vocabulary
 
 _WIDEST = 1200
 """Pixels. A wider strip would cost a whole batch of padding; prediction has no such limit."""
+_LEGIBLE = 4.5  # pixels of text height
 _CELLS_PER_TABLE = 80
 """A few huge tables would otherwise crowd out all other fonts and words."""
 
@@ -33,6 +35,7 @@ def cut_examples(
             grey, table = sample.picture().convert("L"), visible_grid(sample.label())
             rows, columns = grid_axes(table, *grey.size)
             height = sample.text_height * rng.uniform(0.93, 1.07)
+            grey = sometimes_coarse(grey, sample.text_height, _LEGIBLE)
             strips = cut_strips(grey, height, cell_boxes(table, rows.lines, columns.lines))
             for index in rng.permutation(len(strips))[:_CELLS_PER_TABLE]:
                 strip, cell = strips[index], table.cells[index]

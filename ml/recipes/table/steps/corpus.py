@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ml.datasets.splits import assign_splits
 from ml.engine import Config, Context, InputError
 from ml.recipes.table.intake import take_in
 from ml.recipes.table.shards import Entry, Samples, ShardWriter, write_index
-from ml.recipes.table.splits import assign_splits
 
 _VAL_SHARE, _MOST_VAL = 0.03, 256
 

@@ -1,4 +1,4 @@
-"""Squares from the corpus for pretraining, at the scale that the structure model works on."""
+"""The corpus as pretraining sees it, at the scale that the structure model works on."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ml.recipes.table.images import resize
-from ml.recipes.table.models.encoder import TEXT_HEIGHT
+from ml.recipes.table.images import resize, without_margin
+from ml.recipes.table.models.encoder import TEXT_HEIGHT, as_ink
+from ml.recipes.table.models.split_merge import as_input
 from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.unitable.network import as_pixels
 
@@ -39,6 +40,17 @@ class Crops:
             crop.paste(resize(picture.crop(box), scale, scale))
             crops.append(np.asarray(crop))
         return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255
+
+
+class LargeParts(Crops):
+    """For the BEiT of `grid`: grey, without a margin, and twice as wide as high at most."""
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        sample, reach = self._samples[index], (self._side, 2 * self._side)
+        scale = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
+        ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
+        top, left = np.random.randint(np.subtract(ink.shape, reach).clip(0) + 1)
+        return (1 - as_input(ink[top:, left:][: reach[0], : reach[1]])).expand(1, 3, -1, -1)
 
 
 class WholeImages(Crops):

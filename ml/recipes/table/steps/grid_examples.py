@@ -84,9 +84,9 @@ class GridExamples(PlainExamples):
         return {"ink": padded, "size": ink.shape, **tensors}
 
 
-def sometimes_coarse(grey: Image.Image, text_height: float) -> Image.Image:
+def sometimes_coarse(grey: Image.Image, text_height: float, lowest: float = 3.2) -> Image.Image:
     """One image in five loses detail, as if it had been saved at a lower resolution."""
-    share, height = np.random.uniform([0, 3.2], [1, 6])
+    share, height = np.random.uniform([0, lowest], [1, 6])
     if share > 0.2 or height >= text_height:
         return grey
     coarse = resize(grey, height / text_height, height / text_height)

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 from ml.engine import Config, Context
+from ml.nn.saved import SETTINGS, WEIGHTS
 from ml.recipes.table.model import load_table_model
 from ml.recipes.table.shards import read_index
 from ml.recipes.table.starting import ARCHITECTURE
-from ml.recipes.table.steps.saved import SETTINGS, WEIGHTS
 from ml.recipes.table.unitable.sequences import TOKENS
 from ml.recipes.table.vocabulary import TOKENIZER
 

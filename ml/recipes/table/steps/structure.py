@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from ml.engine import Context, fit
+from ml.nn.saved import WEIGHTS, load_settings, save_settings
 from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.models.grid_decoding import read_grid
 from ml.recipes.table.models.split_merge import SplitMerge
 from ml.recipes.table.settings import StructureSettings
 from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.steps.grid_examples import GridExamples, PlainExamples, boxed_samples
-from ml.recipes.table.steps.saved import WEIGHTS, load_settings, save_settings
 from ml.recipes.table.steps.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.table import Table
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ml.engine import Context, fit
+from ml.nn.saved import load_network, load_settings, save_settings
 from ml.recipes.table.models.vqvae import VQVAE
 from ml.recipes.table.settings import VqvaeSettings
 from ml.recipes.table.steps.crops import Crops, WholeImages
-from ml.recipes.table.steps.saved import load_network, load_settings, save_settings
 
 
 class Reconstruction(LightningModule):

@@ -13,7 +13,7 @@ from lightning import LightningModule
 from torch import Tensor
 
 from ml.engine import Context, InputError, fit
-from ml.recipes.table.steps.saved import WEIGHTS, load_settings, save_settings
+from ml.nn.saved import WEIGHTS, load_settings, save_settings
 from ml.recipes.table.steps.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.unitable.examples import CellExamples, TableExamples, collate
 from ml.recipes.table.unitable.network import EncoderDecoder, resize_positions, waves

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.model import Request, TableModel, with_text
 from ml.recipes.table.models.strips import has_text
-from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.table import Box, Table
 from ml.recipes.table.unitable.decoding import Decoded, Grammar, generate
 from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from ml.engine import Config, InputError
+from ml.nn.saved import WEIGHTS, write_settings
 from ml.recipes.table.models.vqvae import VQVAE
 from ml.recipes.table.settings import VqvaeSettings
 from ml.recipes.table.starting import PUBLISHED_PARTS, Start
-from ml.recipes.table.steps.saved import WEIGHTS, write_settings
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder
 from ml.recipes.table.unitable.sequences import SPECIALS, TokenList
 from ml.recipes.table.unitable.settings import PARTS, PATCH, BeitSettings, EncoderSettings

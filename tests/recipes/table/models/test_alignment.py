@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ml.recipes.table.images import decode_image, text_height
+from ml.reading.images import decode_image
+from ml.recipes.table.images import text_height
 from ml.recipes.table.models.alignment import Unaligned, align
 from ml.recipes.table.models.grid_labels import cell_boxes, grid_axes
 from ml.recipes.table.synthetic import generate

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
 
-from ml.recipes.table.images import decode_image, text_height
+from ml.reading.images import decode_image
+from ml.recipes.table.images import text_height
 from ml.recipes.table.models.encoder import summarise
 from ml.recipes.table.models.grid_decoding import (
     count_header_rows,
@@ -88,7 +89,7 @@ def test_a_line_that_every_cell_crosses_is_not_taught():
 
 def test_beit_cannot_see_what_is_masked():
     np.random.seed(0)
-    masks = torch.from_numpy(block_mask(8, 0.4))[None]
+    masks = torch.from_numpy(block_mask((8, 8), 0.4))[None]
     assert masks.float().mean().item() == pytest.approx(0.4, abs=0.06)
     hidden = masks.repeat_interleave(8, 1).repeat_interleave(8, 2)
     model, image = Beit(BeitSettings(), 5), torch.rand(1, 3, 64, 64)

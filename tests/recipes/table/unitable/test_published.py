@@ -15,8 +15,8 @@ import trainwright
 from ml.engine import InputError
 from ml.engine.errors import ProjectError
 from ml.engine.project import load_project
+from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.starting import inspect_start
-from ml.recipes.table.steps.saved import load_network, load_settings
 from ml.recipes.table.steps.vqvae import load_vqvae
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.published import import_published

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,3 +35,10 @@ def load_network(folder: Path, network: Network) -> Network:
     own = {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
     network.load_state_dict(own)
     return network.eval().requires_grad_(False)
+
+
+def copy_network(folder: Path, context: Context) -> dict[str, float]:
+    """From a training step's output into the model. Returns the `model` step's metrics."""
+    for name in (SETTINGS, WEIGHTS):
+        shutil.copyfile(folder / name, context.output / name)
+    return {"megabytes": (folder / WEIGHTS).stat().st_size / 1e6}

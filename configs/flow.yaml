@@ -1,0 +1,3 @@
+# A generator of scikit-learn's handwritten digits.
+recipe: flow
+preset: demo

@@ -1,0 +1,3 @@
+# A small language model on made-up sentences.
+recipe: lm
+preset: demo

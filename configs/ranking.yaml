@@ -1,0 +1,3 @@
+# A multi-task ranker on made-up impressions.
+recipe: ranking
+preset: demo

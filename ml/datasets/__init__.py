@@ -1,0 +1,1 @@
+"""What the recipes share to turn sources into split data sets."""

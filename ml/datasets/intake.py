@@ -1,0 +1,85 @@
+"""The records that a source gave: those accepted, those set aside, and what had to be assumed."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from ml.datasets.splits import Candidate, Kind, Splits
+from ml.engine import Context, InputError
+from ml.reading.parsing import printable
+
+_SOUND = {
+    "splits_filled": "no split is empty",
+    "splits_disjoint": "no sample is in two splits",
+    "labels_agree": "no sample has two labels of one date",
+}
+
+
+@dataclass
+class Intake(Generic[Kind]):
+    accepted: list[Candidate[Kind]] = field(default_factory=list)
+    rejected: list[dict[str, Any]] = field(default_factory=list)
+    _notes: Counter[str] = field(default_factory=Counter)
+    _first_noted: dict[str, str] = field(default_factory=dict)
+
+    def reject(self, file: str, line: int | None, error: Exception) -> None:
+        reason = printable(str(error))
+        self.rejected.append({"file": printable(file), "line": line, "reason": reason})
+
+    def require(self, allowed: float, context: Context) -> None:
+        """Stops the step if too many records were set aside, and else reports them."""
+        if problem := self.judge(allowed, context):
+            raise InputError(f"{problem}; `trainwright check` lists them all:{self.examples(10)}")
+        self.report(context)
+
+    def judge(self, allowed: float, context: Context) -> str | None:
+        """Reports the check `rejected_share`, and returns the problem if it fails."""
+        # Among the user's own records: synthetic ones would only water it down.
+        real = sum(not candidate.synthetic for candidate in self.accepted)
+        share = len(self.rejected) / max(1, real + len(self.rejected))
+        verdict = (
+            f"{share:.1%} of the records were set aside, and {allowed:.1%} may be (max_rejected)"
+        )
+        context.check("rejected_share", share <= allowed, verdict)
+        return verdict if share > allowed else None
+
+    def examples(self, count: int = 5) -> str:
+        lines = []
+        for item in self.rejected[:count]:
+            line = f", line {item['line']}" if item["line"] else ""
+            lines.append(f"\n  {item['file']}{line}: {item['reason']}")
+        more = len(self.rejected) - count
+        return "".join(lines) + (f"\n  and {more:,} more" if more > 0 else "")
+
+    def warn_of_notes(self, context: Context) -> None:
+        for note, count in self._notes.items():
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            context.warn(f"{self._first_noted[note]}{others}: {note}")
+
+    def report(self, context: Context) -> None:
+        self.warn_of_notes(context)
+        if self.rejected:
+            file = context.output / "rejected.json"
+            file.write_text(json.dumps(self.rejected, indent=1), "utf-8")
+            context.attach(file)
+            context.warn(f"{len(self.rejected):,} records were set aside:{self.examples()}")
+
+    def note(self, note: str, file: str) -> None:
+        self._notes[note] += 1
+        self._first_noted.setdefault(note, printable(file))
+
+
+def check_splits(splits: Splits[Kind], context: Context) -> None:
+    if len(splits.entries) < 3:
+        count = len(splits.entries)
+        problem = f"training needs at least 3 different {splits.noun}, and there are {count}"
+        context.check("splits_filled", False, problem)
+        raise InputError(problem)
+    problems = splits.problems()
+    for name, fine in _SOUND.items():
+        context.check(name, name not in problems, problems.get(name, fine))
+    for problem in problems.values():
+        context.warn(problem)

@@ -1,0 +1,1 @@
+"""Image generation: flow matching with a time for each patch (Schusterbauer et al. 2026)."""

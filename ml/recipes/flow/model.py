@@ -1,0 +1,104 @@
+"""A saved flow model, and the `model` step that writes it."""
+
+from __future__ import annotations
+
+import base64
+import io
+import secrets
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pydantic import ValidationError
+
+from ml.datasets.predicting import as_records, refusing_bad_records
+from ml.datasets.rows import note_training
+from ml.engine import Context, InputError
+from ml.nn.saved import copy_network, load_network, load_settings
+from ml.reading.values import as_name
+from ml.recipes.flow.dataset import DOMAIN, load_domain
+from ml.recipes.flow.dit import DiT
+from ml.recipes.flow.pictures import as_picture
+from ml.recipes.flow.samplers import sample
+from ml.recipes.flow.settings import Domain, Sampling, TrainSettings
+
+_SAMPLING = "sampling.json"
+AT_ONCE = 64
+
+
+class Generator:
+    def __init__(self, folder: Path) -> None:
+        self._domain, self._sampling, self._network = load_parts(folder)
+        self.columns, self.classes = ["class"], list(self._domain.classes)
+
+    def to(self, device: str | torch.device) -> Self:
+        self._network.to(device)
+        return self
+
+    def predict(
+        self,
+        rows: Any,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> list[dict[str, Any]]:
+        """For each record or class name, an `image` or a `latent`, and the `seed` that gave it.
+
+        A record may name its `seed`; without one the noise is new.
+        """
+        given = {"sampler": sampler, "steps": steps, "guidance": guidance}
+        try:
+            chosen = {name: value for name, value in given.items() if value is not None}
+            settings = Sampling.model_validate(dict(self._sampling) | chosen)
+        except ValidationError as error:
+            raise InputError("{loc[0]}: {msg}".format(**error.errors()[0])) from None
+        with refusing_bad_records():
+            orders = [self._order(record) for record in as_records(rows, self.columns)]
+        device, results = self._network.positions.device, []
+        for start in range(0, len(orders), AT_ONCE):
+            classes, seeds = zip(*orders[start : start + AT_ONCE], strict=True)
+            noise = torch.stack([noise_of(seed, self._domain) for seed in seeds]).to(device)
+            drawn = sample(self._network, noise, torch.tensor(classes, device=device), settings)
+            for values, seed in zip(drawn.cpu(), seeds, strict=True):
+                is_latent = self._domain.is_latent
+                own = {"latent": values.numpy()} if is_latent else {"image": as_picture(values)}
+                results.append({**own, "seed": seed})
+        return results
+
+    def serve(self, rows: Any) -> list[dict[str, Any]]:
+        """For MLflow: an image as a PNG file in base64, and a latent as lists."""
+        results = self.predict(rows)
+        for result in results:
+            if "image" in result:
+                result["image"].save(file := io.BytesIO(), "PNG")
+                result["image"] = base64.b64encode(file.getvalue()).decode()
+            else:
+                result["latent"] = result["latent"].tolist()
+        return results
+
+    def _order(self, record: Any) -> tuple[int, str]:
+        name = as_name(record["class"], "class")
+        if name not in self.classes:
+            raise InputError(f"there is no class '{name}'; it has {', '.join(self.classes):.300}")
+        seed = as_name(record.get("seed"), "seed") or str(secrets.randbelow(10**9))
+        return self.classes.index(name), seed
+
+
+def noise_of(seed: object, domain: Domain) -> torch.Tensor:
+    rng = torch.Generator().manual_seed(zlib.crc32(str(seed).encode()))
+    return torch.randn(domain.shape, generator=rng)
+
+
+def load_parts(folder: Path) -> tuple[Domain, Sampling, DiT]:
+    domain, sampling = load_domain(folder), (folder / _SAMPLING).read_bytes()
+    network = load_network(folder, DiT(load_settings(folder, TrainSettings), domain))
+    return domain, Sampling.model_validate_json(sampling), network
+
+
+def assemble_model(config: Sampling, context: Context) -> dict[str, float]:
+    shutil.copyfile(context.inputs["dataset"] / DOMAIN, context.output / DOMAIN)
+    (context.output / _SAMPLING).write_text(config.model_dump_json())
+    note_training(context, context.inputs["dataset"])
+    return copy_network(context.inputs["train"], context)

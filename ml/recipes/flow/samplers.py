@@ -1,0 +1,64 @@
+"""From noise at time 0 to a sample at time 1, with classifier-free guidance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from ml.recipes.flow.dit import DiT
+from ml.recipes.flow.settings import Sampling
+
+Field = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""From patches and their times (batch, patches, 1), to velocities and which patches are sure."""
+
+_CONFIDENT_SHARE, _INNER_STEPS = 0.4, 4
+_LOOK_FROM, _LOOK_AHEAD = 0.05, 1.4
+
+
+@torch.no_grad()
+def sample(model: DiT, noise: Tensor, classes: Tensor, settings: Sampling) -> Tensor:
+    """`noise` and the result are (batch, channels, height, width)."""
+
+    def field(patches: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
+        velocity, spread = model(patches, times[..., 0], classes)
+        if settings.guidance != 1:
+            free, _ = model(patches, times[..., 0], torch.full_like(classes, model.no_class))
+            velocity = free + settings.guidance * (velocity - free)
+        variance = spread.exp().mean(dim=2, keepdim=True)
+        return velocity, variance < variance.quantile(_CONFIDENT_SHARE, dim=1, keepdim=True)
+
+    patches, step = model.to_patches(noise), STEPS[settings.sampler]
+    for now, later in pairwise(torch.linspace(0, 1, settings.steps + 1).tolist()):
+        patches = step(field, patches, torch.full_like(patches[..., :1], now), later - now)
+    return model.to_images(patches)
+
+
+def _euler(field: Field, patches: Tensor, times: Tensor, length: float) -> Tensor:
+    return patches + length * field(patches, times)[0]
+
+
+def _dual_loop(field: Field, patches: Tensor, times: Tensor, length: float) -> Tensor:
+    """Confident patches take the whole step. The others take small ones, and see those."""
+    velocity, is_confident = field(patches, times)
+    small = ~is_confident * (length / _INNER_STEPS)
+    first = is_confident * length + small
+    patches, times = patches + first * velocity, times + first
+    for _ in range(_INNER_STEPS - 1):
+        patches, times = patches + small * field(patches, times)[0], times + small
+    return patches
+
+
+def _look_ahead(field: Field, patches: Tensor, times: Tensor, length: float) -> Tensor:
+    """The others step by what they see when the confident patches are further on."""
+    velocity, is_confident = field(patches, times)
+    if times.max() > _LOOK_FROM + 1e-6:
+        lead = is_confident * ((_LOOK_AHEAD * times).clamp(max=1) - times)
+        informed, _ = field(patches + lead * velocity, times + lead)
+        velocity = torch.where(is_confident, velocity, informed)
+    return patches + length * velocity
+
+
+STEPS = {"euler": _euler, "dual_loop": _dual_loop, "look_ahead": _look_ahead}

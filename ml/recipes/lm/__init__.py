@@ -1,0 +1,1 @@
+"""Language modelling: Llama-style pretraining on text, or from text to semantic codes."""

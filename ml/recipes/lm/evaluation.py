@@ -1,0 +1,85 @@
+"""The `evaluate` step. It starts from the text, so that models with other tokenizers compare."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from ml.datasets.predicting import refusing_bad_records
+from ml.datasets.rows import note_testing, read_index, read_rows
+from ml.engine import Config, Context
+from ml.nn.saved import load_settings
+from ml.reading.values import as_text
+from ml.recipes.lm.generation import generate
+from ml.recipes.lm.llama import Llama
+from ml.recipes.lm.model import load_parts
+from ml.recipes.lm.packing import stack
+from ml.recipes.lm.settings import CorpusSettings
+from ml.recipes.lm.training import among_best
+from ml.recipes.lm.vocabulary import FRAME
+
+_GENERATED = 100
+
+
+@torch.no_grad()
+def evaluate_model(config: Config, context: Context) -> dict[str, float]:
+    folder = context.inputs.get("finetune_corpus") or context.inputs["corpus"]
+    corpus, records = (
+        load_settings(folder, CorpusSettings),
+        list(read_rows(folder, "test", without=context.excluded)),
+    )
+    if not records:
+        return {}
+    note_testing(context, folder)
+    seen = set((context.inputs["model"] / "trained_on.txt").read_text().split())
+    if leaked := seen & set(read_index(folder, "test", without=context.excluded).values()):
+        context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
+    vocabulary, network = load_parts(context.inputs["model"])
+    network, own = network.to(context.device), Counter[str]()
+    for number in context.progress(context.share(len(records)), "scoring"):
+        with refusing_bad_records():
+            sequence = vocabulary.sequence(records[number], corpus)
+        own["bytes"] += len(as_text(records[number][corpus.text], corpus.text).encode())
+        own.update(score_sequence(network, sequence))
+        if vocabulary.shape.codebooks and number < _GENERATED:
+            own.update(generated=1, exact=_is_generated(network, sequence))
+    sums = Counter[str]()
+    for part in context.gather(own):
+        sums.update(part)
+    metrics = {"bits_per_byte": sums["nats"] / math.log(2) / sums["bytes"], "bytes": sums["bytes"]}
+    if sums["codes"]:
+        metrics["code_accuracy"] = sums["top1"] / sums["codes"]
+        metrics["code_top5"] = sums["top5"] / sums["codes"]
+        metrics["exact_generations"] = sums["exact"] / sums["generated"]
+    return metrics
+
+
+def score_sequence(network: Llama, sequence: np.ndarray) -> Mapping[str, float]:
+    """Windows overlap by half. Each place counts once, and has at least that half before it."""
+    context, sums, done = network.settings.context, Counter[str](), 0
+    while done < len(sequence) - 1:
+        start = max(0, done - context // 2)
+        window = stack([sequence[start : start + context + 1]]).to(network.tokens.weight.device)
+        guesses, old = network.guess(window), done - start
+        values = {"nats": guesses.token_losses[0, old:].sum().item()}
+        if len(guesses.codes):
+            new = slice(int(guesses.is_frame[0, :old].sum()), None)
+            logits, codes = guesses.code_logits[new].flatten(0, 1), guesses.codes[new].flatten()
+            values["nats"] += cross_entropy(logits, codes, reduction="sum").item()
+            values |= {f"top{n}": among_best(guesses, n)[new].sum().item() for n in (1, 5)}
+            values["codes"] = len(codes)
+        sums.update(values)
+        done = start + window.shape[1] - 1
+    return sums
+
+
+def _is_generated(network: Llama, sequence: np.ndarray) -> int:
+    whole, first = torch.from_numpy(sequence), int((sequence[:, 0] == FRAME).argmax())
+    prompt = whole[:first].to(network.tokens.weight.device)
+    new, _ = generate(network, prompt, len(whole) - first, 0, torch.Generator())
+    return int(torch.equal(new.cpu(), whole[first:-1]))

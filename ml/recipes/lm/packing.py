@@ -1,0 +1,81 @@
+"""Sequences end to end in one mapped file for each split, and the samples that are cut from it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ml.datasets.predicting import refusing_bad_records
+from ml.datasets.rows import read_rows
+from ml.engine import Config, Context
+from ml.nn.saved import load_settings
+from ml.recipes.lm.settings import CorpusSettings
+from ml.recipes.lm.vocabulary import Vocabulary
+
+PADDING = -1
+
+
+def pack_corpus(config: Config, context: Context) -> dict[str, float]:
+    folder = context.inputs.get("corpus") or context.inputs["finetune_corpus"]
+    vocabulary, corpus = (
+        Vocabulary(context.inputs["tokenizer"]),
+        load_settings(folder, CorpusSettings),
+    )
+    metrics: dict[str, float] = {}
+    for split in ("train", "val"):
+        ends = [0]
+        with (context.output / f"{split}.tokens").open("wb") as file, refusing_bad_records():
+            for record in context.progress(read_rows(folder, split), f"packing {split}"):
+                sequence = vocabulary.sequence(record, corpus)
+                file.write(sequence.astype("<i4").tobytes())
+                ends.append(ends[-1] + len(sequence))
+        np.save(context.output / f"{split}.npy", ends)
+        metrics[f"{split}_tokens"] = ends[-1]
+    return metrics
+
+
+class Windows:
+    """For text. Each ends on the first place of the next, so that every token is a target."""
+
+    def __init__(self, folder: Path, split: str, context: int) -> None:
+        self._stream = _stream(folder, split, 0)
+        self._context, self._shifts = context, split == "train"
+
+    def __len__(self) -> int:
+        return math.ceil((len(self._stream) - 1) / self._context)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        start = index * self._context
+        if self._shifts:  # so that no token is always near the start of its window
+            start += np.random.randint(-self._context // 2, self._context // 2)
+            start = max(0, min(start, len(self._stream) - self._context - 1))
+        return self._stream[start : start + self._context + 1]
+
+
+class WholeRows:
+    """For the semantic mode, where a frame makes no sense without its text."""
+
+    def __init__(self, folder: Path, split: str, context: int, codebooks: int) -> None:
+        self._stream, ends = _stream(folder, split, codebooks), np.load(folder / f"{split}.npy")
+        fits = np.diff(ends) <= context + 1
+        self._starts, self.lengths = ends[:-1][fits], np.diff(ends)[fits]
+        self.too_long = int((~fits).sum())
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self._stream[self._starts[index] :][: self.lengths[index]]
+
+
+def stack(sequences: list[np.ndarray]) -> torch.Tensor:
+    """(batch, places, 1 + codebooks)."""
+    rows = [torch.from_numpy(np.array(sequence, np.int64)) for sequence in sequences]
+    return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
+
+
+def _stream(folder: Path, split: str, codebooks: int) -> np.ndarray:
+    return np.memmap(folder / f"{split}.tokens", "<i4", "r").reshape(-1, 1 + codebooks)

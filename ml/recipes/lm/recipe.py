@@ -1,0 +1,147 @@
+"""The lm recipe."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ml.datasets.settings import CHECKS
+from ml.engine import Recipe, Step
+from ml.recipes.lm import settings
+
+_HERE = "ml.recipes.lm"
+_EXAMPLE = """\
+preset: demo  # or smoke, or base
+# sources:
+#   texts: {path: ../data/texts}  # text, JSON Lines or Parquet files
+#   finetune_texts: {path: ../data/own}
+# options: {mode: text, finetune: true}  # mode: semantic also reads lists of codes
+# steps:
+#   tokenizer: {tokens: 1024}
+#   pretrain: {context: 128, train: {max_steps: 2000}}
+"""
+_SIZES: dict[str, dict[str, Any]] = {
+    "smoke": {"context": 64, "width": 16, "depth": 1, "hidden": 32, "fast_depth": 1},
+    "demo": {"dropout": 0.1},
+    "base": {
+        "context": 2048,
+        "width": 1024,
+        "depth": 24,
+        "heads": 16,
+        "hidden": 4096,
+        "fast_depth": 4,
+        "rope_base": 1e6,
+        "gradient_checkpointing": True,
+    },
+}
+_TRAINING: dict[str, dict[str, Any]] = {
+    "smoke": {"max_steps": 6, "batch_size": 4},
+    "demo": {"max_steps": 2000, "batch_size": 16, "lr": 3e-3, "val_batches": 20},
+    "base": {"max_steps": 100_000, "batch_size": 256, "micro_batch_size": 8, "lr": 3e-4},
+}
+
+
+def _preset(name: str) -> dict[str, Any]:
+    rows, train = 60 if name == "smoke" else 5000, _TRAINING[name]
+    reading = {"passage": 32_000} if name == "base" else {}
+    later = {
+        **train,
+        "max_steps": max(4, train["max_steps"] // 10),
+        "lr": train.get("lr", 1e-3) / 5,
+    }
+    runtimes = {"smoke": {"isolate": False}, "demo": {"accelerator": "cpu", "devices": 2}}
+    return {
+        "sources": {"texts": [{"synthetic": rows}], "finetune_texts": [{"synthetic": rows // 2}]},
+        "runtime": runtimes.get(name, {}),
+        "steps": {
+            "corpus": reading,
+            "finetune_corpus": reading,
+            "tokenizer": {"tokens": {"smoke": 280, "demo": 1024, "base": 32_000}[name]},
+            "pretrain": {**_SIZES[name], "train": train},
+            "finetune": {"train": later},
+        },
+    }
+
+
+def _reading(prefix: str, when: Any = None) -> Step:
+    return Step(
+        f"{prefix}corpus",
+        f"{_HERE}.corpus:build_corpus",
+        settings.CorpusSettings,
+        inputs=[f"{prefix}texts"],
+        description="Validated passages, split into train, val and test.",
+        options=["mode"],
+        checks=CHECKS,
+        when=when,
+    )
+
+
+def _packing(prefix: str, when: Any = None) -> Step:
+    return Step(
+        f"{prefix}dataset",
+        f"{_HERE}.packing:pack_corpus",
+        inputs=[f"{prefix}corpus", "tokenizer"],
+        description="The train and val passages as tokens, end to end.",
+        when=when,
+    )
+
+
+def _fine_tunes(options: settings.Options) -> bool:
+    return options.finetune
+
+
+recipe = Recipe(
+    name="lm",
+    sources={"texts": settings.TextSource, "finetune_texts": settings.TextSource},
+    options=settings.Options,
+    steps=[
+        _reading(""),
+        Step(
+            "tokenizer",
+            f"{_HERE}.vocabulary:train_tokenizer",
+            settings.TokenizerSettings,
+            inputs=["corpus"],
+            description="Byte-level BPE, learnt from the training split.",
+            options=["mode"],
+        ),
+        _packing(""),
+        _reading("finetune_", _fine_tunes),
+        _packing("finetune_", _fine_tunes),
+        Step(
+            "pretrain",
+            f"{_HERE}.training:pretrain",
+            settings.PretrainSettings,
+            inputs=["tokenizer", "dataset"],
+            description="A Llama-style transformer, trained from scratch.",
+            trains=True,
+        ),
+        Step(
+            "finetune",
+            f"{_HERE}.training:finetune",
+            settings.FinetuneSettings,
+            inputs=["tokenizer", "finetune_dataset", "pretrain"],
+            description="The pretrained transformer, trained on the fine-tuning texts.",
+            trains=True,
+            when=_fine_tunes,
+        ),
+        Step(
+            "model",
+            f"{_HERE}.model:assemble_model",
+            inputs=["corpus", "finetune_corpus", "tokenizer", "pretrain", "finetune"],
+            description="One self-contained folder that continues a text, or gives its codes.",
+        ),
+        Step(
+            "evaluate",
+            f"{_HERE}.evaluation:evaluate_model",
+            inputs=["corpus", "finetune_corpus", "model"],
+            description="Bits per byte on the test split.",
+            distributed=True,
+        ),
+    ],
+    presets={name: _preset(name) for name in _SIZES},
+    default_preset="demo",
+    metric="bits_per_byte",
+    metrics={"bits_per_byte": "lower", "code_top5": "higher", "exact_generations": "higher"},
+    load=f"{_HERE}.model:LanguageModel",
+    check=f"{_HERE}.corpus:check_sources",
+    example=_EXAMPLE,
+)

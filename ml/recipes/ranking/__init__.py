@@ -1,0 +1,1 @@
+"""Ranking: a multi-task MaskNet with calibrated probabilities and one weighted score."""

@@ -1,0 +1,115 @@
+"""The ranking recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ml.datasets.settings import CHECKS, RowSource
+from ml.engine import Recipe, Step
+from ml.recipes.ranking.settings import Columns, ScoreSettings, TrainSettings, VocabSettings
+
+_HERE = "ml.recipes.ranking"
+_EXAMPLE = """\
+preset: demo  # or smoke, or base
+# sources:
+#   rows: {path: ../data/impressions}  # CSV, JSON Lines or Parquet files
+# steps:
+#   dataset:
+#     labels: [clicked, replied]
+#     continuous: [age_hours, followers]
+#     binary: [has_picture]
+#     categorical: [topic, interest]
+#   train: {tasks: {replied: {keep_negatives: 0.25}}, train: {epochs: 10}}
+#   model: {weights: {clicked: 1.0, replied: 13.5}}
+"""
+
+
+def _preset(rows: int, train: dict[str, Any], **network: Any) -> dict[str, Any]:
+    steps = {"train": {**network, "train": train}}
+    return {"sources": {"rows": [{"synthetic": rows}]}, "steps": steps}
+
+
+_PRESETS = {
+    "smoke": {
+        **_preset(400, {"max_steps": 6, "batch_size": 32}, blocks=2, block_width=8, hidden=8),
+        "runtime": {"isolate": False},
+    },
+    "demo": _preset(
+        20_000, {"epochs": 10, "batch_size": 256, "lr": 2e-3, "weight_decay": 0.1, "ema": 0.99}
+    ),
+    "base": _preset(
+        200_000,
+        {"epochs": 1, "batch_size": 1024, "lr": 1e-4, "schedule": "constant"},
+        embedding=64,
+        blocks=4,
+        block_width=1024,
+        mask_width=1024,
+        hidden=2048,
+        tower=[256, 128],
+        dropout=0.1,
+    ),
+}
+
+
+def _labels_are_known(steps: Mapping[str, Any]) -> None:
+    labels = steps["dataset"].or_built_in().labels
+    for setting, names in (
+        ("dataset.sampled", steps["dataset"].sampled),
+        ("train.tasks", steps["train"].tasks),
+        ("model.weights", steps["model"].weights),
+    ):
+        if unknown := [name for name in names if name not in labels]:
+            raise ValueError(f"{setting} has '{unknown[0]}'; the labels are {', '.join(labels)}")
+
+
+recipe = Recipe(
+    name="ranking",
+    sources={"rows": RowSource},
+    steps=[
+        Step(
+            "dataset",
+            f"{_HERE}.dataset:build_dataset",
+            Columns,
+            inputs=["rows"],
+            description="Validated rows, split into train, val and test.",
+            checks=CHECKS,
+        ),
+        Step(
+            "vocab",
+            f"{_HERE}.features:build_vocab",
+            VocabSettings,
+            inputs=["dataset"],
+            description="The categories of each feature, from the training split.",
+        ),
+        Step(
+            "train",
+            f"{_HERE}.training:train_ranker",
+            TrainSettings,
+            inputs=["dataset", "vocab"],
+            description="A MaskNet with a tower for each label.",
+            trains=True,
+        ),
+        Step(
+            "model",
+            f"{_HERE}.model:assemble_model",
+            ScoreSettings,
+            inputs=["dataset", "vocab", "train"],
+            description="One self-contained folder that gives rows probabilities and a score.",
+        ),
+        Step(
+            "evaluate",
+            f"{_HERE}.evaluation:evaluate_model",
+            inputs=["dataset", "model"],
+            description="AUROC, RCE and calibration on the test split.",
+        ),
+    ],
+    presets=_PRESETS,
+    default_preset="demo",
+    validate=_labels_are_known,
+    metric="rce",
+    metrics={"auroc": "higher"},
+    load=f"{_HERE}.model:Ranker",
+    check=f"{_HERE}.dataset:check_sources",
+    example=_EXAMPLE,
+)

@@ -1,0 +1,1 @@
+"""Text classification: a fine-tuned encoder of the BERT family."""

@@ -1,0 +1,58 @@
+"""A saved text model, and the `model` step that writes it."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from ml.datasets.predicting import as_records, refusing_bad_records
+from ml.datasets.rows import note_training
+from ml.engine import Config, Context
+from ml.nn.saved import copy_network, load_network, load_settings
+from ml.recipes.text.classifier import Classifier
+from ml.recipes.text.pretrained import empty_encoder
+from ml.recipes.text.settings import FinetuneSettings
+from ml.recipes.text.vocabulary import FILES, Vocabulary
+
+_AT_ONCE = 32
+
+
+class TextClassifier:
+    def __init__(self, folder: Path) -> None:
+        self._vocabulary, settings = Vocabulary(folder), load_settings(folder, FinetuneSettings)
+        self.columns, self.classes = self._vocabulary.columns, self._vocabulary.classes
+        network = Classifier(empty_encoder(folder), settings, len(self.classes))
+        self._network = load_network(folder, network)
+
+    def to(self, device: str | torch.device) -> Self:
+        self._network.to(device)
+        return self
+
+    @torch.no_grad()
+    def predict(self, rows: Any) -> list[dict[str, Any]]:
+        """For each record or string: `prediction`, `confidence`, `probabilities`, `truncated`."""
+        with refusing_bad_records():
+            texts = self._vocabulary.encode(as_records(rows, self.columns))
+        by_length, results = sorted(range(len(texts)), key=lambda n: len(texts[n].ids)), {}
+        for start in range(0, len(texts), _AT_ONCE):
+            chosen = by_length[start : start + _AT_ONCE]
+            logits = self._network([texts[number].ids for number in chosen])
+            for number, chances in zip(chosen, logits.softmax(dim=1).tolist(), strict=True):
+                results[number] = {
+                    "prediction": self.classes[chances.index(max(chances))],
+                    "confidence": max(chances),
+                    "probabilities": dict(zip(self.classes, chances, strict=True)),
+                    "truncated": bool(texts[number].overflowing),
+                }
+        return [results[number] for number in range(len(texts))]
+
+
+def assemble_model(config: Config, context: Context) -> dict[str, float]:
+    for name in FILES:
+        shutil.copyfile(context.inputs["vocab"] / name, context.output / name)
+    shutil.copyfile(context.inputs["pretrained"] / "config.json", context.output / "config.json")
+    note_training(context, context.inputs["dataset"])
+    return copy_network(context.inputs["finetune"], context)

@@ -1,0 +1,55 @@
+"""The text recipe's part of a project file. Importing it imports no heavy library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ml.datasets.settings import DatasetSettings, Dropout
+from ml.engine import Config, Source, TrainConfig
+
+
+class EncoderSource(Source):
+    hub: str | None = None
+    """The name of a model on the Hugging Face hub."""
+    revision: str | None = None
+    untrained: Literal[True] | None = None
+    """A tiny random encoder, which needs no download."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (".json", ".txt", ".model", ".safetensors", ".bin")
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if [self.path, self.hub, self.untrained].count(None) != 2:
+            raise ValueError("an encoder has one of `hub`, `path` and `untrained`")
+        if self.revision and not self.hub:
+            raise ValueError("`revision` goes with `hub`")
+        return self
+
+    def problem(self, files: Sequence[str]) -> str | None:
+        return None if "config.json" in files else "has no config.json, so it is no model folder"
+
+
+class Columns(DatasetSettings):
+    text: Annotated[tuple[str, ...], Field(min_length=1)] = ("text",)
+    """These columns are joined."""
+    label: str = "label"
+
+    @model_validator(mode="after")
+    def _hides_the_label(self) -> Self:
+        if self.label in self.text:
+            raise ValueError(f"'{self.label}' cannot be both the label and a text column")
+        return self
+
+
+class VocabSettings(Config):
+    max_tokens: Annotated[int, Field(ge=8)] = 256
+    """The model reads no further. The encoder's own limit counts if it is lower."""
+
+
+class FinetuneSettings(Config):
+    pooling: Literal["mean", "first"] = "mean"
+    dropout: Dropout = 0.1
+    train: TrainConfig = TrainConfig(schedule="plateau", weight_decay=0.0, clip=1.0)

@@ -1,0 +1,124 @@
+import bz2
+import gzip
+import io
+import lzma
+import math
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from ml.datasets.settings import RowSource
+from ml.reading.parsing import BadRecord
+from ml.reading.records import read_records
+from ml.reading.values import as_flag, as_name, as_number
+
+PLAIN = 'name,note\nZoë,"a, b"\nAl,c\n'
+ROWS = [{"name": "Zoë", "note": "a, b"}, {"name": "Al", "note": "c"}]
+
+
+def read(data, name="a.csv", notes=None):
+    data = data.encode() if isinstance(data, str) else data
+    notes = set() if notes is None else notes
+    return dict(read_records(io.BytesIO(data), name, ["name", "note"], notes))
+
+
+def zipped(data):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("a.csv", data)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.csv", PLAIN.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.CSV", PLAIN.encode("utf-16")),
+        ("a.csv", "Name ; NOTE;\nZoë;a, b;\n;;\n\nAl;c;"),
+        ("a.csv", "sep=|\nname|note\nZoë|a, b\nAl|c\n"),
+        ("a.tsv", "name\tnote\nZoë\ta, b\nAl\tc\n"),
+        ("a.csv.gz", gzip.compress(PLAIN.encode())),
+        ("a.csv.bz2", bz2.compress(PLAIN.encode())),
+        ("a.csv.xz", lzma.compress(PLAIN.encode())),
+        ("a.csv.zst", pa.compress(PLAIN.encode(), "zstd", asbytes=True)),
+        ("a.csv.zip", zipped(PLAIN)),
+        ("a.jsonl", pd.DataFrame(ROWS).to_json(orient="records", lines=True)),
+        ("a.parquet", pd.DataFrame(ROWS).to_parquet()),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_ordinary_files_give_the_same_records(name, data):
+    assert list(read(data, name, notes := set()).values()) == ROWS and not notes
+
+
+@pytest.mark.parametrize(
+    ("data", "note"),
+    [
+        (f"Export of May\n\n{PLAIN}", "header is on line 3"),
+        (PLAIN + "name,note\n", "header is repeated"),
+        (PLAIN.encode("cp1252"), "Windows-1252"),
+    ],
+)
+def test_what_is_assumed_is_said(data, note):
+    assert list(read(data, notes=(notes := set())).values()) == ROWS
+    assert note in notes.pop()
+
+
+def test_a_bad_record_keeps_its_line_and_spares_the_others():
+    found = read('name,note\nA,"two\nlines"\nB\nC,"x"y\nD,d\n')
+    assert [line for line, record in found.items() if isinstance(record, BadRecord)] == [4, 5]
+    assert found[2]["note"] == "two\nlines" and found[6]["name"] == "D"
+    found = read('{"name": 1, "note": 2}\n[1]\n{"name": \n{"name": 3}', "a.jsonl")
+    assert [type(record) for record in found.values()] == [dict, BadRecord, BadRecord, dict]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.csv", "name,notes\nA,b\n", "no column 'note'; did you mean 'notes'"),
+        ("a.jsonl", '{"name": 1}\n', "no column 'note'"),
+        ("a.parquet", pd.DataFrame({"name": [1]}).to_parquet(), "no column 'note'"),
+        ("a.csv", "name,note,note\nA,b,c\n", "'note' twice"),
+        ("a.csv", 'name,note\nA,"open\nB,b\nC,c\n', "look at its quotes"),
+        ("a.csv.gz", gzip.compress(PLAIN.encode())[:-9], "cannot be unpacked"),
+        ("a.parquet", b"PAR1 torn", "cannot be read as Parquet"),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_a_fault_that_could_hide_many_records_stops_the_file(name, data, message):
+    with pytest.raises(BadRecord, match=message):
+        read(data, name)
+
+
+def test_numbers_are_read_only_where_they_mean_one_thing():
+    assert [as_number(v, "x") for v in ("1,234.5", "−2", " 1e3", 7, "1 234")] == [
+        1234.5,
+        -2,
+        1e3,
+        7,
+        1234,
+    ]
+    assert (as_number("1.234,5", "x", ","), as_number("1,234", "x", ".")) == (1234.5, 1234)
+    assert all(math.isnan(as_number(value, "x")) for value in ("", "N/A", None, pd.NA))
+    for text, decimal in (
+        ("1,234", None),
+        ("1,5", None),
+        ("1.5", ","),
+        ("1_0", None),
+        ("5%", None),
+    ):
+        with pytest.raises(BadRecord, match="'x' should be a number"):
+            as_number(text, "x", decimal)
+
+
+def test_names_and_flags_agree_across_formats():
+    assert (
+        {as_name(value, "x") for value in (7, 7.0, "7", "7.0 ")} == {"7"} != {as_name("007", "x")}
+    )
+    assert [as_flag(value, "x") for value in ("TRUE", 1.0, "no", "")] == [True, True, False, None]
+
+
+def test_a_files_name_gives_its_split():
+    names = ("test.csv.gz", "val/a.csv", "train-00001-of-00004.parquet", "test_tubes.csv")
+    assert list(map(RowSource(path="x").split_of, names)) == ["test", "val", "train", None]

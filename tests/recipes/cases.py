@@ -1,0 +1,32 @@
+"""Each recipe and architecture: its smoke project, and a way to get plain results from its model."""
+
+import json
+
+import numpy as np
+
+from ml.recipes.ranking.dataset import impression
+
+PROJECTS = {
+    "grid": {"recipe": "table"},
+    "unitable": {"recipe": "table", "options": {"architecture": "unitable"}},
+    "ranking": {"recipe": "ranking"},
+    "text": {"recipe": "text"},
+    "lm": {"recipe": "lm", "options": {"finetune": True}},
+    "semantic": {"recipe": "lm", "options": {"mode": "semantic"}},
+    "flow": {"recipe": "flow"},
+}
+RECORDS = {
+    "ranking": [impression(10**6), impression(10**6 + 1) | {"topic": "never seen"}],
+    "text": [{"text": "my refund is missing"}, {"text": "Die Lieferung fehlt"}],
+    "lm": [{"text": "The baker"}, {"text": "Our cat hides"}],
+    "semantic": [{"text": "the baker finds a ladder"}, {"text": "our cat"}],
+    "flow": [{"class": 3, "seed": 1}, {"class": "7", "seed": 2}],
+}
+
+
+def results(case, model, image):
+    if case not in RECORDS:
+        return [json.loads(model.predict(image).to_json())]
+    settings = {"temperature": 0, "max_tokens": 12} if case == "lm" else {}
+    found = model.predict(RECORDS[case], **settings)
+    return json.loads(json.dumps(found, default=lambda value: np.asarray(value).tolist()))

@@ -1,0 +1,108 @@
+"""What the engine promises, for every recipe."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pandas as pd
+import pytest
+import yaml
+
+from ml.engine.editor_schema import json_schema
+from ml.engine.project import load_project
+from ml.engine.recipe import BUILT_IN, load_recipe
+from ml.engine.store import Store
+from ml.engine.training.loop import Loop
+from ml.recipes.table.synthetic import generate
+from tests.recipes.cases import PROJECTS, RECORDS, results
+from tests.support import ROOT, build, write_project
+from trainwright import load_model
+
+
+@pytest.mark.parametrize("case", PROJECTS)
+def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
+    case, cli, tmp_path, home, monkeypatch
+):
+    file = write_project(tmp_path / "p.yaml", preset="smoke", **PROJECTS[case])
+    unbroken = build(file, "model", store=Store(tmp_path / "other store")).path
+
+    def stop_in_the_second_step(loop, *arguments):
+        if loop.standing.step == 1:
+            os.kill(os.getpid(), signal.SIGTERM)
+        start_batch(loop, *arguments)
+
+    start_batch = Loop.on_train_batch_start
+    trainings = [name for name, step in load_project(file).steps.items() if step.trains]
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "on_train_batch_start", stop_in_the_second_step)
+        runs = [cli("run", file, "--json") for _ in set(trainings) - {"align"}]
+    assert {run.status for run in runs} == {130}
+    last = cli("run", file, "--json")
+    assert last.json["promoted"] and "resuming from step 2" in last.err
+    model = Path(last.json["steps"]["model"]["path"])
+    weights = [file.relative_to(model) for file in model.rglob("*.safetensors")]
+    assert weights and all((model / w).read_bytes() == (unbroken / w).read_bytes() for w in weights)
+    assert not cli("run", file, "--json").steps("built")
+
+    (image := tmp_path / "table.png").write_bytes(generate(7, simple=True)[0])
+    expected = results(case, load_model(file), image)
+    if case in RECORDS:
+        pd.DataFrame(RECORDS[case]).to_csv("input.csv", index=False)
+        [written] = cli("predict", file, "input.csv", "--json").json["written"].values()
+        table = pd.read_csv(written)
+        assert len(table) == 2 and set(expected[0]) <= set(table)
+    shutil.copytree(model, tmp_path / "elsewhere")
+    shutil.rmtree(home)
+    code = (
+        "import json, trainwright; from tests.recipes.cases import results;"
+        f"print(json.dumps(results({case!r}, trainwright.load_model('elsewhere'), 'table.png')))"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    assert (
+        json.loads(subprocess.check_output([sys.executable, "-c", code], env=environment))
+        == expected
+    )
+
+
+@pytest.mark.parametrize("case", ["ranking", "text", "semantic", "flow"])
+def test_two_ranks_train_and_score_as_one_would(case, tmp_path):
+    file = write_project(tmp_path / "p.yaml", preset="smoke", **PROJECTS[case])
+    shared = build(file, "evaluate", "runtime.devices=2")
+    shutil.rmtree(shared.path)
+    alone = build(file, "evaluate")
+    assert alone.status == "built" and alone.metrics == pytest.approx(shared.metrics, rel=1e-3)
+
+
+@pytest.mark.parametrize("recipe", BUILT_IN)
+def test_init_writes_a_project_that_is_valid_with_and_without_its_comments(recipe, cli, tmp_path):
+    assert cli("init", recipe, "my project").status == 0
+    file = tmp_path / "my project/configs" / f"{recipe}.yaml"
+    assert set(cli("plan", file, "--json").steps("missing")) >= {"model", "evaluate", "register"}
+    workspaces = (tmp_path / "my project/workspace.yaml", ROOT / "workspace.yaml")
+    assert len({workspace.read_text() for workspace in workspaces}) == 1
+    file.write_text(edited := re.sub(r"(?m)^# (?!yaml-)", "", file.read_text()))
+    assert load_project(file).schedule.cron
+    schema = json.loads(file.with_suffix(".schema.json").read_text())
+    jsonschema.validate(yaml.safe_load(edited), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"recipe": recipe, "steps": {"model": {"colour": 1}}}, schema)
+    assert cli("init", recipe, "my project").status == 2 and file.read_text() == edited
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_preset_is_valid(name, tmp_path):
+    recipe = load_recipe(name)
+    assert {"smoke", "demo", "base"} <= set(recipe.presets)
+    for preset in recipe.presets:
+        assert load_project(write_project(tmp_path / "p.yaml", recipe=name, preset=preset)).steps
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda f: f.name)
+def test_shipped_configs_fit_their_schema(file):
+    jsonschema.validate(yaml.safe_load(file.read_text()), json_schema(load_project(file).recipe))

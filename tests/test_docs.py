@@ -1,0 +1,94 @@
+"""The manual's own examples, as they are printed."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import jsonschema
+import pandas as pd
+import pytest
+import typer.main
+import yaml
+
+from ml.engine.editor_schema import json_schema
+from ml.engine.recipe import BUILT_IN, load_recipe
+from ml.recipes.table.synthetic import generate
+from pipelines.cli import app
+from tests.support import ROOT, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("trainwright ")
+    ]
+
+
+def test_the_own_recipe_trains_on_two_ranks_outside_the_repository(tmp_path):
+    page = ROOT / "docs/own-recipe.md"
+    (tmp_path / "prices.py").write_text(blocks(page, "python")[0])
+    (tmp_path / "prices.yaml").write_text(blocks(page, "yaml")[0])
+    (tmp_path / "sales").mkdir()
+    rows = "".join(f"{n},{n % 7 / 4},{n % 3},{n % 7 / 2 + n % 3 + 1}\n" for n in range(200))
+    (tmp_path / "sales/all.csv").write_text(f"id,area,rooms,price\n{rows}")
+    (tmp_path / "listings.csv").write_text("area;rooms\n1.5;2\n")
+    said = ""
+    for command in commands(page):
+        done = subprocess.run([program("trainwright"), *command], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        said += done.stdout + done.stderr
+    assert "on 2 × cpu" in said and "first champion" in said and "arning" not in said
+    assert pd.read_csv("predictions/listings.csv")["price"][0] == pytest.approx(6, abs=0.05)
+
+
+def test_the_table_commands_run_as_documented(cli, tmp_path):
+    for number in range(12):
+        image, table = generate(number, simple=True)
+        for name, data in (
+            (f"data/tables/{number}.png", image),
+            (f"data/tables/{number}.html", table.to_html().encode()),
+            (f"scans/{number % 2}.png", image),
+            (f"words/{number % 2}_words.json", b"[]"),
+        ):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(data)
+    (tmp_path / "configs").mkdir()
+    settings = yaml.safe_load(blocks(ROOT / "README.md", "yaml")[0])
+    # Synthetic tables beside them, as an aligner of this size aligns nothing.
+    settings["sources"]["tables"] = [settings["sources"]["tables"], {"synthetic": 4}]
+    (tmp_path / "configs/invoices.yaml").write_text(yaml.safe_dump(settings | {"preset": "smoke"}))
+    pages = [
+        ROOT / "README.md",
+        *(ROOT / f"docs/{n}.md" for n in ("tables", "formats", "scheduling")),
+    ]
+    documented = [c for page in pages for c in commands(page) if "configs/invoices.yaml" in c]
+    assert {"check", "run", "predict", "backfill", "promote"} <= {c[0] for c in documented}
+    for command in documented:
+        result = cli(*command)
+        assert result.status == 0, (command, result.err)
+    assert (tmp_path / "predictions/0.xlsx").exists() and (tmp_path / "checked/0.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_project_file_and_link_is_valid(page):
+    known = typer.main.get_command(app).commands
+    for name, *arguments in commands(page):
+        flags = {flag for parameter in known[name].params for flag in parameter.opts}
+        assert {argument for argument in arguments if argument.startswith("--")} <= flags
+    for values in map(yaml.safe_load, blocks(page, "yaml")):
+        if values.get("recipe") in BUILT_IN:
+            plain = json.loads(json.dumps(values, default=str))
+            jsonschema.validate(plain, json_schema(load_recipe(values["recipe"])))
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
