@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test test-services test-ray lint
+.PHONY: install demo test test-services test-ray test-wheel lint
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ test-services: .venv/installed-services
 test-ray: .venv/installed-services
 	unshare --net --map-root-user sh -c \
 		'ip link set lo up && TRAINWRIGHT_TEST_RAY=1 $(BIN)/pytest tests/services/test_ray.py'
+
+test-wheel:
+	PYTHON=$(PYTHON) tests/release/try_wheel.sh
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Each recipe and architecture: its smoke project, and a way to get plain results from its model."""
+"""Each recipe and architecture: its smoke project, and plain results from its model."""
 
 import json
 
@@ -14,6 +14,17 @@ PROJECTS = {
     "lm": {"recipe": "lm", "options": {"finetune": True}},
     "semantic": {"recipe": "lm", "options": {"mode": "semantic"}},
     "flow": {"recipe": "flow"},
+}
+_TABLE_METRICS = "teds s_teds exact_structure exact_cells ap50 tables"
+# These names are public.
+METRICS = {
+    "grid": _TABLE_METRICS,
+    "unitable": f"{_TABLE_METRICS} exact_numbers",
+    "ranking": "rce auroc rows true_rate predicted_rate",
+    "text": "precision recall f1 macro_f1 rows",
+    "lm": "bits_per_byte bytes",
+    "semantic": "bits_per_byte bytes code_accuracy code_top5 exact_generations",
+    "flow": "velocity_error class_accuracy frechet",
 }
 RECORDS = {
     "ranking": [impression(10**6), impression(10**6 + 1) | {"topic": "never seen"}],

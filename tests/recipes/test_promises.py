@@ -20,7 +20,7 @@ from ml.engine.recipe import BUILT_IN, load_recipe
 from ml.engine.store import Store
 from ml.engine.training.loop import Loop
 from ml.recipes.table.synthetic import generate
-from tests.recipes.cases import PROJECTS, RECORDS, results
+from tests.recipes.cases import METRICS, PROJECTS, RECORDS, results
 from tests.support import ROOT, build, write_project
 from trainwright import load_model
 
@@ -49,6 +49,8 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
     weights = [file.relative_to(model) for file in model.rglob("*.safetensors")]
     assert weights and all((model / w).read_bytes() == (unbroken / w).read_bytes() for w in weights)
     assert not cli("run", file, "--json").steps("built")
+    reported = {name.rpartition("/")[2] for name in last.json["steps"]["evaluate"]["metrics"]}
+    assert reported >= set(METRICS[case].split())
 
     (image := tmp_path / "table.png").write_bytes(generate(7, simple=True)[0])
     expected = results(case, load_model(file), image)

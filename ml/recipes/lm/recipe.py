@@ -20,7 +20,7 @@ preset: demo  # or smoke, or base
 #   pretrain: {context: 128, train: {max_steps: 2000}}
 """
 _SIZES: dict[str, dict[str, Any]] = {
-    "smoke": {"context": 64, "width": 16, "depth": 1, "hidden": 32, "fast_depth": 1},
+    "smoke": {"context": 96, "width": 16, "depth": 1, "hidden": 32, "fast_depth": 1},
     "demo": {"dropout": 0.1},
     "base": {
         "context": 2048,

@@ -84,7 +84,7 @@ def test_the_code_mode_learns_a_mapping_and_generates_it_back(tmp_path):
     )
     for split in ("val", "test"):
         pd.DataFrame(rows).to_parquet(f"data/{split}.parquet")
-    train = {"max_steps": 250, "batch_size": 16, "lr": 0.01}
+    train = {"max_steps": 400, "batch_size": 16, "lr": 0.005}
     steps = {"corpus": {"codebook_size": 16}, "pretrain": {"width": 32, "depth": 2, "train": train}}
     file, events = project(tmp_path, "data", "semantic", **steps), []
     metrics = build(file, "evaluate", events=events).metrics

@@ -1,0 +1,98 @@
+"""All that a release promises to keep. `python -m tests.release.surface` saves it."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import typer.main
+
+import trainwright
+from ml.engine.editor_schema import json_schema
+from ml.engine.plan import plan
+from ml.engine.project import load_project
+from ml.engine.recipe import BUILT_IN, load_recipe, resolve
+from ml.engine.store import Store
+from ml.recipes.table.model import TableModel
+from ml.recipes.table.table import Cell, Word
+from pipelines.cli import app
+from pipelines.definitions import definitions_of
+from pipelines.session import Audience
+from tests.recipes.cases import PROJECTS
+from tests.support import DAY, ROOT, write_project
+
+SNAPSHOT = Path(__file__).with_name("surface.json")
+SCHEMAS = ROOT / "docs" / "schemas"
+
+
+def signature(function):
+    """Without annotations, which are no part of a call."""
+    found = inspect.signature(function)
+    parameters = [
+        p.replace(annotation=p.empty, default=getattr(p.default, "__name__", p.default))
+        if p.default is not p.empty
+        else p.replace(annotation=p.empty)
+        for p in found.parameters.values()
+        if not p.name.startswith("_")
+    ]
+    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+
+
+def members(kind):
+    own = {
+        name: value for name, value in vars(kind).items() if not name.startswith(("_", "model_"))
+    }
+    found = {
+        name: signature(getattr(kind, name)) if inspect.isroutine(getattr(kind, name)) else "value"
+        for name in own
+    }
+    found |= dict.fromkeys(getattr(kind, "model_fields", ()), "setting")
+    return found | ({"()": signature(kind)} if dataclasses.is_dataclass(kind) else {})
+
+
+def python():
+    public = {name: getattr(trainwright, name) for name in trainwright.__all__}
+    models = {f"{n} model": resolve(load_recipe(n).load) for n in BUILT_IN} | {
+        "table model": TableModel
+    }
+    public |= {**models, "Table.cells": Cell, "Table.unplaced": Word}
+    return {n: members(v) if inspect.isclass(v) else signature(v) for n, v in public.items()}
+
+
+def commands():
+    return {
+        name: [parameter.opts[0] for parameter in command.params]
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+
+
+def projects():
+    """Asset keys, checks, jobs and store keys. A key may change only with a step's version."""
+    found = {}
+    with TemporaryDirectory() as folder:
+        for case, settings in PROJECTS.items():
+            project = load_project(
+                write_project(Path(folder, "p.yaml"), preset="smoke", **settings)
+            )
+            definitions = definitions_of([project], Audience())
+            checks = (key for asset in definitions.assets for key in asset.check_keys)
+            keys = {name: o.key for name, o in plan(project, Store(Path(folder)), DAY).items()}
+            found[case] = {
+                "assets": [asset.key.to_user_string() for asset in definitions.assets],
+                "checks": sorted(key.to_user_string() for key in checks),
+                "jobs": [job.name for job in definitions.jobs],
+                "promotion_metrics": dict(project.recipe.metrics),
+                "keys": keys,
+            }
+    return found
+
+
+PARTS = {part.__name__: part for part in (python, commands, projects)}
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text(json.dumps({name: part() for name, part in PARTS.items()}, indent=1) + "\n")
+    SCHEMAS.mkdir(exist_ok=True)
+    for name in BUILT_IN:
+        schema = json.dumps(json_schema(load_recipe(name)), indent=1, ensure_ascii=False)
+        (SCHEMAS / f"{name}.json").write_text(f"{schema}\n", "utf-8")

@@ -1,0 +1,41 @@
+import json
+import shutil
+
+import pytest
+
+from ml.engine.store import Store
+from tests.recipes.cases import results
+from tests.release.keeping import KEPT
+from trainwright import InputError, load_model
+
+MODELS = sorted(file.parent for file in KEPT.glob("*/*/model.json"))
+
+
+def leaves(value, path=""):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for name, item in items for k, v in leaves(item, f"{path}/{name}").items()}
+
+
+@pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_released_model_opens_and_predicts_the_same(folder, home):
+    record = json.loads((folder / "step.json").read_bytes())
+    stored = shutil.copytree(folder, home / "store/model" / record["key"])
+    assert Store().find("model", record["key"]).metrics == record["metrics"]
+    found = leaves(results(folder.name, load_model(stored), folder.with_name("table.png")))
+    expected = leaves(json.loads(folder.with_suffix(".json").read_bytes()))
+    assert found.keys() >= expected.keys()
+    for path, value in expected.items():
+        # Other CPUs round otherwise: pixels and boxes may move by one step of their rounding.
+        slack = 1 if "/image/" in path else 0.11 if "box/" in path else 1e-3
+        assert found[path] == (
+            pytest.approx(value, abs=slack) if type(value) in (int, float) else value
+        )
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    manifest = shutil.copytree(MODELS[0], tmp_path / "model") / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format": 99}))
+    with pytest.raises(InputError, match=r"has model format 99.*upgrade"):
+        load_model(manifest.parent)

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# The README's first commands, from a wheel in a clean environment, far from the checkout.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+unset PYTHONPATH TRAINWRIGHT_HOME TRAINWRIGHT_PROJECTS DAGSTER_HOME MLFLOW_TRACKING_URI
+
+"${PYTHON:-python3}" -m venv "$work/an env"
+export PATH="$work/an env/bin:$PATH"
+pip wheel --quiet --no-deps --wheel-dir "$work" "$root"
+pip install --quiet --no-compile --constraint "$root/constraints.txt" "$work"/trainwright-*.whl
+
+mkdir -p "$work/my project/ml"
+cd "$work/my project"
+echo 'raise SystemExit("the wrong ml")' >ml/__init__.py
+trainwright init table
+sed -i 's/^preset: demo/preset: smoke/' configs/table.yaml
+trainwright check configs/table.yaml --export checked
+trainwright run configs/table.yaml 2>&1 | tee run.log
+if grep -E 'Warning|WARNING|Traceback' run.log; then exit 1; fi
+trainwright predict configs/table.yaml checked --format xlsx
+test "$(find predictions -name '*.xlsx' | wc -l)" = 12
+
+trainwright init text
+if trainwright run configs/text.yaml --set preset=smoke 2>text.log; then exit 1; fi
+grep -F "pip install 'trainwright[text]'" text.log
