@@ -59,11 +59,13 @@ def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
     names: list[str] = []
+    has_rows = False
     while True:
         line = above + reader.line_num + 1
         try:
             fields = [field.strip() for field in next(reader)]
         except StopIteration:
+            notes |= set() if has_rows else {"it has a header and no records"}
             return
         except csv.Error as error:
             fault = BadRecord(f"not valid CSV ({error}); look at its quotes", line)
@@ -71,6 +73,7 @@ def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
                 raise fault from None
             yield line, fault
             continue
+        has_rows |= bool(header) and any(fields)
         if not header:
             header, names = fields, _named(fields, columns)
             _require(names, columns)

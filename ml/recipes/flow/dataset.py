@@ -141,7 +141,7 @@ def load_domain(folder: Path) -> Domain:
 def _latents(data: bytes) -> np.ndarray:
     try:
         array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except (ValueError, MemoryError, SyntaxError, OverflowError) as error:
+    except Exception as error:  # a damaged header gives any kind
         raise BadRecord(f"it is not a NumPy array of numbers: {error}") from None
     if array.ndim not in (3, 4) or array.dtype.kind not in "fiu" or not array.size:
         raise BadRecord(

@@ -36,7 +36,7 @@ _PRESETS = {
         "runtime": {"isolate": False},
     },
     "demo": _preset(
-        20_000, {"epochs": 10, "batch_size": 256, "lr": 2e-3, "weight_decay": 0.1, "ema": 0.99}
+        20_000, {"epochs": 6, "batch_size": 256, "lr": 1e-3, "weight_decay": 0.1, "ema": 0.99}
     ),
     "base": _preset(
         200_000,

@@ -67,12 +67,12 @@ class Task(Config):
 class TrainSettings(Config):
     embedding: PositiveInt = 8
     arrangement: Literal["parallel", "serial"] = "parallel"
-    blocks: PositiveInt = 3
-    block_width: PositiveInt = 64
+    blocks: PositiveInt = 4
+    block_width: PositiveInt = 128
     mask_width: PositiveInt = 64
-    hidden: PositiveInt = 64
+    hidden: PositiveInt = 128
     tower: tuple[PositiveInt, ...] = (32,)
-    dropout: Dropout = 0.2
+    dropout: Dropout = 0.05
     tasks: dict[str, Task] = Field(default_factory=dict)
     train: TrainConfig = TrainConfig()
 
