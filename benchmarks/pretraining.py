@@ -27,9 +27,9 @@ def main(folder: str, tables: str, crops: str, truth: str) -> None:
     for label in (source / "train").glob("*.xml"):
         (work / "images" / f"{label.stem}.jpg").symlink_to(source / "images" / f"{label.stem}.jpg")
     sources = {"tables": {"path": "labelled"}, "images": {"path": "images"}}
-    (project := work / "few.yaml").write_text(
-        json.dumps({"recipe": "table", "preset": "cpu", "sources": sources, "steps": STEPS})
-    )
+    shared = {"preset": "cpu", "steps": STEPS, "runtime": {"devices": 1, "isolate": False}}
+    project = work / "few.yaml"
+    project.write_text(json.dumps({"recipe": "table", "sources": sources, **shared}))
     scores, seconds = {"true": [], "false": []}, []
     for seed in SEEDS:
         for pretrain, own in scores.items():

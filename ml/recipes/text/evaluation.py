@@ -44,7 +44,7 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
 def score_classes(true: list[str], predicted: list[str]) -> dict[str, float]:
     classes = sorted(set(true))
     *scores, counts = precision_recall_fscore_support(
-        true, predicted, labels=classes, zero_division=0
+        true, predicted, labels=classes, average=None, zero_division=0
     )
     named = dict(zip(("precision", "recall", "f1"), scores, strict=True))
     metrics = {name: np.average(values, weights=counts) for name, values in named.items()}

@@ -41,6 +41,7 @@ class VQVAE(nn.Module):
         """Tables are mostly white, and torch's defaults give every patch the same code.
 
         So the first layer starts blind to white, and the logits start well above the Gumbel noise.
+        White gets code 0: if it drew codes at random, the decoder would learn to ignore them.
         """
         for layer in self.encoder.modules():
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
@@ -49,7 +50,11 @@ class VQVAE(nn.Module):
         first = self.encoder.get_parameter("0.0.weight")
         self.encoder.get_parameter("0.0.bias").copy_(-first.sum(dim=(1, 2, 3)))
         self.encoder.get_parameter("3.weight").mul_(4)
+        self.encoder.get_parameter("3.bias")[0] = 8
         self.decoder.get_parameter("3.bias").fill_(0.9)
+        for block in self.modules():
+            if isinstance(block, _Residual):
+                block.get_parameter("net.4.weight").zero_()
 
 
 class _Residual(nn.Module):

@@ -39,6 +39,7 @@ class Reconstruction(LightningModule):
     def validation_step(self, images: Tensor) -> Tensor:
         codes = self.model.codes(images)
         self._uses += codes.flatten().bincount(minlength=len(self._uses)).cpu()
+        self.log("flat_loss", images.var())  # the error of a decoder that ignores the codes
         return mse_loss(self.model.decode(codes), images)
 
     def on_validation_epoch_end(self) -> None:
@@ -53,6 +54,11 @@ def train_vqvae(config: VqvaeSettings, context: Context) -> dict[str, float]:
     train, val = (kind(context.inputs["corpus"], s, config.crop) for s in ("train", "val"))
     module = Reconstruction(config, context)
     metrics = fit(module, train, val, config.train, context, collate=torch.cat)
+    if metrics["steps"] >= 100 and metrics["val_loss"] > 0.95 * metrics["flat_loss"]:
+        context.warn(
+            "its codes rebuild an image no better than one flat colour does, so pretraining will "
+            "help little. Give it more steps, or a lower train.lr"
+        )
     save_settings(config, context)
     if context.rank == 0:
         _draw_reconstructions(module.model, val, context.output / "reconstructions.png")
