@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from ml.nn.saved import load_network, load_settings
@@ -44,11 +45,14 @@ class GridModel(TableModel):
         if left == right:
             return Table(0, 0, ())
         ink = as_ink(grey.crop(area), TEXT_HEIGHT / height, TEXT_HEIGHT / height)
+        # Training always leaves a little paper around the ink.
+        edges = np.array([[top == 0, bottom == grey.height], [left == 0, right == grey.width]], int)
+        padded = np.pad(ink, edges)
         grid, ys, xs, confidences = read_grid(
-            self._structure, as_input(ink).to(self._device), *ink.shape
+            self._structure, as_input(padded).to(self._device), *padded.shape
         )
-        ys = (top + ys * (bottom - top) / ink.shape[0]).round(1)
-        xs = (left + xs * (right - left) / ink.shape[1]).round(1)
+        ys = (top + ((ys - edges[0, 0]) / ink.shape[0]).clip(0, 1) * (bottom - top)).round(1)
+        xs = (left + ((xs - edges[1, 0]) / ink.shape[1]).clip(0, 1) * (right - left)).round(1)
         places = zip(grid.cells, cell_boxes(grid, ys, xs), confidences, strict=True)
         cells = (replace(cell, box=box, confidence=round(sure, 4)) for cell, box, sure in places)
         return replace(grid, cells=tuple(cells))
