@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from ml.recipes.ranking.settings import Columns, VocabSettings
 
 FEATURES = "features.json"
 UNKNOWN = 0
+_MEASURED = 200_000  # rows, for the quantiles
 
 
 class Values(NamedTuple):
@@ -28,17 +30,34 @@ class Values(NamedTuple):
     vectors: list[list[float]]
 
 
+class Ramp(Config):
+    """Rises from 0 to 1 across part of a feature's range (Gorishniy et al. 2022).
+
+    A logarithm alone squeezes large values together, though a task may turn on just those.
+    """
+
+    feature: int
+    start: float
+    stop: float
+    mean: float = 0.0
+
+    def of(self, dense: np.ndarray) -> np.ndarray:
+        risen = ((dense[:, self.feature] - self.start) / (self.stop - self.start)).clip(0, 1)
+        return 2 * (risen - self.mean)
+
+
 class Features(Config):
     columns: Columns
     categories: dict[str, tuple[str, ...]]
     widths: dict[str, int]
+    ramps: tuple[Ramp, ...] = ()
 
     @classmethod
     def load(cls, folder: Path) -> Features:
         return cls.model_validate_json((folder / FEATURES).read_bytes())
 
     def encode(self, records: Iterable[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, numbers and then vectors), and the ids (rows, categorical features)."""
+        """(rows, numbers and vectors and ramps), and the ids (rows, categorical features)."""
         dense, ids, widths = [], [], [self.widths[name] for name in self.columns.vectors]
         for record in records:
             numbers, categories, vectors = read_features(record, self.columns, self.widths)
@@ -47,7 +66,10 @@ class Features(Config):
             # Beyond this, a float32 cannot hold the square that a norm takes.
             dense.append(np.nan_to_num(numbers, posinf=0, neginf=0).clip(-1e18, 1e18).astype("f4"))
             ids.append([own.get(c, UNKNOWN) for own, c in zip(self._ids, categories, strict=True)])
-        return np.array(dense), np.array(ids, np.int64)
+        given = np.array(dense)
+        return np.column_stack([given, *(ramp.of(given) for ramp in self.ramps)]), np.array(
+            ids, np.int64
+        )
 
     @cached_property
     def _ids(self) -> list[dict[str, int]]:
@@ -81,7 +103,9 @@ def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
         {name: Counter[str]() for name in columns.categorical},
         set[tuple[str, bool]](),
     )
+    rows = 0
     for record in context.progress(read_rows(context.inputs["dataset"], "train"), "counting"):
+        rows += 1
         found = read_features(record, columns, widths).categories
         for count, category in zip(counts.values(), found, strict=True):
             count[category] += 1
@@ -96,6 +120,18 @@ def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
         for name, count in counts.items()
     }
     features = Features(columns=columns, categories=categories, widths=widths)
+    sample = islice(read_rows(context.inputs["dataset"], "train"), 0, None, 1 + rows // _MEASURED)
+    ramps = _ramps(features.encode(sample)[0], len(columns.continuous), config.ramps)
+    features = Features(**{**dict(features), "ramps": tuple(ramps)})
     (context.output / FEATURES).write_text(features.model_dump_json(), "utf-8")
     kept = sum(map(len, categories.values()))
     return {"categories": kept, "rare_categories": sum(map(len, counts.values())) - kept}
+
+
+def _ramps(dense: np.ndarray, features: int, count: int) -> Iterator[Ramp]:
+    for feature in range(features):
+        # Of the distinct values, or a feature that is mostly 0 would get a single ramp.
+        edges = np.quantile(np.unique(dense[:, feature]), np.linspace(0, 1, count + 1))
+        for start, stop in pairwise(np.unique(edges.astype("f4")).tolist()):
+            ramp = Ramp(feature=feature, start=start, stop=stop)
+            yield ramp.model_copy(update={"mean": float(ramp.of(dense).mean()) / 2})

@@ -45,10 +45,11 @@ class _Inputs(nn.Module):
             nn.Sequential(_table(len(features.categories[name]) + 1, embedding), _norm(embedding))
             for name in columns.categorical
         )
+        self._sizes.append(len(features.ramps))
         self.width = sum(self._sizes) + embedding * len(columns.categorical)
 
     def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
-        continuous, binary, *vectors = dense.split(self._sizes, dim=1)
+        continuous, binary, *vectors, ramps = dense.split(self._sizes, dim=1)
         if self._sizes[0]:
             self.spread.train(self.training and len(dense) > 1)  # one row has no spread
             continuous = self.spread(continuous.sign() * continuous.abs().log1p()).clamp(-5, 5)
@@ -58,7 +59,7 @@ class _Inputs(nn.Module):
         parts = [self.numbers(torch.cat([continuous, binary], dim=1))]
         parts += [table(ids[:, n]) for n, table in enumerate(self.categories)]
         parts += [norm(vector) for norm, vector in zip(self.vectors, vectors, strict=True)]
-        return torch.cat(parts, dim=1)
+        return torch.cat([*parts, ramps], dim=1)
 
 
 class _Backbone(nn.Module):

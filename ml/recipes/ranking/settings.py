@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ml.datasets.settings import DatasetSettings, Dropout
 from ml.engine import Config, TrainConfig
@@ -56,6 +56,8 @@ class VocabSettings(Config):
     min_count: PositiveInt = 2
     max_categories: PositiveInt = 100_000
     """For each feature. Rarer categories share one embedding with those that were never seen."""
+    ramps: NonNegativeInt = 8
+    """Each continuous feature also goes in as so many ramps, between quantiles of its values."""
 
 
 class Task(Config):
