@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic
 
 from ml.datasets.splits import Candidate, Kind, Splits
@@ -83,3 +84,27 @@ def check_splits(splits: Splits[Kind], context: Context) -> None:
         context.check(name, name not in problems, problems.get(name, fine))
     for problem in problems.values():
         context.warn(problem)
+
+
+def sizes(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
+    """The metrics of a `dataset` step."""
+    counts = Counter(entry.split for entry in splits.entries)
+    return {
+        "rows": len(splits.entries),
+        **{f"{split}_rows": counts[split] for split in ("train", "val", "test")},
+        "rejected": len(intake.rejected),
+        "replaced": splits.replaced,
+    }
+
+
+def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[str, Any]:
+    """The result of `trainwright check`."""
+    counts = Counter(entry.split for entry in splits.entries)
+    statistics = {split: counts[split] for split in ("train", "val", "test")}
+    statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
+    return {"accepted": len(intake.accepted), "rejected": intake.rejected, "statistics": statistics}
+
+
+def refuse_export(export: Path | None) -> None:
+    if export:
+        raise InputError("this recipe has nothing to --export")

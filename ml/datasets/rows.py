@@ -5,25 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ml.datasets.intake import Intake, check_splits
 from ml.datasets.settings import RowSource
 from ml.datasets.splits import Candidate, Placed, Splits, assign_splits, stratify
+from ml.datasets.stored import write_index, write_rows
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
-
-_ROWS, _INDEX = "rows.parquet", "index.parquet"
-_SCHEMA = pa.schema([("record", pa.large_string())])
 
 
 @dataclass(frozen=True)
@@ -68,10 +60,7 @@ class RowIntake(Intake[Placed]):
     def store(
         self, entries: Sequence[SourceFiles], allowed: float, context: Context
     ) -> Splits[Placed]:
-        records = (json.dumps(record, default=str) for record in self.read(entries, context))
-        with pq.ParquetWriter(context.output / _ROWS, _SCHEMA, compression="zstd") as file:
-            while chunk := list(islice(records, 4096)):
-                file.write_table(pa.table([chunk], _SCHEMA))
+        write_rows(context.output, self.read(entries, context))
         self.require(allowed, context)
         check_splits(splits := self.split(), context)
         write_index(context.output, splits)
@@ -117,59 +106,3 @@ class RowIntake(Intake[Placed]):
         self.accepted.append(Candidate(entry, place, arrival or "", arrival is None, checksum))
         self.labels += [label] * self._reading.stratified
         return record
-
-
-def sizes(splits: Splits[Placed], intake: Intake[Placed]) -> dict[str, float]:
-    """The metrics of a `dataset` step."""
-    counts = Counter(entry.split for entry in splits.entries)
-    return {
-        "rows": len(splits.entries),
-        **{f"{split}_rows": counts[split] for split in ("train", "val", "test")},
-        "rejected": len(intake.rejected),
-        "replaced": splits.replaced,
-    }
-
-
-def findings(splits: Splits[Placed], intake: Intake[Placed], **more: Any) -> dict[str, Any]:
-    """The result of `trainwright check`."""
-    counts = Counter(entry.split for entry in splits.entries)
-    statistics = {split: counts[split] for split in ("train", "val", "test")}
-    statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
-    return {"accepted": len(intake.accepted), "rejected": intake.rejected, "statistics": statistics}
-
-
-def write_index(folder: Path, splits: Splits[Placed]) -> None:
-    columns = {n: [getattr(e, n) for e in splits.entries] for n in ("row", "digest", "split")}
-    pq.write_table(pa.table(columns), folder / _INDEX)
-
-
-def read_index(folder: Path, *splits: str, without: frozenset[str] = frozenset()) -> dict[int, str]:
-    """The digest of each row in these splits."""
-    rows = pq.read_table(folder / _INDEX, filters=[("split", "in", splits)]).to_pydict()
-    return {n: d for n, d in zip(rows["row"], rows["digest"], strict=True) if d not in without}
-
-
-def read_rows(
-    folder: Path, *splits: str, without: frozenset[str] = frozenset()
-) -> Iterator[Record]:
-    wanted = read_index(folder, *splits, without=without)
-    batches = pq.ParquetFile(folder / _ROWS).iter_batches(4096)
-    records = (record for batch in batches for record in batch["record"].to_pylist())
-    return (json.loads(record) for row, record in enumerate(records) if row in wanted)
-
-
-def note_training(context: Context, *folders: Path) -> None:
-    """For the gate, which compares two models only on samples that neither was trained on."""
-    digests = {d for folder in folders for d in read_index(folder, "train", "val").values()}
-    (context.output / "trained_on.txt").write_text("".join(f"{d}\n" for d in sorted(digests)))
-
-
-def note_testing(context: Context, folder: Path) -> None:
-    digests = set(read_index(folder, "test", without=context.excluded).values())
-    if context.rank == 0:
-        (context.output / "tested_on.txt").write_text("".join(f"{d}\n" for d in sorted(digests)))
-
-
-def refuse_export(export: Path | None) -> None:
-    if export:
-        raise InputError("this recipe has nothing to --export")

@@ -15,10 +15,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from ml.datasets.intake import Intake, check_splits
-from ml.datasets.rows import findings, read_index, refuse_export, sizes, write_index
+from ml.datasets.intake import Intake, check_splits, findings, refuse_export, sizes
 from ml.datasets.settings import SPLIT_NAMES
 from ml.datasets.splits import Candidate, Placed, Splits, assign_splits, stratify
+from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from ml.datasets.rows import note_testing
+from ml.datasets.stored import note_testing
 from ml.engine import Context, InputError
 from ml.recipes.flow.dataset import Samples, load_domain
 from ml.recipes.flow.model import AT_ONCE, load_parts, noise_of

@@ -14,7 +14,7 @@ import torch
 from pydantic import ValidationError
 
 from ml.datasets.predicting import as_records, refusing_bad_records
-from ml.datasets.rows import note_training
+from ml.datasets.stored import note_training
 from ml.engine import Context, InputError
 from ml.nn.saved import copy_network, load_network, load_settings
 from ml.reading.values import as_name

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ml.datasets.rows import Reading, RowIntake, findings, refuse_export, sizes
+from ml.datasets.intake import findings, refuse_export, sizes
+from ml.datasets.rows import Reading, RowIntake
 from ml.engine import Context
 from ml.nn.saved import save_settings
 from ml.reading.parsing import BadRecord

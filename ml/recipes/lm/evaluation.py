@@ -11,7 +11,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ml.datasets.predicting import refusing_bad_records
-from ml.datasets.rows import note_testing, read_index, read_rows
+from ml.datasets.stored import TRAINED_ON, note_testing, read_index, read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings
 from ml.reading.values import as_text
@@ -36,7 +36,7 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     if not records:
         return {}
     note_testing(context, folder)
-    seen = set((context.inputs["model"] / "trained_on.txt").read_text().split())
+    seen = set((context.inputs["model"] / TRAINED_ON).read_text().split())
     if leaked := seen & set(read_index(folder, "test", without=context.excluded).values()):
         context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
     vocabulary, network = load_parts(context.inputs["model"])

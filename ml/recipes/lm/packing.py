@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ml.datasets.predicting import refusing_bad_records
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings
 from ml.recipes.lm.settings import CorpusSettings

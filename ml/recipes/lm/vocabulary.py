@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Context
 from ml.nn.saved import load_settings
 from ml.reading.parsing import BadRecord

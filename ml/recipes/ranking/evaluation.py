@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ml.datasets.rows import note_testing, read_rows
+from ml.datasets.stored import note_testing, read_rows
 from ml.engine import Config, Context, InputError
 from ml.nn.saved import load_settings
 from ml.recipes.ranking.features import read_labels

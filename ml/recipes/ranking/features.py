@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Config, Context, InputError
 from ml.nn.saved import load_settings
 from ml.reading.parsing import BadRecord

@@ -8,7 +8,7 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Context, fit
 from ml.nn.saved import save_settings
 from ml.recipes.ranking.features import Features, read_labels

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+from ml.datasets.intake import findings
 from ml.datasets.splits import Candidate, assign_splits
 from ml.engine import Context, InputError
 from ml.recipes.table.exports.text import to_page
@@ -37,13 +38,9 @@ def check_sources(
     splits = assign_splits(tables.accepted, "images", fill=False)
     for problem in splits.problems().values():
         context.warn(problem)
-    counts = Counter(entry.split for entry in splits.entries)
     statistics = {
-        **{split: counts[split] for split in ("train", "val", "test")},
         "with_spans": sum(span > 1 for span in sizes["largest_span"]),
         "without_boxes": sum(not c.entry.usable_grid for c in tables.accepted),
-        "duplicates": splits.replaced,
-        "in_two_splits": len(splits.shared),
         "unlabelled_images": len(images.accepted),
         **{
             name: {"min": min(values), "median": median_low(values), "max": max(values)}
@@ -51,8 +48,7 @@ def check_sources(
             if values
         },
     }
-    rejected = tables.rejected + images.rejected
-    return {"accepted": len(tables.accepted), "rejected": rejected, "statistics": statistics}
+    return findings(splits, tables, **statistics) | {"rejected": tables.rejected + images.rejected}
 
 
 def _sizes(sample: Sample, table: Table) -> dict[str, int]:

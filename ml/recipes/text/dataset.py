@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml.datasets.rows import Reading, RowIntake, findings, refuse_export, sizes
+from ml.datasets.intake import findings, refuse_export, sizes
+from ml.datasets.rows import Reading, RowIntake
 from ml.datasets.splits import Placed, Splits
 from ml.engine import Context, InputError
 from ml.nn.saved import save_settings

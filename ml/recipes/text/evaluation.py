@@ -7,7 +7,7 @@ import json
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from ml.datasets.rows import note_testing, read_rows
+from ml.datasets.stored import note_testing, read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings
 from ml.reading.values import as_name

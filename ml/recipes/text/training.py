@@ -8,7 +8,7 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Context, fit
 from ml.nn.saved import load_settings, save_settings
 from ml.reading.values import as_name

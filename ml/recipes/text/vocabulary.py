@@ -9,7 +9,7 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.engine import Context
 from ml.nn.saved import load_settings
 from ml.reading.parsing import BadRecord

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.recipes.lm.corpus import made_up_codes
 from ml.recipes.lm.evaluation import score_sequence
 from ml.recipes.lm.llama import Llama

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import transformers
 
-from ml.datasets.rows import read_rows
+from ml.datasets.stored import read_rows
 from ml.recipes.text.dataset import ticket
 from ml.recipes.text.evaluation import score_classes
 from tests.support import build, write_project

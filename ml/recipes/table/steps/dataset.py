@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 
-from ml.datasets.intake import check_splits
+from ml.datasets.intake import check_splits, sizes
 from ml.datasets.settings import DatasetSettings
 from ml.datasets.splits import assign_splits
 from ml.engine import Context
@@ -30,11 +29,5 @@ def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]
     pictures = [overlay(shown[n].picture(), shown[n].label()) for n in range(len(shown))]
     contact_sheet(pictures).save(context.output / "samples.png")
     context.attach(context.output / "samples.png")
-    sizes = Counter(entry.split for entry in splits.entries)
-    return {
-        "rows": len(splits.entries),
-        **{f"{split}_rows": sizes[split] for split in ("train", "val", "test")},
-        "rejected": len(intake.rejected),
-        "replaced": splits.replaced,
-        "without_boxes": sum(not entry.usable_grid for entry in splits.entries),
-    }
+    boxless = sum(not entry.usable_grid for entry in splits.entries)
+    return {**sizes(splits, intake), "without_boxes": boxless}

@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from ml.datasets.stored import TRAINED_ON, note_testing
 from ml.engine import Config, Context, InputError
 from ml.recipes.table.metrics.scores import TableScore, score_table, summarise
 from ml.recipes.table.model import load_table_model
@@ -14,7 +15,7 @@ from ml.recipes.table.pictures import contact_sheet, overlay
 from ml.recipes.table.report import Shown, write_report
 from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.steps.dataset import SOURCES
-from ml.recipes.table.steps.model import PRETRAINED_ON, TRAINED_ON, read_digests
+from ml.recipes.table.steps.model import PRETRAINED_ON, read_digests
 from ml.recipes.table.steps.start import starting_part
 from ml.recipes.table.table import Table
 
@@ -57,8 +58,8 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         )
         before = [result.score for result in started]
         metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
+    note_testing(context, dataset)
     if context.rank == 0:
-        (context.output / "tested_on.txt").write_text("".join(f"{e.digest}\n" for e in entries))
         _publish(results, before, samples, context)
     return metrics
 

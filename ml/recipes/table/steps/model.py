@@ -6,6 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
+from ml.datasets.stored import TRAINED_ON
 from ml.engine import Config, Context
 from ml.nn.saved import SETTINGS, WEIGHTS
 from ml.recipes.table.model import load_table_model
@@ -14,7 +15,7 @@ from ml.recipes.table.starting import ARCHITECTURE
 from ml.recipes.table.unitable.sequences import TOKENS
 from ml.recipes.table.vocabulary import TOKENIZER
 
-TRAINED_ON, PRETRAINED_ON = "trained_on.txt", "pretrained_on.txt"
+PRETRAINED_ON = "pretrained_on.txt"
 
 
 def assemble_model(config: Config, context: Context) -> dict[str, float]:
