@@ -35,7 +35,7 @@ def check_sources(
     tables.warn_of_notes(context)
     tables.judge(configs["dataset"].max_rejected, context)
 
-    splits = assign_splits(tables.accepted, "images", fill=False)
+    splits = assign_splits(tables.accepted, "tables", fill=False)
     for problem in splits.problems().values():
         context.warn(problem)
     statistics = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 from scipy import ndimage
+from scipy.signal import find_peaks
 from scipy.special import expit
 
 from ml.recipes.table.limits import MAX_SLOTS
@@ -42,7 +43,9 @@ def find_lines(logits: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarra
     """Both outer edges, a line at the middle of each ridge between them, and their confidences."""
     heat = expit(logits[: int(length / LINE_STRIDE)])
     lines, confidences = [0.0], [1.0]
-    for (ridge,) in ndimage.find_objects(ndimage.label(heat > 0.3)[0]) if len(heat) else []:
+    is_high = heat > 0.3
+    is_high[find_peaks(-heat, prominence=0.5)[0]] = False  # a dip between two close lines
+    for (ridge,) in ndimage.find_objects(ndimage.label(is_high)[0]) if len(heat) else []:
         weights = heat[ridge]
         if weights.max() > 0.5:
             middle = np.average(np.arange(ridge.start, ridge.stop) + 0.5, weights=weights)

@@ -19,7 +19,7 @@ SOURCES = "sources.json"
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
     intake = take_in(context.sources["tables"], context.output, context)
     intake.require(config.max_rejected, context)
-    splits = assign_splits(intake.accepted, "images")
+    splits = assign_splits(intake.accepted, "tables")
     check_splits(splits, context)
     write_index(context.output, splits.entries)
     names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]

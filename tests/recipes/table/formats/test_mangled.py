@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from ml.engine import Context, SourceFiles
-from ml.recipes.table.intake import Intake
+from ml.recipes.table.intake import TableIntake
 from ml.recipes.table.settings import TableSource
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.formats.test_readers import write_pubtables
@@ -117,7 +117,7 @@ def test_a_mangled_label_is_read_or_set_aside(tmp_path, name):
             file.relative_to(folder).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
             for file in folder.rglob("*.*")
         }
-        intake = Intake()
+        intake = TableIntake()
         list(
             intake.read([SourceFiles("", TableSource(path="."), folder, hashes)], Context(tmp_path))
         )
