@@ -26,10 +26,10 @@ def _trained(steps, *names):
 _TABLES = ["sources.tables=[{synthetic: 60, simple: true}]", "options.pretrain=false"]
 LONGER = {
     "grid": [*_TABLES, *_trained(300, "structure"), *_trained(800, "cell"), "steps.cell.width=24"],
-    "unitable": [*_TABLES, *_trained(150, "structure", "bbox", "cell")],
+    "unitable": [*_TABLES, *_trained(700, "structure", "bbox"), *_trained(150, "cell")],
     "ranking": _trained(50, "train"),
     "text": _trained(50, "finetune"),
-    "lm": _trained(150, "pretrain"),
+    "lm": _trained(500, "pretrain"),
     "semantic": [*_trained(150, "pretrain"), "steps.corpus.codebook_size=16"],
     "flow": _trained(50, "train"),
 }

@@ -73,7 +73,8 @@ class Job(BaseModel):
 def _as_metrics(result: Any) -> dict[str, float]:
     if not isinstance(result, Mapping | None):
         raise Failure(f"a step returns a mapping of metrics, not a {type(result).__name__}")
-    metrics = {k: v if type(v) is int else float(v) for k, v in (result or {}).items()}
+    plain = {k: v.item() if hasattr(v, "item") else v for k, v in (result or {}).items()}
+    metrics = {k: v if type(v) is int else float(v) for k, v in plain.items()}
     if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
         raise Failure(f"the metric {broken[0]} is {metrics[broken[0]]}, which is not finite")
     return metrics
