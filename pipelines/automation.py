@@ -2,7 +2,7 @@
 
 import json
 import time
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import dagster as dg
@@ -117,7 +117,21 @@ def _request(
         return dg.SkipReason(
             f"Nothing has changed: version {version} has this data and these settings."
         )
+    if all(o.status == "cached" for o in outcomes.values()) and _awaits_gate(
+        project, int(outcomes["register"].metrics["version"]), instance
+    ):
+        return dg.SkipReason("The last run's model is waiting for the gate.")
     return dg.RunRequest(partition_key=str(day), tags={_PROMOTE_TAG: project.name})
+
+
+def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -> bool:
+    """The gate follows a run by a moment. If it is long overdue, another run brings it on."""
+    just_done = dg.RunsFilter(
+        statuses=[dg.DagsterRunStatus.SUCCESS],
+        tags={_PROMOTE_TAG: project.name, VERSION_TAG: str(version)},
+        updated_after=datetime.now(UTC) - timedelta(minutes=10),
+    )
+    return bool(instance.get_runs(just_done, limit=1))
 
 
 def _busy(project: Project, instance: dg.DagsterInstance) -> dg.SkipReason | None:
