@@ -46,7 +46,7 @@ def main(model_name: str, crops: str, truth: str, python: str) -> None:
 
     import trainwright
     from ml.recipes.table.images import open_image, text_height
-    from ml.recipes.table.metrics.teds import teds
+    from ml.recipes.table.metrics.teds import parse_tree, teds
     from ml.recipes.table.skew import measure_skew
 
     model, known = trainwright.load_model(model_name), json.loads(Path(truth).read_bytes())
@@ -60,6 +60,12 @@ def main(model_name: str, crops: str, truth: str, python: str) -> None:
     def large(offset: int) -> str:
         rows = ("".join(f"<td>{r * c + offset}</td>" for c in range(10)) for r in range(100))
         return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+    def difference(pair: tuple[str, str], own: float, peer: float) -> float:
+        """The peer divides by the nodes down to the cells; PubTabNet by the tags below `table`."""
+        trees = [parse_tree(html) for html in pair]
+        tags, nodes = max(tree.size for tree in trees), max(len(tree.kinds) for tree in trees)
+        return abs((1 - own) * tags - (1 - peer) * nodes)
 
     structure, _ = timed(structure_of, files)
     whole, tables = timed(lambda file: model.predict(file).to_html(), files)
@@ -75,9 +81,7 @@ def main(model_name: str, crops: str, truth: str, python: str) -> None:
         whole_speedup=peers["structure"] / whole,
         teds_seconds={"ours": scoring, "peer": peers["scoring"]},
         teds_speedup=peers["scoring"] / scoring,
-        largest_teds_difference=max(
-            abs(a - b) for a, b in zip(values, peers["values"], strict=True)
-        ),
+        largest_edit_distance_difference=max(map(difference, pairs, values, peers["values"])),
         seconds_for_1000_cells=timed(lambda pair: teds(*pair), [(large(0), large(7))])[0],
     )
 

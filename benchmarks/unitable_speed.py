@@ -6,9 +6,9 @@ UniTable's loop takes one table at a time, and decodes the whole prefix again fo
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from statistics import median
+from timeit import timeit
 
 import numpy as np
 import torch
@@ -20,16 +20,13 @@ from ml.recipes.table.unitable.network import EncoderDecoder
 from ml.recipes.table.unitable.sequences import BASE_TOKENS, END, STARTS
 from ml.recipes.table.unitable.settings import SequenceSettings
 
-TOKENS, BATCH, ROUNDS = 150, 8, 3
+TOKENS, BATCH, ROUNDS = 150, 8, 5
 
 
-def seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return median(times)
+def seconds(*works: Callable[[], object]) -> list[float]:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[timeit(work, number=1) for work in works] for _ in range(ROUNDS)]
+    return [median(times) for times in zip(*rounds, strict=True)]
 
 
 @torch.no_grad()
@@ -49,8 +46,10 @@ def main() -> None:
         return tokens[0, 1:].tolist()
 
     same = generate(model, memory, start, grammars)[0].tokens == uncached()
-    cached = seconds(lambda: generate(model, memory, start, grammars)) / BATCH
-    one_by_one, encoding = seconds(uncached), seconds(lambda: model.encoder(pixels)) / BATCH
+    batch, one_by_one, images = seconds(
+        lambda: generate(model, memory, start, grammars), uncached, lambda: model.encoder(pixels)
+    )
+    cached, encoding = batch / BATCH, images / BATCH
     report(
         same_tokens=same,
         seconds_a_table={"cached": cached, "uncached": one_by_one, "encoder": encoding},

@@ -29,11 +29,14 @@ def measure_skew(grey: Image.Image, text_height: float) -> float:
     # Shifts are made on the spectra, which unlike interpolation blurs no slope more than another.
     length = small.height + 2 * reach
     spectra, waves = np.fft.rfft(profiles, length), np.fft.rfftfreq(length)
+    turns = (2 * np.pi / small.width * middles[:, None] * waves).astype(np.float32)
 
     def sharpness(drops: np.ndarray) -> np.ndarray:
         """How abruptly ink starts and stops, along lines that drop so far across the image."""
-        phases = 2 * np.pi * (drops / small.width)[:, None, None] * middles[:, None] * waves
-        return (np.abs((spectra * np.exp(1j * phases)).sum(axis=1)) ** 2 * waves).sum(axis=1)
+        phases = drops.astype(np.float32)[:, None, None] * turns
+        # A complex exponential has no vectorised kernel.
+        shifts = np.stack([np.cos(phases), np.sin(phases)], axis=-1).view(np.complex64)[..., 0]
+        return np.abs((spectra * shifts).sum(axis=1)) ** 2 @ waves
 
     rough = np.arange(-reach, reach + 1) * 2.0
     scores = sharpness(rough)
