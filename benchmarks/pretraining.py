@@ -13,9 +13,10 @@ from statistics import fmean
 from measuring import link_tables, new_folder, report, step_seconds, trainwright
 
 LABELLED, SEEDS = 200, (0, 1, 2)
+# The last step counts: ten validation tables would pick one at random.
 # The text reader plays no part in S-TEDS.
 STEPS = {
-    "structure": {"train": {"max_steps": 800, "batch_size": 2}},
+    "structure": {"train": {"max_steps": 800, "batch_size": 2, "validate_every": 800}},
     "cell": {"width": 4, "max_cells": 100, "train": {"max_steps": 1}},
 }
 
