@@ -13,9 +13,9 @@ from pathlib import Path
 
 from measuring import new_folder, report, step_seconds, trainwright
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
 from ml.recipes.table.synthetic.drawing import draw_table
-from ml.recipes.table.table import Cell, Table
 
 SIZES, ROWS, COLUMNS = (4_000, 40_000), 4, 3
 

@@ -17,7 +17,7 @@ from statistics import median
 
 from measuring import new_folder, report, trainwright
 
-from ml.engine.home import set_library_defaults
+from ml.engine.base.process import set_library_defaults
 
 STEPS, WARM_STEPS, BATCH, ROUNDS = 160, 40, 4, 3
 TRAIN = {"max_steps": STEPS, "batch_size": BATCH, "validate_every": STEPS, "checkpoint_every": 100}
@@ -48,9 +48,9 @@ def bare_rate(inputs: dict[str, Path], seed: int) -> float:
 
     from ml.engine import Context, TrainConfig
     from ml.engine.training.batches import BatchOrder, load
-    from ml.recipes.table.settings import StructureSettings
-    from ml.recipes.table.steps.grid_examples import GridExamples, boxed_samples
-    from ml.recipes.table.steps.structure import Splitting
+    from ml.recipes.table.grid.settings import StructureSettings
+    from ml.recipes.table.grid.structure import Splitting
+    from ml.recipes.table.grid.structure_examples import GridExamples, boxed_samples
 
     context = Context(Path(), inputs, _seed=seed)
     examples = GridExamples(boxed_samples(context, "train"))

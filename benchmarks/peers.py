@@ -45,9 +45,10 @@ def main(model_name: str, crops: str, truth: str, python: str) -> None:
     from measuring import report
 
     import trainwright
-    from ml.recipes.table.images import open_image, text_height
+    from ml.recipes.table.core.pictures import open_image
+    from ml.recipes.table.imaging.images import text_height
+    from ml.recipes.table.imaging.skew import measure_skew
     from ml.recipes.table.metrics.teds import parse_tree, teds
-    from ml.recipes.table.skew import measure_skew
 
     model, known = trainwright.load_model(model_name), json.loads(Path(truth).read_bytes())
     files = [str(Path(crops, f"{name}.png")) for name in known][:TABLES]

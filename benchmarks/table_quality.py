@@ -18,11 +18,11 @@ from measuring import report
 from PIL import Image, ImageOps
 
 import trainwright
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.metrics.scores import wrong_cells
 from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.synthetic.drawing import draw_table
-from ml.recipes.table.table import Cell, Table
 
 CROP_MARGIN = 5
 

@@ -29,7 +29,7 @@ def demo(work: Path) -> None:
 
 def score_new_tables(folder: Path) -> dict[str, float]:
     from ml.recipes.table.metrics.scores import score_table, summarise
-    from ml.recipes.table.model import load_table_model
+    from ml.recipes.table.steps.architectures import load_table_model
     from ml.recipes.table.synthetic import generate
 
     model = load_table_model(folder)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from hypothesis import settings
 
-from ml.engine.home import quicken_imports, set_library_defaults
+from ml.engine.base.process import quicken_imports, set_library_defaults
 from ml.engine.tracking.client import connect
 from pipelines.cli import main
 from tests.support import Faults, Result

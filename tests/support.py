@@ -14,9 +14,9 @@ import psutil
 import pytest
 import yaml
 
-from ml.engine.build import Builder
-from ml.engine.project import load_project
-from ml.engine.store import Store
+from ml.engine.project.project import load_project
+from ml.engine.running.build import Builder
+from ml.engine.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

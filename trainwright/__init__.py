@@ -18,7 +18,7 @@ if _typing.TYPE_CHECKING:
         fit,
         load_model,
     )
-    from ml.recipes.table.table import Table
+    from ml.recipes.table.core.table import Table
 
 __all__ = [
     "Config",
@@ -46,7 +46,7 @@ finally:
 def __getattr__(name: str) -> _typing.Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "ml.recipes.table.table" if name == "Table" else "ml.engine"
+    module = "ml.recipes.table.core.table" if name == "Table" else "ml.engine"
     return getattr(_import_module(module), name)
 
 

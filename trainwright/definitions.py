@@ -1,5 +1,5 @@
 """The Dagster definitions of the project files that `TRAINWRIGHT_PROJECTS` names."""
 
-from pipelines.definitions import load_definitions as _load_definitions
+from pipelines.orchestration.definitions import load_definitions as _load_definitions
 
 defs = _load_definitions()

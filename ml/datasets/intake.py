@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
-from ml.datasets.splits import Candidate, Kind, Splits
+from ml.datasets.splits import Kind, Splits, Submission
 from ml.engine import Context, InputError
 from ml.reading.parsing import printable
 
@@ -21,7 +21,7 @@ _SOUND = {
 
 @dataclass
 class Intake(Generic[Kind]):
-    accepted: list[Candidate[Kind]] = field(default_factory=list)
+    accepted: list[Submission[Kind]] = field(default_factory=list)
     rejected: list[dict[str, Any]] = field(default_factory=list)
     _notes: Counter[str] = field(default_factory=Counter)
     _first_noted: dict[str, str] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from typing import Any
 
 from ml.datasets.intake import Intake, check_splits
 from ml.datasets.settings import RowSource
-from ml.datasets.splits import Candidate, Placed, Splits, assign_splits, stratify
+from ml.datasets.splits import Placed, Splits, Submission, assign_splits, stratify
 from ml.datasets.stored import write_index, write_rows
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.parsing import BadRecord, Notes
@@ -19,7 +19,7 @@ from ml.reading.records import Record, read_records
 
 
 @dataclass(frozen=True)
-class Reading:
+class RowRules:
     columns: Sequence[str]
     examine: Callable[[Record], tuple[Any, Any]]
     """A record's input, which decides its split, and its label. It raises `BadRecord`."""
@@ -32,7 +32,7 @@ class Reading:
 
 
 class RowIntake(Intake[Placed]):
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: RowRules) -> None:
         super().__init__()
         self._reading = reading
         self.labels: list[Any] = []
@@ -103,6 +103,6 @@ class RowIntake(Intake[Placed]):
             Placed(len(self.accepted), digest, split),
             zlib.crc32(ascii(label).encode()),
         )
-        self.accepted.append(Candidate(entry, place, arrival or "", arrival is None, checksum))
+        self.accepted.append(Submission(entry, place, arrival or "", arrival is None, checksum))
         self.labels += [label] * self._reading.stratified
         return record

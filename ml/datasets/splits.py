@@ -29,7 +29,7 @@ Kind = TypeVar("Kind", bound=Placed)
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate(Generic[Kind]):
+class Submission(Generic[Kind]):
     entry: Kind
     """With the split that its source gave it, if any."""
     id: str
@@ -75,14 +75,14 @@ class Splits(Generic[Kind]):
 
 
 def assign_splits(
-    candidates: Sequence[Candidate[Kind]],
+    candidates: Sequence[Submission[Kind]],
     noun: str = "samples",
     fill: bool = True,
     merge: bool = True,
 ) -> Splits[Kind]:
     """With `merge`, equal inputs are one sample with its newest label; without, each one counts."""
     given: dict[int, set[str | None]] = defaultdict(set)
-    by_input: dict[tuple[str, int], list[Candidate[Kind]]] = defaultdict(list)
+    by_input: dict[tuple[str, int], list[Submission[Kind]]] = defaultdict(list)
     for candidate in candidates:
         given[candidate.entry.source].add(candidate.entry.split)
         by_input[candidate.entry.digest, 0 if merge else candidate.entry.row].append(candidate)
@@ -108,7 +108,7 @@ def assign_splits(
     return splits
 
 
-def stratify(splits: Splits[Kind], candidates: Sequence[Candidate[Kind]]) -> None:
+def stratify(splits: Splits[Kind], candidates: Sequence[Submission[Kind]]) -> None:
     """Hashes alone can leave a rare class out of a split. Each carved split then gets one of it."""
     by_row, entries = {c.entry.row: c for c in candidates}, splits.entries
     given = {candidate.entry.split for candidate in candidates}

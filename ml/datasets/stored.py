@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from ml.datasets.splits import Placed, Splits
 from ml.engine import Context
+from ml.engine.base.file_names import TESTED_ON, TRAINED_ON
 from ml.reading.records import Record
 
-TRAINED_ON = "trained_on.txt"
 _ROWS, _INDEX = "rows.parquet", "index.parquet"
 _SCHEMA = pa.schema([("record", pa.large_string())])
 
@@ -50,10 +50,18 @@ def read_rows(
 def note_training(context: Context, *folders: Path) -> None:
     """For the gate, which compares two models only on samples that neither was trained on."""
     digests = {d for folder in folders for d in read_index(folder, "train", "val").values()}
-    (context.output / TRAINED_ON).write_text("".join(f"{d}\n" for d in sorted(digests)))
+    write_ids(context.output / TRAINED_ON, digests)
 
 
 def note_testing(context: Context, folder: Path) -> None:
     digests = set(read_index(folder, "test", without=context.excluded).values())
     if context.rank == 0:
-        (context.output / "tested_on.txt").write_text("".join(f"{d}\n" for d in sorted(digests)))
+        write_ids(context.output / TESTED_ON, digests)
+
+
+def read_ids(file: Path) -> set[str]:
+    return set(file.read_text("utf-8").split()) if file.exists() else set()
+
+
+def write_ids(file: Path, ids: Iterable[str]) -> None:
+    file.write_text("".join(f"{name}\n" for name in sorted(ids)), "utf-8")

@@ -6,12 +6,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ml.engine.config import Config
-    from ml.engine.context import Context
-    from ml.engine.errors import InputError
-    from ml.engine.loading import load_model
-    from ml.engine.recipe import Recipe, Step
-    from ml.engine.source import Source, SourceFiles
+    from ml.engine.base.config import Config
+    from ml.engine.base.errors import InputError
+    from ml.engine.recipe.context import Context
+    from ml.engine.recipe.recipe import Recipe, Step
+    from ml.engine.recipe.source import Source, SourceFiles
+    from ml.engine.serving.loading import load_model
     from ml.engine.training.config import TrainConfig
     from ml.engine.training.fit import fit
 
@@ -30,16 +30,16 @@ __all__ = [
 
 # Loaded on first use, so that planning never pays for torch.
 _MODULES = {
-    "Config": "config",
-    "Context": "context",
-    "InputError": "errors",
-    "Recipe": "recipe",
-    "Source": "source",
-    "SourceFiles": "source",
-    "Step": "recipe",
+    "Config": "base.config",
+    "Context": "recipe.context",
+    "InputError": "base.errors",
+    "Recipe": "recipe.recipe",
+    "Source": "recipe.source",
+    "SourceFiles": "recipe.source",
+    "Step": "recipe.recipe",
     "TrainConfig": "training.config",
     "fit": "training.fit",
-    "load_model": "loading",
+    "load_model": "serving.loading",
 }
 
 

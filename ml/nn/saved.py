@@ -10,8 +10,9 @@ import safetensors.torch
 from torch import nn
 
 from ml.engine import Config, Context
+from ml.engine.base.file_names import WEIGHTS
 
-SETTINGS, WEIGHTS = "settings.json", "weights.safetensors"
+SETTINGS = "settings.json"
 Settings = TypeVar("Settings", bound=Config)
 Network = TypeVar("Network", bound=nn.Module)
 

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ml.engine.errors import Failure, ProjectError, explain
-from ml.engine.home import quicken_imports, set_library_defaults
+from ml.engine.base.errors import Failure, ProjectError, explain
+from ml.engine.base.process import quicken_imports, set_library_defaults
 
 app = typer.Typer(
     help="From raw data to a promoted model.",
@@ -44,7 +44,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path(),
 ) -> None:
     """Write a project file and a workspace.yaml that run as they are."""
-    from pipelines.cli.starting import start_project
+    from pipelines.cli.commands.init import start_project
 
     start_project(recipe, folder)
 
@@ -61,7 +61,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Validate the project file and its data, without training."""
-    from pipelines.cli.checking import check_project
+    from pipelines.cli.commands.check import check_project
 
     raise typer.Exit(check_project(file, export, day and day.date(), overrides or [], as_json))
 
@@ -69,7 +69,7 @@ def check(
 @app.command()
 def plan(file: File, day: Date = None, overrides: Set = None, as_json: Json = False) -> None:
     """Say which steps are cached, which would run, and why."""
-    from pipelines.cli.planning import show_plan
+    from pipelines.cli.commands.plan import show_plan
 
     show_plan(file, day and day.date(), overrides or [], as_json)
 
@@ -83,7 +83,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Build what is missing, register the model, and apply the promotion gate."""
-    from pipelines.cli.running import run_project
+    from pipelines.cli.commands.run import run_project
 
     raise typer.Exit(run_project(file, select, day and day.date(), overrides or [], as_json))
 
@@ -98,7 +98,7 @@ def backfill(
     as_json: Json = False,
 ) -> None:
     """Run each date of a range, oldest first. It never promotes."""
-    from pipelines.cli.backfilling import run_backfill
+    from pipelines.cli.commands.backfill import run_backfill
 
     raise typer.Exit(
         run_backfill(file, first.date(), last.date(), overrides or [], dry_run, as_json)
@@ -114,7 +114,7 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Apply the gate to the newest candidate, or move the champion by hand."""
-    from pipelines.cli.running import promote_project
+    from pipelines.cli.commands.promote import promote_project
 
     raise typer.Exit(promote_project(file, version, as_json))
 
@@ -151,7 +151,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Run a model on files."""
-    from pipelines.cli.using import predict_files
+    from pipelines.cli.commands.predict import predict_files
 
     raise typer.Exit(predict_files(model, inputs, kind, out, words, as_json))
 
@@ -163,7 +163,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score tables with TEDS. Each side is a folder of HTML files, or JSON as {name: html}."""
-    from pipelines.cli.using import score_files
+    from pipelines.cli.commands.score import score_files
 
     score_files(predicted, true, as_json)
 
@@ -174,7 +174,7 @@ def ui(
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
 ) -> None:
     """Start the Dagster UI, its daemon and the MLflow UI on this machine. Ctrl-C stops them."""
-    from pipelines.cli.serving import serve
+    from pipelines.cli.commands.ui import serve
 
     raise typer.Exit(serve(port, mlflow_port))
 
@@ -185,7 +185,7 @@ def gc(
     as_json: Json = False,
 ) -> None:
     """Show what the store can do without."""
-    from pipelines.cli.collecting import collect_garbage
+    from pipelines.cli.commands.gc import collect_garbage
 
     collect_garbage(delete, as_json)
 

@@ -14,10 +14,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from ml.engine.editor_schema import json_schema
-from ml.engine.project import load_project
-from ml.engine.recipe import BUILT_IN, load_recipe
-from ml.engine.store import Store
+from ml.engine.project.editor_schema import json_schema
+from ml.engine.project.project import load_project
+from ml.engine.recipe.recipe import BUILT_IN, load_recipe
+from ml.engine.store.store import Store
 from ml.engine.training.loop import Loop
 from ml.recipes.table.synthetic import generate
 from tests.recipes.cases import METRICS, PROJECTS, RECORDS, results
@@ -33,7 +33,7 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
     unbroken = build(file, "model", store=Store(tmp_path / "other store")).path
 
     def stop_in_the_second_step(loop, *arguments):
-        if loop.standing.step == 1:
+        if loop.state.step == 1:
             os.kill(os.getpid(), signal.SIGTERM)
         start_batch(loop, *arguments)
 

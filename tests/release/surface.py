@@ -9,16 +9,16 @@ from tempfile import TemporaryDirectory
 import typer.main
 
 import trainwright
-from ml.engine.editor_schema import json_schema
-from ml.engine.plan import plan
-from ml.engine.project import load_project
-from ml.engine.recipe import BUILT_IN, load_recipe, resolve
-from ml.engine.store import Store
-from ml.recipes.table.model import TableModel
-from ml.recipes.table.table import Cell, Word
+from ml.engine.planning.plan import plan
+from ml.engine.project.editor_schema import json_schema
+from ml.engine.project.project import load_project
+from ml.engine.recipe.recipe import BUILT_IN, load_recipe, resolve
+from ml.engine.store.store import Store
+from ml.recipes.table.core.table import Cell, Word
+from ml.recipes.table.inference.model import TableModel
 from pipelines.cli import app
-from pipelines.definitions import definitions_of
-from pipelines.session import Audience
+from pipelines.orchestration.definitions import definitions_of
+from pipelines.orchestration.session import Observer
 from tests.recipes.cases import PROJECTS
 from tests.support import DAY, ROOT, write_project
 
@@ -75,7 +75,7 @@ def projects():
             project = load_project(
                 write_project(Path(folder, "p.yaml"), preset="smoke", **settings)
             )
-            definitions = definitions_of([project], Audience())
+            definitions = definitions_of([project], Observer())
             checks = (key for asset in definitions.assets for key in asset.check_keys)
             keys = {name: o.key for name, o in plan(project, Store(Path(folder)), DAY).items()}
             found[case] = {

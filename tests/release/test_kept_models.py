@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from ml.engine.store import Store
+from ml.engine.store.store import Store
 from tests.recipes.cases import results
 from tests.release.keeping import KEPT
 from trainwright import InputError, load_model

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 from torch._dynamo.utils import counters
 
-from ml.engine.store import Store
+from ml.engine.store.store import Store
 from tests.support import build, toy_project
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import trainwright
-from ml.engine.errors import Failure
+from ml.engine.base.errors import Failure
 from ml.engine.tracking.client import connect, tracking_uri
 from ml.recipes.table.synthetic import generate
 from tests.services.conftest import answers

@@ -13,7 +13,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ml.engine.store import Store
+from ml.engine.store.store import Store
 from tests.support import (
     DAY,
     build,

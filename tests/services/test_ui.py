@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ml.engine.tracking.client import connect
 from ml.engine.tracking.registry import aliases
-from pipelines.instance import dagster_home, open_instance
+from pipelines.orchestration.instance import dagster_home, open_instance
 from tests.support import (
     ROOT,
     family,

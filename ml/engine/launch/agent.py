@@ -11,7 +11,7 @@ import os
 import sys
 from pathlib import Path
 
-from ml.engine.home import quicken_imports
+from ml.engine.base.process import quicken_imports
 from ml.engine.launch.attempt import Attempt, hold_lifeline
 
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 import json
 import os
 import select
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ml.engine.launch.job import Job
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _REPORT_BYTES = 32_768
 
 
@@ -75,16 +73,3 @@ def hold_lifeline(while_alive: Callable[[], None] = lambda: None) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def on_stop_signal(handler: Callable[[], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = {number: signal.signal(number, lambda *_: handler()) for number in STOP_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, earlier in previous.items():
-            signal.signal(number, earlier)

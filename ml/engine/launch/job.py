@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ml.engine.context import Context
-from ml.engine.errors import Failure
-from ml.engine.files import read_json
-from ml.engine.recipe import Recipe, Step, load_recipe, resolve, steps_for
-from ml.engine.runtime import Runtime
-from ml.engine.source import SourceFiles
+from ml.engine.base.errors import Failure
+from ml.engine.base.files import read_json
+from ml.engine.recipe.context import Context
+from ml.engine.recipe.recipe import Recipe, Step, load_recipe, resolve, steps_for
+from ml.engine.recipe.runtime import Runtime
+from ml.engine.recipe.source import SourceFiles
 
 
 class JobSource(BaseModel):

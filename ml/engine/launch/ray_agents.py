@@ -11,8 +11,8 @@ import os
 import sys
 from pathlib import Path
 
-from ml.engine.errors import InputError, explain
-from ml.engine.home import set_library_defaults
+from ml.engine.base.errors import InputError, explain
+from ml.engine.base.process import set_library_defaults
 from ml.engine.launch.attempt import Attempt, hold_lifeline
 
 

@@ -14,11 +14,13 @@ import time
 import uuid
 from contextlib import suppress
 
-from ml.engine.errors import Failure, InputError, Interrupted, StepDied, explain
-from ml.engine.launch.attempt import Attempt, on_stop_signal
+from ml.engine.base.errors import Failure, InputError, Interrupted, StepDied, explain
+from ml.engine.base.file_names import WORK
+from ml.engine.base.process import on_stop_signal
+from ml.engine.launch.attempt import Attempt
 from ml.engine.launch.job import Job
-from ml.engine.recipe import uses_devices
-from ml.engine.store import WORK, remove
+from ml.engine.recipe.recipe import uses_devices
+from ml.engine.store.store import remove
 
 _SECONDS_TO_CHECKPOINT = 120
 _SECONDS_TO_END = 10

@@ -8,10 +8,11 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
-from ml.engine.errors import InputError, Interrupted, explain
-from ml.engine.home import quicken_imports, set_library_defaults
-from ml.engine.launch.attempt import Attempt, hold_lifeline, on_stop_signal
+from ml.engine.base.errors import InputError, Interrupted, explain
+from ml.engine.base.process import on_stop_signal, quicken_imports, set_library_defaults
+from ml.engine.launch.attempt import Attempt, hold_lifeline
 from ml.engine.launch.job import Job
+from ml.engine.recipe.runtime import choose_device
 
 _LONGEST_MESSAGE = 4000
 
@@ -55,8 +56,6 @@ def _join_ranks(attempt: Attempt, job: Job, rank: int) -> None:
     if job.runtime.world_size == 1:
         return
     import torch
-
-    from ml.engine.launch.devices import choose_device
 
     device = choose_device(job.runtime)
     if device.type == "cuda":

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from ml.engine.errors import Failure
-from ml.engine.files import read_json, write_json
-from ml.engine.home import home, set_library_defaults
+from ml.engine.base.errors import Failure
+from ml.engine.base.files import read_json, write_json
+from ml.engine.base.home import home
+from ml.engine.base.process import set_library_defaults
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -12,19 +12,18 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from ml.engine.config import flatten
-from ml.engine.files import read_json, write_json
-from ml.engine.home import home
-from ml.engine.journal import JOURNAL, Event, read_from, repeatedly
-from ml.engine.plan import Node
-from ml.engine.project import Project
-from ml.engine.store import WORK, Record, remove
+from ml.engine.base.config import flatten
+from ml.engine.base.file_names import JOURNAL, WORK
+from ml.engine.base.files import read_json, write_json
+from ml.engine.base.home import home
+from ml.engine.base.journal import Event, read_from
+from ml.engine.base.process import repeatedly
+from ml.engine.store.store import StepRecord, remove
 from ml.engine.tracking.client import accepted_name, brief, connect, start_run
 
 _STATE = "outbox.json"
@@ -32,7 +31,7 @@ _SECONDS_BETWEEN_DELIVERIES = 5
 
 
 @dataclass
-class _Parcel:
+class RunLog:
     project: str
     day: str
     step: str
@@ -49,10 +48,10 @@ class _Parcel:
 
 class Outbox:
     def __init__(self, folder: Path, listener: Callable[[Event], None]) -> None:
-        self.record: Record | None = None
+        self.record: StepRecord | None = None
         """Set once the step is done."""
         self._folder, self._listener = folder, listener
-        self._parcel: _Parcel | None = None
+        self._parcel: RunLog | None = None
         self._opened = self._failing = False
 
     @property
@@ -64,19 +63,9 @@ class Outbox:
         return self._parcel.experiment_id if self._parcel else None
 
     @contextmanager
-    def open(
-        self, project: Project, day: date, node: Node, inputs: list[Record], reason: str
-    ) -> Iterator[None]:
-        tags = {
-            "trainwright.key": node.key,
-            "trainwright.reason": reason[:4000],
-            "trainwright.overrides": " ".join(project.overrides)[:4000],
-            **{f"trainwright.input.{r.step}": r.key for r in inputs},
-            **{f"trainwright.input_run.{r.step}": r.run_id for r in inputs if r.run_id},
-        }
+    def open(self, fresh: RunLog) -> Iterator[None]:
         saved = read_json(self._folder / WORK / _STATE)
-        fresh = _Parcel(project.name, str(day), node.name, tags, node.identity)
-        self._parcel = parcel = _Parcel(**saved) if saved else fresh
+        self._parcel = parcel = RunLog(**saved) if saved else fresh
         parcel.status = "RUNNING"
         self._try_delivery()
         try:
@@ -110,7 +99,7 @@ class Outbox:
         self._failing = False
         return True
 
-    def _set_aside(self, parcel: _Parcel) -> None:
+    def _set_aside(self, parcel: RunLog) -> None:
         folder = home() / "outbox" / uuid.uuid4().hex
         for name in (*parcel.attachments, f"{WORK}/{JOURNAL}"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -127,13 +116,13 @@ def deliver_overdue() -> None:
         return
     with FileLock(home() / "outbox.lock"):
         for state in sorted((home() / "outbox").glob(f"*/{WORK}/{_STATE}")):
-            folder, parcel = state.parents[1], _Parcel(**read_json(state))
+            folder, parcel = state.parents[1], RunLog(**read_json(state))
             _open_run(folder, parcel)
             _deliver(folder, parcel)
             remove(folder)
 
 
-def _open_run(folder: Path, parcel: _Parcel) -> None:
+def _open_run(folder: Path, parcel: RunLog) -> None:
     from mlflow.entities import Param
 
     client = connect()
@@ -155,7 +144,7 @@ def _open_run(folder: Path, parcel: _Parcel) -> None:
     client.log_dict(parcel.run_id, parcel.identity, "config.json")  # whole, as params are cut short
 
 
-def _deliver(folder: Path, parcel: _Parcel) -> None:
+def _deliver(folder: Path, parcel: RunLog) -> None:
     from mlflow.entities import Metric
 
     assert parcel.run_id
@@ -185,5 +174,5 @@ def _deliver(folder: Path, parcel: _Parcel) -> None:
     client.set_terminated(parcel.run_id, parcel.status)
 
 
-def _save(folder: Path, parcel: _Parcel) -> None:
+def _save(folder: Path, parcel: RunLog) -> None:
     write_json(folder / WORK / _STATE, asdict(parcel))

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import re
-import shutil
-import warnings
-from dataclasses import replace
-from datetime import date
-from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from ml.engine.errors import InputError, ProjectError
-from ml.engine.home import home
-from ml.engine.plan import Outcome
-from ml.engine.project import Project
-from ml.engine.recipe import Recipe
-from ml.engine.store import Record, Store
-from ml.engine.tracking.client import accepted_name, connected, is_unused, start_run
-from ml.engine.tracking.outbox import deliver_overdue
+from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.base.home import home
+from ml.engine.tracking.client import connected, is_unused
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -34,13 +23,6 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 
 _URI = re.compile(r"models:/(?P<name>[\w-]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
 _INNER_FOLDER = "artifacts/model"
-
-
-def registry_lock(project: Project, store: Store) -> FileLock:
-    """MLflow has no compare-and-set, for versions or for aliases."""
-    file = store.note(project.name, "registry.lock")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(file)
 
 
 def versions(client: MlflowClient, name: str | None = None) -> list[ModelVersion]:
@@ -57,73 +39,6 @@ def aliases(client: MlflowClient, name: str) -> dict[str, int]:
     if not client.search_registered_models(f"name = '{name}'"):
         return {}
     return {alias: int(v) for alias, v in client.get_registered_model(name).aliases.items()}
-
-
-def find_version(project: Project, model_key: str) -> ModelVersion | None:
-    if is_unused():
-        return None
-    with connected() as client:
-        known = versions(client, project.name)
-    return next((version for version in known if version.tags[MODEL_KEY] == model_key), None)
-
-
-def registration(project: Project, model_key: str, version: ModelVersion | None) -> Outcome:
-    path = Store().folder("model", model_key)
-    if version is None:
-        return Outcome("missing", model_key, path, "the registry has no version of this model")
-    reason = f"this model is already version {version.version} of {project.name}"
-    return Outcome("cached", model_key, path, reason, {"version": int(version.version)})
-
-
-def register(
-    project: Project, day: date, model: Record, evaluation: Record, store: Store
-) -> Outcome:
-    """Makes sure that the model has a version. Sets no alias."""
-    tags = {
-        MODEL_KEY: model.key,
-        EVALUATE_KEY: evaluation.key,
-        NEWEST_DATA: model.newest or "undated",
-        EXPERIMENT: str(project.is_experiment).lower(),
-        **{
-            name: f"{value:.6g}"
-            for name, value in evaluation.metrics.items()
-            if name == project.metric
-        },
-    }
-    with registry_lock(project, store), connected() as client:
-        deliver_overdue()
-        if version := find_version(project, model.key):
-            # An experiment becomes a candidate once the project file itself asks for it.
-            for name, value in () if project.is_experiment else tags.items():
-                if version.tags.get(name) != value:
-                    client.set_model_version_tag(project.name, version.version, name, value)
-            run = client.get_run(str(version.run_id)).info
-            cached = registration(project, model.key, version)
-            return replace(cached, run=(run.experiment_id, run.run_id))
-
-        from mlflow.entities import Metric
-
-        lineage = {
-            f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id
-        }
-        experiment_id, run_id = start_run(project.name, str(day), "register", tags | lineage)
-        scores = [Metric(accepted_name(k), v, 0, 0) for k, v in evaluation.metrics.items()]
-        client.log_batch(run_id, scores)
-        with TemporaryDirectory() as temporary:
-            _save_pyfunc(store.folder("model", model.key), Path(temporary), project.recipe)
-            client.log_artifacts(run_id, f"{temporary}/pyfunc", "model")
-        if not client.search_registered_models(f"name = '{project.name}'"):
-            client.create_registered_model(
-                project.name, {"trainwright.recipe": project.recipe.name}
-            )
-        source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        about = " ".join([f"Trained for {day}.", *(f"--set {item}" for item in project.overrides)])
-        version = client.create_model_version(project.name, source, run_id, tags, description=about)
-        client.set_terminated(run_id)
-    reason = f"registered as version {version.version} of {project.name}"
-    metrics: dict[str, float] = {"version": int(version.version)}
-    path = store.folder("model", model.key)
-    return Outcome("built", model.key, path, reason, metrics, run=(experiment_id, run_id))
 
 
 def fetch(uri: str) -> Path:
@@ -162,26 +77,3 @@ def download(client: MlflowClient, version: ModelVersion) -> Path:
                     folder
                 )
     return folder
-
-
-def _save_pyfunc(model: Path, workspace: Path, recipe: Recipe) -> None:
-    import mlflow.pyfunc
-
-    shutil.copytree(model, workspace / "model")  # MLflow names an artifact after its folder
-    with warnings.catch_warnings(action="ignore"):
-        mlflow.pyfunc.save_model(
-            str(workspace / "pyfunc"),
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"model": str(workspace / "model")},
-            pip_requirements=[_own_requirement(), *recipe.requirements],
-        )
-
-
-def _own_requirement() -> str:
-    """Where this installation came from, since the name alone is on no package index."""
-    package = distribution("trainwright")
-    origin = json.loads(package.read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin:
-        vcs = origin["vcs_info"]
-        return f"trainwright @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return f"trainwright @ {origin['url']}" if origin else f"trainwright=={package.version}"

@@ -20,7 +20,7 @@ import torch
 from torch.multiprocessing.reductions import reduce_tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ml.engine.context import Context
+from ml.engine.recipe.context import Context
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.seeds import derive, seed_globals
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import CheckpointIO
 
-from ml.engine.context import Context
-from ml.engine.files import write_atomically
-from ml.engine.store import WORK
+from ml.engine.base.file_names import CHECKPOINTS, WORK
+from ml.engine.base.files import write_atomically
+from ml.engine.recipe.context import Context
 
 Checkpoint = dict[str, Any]
 OWN_STATE = "trainwright"
@@ -86,7 +86,7 @@ class Checkpoints(CheckpointIO):
         return sorted((self._context.output / WORK).glob("best-*.safetensors"))
 
     def _files(self) -> list[Path]:
-        return sorted(self._context.output.glob("step-*.ckpt"))
+        return sorted(self._context.output.glob(CHECKPOINTS))
 
 
 def _without_batch_counts(checkpoint: Checkpoint) -> Checkpoint:

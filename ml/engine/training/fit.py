@@ -21,8 +21,9 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.utils.data import default_collate
 
-from ml.engine.context import Context
-from ml.engine.errors import InputError
+from ml.engine.base.errors import InputError
+from ml.engine.base.file_names import WEIGHTS
+from ml.engine.recipe.context import Context
 from ml.engine.training.batches import BatchOrder, Collate, load, validation_pieces
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.config import TrainConfig, total_steps
@@ -31,7 +32,7 @@ from ml.engine.training.loop import Loop
 from ml.engine.training.optimization import adamw
 from ml.engine.training.trainer import make_trainer, torch_settings
 from ml.engine.training.validation import validate
-from ml.engine.training.weights import WEIGHTS, save_weights, start_from_weights
+from ml.engine.training.weights import save_weights, start_from_weights
 
 _DEBUG_BATCHES = 3
 
@@ -91,16 +92,16 @@ def fit(
             loop.validate(trainer)
             module.cpu()
 
-    standing = loop.standing
-    if context.rank == 0 and standing.best_step is None:
+    state = loop.state
+    if context.rank == 0 and state.best_step is None:
         with loop.averaged():
             save_weights(module, context.output / WEIGHTS)
-    elif context.rank == 0 and standing.best_step is not None:
-        shutil.copyfile(checkpoints.best_weights(standing.best_step), context.output / WEIGHTS)
+    elif context.rank == 0 and state.best_step is not None:
+        shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
     context.gather(None)  # the other ranks wait for the file
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
-    best_step = standing.step if standing.best_step is None else standing.best_step
-    return {**standing.best, **summary, "steps": standing.step, "best_step": best_step}
+    best_step = state.step if state.best_step is None else state.best_step
+    return {**state.best, **summary, "steps": state.step, "best_step": best_step}
 
 
 def _announce(

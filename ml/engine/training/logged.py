@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torchmetrics import Metric
 
-from ml.engine.context import Context
+from ml.engine.recipe.context import Context
 
 
 class Logged:

@@ -12,9 +12,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from torchmetrics import Metric
 
-from ml.engine.context import Context
-from ml.engine.errors import Failure, InputError, Interrupted
-from ml.engine.launch.attempt import on_stop_signal
+from ml.engine.base.errors import Failure, InputError, Interrupted
+from ml.engine.base.process import on_stop_signal
+from ml.engine.recipe.context import Context
 from ml.engine.training.batches import BatchOrder
 from ml.engine.training.checkpoints import OWN_STATE, Checkpoint, Checkpoints
 from ml.engine.training.config import TrainConfig
@@ -26,7 +26,7 @@ from ml.engine.training.weights import MovingAverage, save_weights
 
 
 @dataclass
-class Standing:
+class TrainingState:
     """What a resume must remember besides the weights and the optimizer."""
 
     step: int = 0
@@ -48,7 +48,7 @@ class Loop(Callback):
         monitor: str,
         better: Literal["higher", "lower"],
     ) -> None:
-        self.standing, self.logged = Standing(), Logged()
+        self.state, self.logged = TrainingState(), Logged()
         self._module, self._config, self._context = module, config, context
         self._order, self._checkpoints, self._validate = order, checkpoints, validate
         self._monitor, self._sign = monitor, 1 if better == "higher" else -1
@@ -68,16 +68,16 @@ class Loop(Callback):
 
     @property
     def done(self) -> bool:
-        out_of_patience = self.standing.since_gain >= (self._config.patience or math.inf)
-        return self.standing.step >= self._order.steps or out_of_patience
+        out_of_patience = self.state.since_gain >= (self._config.patience or math.inf)
+        return self.state.step >= self._order.steps or out_of_patience
 
     def restore(self, checkpoint: Checkpoint) -> None:
         state = dict(checkpoint[OWN_STATE])
         averages = state.pop("averages")
         if self._average:
             self._average.values = averages
-        self.standing = Standing(**state)
-        self._order.start = self.standing.step
+        self.state = TrainingState(**state)
+        self._order.start = self.state.step
         self._module.load_state_dict(checkpoint["state_dict"])
 
     def averaged(self) -> AbstractContextManager[None]:
@@ -103,25 +103,25 @@ class Loop(Callback):
     def on_train_start(self, *_: Any) -> None:
         # Again, since Lightning has put in a handler that would exit with status 0.
         self._exits.enter_context(on_stop_signal(self._request_stop))
-        self._context._advance("training", self.standing.step, self._order.steps)
+        self._context._advance("training", self.state.step, self._order.steps)
         self._speed.restart()
 
     def on_train_batch_start(self, *arguments: Any) -> None:
         self._speed.batch_arrived()
         self._micro = arguments[-1] % self._order.accumulation
         self.logged.samples = self._order.piece_size(self._micro)
-        place = self.standing.step, self._micro, self._context.rank
+        place = self.state.step, self._micro, self._context.rank
         seed_globals(derive(self._context.seed, "batch", place))
 
     def on_before_optimizer_step(
         self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
-        step, config = self.standing.step, self._config
+        step, config = self.state.step, self._config
         for until, parameters in self._frozen:
             for parameter in parameters if step < until else ():
                 parameter.grad = None
         if not trainer.lr_scheduler_configs:
-            place = step, self._order.steps, self.standing.halvings
+            place = step, self._order.steps, self.state.halvings
             for group in optimizer.param_groups:
                 factor = rate_factor(config, *place, group.get("schedule", ""))
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
@@ -140,8 +140,8 @@ class Loop(Callback):
         if not ends_step:
             self._speed.batch_done(ends_step)
             return
-        self.standing.step += 1
-        step, config = self.standing.step, self._config
+        self.state.step += 1
+        step, config = self.state.step, self._config
         stop = self._agree_on_stopping()
         if self._average:
             self._average.update(step)
@@ -162,12 +162,12 @@ class Loop(Callback):
 
     def on_save_checkpoint(self, *arguments: Any) -> None:
         averages = self._average.values if self._average else None
-        arguments[-1][OWN_STATE] = {**asdict(self.standing), "averages": averages}
+        arguments[-1][OWN_STATE] = {**asdict(self.state), "averages": averages}
 
     def validate(self, trainer: Trainer) -> None:
         if self._validate is None:
             return
-        standing, training, self.logged = self.standing, self.logged, Logged()
+        state, training, self.logged = self.state, self.logged, Logged()
         with self.averaged():
             self._validate(trainer, self.logged)
             values = self.logged.collect(self._context, self._metrics)
@@ -177,18 +177,18 @@ class Loop(Callback):
                 )
             score = values[self._monitor]
             if not math.isfinite(score):
-                raise Failure(f"{self._monitor} is {score}, not finite, at step {standing.step}")
-            if not standing.best or self._sign * (score - standing.best[self._monitor]) > 0:
-                standing.best, standing.best_step, standing.since_gain = values, standing.step, 0
+                raise Failure(f"{self._monitor} is {score}, not finite, at step {state.step}")
+            if not state.best or self._sign * (score - state.best[self._monitor]) > 0:
+                state.best, state.best_step, state.since_gain = values, state.step, 0
                 if self._context.rank == 0:
-                    save_weights(self._module, self._checkpoints.best_weights(standing.step))
+                    save_weights(self._module, self._checkpoints.best_weights(state.step))
             else:
-                standing.since_gain += 1
-                standing.halvings += standing.since_gain % self._config.plateau_patience == 0
+                state.since_gain += 1
+                state.halvings += state.since_gain % self._config.plateau_patience == 0
         self.logged = training
-        self._context.log_metrics(values, standing.step)
+        self._context.log_metrics(values, state.step)
         shown = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
-        self._context.log(f"step {standing.step}: {shown}")
+        self._context.log(f"step {state.step}: {shown}")
 
     def _request_stop(self) -> None:
         self._stop_requested = True
@@ -200,7 +200,7 @@ class Loop(Callback):
         poison, stop = votes.tolist()
         if math.isnan(poison):
             raise Failure(
-                f"the loss or its gradient is not finite at step {self.standing.step}. Earlier "
+                f"the loss or its gradient is not finite at step {self.state.step}. Earlier "
                 "checkpoints are kept. Lower train.lr, set train.clip, or find the operation "
                 "with --set runtime.debug=true"
             )
@@ -211,7 +211,7 @@ class Loop(Callback):
         for group in reversed(trainer.optimizers[0].param_groups):
             values[f"lr/{group['name']}" if group.get("name") else "lr"] = float(group["lr"])
         self._note = f"loss {values['train_loss']:.3g}"
-        self._context.log_metrics(values, self.standing.step)
+        self._context.log_metrics(values, self.state.step)
 
 
 class _Stop(BaseException):

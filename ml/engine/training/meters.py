@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from lightning import Callback
 
-from ml.engine.context import Context
+from ml.engine.recipe.context import Context
 
 TRACE = "trace.json"
 

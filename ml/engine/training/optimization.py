@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import nn
 
-from ml.engine.errors import InputError
+from ml.engine.base.errors import InputError
 from ml.engine.training.config import TrainConfig
 
 

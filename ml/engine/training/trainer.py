@@ -15,7 +15,7 @@ from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from ml.engine.context import Context
+from ml.engine.recipe.context import Context
 from ml.engine.training.batches import BatchOrder
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.meters import Profile

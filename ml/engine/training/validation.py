@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from lightning import LightningModule, Trainer
 
-from ml.engine.context import Context
+from ml.engine.recipe.context import Context
 from ml.engine.training.batches import Piece
 from ml.engine.training.logged import Logged
 from ml.engine.training.seeds import derive, seed_globals

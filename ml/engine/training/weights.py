@@ -10,11 +10,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ml.engine.context import Context
-from ml.engine.errors import InputError
-from ml.engine.files import write_atomically
-
-WEIGHTS = "weights.safetensors"
+from ml.engine.base.errors import InputError
+from ml.engine.base.files import write_atomically
+from ml.engine.recipe.context import Context
 
 
 def save_weights(module: nn.Module, file: Path) -> None:

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 
 from ml.datasets.intake import Intake, check_splits, findings, refuse_export, sizes
 from ml.datasets.settings import SPLIT_NAMES
-from ml.datasets.splits import Candidate, Placed, Splits, assign_splits, stratify
+from ml.datasets.splits import Placed, Splits, Submission, assign_splits, stratify
 from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.images import decode_image
@@ -100,7 +100,7 @@ class ClassIntake(Intake[Placed]):
         # Of the sample as it was given, so that another `size` leaves the splits alone.
         digest = hashlib.sha256(sample.tobytes()).hexdigest()[:20]
         entry, checksum = Placed(len(self.accepted), digest, split), zlib.crc32(label.encode())
-        self.accepted.append(Candidate(entry, printable(name), day, False, checksum))
+        self.accepted.append(Submission(entry, printable(name), day, False, checksum))
         self.labels.append(label)
         return values
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ml.datasets.intake import findings, refuse_export, sizes
-from ml.datasets.rows import Reading, RowIntake
+from ml.datasets.rows import RowIntake, RowRules
 from ml.engine import Context
 from ml.nn.saved import save_settings
 from ml.reading.parsing import BadRecord
@@ -105,7 +105,7 @@ def _intake(config: CorpusSettings, source: str, context: Context) -> RowIntake:
 
     columns = [config.text, config.codes] if is_semantic else [config.text]
     # One text may be spoken in several ways, and each of those is a sample.
-    return RowIntake(Reading(columns, examine, synthetic, merge=not is_semantic, cut=cut))
+    return RowIntake(RowRules(columns, examine, synthetic, merge=not is_semantic, cut=cut))
 
 
 def _passages(text: str, most: int) -> Iterator[str]:

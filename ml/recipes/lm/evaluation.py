@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from ml.datasets.predicting import refusing_bad_records
-from ml.datasets.stored import TRAINED_ON, note_testing, read_index, read_rows
+from ml.datasets.model_inputs import refusing_bad_records
+from ml.datasets.stored import note_testing, read_index, read_rows
 from ml.engine import Config, Context
+from ml.engine.base.file_names import TRAINED_ON
 from ml.nn.saved import load_settings
 from ml.reading.values import as_text
 from ml.recipes.lm.generation import generate

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ml.datasets.predicting import refusing_bad_records
+from ml.datasets.model_inputs import refusing_bad_records
 from ml.datasets.stored import read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings

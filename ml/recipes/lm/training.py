@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ml.engine import Context, InputError, TrainConfig, fit
-from ml.nn.saved import WEIGHTS, load_settings, save_settings
+from ml.engine.base.file_names import WEIGHTS
+from ml.nn.saved import load_settings, save_settings
 from ml.recipes.lm.llama import Guesses, Llama
 from ml.recipes.lm.packing import PADDING, WholeRows, Windows, stack
 from ml.recipes.lm.settings import FinetuneSettings, PretrainSettings

@@ -15,13 +15,15 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from ml.datasets.stored import read_rows
 from ml.engine import Context
+from ml.engine.base.file_names import TOKENIZER
 from ml.nn.saved import load_settings
 from ml.reading.parsing import BadRecord
 from ml.reading.values import as_text
 from ml.recipes.lm.corpus import read_codes
 from ml.recipes.lm.settings import CorpusSettings, Shape, TokenizerSettings
 
-FILES = TOKENIZER, SHAPE = "tokenizer.json", "shape.json"
+SHAPE = "shape.json"
+FILES = (TOKENIZER, SHAPE)
 START, END, SPEAK, FRAME = range(4)
 _MARKS = 4
 """They lie below the tokenizer's own ids, so no text can spell one."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from ml.datasets.intake import findings, refuse_export, sizes
-from ml.datasets.rows import Reading, RowIntake
+from ml.datasets.rows import RowIntake, RowRules
 from ml.engine import Context, InputError
 from ml.nn.saved import save_settings
 from ml.reading.records import Record
@@ -75,4 +75,4 @@ def _intake(config: Columns, context: Context) -> RowIntake:
         }
         return given, labels
 
-    return RowIntake(Reading(columns.labels + columns.features, examine, impression, merge=False))
+    return RowIntake(RowRules(columns.labels + columns.features, examine, impression, merge=False))

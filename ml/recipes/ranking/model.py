@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ml.datasets.predicting import as_records, refusing_bad_records
+from ml.datasets.model_inputs import as_records, refusing_bad_records
 from ml.datasets.stored import note_training
 from ml.engine import Context
 from ml.nn.saved import copy_network, load_network, load_settings

@@ -1,20 +1,31 @@
 """The table recipe. Steps are named by strings, so that planning imports none of them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
-from ml.recipes.table import settings
-from ml.recipes.table.presets import PRESETS
-from ml.recipes.table.starting import inspect_start
-from ml.recipes.table.unitable import settings as unitable
+from ml.recipes.table.formats.sources import ImageSource, TableSource
+from ml.recipes.table.grid import ALIGN
+from ml.recipes.table.grid.presets import ALIGNERS
+from ml.recipes.table.pretraining.settings import VqvaeSettings
+from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
+from ml.recipes.table.steps.settings import Options, VocabSettings
 
 _HERE = "ml.recipes.table"
 _SCORES = ("teds", "s_teds", "exact_structure", "exact_cells", "exact_numbers", "ap50")
+# These networks are too small for threads to help much; a process for each core does.
+_TWO_CORES = {"accelerator": "cpu", "devices": 2}
+_RUNTIMES: dict[str, dict[str, Any]] = {
+    "smoke": {"isolate": False},
+    "demo": _TWO_CORES,
+    "cpu": _TWO_CORES,
+    "base": {},
+    "large": {},
+}
 _EXAMPLE = """\
 preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use cpu
 # sources:
@@ -28,11 +39,11 @@ preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use 
 """
 
 
-def _steps(options: settings.Options) -> list[Step]:
+def _steps(options: Options) -> list[Step]:
     supplied = _supplied(options)
     pretrains = options.pretrain and supplied in (None, "vqvae")
-    is_grid = options.architecture == "grid"
-    fine_tunings = _grid_steps() if is_grid else _unitable_steps()
+    architecture = ARCHITECTURES[options.architecture]
+    parts = [step.name for step in architecture.fine_tunings]
     return [
         Step(
             "start",
@@ -43,7 +54,7 @@ def _steps(options: settings.Options) -> list[Step]:
         ),
         Step(
             "dataset",
-            f"{_HERE}.steps.dataset:build_dataset",
+            f"{_HERE}.data.dataset:build_dataset",
             DatasetSettings,
             inputs=["tables"],
             description="Validated tables in Parquet shards, split into train, val and test.",
@@ -52,14 +63,14 @@ def _steps(options: settings.Options) -> list[Step]:
         Step(
             "vocab",
             f"{_HERE}.steps.vocab:build_vocab",
-            settings.VocabSettings,
+            VocabSettings,
             inputs=["dataset", "start"],
             description="Lossless vocabularies, built from the training split.",
             options=["architecture"],
         ),
         Step(
             "corpus",
-            f"{_HERE}.steps.corpus:build_corpus",
+            f"{_HERE}.data.corpus:build_corpus",
             inputs=["images"],
             description="A copy of the images for pretraining, without the test images.",
             when=lambda _: pretrains,
@@ -67,35 +78,26 @@ def _steps(options: settings.Options) -> list[Step]:
         Step(
             "vqvae",
             f"{_HERE}.steps.vqvae:train_vqvae",
-            settings.VqvaeSettings,
+            VqvaeSettings,
             inputs=["corpus"],
             description="A discrete VAE that gives each patch of an image a code.",
             trains=True,
             options=["architecture"],
             when=lambda _: pretrains and supplied is None,
         ),
-        Step(
-            "beit",
-            f"{_HERE}.{'steps.beit' if is_grid else 'unitable.pretraining'}:train_beit",
-            settings.BeitSettings if is_grid else unitable.BeitSettings,
+        replace(
+            architecture.beit,
             inputs=["corpus", "vqvae", "start"],
             description="The image encoder, pretrained to predict the codes of masked patches.",
             trains=True,
             when=lambda _: pretrains,
         ),
-        Step(
-            "align",
-            f"{_HERE}.steps.align:align_labels",
-            settings.AlignSettings,
-            inputs=["dataset"],
-            description="Boxes for the labels that have none, found by aligning them to the image.",
-            trains=True,
-        ),
-        *fine_tunings,
+        ALIGN,
+        *architecture.fine_tunings,
         Step(
             "model",
             f"{_HERE}.steps.model:assemble_model",
-            inputs=["dataset", "corpus", "start", *(step.name for step in fine_tunings)],
+            inputs=["dataset", "corpus", "start", *parts],
             description="One self-contained folder that turns images into tables.",
             options=["architecture"],
         ),
@@ -110,47 +112,27 @@ def _steps(options: settings.Options) -> list[Step]:
     ]
 
 
-def _grid_steps() -> list[Step]:
-    return [
-        Step(
-            "structure",
-            f"{_HERE}.steps.structure:train_structure",
-            settings.StructureSettings,
-            inputs=["dataset", "align", "beit", "start"],
-            description="The model that splits an image into a grid and merges slots into cells.",
-            trains=True,
-        ),
-        Step(
-            "cell",
-            f"{_HERE}.steps.cell:train_cell",
-            settings.CellSettings,
-            inputs=["dataset", "align", "vocab", "start"],
-            description="The model that reads the text of a cell.",
-            trains=True,
-        ),
-    ]
-
-
-def _unitable_steps() -> list[Step]:
-    writes = {
-        "structure": "a table's HTML tags",
-        "bbox": "the boxes of its text",
-        "cell": "a cell's text",
-    }
-    return [
-        Step(
-            part,
-            f"{_HERE}.unitable.finetuning:train_{part}",
-            config,
-            inputs=["dataset", "vocab", "beit", "start", *["align"] * (part != "structure")],
-            description=f"The encoder-decoder that writes {writes[part]}.",
-            trains=True,
+def _preset(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Sources are lists, so a project's own replace the preset's."""
+    owners = {each.name: each for each in ARCHITECTURES.values() if name in each.presets}
+    asked = str(options.get("architecture"))
+    if asked in ARCHITECTURES and asked not in owners:
+        *others, last = ARCHITECTURES[asked].presets
+        raise ValueError(
+            f"{name} is a size of the {min(owners)} architecture; "
+            f"{asked} has {', '.join(others)} and {last}"
         )
-        for part, config in unitable.PARTS.items()
-    ]
+    architecture = owners.get(asked) or next(iter(owners.values()))
+    own = architecture.presets[name](options)
+    return {
+        "options": {"architecture": architecture.name},
+        "sources": own["sources"],
+        "runtime": _RUNTIMES[name],
+        "steps": {"align": ALIGNERS.get(name, ALIGNERS["cpu"]), **own["steps"]},
+    }
 
 
-def _supplied(options: settings.Options) -> str | None:
+def _supplied(options: Options) -> str | None:
     if options.init_from is None:
         return None
     start = inspect_start(Path(options.init_from))
@@ -164,8 +146,11 @@ def _supplied(options: settings.Options) -> str | None:
 
 
 def _encoders_agree(steps: Mapping[str, Any]) -> None:
-    for name in ("structure", "bbox", "cell") if "beit" in steps else ():
-        if getattr(steps.get(name), "encoder", None) not in (None, steps["beit"].encoder):
+    if "beit" not in steps:
+        return
+    for name, config in steps.items():
+        encoder = getattr(config, "encoder", None)
+        if name != ALIGN.name and encoder not in (None, steps["beit"].encoder):
             raise ValueError(
                 f"{name} starts from the encoder that beit trains, so give {name}.encoder and "
                 "beit.encoder the same values"
@@ -174,18 +159,18 @@ def _encoders_agree(steps: Mapping[str, Any]) -> None:
 
 recipe = Recipe(
     name="table",
-    sources={"tables": settings.TableSource, "images": settings.ImageSource},
+    sources={"tables": TableSource, "images": ImageSource},
     pinned={"images": "tables"},
-    options=settings.Options,
+    options=Options,
     steps=_steps,
-    presets=PRESETS,
+    presets={name: partial(_preset, name) for name in _RUNTIMES},
     default_preset="cpu",
     validate=_encoders_agree,
     metric="teds",
     metrics=dict.fromkeys(_SCORES, "higher"),
-    load=f"{_HERE}.model:load_table_model",
-    check=f"{_HERE}.checking:check_sources",
-    predict=f"{_HERE}.predicting:predict_files",
+    load=f"{_HERE}.steps.architectures:load_table_model",
+    check=f"{_HERE}.data.checking:check_sources",
+    predict=f"{_HERE}.inference.image_files:predict_files",
     example=_EXAMPLE,
-    score=f"{_HERE}.scoring:score_files",
+    score=f"{_HERE}.metrics.scoring:score_files",
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.datasets.intake import findings, refuse_export, sizes
-from ml.datasets.rows import Reading, RowIntake
+from ml.datasets.rows import RowIntake, RowRules
 from ml.datasets.splits import Placed, Splits
 from ml.engine import Context, InputError
 from ml.nn.saved import save_settings
@@ -75,7 +75,7 @@ def _intake(config: Columns) -> RowIntake:
         text, team = ticket(number)
         return {**dict.fromkeys(config.text), config.text[0]: text, config.label: team}
 
-    return RowIntake(Reading((*config.text, config.label), examine, synthetic, stratified=True))
+    return RowIntake(RowRules((*config.text, config.label), examine, synthetic, stratified=True))
 
 
 def _problem_with_labels(splits: Splits[Placed], intake: RowIntake, context: Context) -> str | None:

@@ -12,6 +12,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from ml.engine import Config, Context, InputError, SourceFiles
+from ml.engine.base.file_names import TOKENIZER
 from ml.recipes.text.settings import EncoderSource
 
 transformers.logging.set_verbosity_error()
@@ -35,7 +36,7 @@ def take_encoder(config: Config, context: Context) -> dict[str, float]:
     is_known = tokenizer.model_max_length <= positions
     encoder.config.max_tokens = tokenizer.model_max_length if is_known else positions - 2
     encoder.save_pretrained(context.output)
-    tokenizer.backend_tokenizer.save(str(context.output / "tokenizer.json"))
+    tokenizer.backend_tokenizer.save(str(context.output / TOKENIZER))
     return {"parameters": encoder.num_parameters()}
 
 

@@ -11,13 +11,15 @@ from tokenizers import Encoding, Tokenizer
 
 from ml.datasets.stored import read_rows
 from ml.engine import Context
+from ml.engine.base.file_names import TOKENIZER
 from ml.nn.saved import load_settings
 from ml.reading.parsing import BadRecord
 from ml.reading.values import as_name
 from ml.recipes.text.dataset import text_of
 from ml.recipes.text.settings import Columns, VocabSettings
 
-FILES = TOKENIZER, LABELS = "tokenizer.json", "labels.json"
+LABELS = "labels.json"
+FILES = (TOKENIZER, LABELS)
 
 
 class Vocabulary:

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from ml.engine.errors import Failure
-from ml.engine.store import Store
+from ml.engine.base.errors import Failure
+from ml.engine.store.store import Store
 from tests.support import build, texts, toy_project, wait_for
 
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ml.engine.errors import Failure, InputError
-from ml.engine.store import Store
+from ml.engine.base.errors import Failure, InputError
+from ml.engine.store.store import Store
 from ml.engine.tracking.client import connect
 from tests.support import (
     DAY,

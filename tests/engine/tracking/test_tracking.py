@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from ml.engine.errors import Failure
+from ml.engine.base.errors import Failure
 from ml.engine.tracking.client import connect
 from tests.support import build, toy_project
 

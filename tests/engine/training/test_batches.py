@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ml.engine import Context, TrainConfig
-from ml.engine.runtime import Runtime
+from ml.engine.recipe.runtime import Runtime
 from ml.engine.training.batches import BatchOrder, load, validation_pieces
 
 

@@ -9,9 +9,9 @@ from torch import nn
 from torchmetrics import MaxMetric
 
 from ml.engine import Context, InputError, TrainConfig, fit
-from ml.engine.errors import Failure, Interrupted
-from ml.engine.journal import read_from
-from ml.engine.runtime import Runtime
+from ml.engine.base.errors import Failure, Interrupted
+from ml.engine.base.journal import read_from
+from ml.engine.recipe.runtime import Runtime
 from ml.engine.training.optimization import adamw
 from ml.engine.training.seeds import seed_globals
 from tests.support import texts

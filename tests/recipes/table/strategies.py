@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from ml.recipes.table.models.grid_decoding import join_slots
+from ml.recipes.table.core.tokens import TAGS, pair_tags, split_tokens
+from ml.recipes.table.grid.decoding import join_slots
 from ml.recipes.table.synthetic import generate
-from ml.recipes.table.tokens import TAGS, pair_tags, split_tokens
 
 
 @st.composite

@@ -13,7 +13,7 @@ from PIL import Image
 import trainwright
 from ml.engine.tracking.client import connect, tracking_uri
 from ml.reading.inputs import output_names
-from ml.recipes.table.shards import read_index
+from ml.recipes.table.data.shards import read_shard_index
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import write_pubtabnet
 from tests.support import ROOT, SHARED, build, needs_real_data, texts, write_project
@@ -87,7 +87,7 @@ def test_no_two_inputs_share_an_output():
 
 
 def digests(outcome, *splits):
-    return {entry.digest for entry in read_index(outcome.path, *splits)}
+    return {entry.digest for entry in read_shard_index(outcome.path, *splits)}
 
 
 def test_pretraining_is_pinned_until_a_refresh_and_leaves_test_images_out(tmp_path):

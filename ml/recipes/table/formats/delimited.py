@@ -8,8 +8,8 @@ import re
 from collections import Counter
 
 from ml.reading.parsing import BadRecord, Notes, decode_text
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.table import Cell, Table
 
 _NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _QUOTED = re.compile(r'"[^"]*"')

@@ -9,21 +9,21 @@ from functools import partial
 from ml.datasets.settings import SPLIT_NAMES
 from ml.reading.encoding import wide_encoding
 from ml.reading.parsing import Notes, decode_text, parse_json
+from ml.recipes.table.core.limits import MAX_LABEL_BYTES
 from ml.recipes.table.formats import fintabnet
-from ml.recipes.table.formats.pubtabnet import parse_table
-from ml.recipes.table.formats.records import (
+from ml.recipes.table.formats.folder import (
     Folder,
     Labelled,
-    Record,
+    UnreadSample,
     missing,
     relative_name,
     split_named,
 )
-from ml.recipes.table.limits import MAX_LABEL_BYTES
-from ml.recipes.table.parsing import field
+from ml.recipes.table.formats.parsing import field
+from ml.recipes.table.formats.pubtabnet import parse_table
 
 
-def records(folder: Folder, name: str) -> Iterator[Record]:
+def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
     with folder.files.open(name) as file:
         wide, number = wide_encoding(file.read(4)), 0
         file.seek(0)

@@ -8,10 +8,10 @@ from html.parser import HTMLParser
 from itertools import takewhile
 
 from ml.reading.parsing import MAX_NESTING, BadRecord, Notes, decode_text
+from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS, MAX_SLOTS
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import STYLES, TAGS, pair_tags, split_tokens, tidy_spaces
 from ml.recipes.table.formats.placing import parse_span, place_rows
-from ml.recipes.table.limits import MAX_CELL_CHARACTERS, MAX_SLOTS
-from ml.recipes.table.table import Cell, Table
-from ml.recipes.table.tokens import STYLES, TAGS, pair_tags, split_tokens, tidy_spaces
 
 _CHARSET = re.compile(rb"""(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _SECTIONS = ("thead", "tbody", "tfoot")

@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, split_named
+from ml.recipes.table.formats.parsing import field, strings
 from ml.recipes.table.formats.placing import require_size
 from ml.recipes.table.formats.pubtabnet import with_contents
-from ml.recipes.table.formats.records import Folder, Labelled, Record, split_named
-from ml.recipes.table.parsing import field, strings
-from ml.recipes.table.table import Cell, Table
 
 _COLUMNS = ("filename", "split", "imgid", "cells", "otsl", "html", "image")
 _STARTS = ("fcel", "ecel", "ched", "rhed", "srow")
 
 
-def records(folder: Folder, name: str) -> Iterator[Record]:
+def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
     """A record's `line` is its row, from 1."""
     with folder.files.open(name) as file:
         number = 0

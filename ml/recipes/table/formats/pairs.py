@@ -8,14 +8,14 @@ from functools import partial
 from ml.datasets.settings import SPLIT_NAMES
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.delimited import parse_csv
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.formats.records import Folder, Labelled, Record
-from ml.recipes.table.settings import LABEL_SUFFIXES, TableSource
-from ml.recipes.table.table import Table
+from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
 
 
-def records(folder: Folder, name: str) -> Iterator[Record]:
+def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
     yield folder.record(name, partial(_load, folder, name))
 
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ml.reading.parsing import BadRecord
-from ml.recipes.table.limits import MAX_SLOTS, MAX_SPAN
-from ml.recipes.table.table import Cell, Table
+from ml.recipes.table.core.limits import MAX_SLOTS, MAX_SPAN
+from ml.recipes.table.core.table import Cell, Table
 
 
 def parse_span(name: str, value: str | None) -> int:

@@ -14,11 +14,11 @@ from lxml import etree
 from ml.datasets.settings import SPLIT_NAMES
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
+from ml.recipes.table.core.table import Box, Cell, Table, enclose
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
+from ml.recipes.table.formats.parsing import as_box
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.formats.records import Folder, Labelled, Record, missing
-from ml.recipes.table.parsing import as_box
-from ml.recipes.table.table import Box, Cell, Table, enclose
-from ml.recipes.table.words import as_listed, parse_words, place_words
+from ml.recipes.table.formats.words import as_listed, parse_words, place_words
 
 _MARGIN = 5
 """Pixels kept around the table; further out there are captions."""
@@ -32,7 +32,7 @@ _KINDS = {
 }
 
 
-def records(folder: Folder, name: str) -> Iterator[Record]:
+def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
     yield folder.record(name, partial(_load, folder, name))
 
 

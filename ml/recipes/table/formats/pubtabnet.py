@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ml.reading.parsing import BadRecord
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import split_tokens
+from ml.recipes.table.formats.parsing import as_box, field, strings
 from ml.recipes.table.formats.placing import parse_span, place_rows
-from ml.recipes.table.parsing import as_box, field, strings
-from ml.recipes.table.table import Cell, Table
-from ml.recipes.table.tokens import split_tokens
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>")
 _SPAN = re.compile(r"""(rowspan|colspan)\s*=\s*["']?([^"'\s]*)""")

@@ -16,11 +16,11 @@ from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.core.limits import MAX_SLOTS, MAX_UNPACKED_BYTES
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import Marks, tag_runs
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.limits import MAX_SLOTS, MAX_UNPACKED_BYTES
-from ml.recipes.table.table import Cell, Table
-from ml.recipes.table.tokens import Marks, tag_runs
 
 _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([^"']*)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from rapidfuzz.distance import Indel
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.teds import teds
-from ml.recipes.table.table import Cell, Table
 
 # A digit and no letters: 1,234.50, (12%), 3 ± 0.2 and 2024-01-31 all count.
 _NUMBER = re.compile(r"[\W_]*\d[\d\W_]*")

@@ -1,1 +1,1 @@
-"""The functions behind the steps that `recipe.py` declares."""
+"""The steps that serve both architectures, each known only by its `Architecture` value."""

@@ -7,17 +7,17 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from ml.datasets.stored import TRAINED_ON, note_testing
+from ml.datasets.stored import note_testing, read_ids
 from ml.engine import Config, Context, InputError
+from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
+from ml.recipes.table.core.pictures import contact_sheet, overlay
+from ml.recipes.table.core.table import Table
+from ml.recipes.table.data.dataset import SOURCES
+from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.metrics.report import Shown, write_report
 from ml.recipes.table.metrics.scores import TableScore, score_table, summarise
-from ml.recipes.table.model import load_table_model
-from ml.recipes.table.pictures import contact_sheet, overlay
-from ml.recipes.table.report import Shown, write_report
-from ml.recipes.table.shards import Samples, read_index
-from ml.recipes.table.steps.dataset import SOURCES
-from ml.recipes.table.steps.model import PRETRAINED_ON, read_digests
-from ml.recipes.table.steps.start import starting_part
-from ml.recipes.table.table import Table
+from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.steps.architectures import load_table_model
 
 _PREVIEW_ROWS, _WORST = 10, 20
 
@@ -32,13 +32,11 @@ class _Result(NamedTuple):
 
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     dataset, folder = context.inputs["dataset"], context.inputs["model"]
-    entries = [e for e in read_index(dataset, "test") if e.digest not in context.excluded]
+    entries = [e for e in read_shard_index(dataset, "test") if e.digest not in context.excluded]
     if not entries:
         return {}
     tested = {entry.digest for entry in entries}
-    unlabelled, labelled = (
-        len(read_digests(folder / n) & tested) for n in (PRETRAINED_ON, TRAINED_ON)
-    )
+    unlabelled, labelled = (len(read_ids(folder / n) & tested) for n in (PRETRAINED_ON, TRAINED_ON))
     overlap = f"{unlabelled:,} test images were in the pretraining corpus, without their labels"
     overlap += f", and the starting model was trained on {labelled:,}" * bool(labelled)
     context.check("test_set_unseen", not (unlabelled or labelled), overlap)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from random import Random
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
-from ml.recipes.table.table import Cell, Table
 
 
 def invent_table(rng: Random) -> Table:

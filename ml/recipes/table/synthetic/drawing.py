@@ -9,8 +9,8 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ml.recipes.table.core.table import Box, Cell, Table, enclose
 from ml.recipes.table.synthetic.fonts import FAMILIES, Face, face
-from ml.recipes.table.table import Box, Cell, Table, enclose
 
 _OVERSAMPLING = 2
 _Colour = tuple[int, int, int]

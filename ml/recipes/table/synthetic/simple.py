@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from random import Random
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic.text import WORDS
-from ml.recipes.table.table import Cell, Table
 
 _SHORT_WORDS = [word.title() for word in WORDS if 3 <= len(word) <= 6 and word.isascii()]
 

@@ -11,9 +11,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ml.engine import Context
-from ml.recipes.table.shards import Samples, read_index
-from ml.recipes.table.table import Table
-from ml.recipes.table.tokens import as_one_line
+from ml.recipes.table.core.table import Table
+from ml.recipes.table.core.tokens import as_one_line
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.unitable.model import cut_out
 from ml.recipes.table.unitable.network import as_pixels
 from ml.recipes.table.unitable.sequences import (
@@ -27,7 +28,6 @@ from ml.recipes.table.unitable.sequences import (
     text_boxes,
 )
 from ml.recipes.table.unitable.settings import CellSettings, SequenceSettings
-from ml.recipes.table.vocabulary import Vocabulary
 
 Example = tuple[Tensor, list[int]]
 
@@ -41,9 +41,9 @@ def collate(examples: list[Example]) -> tuple[Tensor, Tensor]:
 def samples_of(context: Context, split: str) -> Samples:
     """With the aligned label, where `align` made one."""
     dataset, aligned = context.inputs["dataset"], context.inputs.get("align")
-    entries = read_index(aligned, split) if aligned else []
+    entries = read_shard_index(aligned, split) if aligned else []
     taken = {entry.digest for entry in entries}
-    rest = Samples(dataset, [e for e in read_index(dataset, split) if e.digest not in taken])
+    rest = Samples(dataset, [e for e in read_shard_index(dataset, split) if e.digest not in taken])
     return rest + Samples(aligned, entries) if aligned else rest
 
 

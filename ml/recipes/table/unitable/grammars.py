@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ml.recipes.table.table import Box, Cell, Table
+from ml.recipes.table.core.table import Box, Cell, Table
 from ml.recipes.table.unitable.sequences import (
     EMPTY_CELL,
     EMPTY_END,

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ml.recipes.table.models.grid_labels import cell_boxes
-from ml.recipes.table.table import Box, Cell, Table
+from ml.recipes.table.core.table import Box, Cell, Table
+from ml.recipes.table.imaging.grid_labels import cell_boxes
 
 _CLASH = 2.5  # against 1 for each cell or box that is skipped
 _MOST_SKIPPED_BOXES = 3

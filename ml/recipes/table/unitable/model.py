@@ -11,17 +11,17 @@ import torch
 from PIL import Image
 
 from ml.nn.saved import load_network, load_settings
-from ml.recipes.table.model import Request, TableModel, with_text
-from ml.recipes.table.models.strips import has_text
-from ml.recipes.table.table import Box, Table
+from ml.recipes.table.core.table import Box, Table
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.formats.words import fill_from_words
+from ml.recipes.table.imaging.strips import has_text
+from ml.recipes.table.inference.model import Request, TableModel, with_text
 from ml.recipes.table.unitable.decoding import Decoded, Grammar, generate
 from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar
 from ml.recipes.table.unitable.matching import match_boxes
 from ml.recipes.table.unitable.network import EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.sequences import END, STARTS, TokenList
 from ml.recipes.table.unitable.settings import PARTS
-from ml.recipes.table.vocabulary import Vocabulary
-from ml.recipes.table.words import fill_from_words
 
 LOSSY = (
     "this model has UniTable's published text vocabulary, which is lossy: it drops accents, puts "

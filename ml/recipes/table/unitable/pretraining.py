@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 
 from ml.engine import Context
-from ml.recipes.table.steps.beit import Batch, MaskedCrops, pretrain
-from ml.recipes.table.steps.crops import WholeImages
-from ml.recipes.table.unitable.network import Beit
+from ml.recipes.table.pretraining.crops import Crops
+from ml.recipes.table.pretraining.masking import Batch, MaskedCodes, MaskedCrops, pretrain
+from ml.recipes.table.pretraining.vqvae import VQVAE
+from ml.recipes.table.unitable.network import Beit, as_pixels
 from ml.recipes.table.unitable.settings import PATCH, BeitSettings
 
 
@@ -16,11 +18,22 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
         images = WholeImages(context.inputs["corpus"], split, config.crop)
         return MaskedCrops(images, PATCH, config.masked, config.min_block)
 
-    return pretrain(
-        lambda codes: Beit(config, codes), examples, config, config.train, context, _joined
-    )
+    def module(vqvae: VQVAE) -> MaskedCodes:
+        return MaskedCodes(Beit(config, vqvae.codebook.num_embeddings), vqvae, context)
+
+    return pretrain(module, examples, config, config.train, context, _joined)
 
 
 def _joined(samples: Batch) -> Batch:
     images, masks = zip(*samples, strict=True)
     return [(torch.cat(images), torch.cat(masks))]
+
+
+class WholeImages(Crops):
+    """Each image, stretched to a square."""
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        picture = self._samples[index].picture()
+        left, top, right, bottom = np.random.uniform(0, 0.08, 4) * np.tile(picture.size, 2)
+        box = int(left), int(top), picture.width - int(right), picture.height - int(bottom)
+        return as_pixels(picture.crop(box), (self._side, self._side))[None]

@@ -13,14 +13,15 @@ import torch
 from torch import Tensor, nn
 
 from ml.engine import Config, InputError
-from ml.nn.saved import WEIGHTS, write_settings
-from ml.recipes.table.models.vqvae import VQVAE
-from ml.recipes.table.settings import VqvaeSettings
-from ml.recipes.table.starting import PUBLISHED_PARTS, Start
+from ml.engine.base.file_names import TOKENIZER, WEIGHTS
+from ml.nn.saved import write_settings
+from ml.recipes.table.pretraining.settings import VqvaeSettings
+from ml.recipes.table.pretraining.vqvae import VQVAE
+from ml.recipes.table.start.weights import Start
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder
+from ml.recipes.table.unitable.published_files import PUBLISHED_PARTS
 from ml.recipes.table.unitable.sequences import SPECIALS, TokenList
 from ml.recipes.table.unitable.settings import PARTS, PATCH, BeitSettings, EncoderSettings
-from ml.recipes.table.vocabulary import TOKENIZER
 
 Weights = dict[str, Tensor]
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ml.recipes.table.table import Box, Cell, Table
-from ml.recipes.table.unitable.settings import COORDINATES
+from ml.engine import Context
+from ml.engine.base.file_names import TOKENIZER
+from ml.recipes.table.core.table import Box, Cell, Table
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.unitable.settings import COORDINATES, TOKENS
 
 # In the published order, so that these ids are the same in every vocabulary.
 SPECIALS = (
@@ -32,7 +36,6 @@ BASE_TOKENS = {
     ),
     "bbox": (*SPECIALS, *(f"bbox-{place}" for place in range(COORDINATES))),
 }
-TOKENS = "tokens.json"
 
 
 class TokenList:
@@ -91,3 +94,32 @@ def box_tokens(boxes: Sequence[Box], size: tuple[int, int], image: tuple[int, in
         for box in boxes
         for value, (own, side) in zip(box, sides, strict=True)
     ]
+
+
+def write_vocabularies(
+    labels: Iterable[Table], max_characters: int, context: Context
+) -> dict[str, float]:
+    """Each part's vocabulary goes into a folder of its name."""
+    seen: dict[str, set[str]] = {"structure": set(), "bbox": set()}
+
+    def texts() -> Iterator[str]:
+        for table in labels:
+            seen["structure"].update(structure_tokens(table))
+            yield from (cell.text for cell in table.cells)
+
+    for part in STARTS:
+        (context.output / part).mkdir()
+    start = starting_part("cell", context)
+    first = Vocabulary.load(start).tokens if start else SPECIALS
+    text = Vocabulary.build(texts(), max_characters, first)
+    text.save(context.output / "cell")
+    context.attach(context.output / "cell" / TOKENIZER)
+    metrics: dict[str, float] = {"tokens": len(text)}
+    for part, new in seen.items():
+        start = starting_part(part, context)
+        earlier = TokenList.load(start).tokens if start else ()
+        tokens = TokenList([*earlier, *BASE_TOKENS[part], *sorted(new)])
+        tokens.save(context.output / part)
+        context.attach(context.output / part / TOKENS)
+        metrics[f"{part}_tokens"] = len(tokens)
+    return metrics

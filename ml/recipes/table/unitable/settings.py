@@ -11,6 +11,7 @@ from ml.engine import Config, TrainConfig
 PATCH = 16
 COORDINATES = 880
 """How many box tokens there are, as published."""
+TOKENS = "tokens.json"
 
 Side = Annotated[int, Field(ge=2 * PATCH, lt=COORDINATES, multiple_of=PATCH)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]

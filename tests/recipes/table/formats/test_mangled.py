@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from ml.engine import Context, SourceFiles
-from ml.recipes.table.intake import TableIntake
-from ml.recipes.table.settings import TableSource
+from ml.recipes.table.data.intake import TableIntake
+from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.formats.test_readers import write_pubtables
 from tests.recipes.table.strategies import otsl_row, pubtabnet_html

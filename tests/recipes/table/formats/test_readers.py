@@ -4,8 +4,8 @@ import tarfile
 import pytest
 
 from ml.engine import InputError
+from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.metrics.teds import teds
-from ml.recipes.table.shards import Samples, read_index
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import write_pubtabnet
 from tests.support import SHARED, build, needs_real_data, write_project
@@ -16,7 +16,7 @@ def dataset(tmp_path, path, max_rejected=0.9, **entry):
     steps = {"dataset": {"max_rejected": max_rejected}}
     file = write_project(tmp_path / "p.yaml", recipe="table", sources=sources, steps=steps)
     folder = build(file, "dataset").path
-    samples = Samples(folder, read_index(folder, "train", "val", "test"))
+    samples = Samples(folder, read_shard_index(folder, "train", "val", "test"))
     rejected = folder / "rejected.json"
     by_id = {samples[n].id: samples[n] for n in range(len(samples))}
     return by_id, json.loads(rejected.read_text()) if rejected.exists() else []

@@ -1,7 +1,7 @@
 import pytest
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import average_precision, score_table, summarise, wrong_cells
-from ml.recipes.table.table import Cell, Table
 
 
 def strip(*texts, shift=0):

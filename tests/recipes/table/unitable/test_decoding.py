@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import generate as draw
-from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.unitable.decoding import generate
 from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar
 from ml.recipes.table.unitable.matching import match_boxes
@@ -93,7 +93,7 @@ def test_any_allowed_tokens_make_a_valid_table_wherever_they_are_cut_off(rng, li
 
 
 @pytest.mark.parametrize("number", range(12))
-def test_fault_6_a_missed_or_doubled_box_shifts_no_other(number):
+def test_a_missed_or_doubled_box_shifts_no_other(number):
     label = draw(number)[1]
     boxes, filled = text_boxes(label), list(map(is_filled, label.cells))
     size = tuple(side + 10 for side in label.cells[-1].box[2:])
@@ -108,7 +108,7 @@ def test_a_box_without_a_table_is_left_over():
     assert match_boxes(Table(0, 0, ()), [], [(0, 0, 1, 1)], (9, 9))[1] == 1
 
 
-def test_fault_4_positions_are_resized_in_two_dimensions():
+def test_positions_are_resized_in_two_dimensions():
     places = torch.stack(torch.meshgrid(torch.arange(28.0), torch.arange(28.0), indexing="ij"), 2)
     resized = resize_positions(places, (7, 28))
     assert torch.equal(resized[:, :, 1], places[:7, :, 1])

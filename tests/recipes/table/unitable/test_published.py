@@ -13,15 +13,15 @@ from safetensors.torch import load_file
 
 import trainwright
 from ml.engine import InputError
-from ml.engine.errors import ProjectError
-from ml.engine.project import load_project
+from ml.engine.base.errors import ProjectError
+from ml.engine.project.project import load_project
 from ml.nn.saved import load_network, load_settings
-from ml.recipes.table.starting import inspect_start
-from ml.recipes.table.steps.vqvae import load_vqvae
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.pretraining.vqvae import load_vqvae
+from ml.recipes.table.steps.architectures import inspect_start
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.published import import_published
 from ml.recipes.table.unitable.settings import PARTS, BeitSettings
-from ml.recipes.table.vocabulary import Vocabulary
 from tests.support import SHARED, build, needs_real_data, texts, write_project
 
 pytestmark = needs_real_data
@@ -81,7 +81,7 @@ def vocabularies(tmp_path_factory):
 
 @given(text=st.text())
 @example(text="1,234.56 Müller 中文表格 龘 ##e ### [cell] <unk> reserved 1")
-def test_fault_3_the_grown_vocabulary_is_lossless_and_keeps_the_old_ids(vocabularies, text):
+def test_the_grown_vocabulary_is_lossless_and_keeps_the_old_ids(vocabularies, text):
     published, grown = vocabularies
     assert grown.decode(grown.encode(list(text))) == list(text)
     assert grown.tokens[: len(published)] == published.tokens

@@ -7,10 +7,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from ml.engine.store import Store
+from ml.engine.store.store import Store
+from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.synthetic import generate
-from ml.recipes.table.table import Cell, Table
 from ml.recipes.table.unitable.finetuning import NextToken
 from tests.recipes.table.strategies import write_pairs
 from tests.support import SHARED, build, needs_real_data, texts, write_project
@@ -32,7 +32,7 @@ def test_it_runs_on_real_pubtabnet_tables(cli, tmp_path):
     assert run.err.count("loaded (model.encoder)") == 3 and run.json["promoted"]
 
 
-def test_fault_1_two_ranks_share_their_gradients(tmp_path):
+def test_two_ranks_share_their_gradients(tmp_path):
     file = project(tmp_path, steps={"structure": {"dropout": 0.0, "train": {"lr": 0.01}}})
     one = build(file, "structure", store=Store(tmp_path / "one"))
     two = build(file, "structure", "runtime.devices=2")
@@ -42,7 +42,7 @@ def test_fault_1_two_ranks_share_their_gradients(tmp_path):
     assert two.metrics["val_loss"] == pytest.approx(one.metrics["val_loss"], rel=1e-3)
 
 
-def test_fault_2_long_labels_are_counted_and_scored_whole_and_a_cut_is_told(cli, tmp_path):
+def test_long_labels_are_counted_and_scored_whole_and_a_cut_is_told(cli, tmp_path):
     sources = {"tables": [{"synthetic": 40, "simple": True}]}
     steps = {"structure": {"max_tokens": 24}, "bbox": {"max_tokens": 50}}
     file, events = project(tmp_path, sources=sources, steps=steps), []
@@ -71,7 +71,7 @@ def test_fault_2_long_labels_are_counted_and_scored_whole_and_a_cut_is_told(cli,
         assert cut in Path("predictions", name).read_text()
 
 
-def test_fault_5_any_span_trains_with_a_finite_loss(tmp_path):
+def test_any_span_trains_with_a_finite_loss(tmp_path):
     write_pairs(tmp_path / "data/train", range(2))
     write_pairs(tmp_path / "data/val", [2])
     write_pairs(tmp_path / "data/test", [3])
@@ -84,9 +84,7 @@ def test_fault_5_any_span_trains_with_a_finite_loss(tmp_path):
     assert ' colspan="23"' in json.loads((outcome.path / "tokens.json").read_text())
 
 
-def test_fault_8_dropout_is_on_after_validating_and_the_length_follows_the_data(
-    tmp_path, monkeypatch
-):
+def test_dropout_is_on_after_validating_and_the_length_follows_the_data(tmp_path, monkeypatch):
     modes, step = [], NextToken.training_step
 
     def watched(self, batch):

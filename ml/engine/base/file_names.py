@@ -1,0 +1,23 @@
+"""The names of the stored files that more than one room reads. Released ones never change."""
+
+STEP_RECORD = "step.json"
+"""In a finished step: its settings, inputs, files and metrics."""
+SNAPSHOT_FILES = "files.json"
+"""In a snapshot: each file's hash."""
+MODEL_MANIFEST = "model.json"
+"""In a model: its recipe and its files."""
+WEIGHTS = "weights.safetensors"
+TOKENIZER = "tokenizer.json"
+
+TRAINED_ON = "trained_on.txt"
+PRETRAINED_ON = "pretrained_on.txt"
+TESTED_ON = "tested_on.txt"
+"""These three list sample ids, one on a line: the first two in a model, this in an evaluation."""
+
+WORK = ".work"
+"""The part of an unfinished step that outlives a failed attempt, along with its checkpoints."""
+JOURNAL = "journal.jsonl"
+"""In `WORK`: the step's events."""
+CHECKPOINTS = "step-*.ckpt"
+PROJECT_NOTES = "_projects"
+"""In the store: each project's pointers, pins and history."""

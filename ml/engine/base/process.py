@@ -1,0 +1,69 @@
+"""What our processes share: the libraries' defaults, stop signals and background work."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def on_stop_signal(handler: Callable[[], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = {number: signal.signal(number, lambda *_: handler()) for number in STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
+_LIBRARY_DEFAULTS = {
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # MLflow would retry a dead server for four minutes; the outbox makes that needless.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    # torch compiles a CPU kernel for each input size; its usual cache is too small for images.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "4096",
+}
+
+
+def set_library_defaults() -> None:
+    for name, value in _LIBRARY_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def quicken_imports() -> None:
+    """For our own processes: large libraries spend a fifth of their import in the collector."""
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)  # and as long again in its last pass
+
+
+@contextmanager
+def repeatedly(action: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Runs `action` in the background until the block ends."""
+    ended = threading.Event()
+
+    def loop() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

@@ -1,0 +1,184 @@
+"""A source on one date: its files and their hashes, named by a digest of just that.
+
+The digest holds neither the date nor the folder's place, so dates with equal data share all work.
+A pinned source is taken at its cutoff instead, together with its companion source, and stays as it
+was once a step has been built from it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ml.engine.base.config import digest, keyed_settings
+from ml.engine.base.errors import EmptyOnDate, ProjectError
+from ml.engine.base.file_names import SNAPSHOT_FILES
+from ml.engine.base.files import read_json, write_json
+from ml.engine.project.project import Project
+from ml.engine.recipe.source import Source, SourceFiles, arrival
+from ml.engine.store.listing import Stamp, hash_files, list_files
+from ml.engine.store.store import StepRecord, Store
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    source: str
+    key: str
+    entries: list[dict[str, Any]]
+    """Each entry's `source`, its `settings` and the `hashes` of its files."""
+    pin: str | None = None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {"settings": [{entry["source"]: entry["settings"]} for entry in self.entries]}
+
+    @property
+    def newest(self) -> str:
+        """The date of its newest file, or "" if none has one."""
+        return max((arrival(n) for entry in self.entries for n in entry["hashes"]), default="")
+
+
+class Snapshots:
+    """Takes a project's snapshots, listing each folder only once."""
+
+    def __init__(self, project: Project, store: Store) -> None:
+        self._project, self._store = project, store
+        self._listings: dict[tuple[Path, tuple[str, ...]], dict[str, Stamp]] = {}
+
+    def take(self, source: str, day: date) -> Snapshot:
+        """Raises `ProjectError` for a missing or empty source. Stores nothing."""
+        pin = None
+        if source in self._project.recipe.pinned:
+            day = self.cutoff(source, day)
+            pin = f"pins/{self._address(source)}/{day}.json"
+            pinned = read_json(self._store.note(self._project.name, pin))
+            if pinned and self._store.find(source, pinned):
+                return Snapshot(source, pinned, self.stored(source, pinned).entries, pin)
+        entries: list[dict[str, Any]] = [
+            {"source": owner, "settings": keyed_settings(entry), "hashes": hashes}
+            for owner, entry in self.entries(source)
+            for hashes in [self._hashes(owner, entry, day)]
+        ]
+        for owner in {entry["source"] for entry in entries}:
+            self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
+        return Snapshot(source, digest({"source": source, "entries": entries}), entries, pin)
+
+    def current_files(self, source: str, day: date) -> list[SourceFiles]:
+        """The source's own files on that date, pinned or not."""
+        files = [
+            SourceFiles(source, entry, self.root(entry), self._hashes(source, entry, day))
+            for entry in self._project.sources[source]
+        ]
+        self._require_files(source, day, [entry.hashes for entry in files])
+        return files
+
+    def save(self, snapshot: Snapshot, day: date) -> tuple[StepRecord, bool]:
+        """Stores the snapshot and points the date at it. Also says whether it was new."""
+        with self._store.claim(snapshot.source, snapshot.key) as claim:
+            is_new = claim.record is None
+            if is_new:
+                write_json(claim.folder / SNAPSHOT_FILES, snapshot.entries, indent=None)
+                files = sum(len(entry["hashes"]) for entry in snapshot.entries)
+                claim.finish(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
+        pointer = {"key": snapshot.key, "pin": snapshot.pin}
+        write_json(self._pointer(snapshot.source, day), pointer)
+        assert claim.record
+        return claim.record, is_new
+
+    def pointed_at(self, source: str, day: date) -> str | None:
+        pointer = read_json(self._pointer(source, day))
+        return pointer["key"] if pointer and self._store.find(source, pointer["key"]) else None
+
+    def pin(self, source: str, day: date) -> None:
+        """Not done before a step has its own copy: until then, a source may still be mended."""
+        pointer = read_json(self._pointer(source, day))
+        if pointer and pointer["pin"]:
+            write_json(self._store.note(self._project.name, pointer["pin"]), pointer["key"])
+
+    def stored(self, source: str, key: str) -> Snapshot:
+        return Snapshot(source, key, read_json(self._store.folder(source, key) / SNAPSHOT_FILES))
+
+    def entries(self, source: str) -> list[tuple[str, Source]]:
+        companion = self._project.recipe.pinned.get(source)
+        owners = [source, companion] if companion else [source]
+        return [(owner, entry) for owner in owners for entry in self._project.sources[owner]]
+
+    def root(self, entry: Source) -> Path:
+        location = (
+            self._project.file.parent if entry.path is None else self._project.location(entry)
+        )
+        return location.parent if location.is_file() else location
+
+    def cutoff(self, source: str, day: date) -> date:
+        """The latest `refresh` date that is not after `day`, or else the first date with data."""
+        entries = self.entries(source)
+        firsts = [self._first_usable(owner) for owner in {owner for owner, _ in entries}]
+        first = date.fromisoformat(max(*firsts, str(self._project.start)))
+        refreshes = [d for _, entry in entries for d in entry.refresh or () if d <= day]
+        return min(day, max([first, *refreshes]))
+
+    def listing(self, source: str, entry: Source) -> dict[str, Stamp]:
+        """The entry's files of all dates."""
+        if entry.path is None:
+            return {}
+        location = self._project.location(entry)
+        if (location, entry.suffixes) not in self._listings:
+            self._listings[location, entry.suffixes] = self._list(source, entry, location)
+        return self._listings[location, entry.suffixes]
+
+    def _require_files(self, source: str, day: date, hashes: list[dict[str, str]]) -> None:
+        if not any(hashes) and any(e.path is not None for e in self._project.sources[source]):
+            error = self._error(source, f"is empty on {day}: all its files are dated later")
+            raise EmptyOnDate(str(error), source)
+
+    def _first_usable(self, source: str) -> str:
+        """A stray undated file does not make a source usable before its first drop."""
+        firsts = []
+        for entry in (entry for entry in self._project.sources[source] if entry.path is not None):
+            dated = {name: arrival(name) for name in self.listing(source, entry)}
+            for day in sorted(set(dated.values())):
+                if entry.problem([name for name in dated if dated[name] <= day]) is None:
+                    firsts.append(day)
+                    break
+        return min(firsts, default="")
+
+    def _list(self, source: str, entry: Source, location: Path) -> dict[str, Stamp]:
+        if not location.exists():
+            raise self._error(source, f"{location} does not exist; paths start from this file")
+        try:
+            files = list_files(location, entry.suffixes)
+        except OSError as error:
+            raise self._error(source, f"{error.filename}: {error.strerror}") from None
+        if not files:
+            kinds = f" ending in {', '.join(entry.suffixes)}" if entry.suffixes else ""
+            raise self._error(source, f"{location} is empty: it has no files{kinds}")
+        if problem := entry.problem(list(files)):
+            raise self._error(source, f"{location} {problem}")
+        for folder in set(map(arrival, files)) - {""}:
+            try:
+                date.fromisoformat(folder)
+            except ValueError:
+                raise self._error(source, f"the folder {folder} in {location} is no date") from None
+        return files
+
+    def _hashes(self, source: str, entry: Source, day: date) -> dict[str, str]:
+        stamps, limit = self.listing(source, entry), str(day)
+        names = [name for name in stamps if arrival(name) <= limit]
+        try:
+            return hash_files(self.root(entry), stamps, names) if names else {}
+        except (PermissionError, FileNotFoundError) as error:
+            raise self._error(source, f"{error.filename}: {error.strerror}") from None
+
+    def _address(self, source: str) -> str:
+        settings = [[entry.path, keyed_settings(entry)] for _, entry in self.entries(source)]
+        return f"{source}-{digest(settings)}"
+
+    def _pointer(self, source: str, day: date) -> Path:
+        refreshes = [str(d) for _, entry in self.entries(source) for d in entry.refresh or ()]
+        name = f"pointers/{day}/{self._address(source)}-{digest(refreshes)[:6]}.json"
+        return self._store.note(self._project.name, name)
+
+    def _error(self, source: str, problem: str) -> ProjectError:
+        return self._project.document.error(["sources", source], problem)

@@ -1,0 +1,128 @@
+"""A project file as plain mappings: reading, merging and `--set`, with each value's origin."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ml.engine.base.errors import ProjectError
+from ml.reading.encoding import UnclearEncoding, decode
+
+KeyPath = tuple[str, ...]
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `3e-4` as a number, and leaves dates to the validation, which names their key."""
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        """YAML 1.1 would read 010 as eight."""
+        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+
+
+@dataclass
+class Document:
+    file: Path
+    values: dict[str, Any] = field(default_factory=dict)
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+
+    def error(self, path: Sequence[str | int], problem: str) -> ProjectError:
+        """Names the key, and the line or the `--set` that it came from."""
+        keys = tuple(map(str, path))
+        known = (keys[:length] for length in range(len(keys), 0, -1))
+        origin = next((self.origins[key] for key in known if key in self.origins), "")
+        parts = [f"{self.file}{origin}", ".".join(keys), problem]
+        return ProjectError(": ".join(part for part in parts if part))
+
+    def override(self, values: dict[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
+        """A copy of `values` after each `a.b=value`. A number in the key picks from a list."""
+        values = copy.deepcopy(values)
+        for assignment in assignments:
+            key, equals, text = assignment.partition("=")
+            path = tuple(key.strip().split("."))
+            try:
+                if not equals or not all(path):
+                    raise ValueError("write it as key.subkey=value")
+                values = _assign(values, path, yaml.load(text, _Loader))
+            except (ValueError, yaml.YAMLError) as error:
+                problem = getattr(error, "problem", error)
+                raise ProjectError(f"--set {assignment}: {problem}") from None
+            origin = f" with --set {assignment}"
+            self.origins = {k: v for k, v in self.origins.items() if k[: len(path)] != path}
+            self.origins = {path[:n]: origin for n in range(1, len(path) + 1)} | self.origins
+        return values
+
+
+def read_document(file: Path) -> Document:
+    document = Document(file)
+    try:
+        # Only a comment or a path can hold an accent, and a misread path is reported as missing.
+        text, _ = decode(file.read_bytes())
+        _note_lines(yaml.compose(text, _Loader), (), document)
+        document.values = yaml.load(text, _Loader)
+    except OSError as error:
+        raise document.error((), f"cannot be read: {error.strerror}") from None
+    except UnclearEncoding as error:
+        raise ProjectError(f"{file}, line {error.line}: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ProjectError(f"{file}{place}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise document.error((), f"not valid YAML: {str(error).splitlines()[0]}") from None
+    if not isinstance(document.values, dict):
+        raise document.error((), "should hold keys and values, at least `recipe: table`")
+    return document
+
+
+def merge(base: Any, change: Any) -> Any:
+    """Mappings merge key by key; anything else, lists included, replaces."""
+    if isinstance(base, Mapping) and isinstance(change, Mapping):
+        return {**base, **{key: merge(base.get(key), value) for key, value in change.items()}}
+    return change
+
+
+def _assign(values: Any, path: KeyPath, value: Any) -> Any:
+    if not path:
+        return merge(values, value)
+    key, rest = path[0], path[1:]
+    if key.isdigit():
+        entries = list(values) if isinstance(values, list) else [values]
+        if int(key) >= len(entries):
+            raise ValueError(f"there is no entry {key}; they count from 0 to {len(entries) - 1}")
+        entries[int(key)] = _assign(entries[int(key)], rest, value)
+        return entries
+    # A mapping replaces a list, exactly as it would in the file.
+    mapping = values if isinstance(values, dict) else {}
+    return {**mapping, key: _assign(mapping.get(key), rest, value)}
+
+
+def _note_lines(node: yaml.Node | None, path: KeyPath, document: Document) -> None:
+    if isinstance(node, yaml.MappingNode):
+        children = [(str(key.value), key, value) for key, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(str(index), item, item) for index, item in enumerate(node.value)]
+    else:
+        return
+    for name, marked, child in children:
+        earlier = document.origins.get((*path, name))
+        document.origins[*path, name] = f", line {marked.start_mark.line + 1}"
+        if earlier:
+            raise document.error(
+                (*path, name), f"is set twice; remove this or the one at{earlier[1:]}"
+            )
+        _note_lines(child, (*path, name), document)

@@ -1,0 +1,218 @@
+"""A project: its preset, file and overrides merged, then validated once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationError, create_model
+
+from ml.engine.base.config import Config, keyed_settings, nested_defaults
+from ml.engine.base.errors import ProjectError
+from ml.engine.project import starting_point
+from ml.engine.project.document import Document, merge, read_document
+from ml.engine.project.schema import Gate, Schedule, describe, schema_of
+from ml.engine.recipe.recipe import Recipe, Step, anchor, load_recipe, steps_for
+from ml.engine.recipe.runtime import Runtime
+from ml.engine.recipe.source import Source
+
+
+@dataclass(frozen=True)
+class Project:
+    document: Document
+    overrides: tuple[str, ...]
+    name: str
+    recipe: Recipe
+    recipe_reference: str
+    seed: int
+    start: date
+    sources: dict[str, tuple[Source, ...]]
+    """The sources that some step reads."""
+    options: Config
+    keyed_options: dict[str, Any]
+    steps: dict[str, Step]
+    """The steps that exist under `options`, in order, with only the inputs that exist."""
+    configs: dict[str, Config]
+    runtime: Runtime
+    schedule: Schedule
+    gate: Gate
+
+    @property
+    def file(self) -> Path:
+        return self.document.file
+
+    @property
+    def metric(self) -> str:
+        return self.gate.metric or self.recipe.metric
+
+    @property
+    def is_experiment(self) -> bool:
+        return bool(self.overrides)
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.schedule.timezone)).date()
+
+    def location(self, entry: Source) -> Path:
+        assert entry.path is not None
+        return (self.file.parent / Path(entry.path).expanduser()).resolve()
+
+    def inputs_of(self, name: str) -> Sequence[str]:
+        if name == "register":
+            return ("model", "evaluate")
+        return self.steps[name].inputs if name in self.steps else ()
+
+    def names(self, last: str = "register") -> list[str]:
+        """`last` and all that it needs, in the order of work."""
+        everything = [*self.sources, *self.steps, "register"]
+        if last not in everything:
+            raise ProjectError(f"{self.file} has no step '{last}'; it has {', '.join(everything)}")
+        needed = {last}
+        for name in reversed(everything):
+            needed.update(self.inputs_of(name) if name in needed else ())
+        return everything if last == "register" else [n for n in everything if n in needed]
+
+    def check_date(self, day: date) -> None:
+        if not self.start <= day <= self.today():
+            raise self.document.error(
+                ["start"], f"the project's dates run from {self.start} to {self.today()}, not {day}"
+            )
+
+
+def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
+    document = read_document(file)
+    chosen = document.override(
+        document.values, [item for item in overrides if item.startswith(("recipe=", "preset="))]
+    )
+    if not isinstance(chosen.get("recipe"), str):
+        raise document.error(["recipe"], "is required, as in `recipe: table`")
+    reference = anchor(chosen["recipe"], file.parent)
+    try:
+        recipe = load_recipe(reference)
+    except ProjectError as error:
+        raise document.error(["recipe"], str(error)) from None
+
+    # A section whose lines are all commented out is an empty section.
+    written = {key: value for key, value in document.values.items() if value is not None}
+    own_options = document.override(written, overrides).get("options")
+    preset = _preset(recipe, chosen.get("preset"), own_options, document)
+
+    def merged(**defaults: Any) -> dict[str, Any]:
+        return document.override(merge(merge(defaults, preset), written), overrides)
+
+    # The options come first, since they decide which steps there are to set.
+    options = _options(merged(options=nested_defaults(recipe.options))["options"], recipe, document)
+    try:
+        all_steps = steps_for(recipe, options)
+    except ValueError as problem:
+        raise document.error(["options"], str(problem)) from None
+    values = merged(
+        name=file.stem,
+        sources={},
+        options=nested_defaults(recipe.options),
+        steps={step.name: nested_defaults(step.config) for step in all_steps},
+    )
+    settings = _validate(values, schema_of(recipe, all_steps), document)
+
+    steps = _existing_steps(recipe, all_steps, options)
+    read = {name for step in steps.values() for name in step.inputs}
+    read |= {recipe.pinned[name] for name in read & set(recipe.pinned)}
+    project = Project(
+        document=document,
+        overrides=tuple(overrides),
+        name=settings.name,
+        recipe=recipe,
+        recipe_reference=reference,
+        seed=settings.seed,
+        start=settings.start,
+        sources={name: entries for name, entries in settings.sources if name in read},
+        options=options,
+        keyed_options=_keyed_options(options),
+        steps=steps,
+        configs={name: getattr(settings.steps, name) for name in steps},
+        runtime=settings.runtime,
+        schedule=settings.schedule,
+        gate=settings.promote,
+    )
+    _check_agreement(project)
+    return project
+
+
+def _preset(recipe: Recipe, name: Any, options: Any, document: Document) -> Any:
+    name = recipe.default_preset if name is None else name
+    if name is not None and str(name) not in recipe.presets:
+        choices = ", ".join(recipe.presets) or "none"
+        raise document.error(["preset"], f"there is no preset '{name}'; the recipe has {choices}")
+    preset = recipe.presets.get(name, {})
+    try:
+        return preset(options if isinstance(options, dict) else {}) if callable(preset) else preset
+    except ValueError as problem:
+        raise document.error(["preset"], str(problem)) from None
+
+
+def _options(values: Any, recipe: Recipe, document: Document) -> Config:
+    schema = create_model("Options", __base__=Config, options=(recipe.options, ...))
+    options: Config = _validate({"options": values}, schema, document).options
+    if (given := getattr(options, starting_point.OPTION, None)) is None:
+        return options
+    try:
+        location = starting_point.locate(given, document.file.parent)
+    except ValueError as problem:
+        raise document.error(["options", starting_point.OPTION], str(problem)) from None
+    return options.model_copy(update={starting_point.OPTION: str(location)})
+
+
+def _keyed_options(options: Config) -> dict[str, Any]:
+    keyed = keyed_settings(options)
+    if location := keyed.get(starting_point.OPTION):
+        keyed[starting_point.OPTION] = starting_point.digest_of(Path(location))
+    return keyed
+
+
+def _validate(values: dict[str, Any], schema: type[Config], document: Document) -> Any:
+    """Strictly, so that `yes` is never taken for 1; as JSON, so that a list may be a tuple."""
+    if isinstance(values.get("schedule"), str):
+        values["schedule"] = {"cron": values["schedule"]}
+    single = set()
+    for name, entries in (
+        values["sources"].items() if isinstance(values.get("sources"), dict) else ()
+    ):
+        if not isinstance(entries, list):
+            values["sources"][name] = [entries]
+            single.add(("sources", name))
+    try:
+        return schema.model_validate_json(json.dumps(values, default=str), strict=True)
+    except ValidationError as invalid:
+        # A misspelt key also makes the right one missing, so unknown keys come first.
+        error = min(invalid.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        path = error["loc"]
+        path = path[:2] + path[3:] if path[:2] in single else path
+        raise document.error(path, describe(error, schema)) from None
+
+
+def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) -> dict[str, Step]:
+    steps = [step for step in all_steps if step.when is None or step.when(options)]
+    names = {*recipe.sources, *(step.name for step in steps)}
+    return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
+
+
+def _check_agreement(project: Project) -> None:
+    recipe, error = project.recipe, project.document.error
+    if project.metric not in recipe.metrics:
+        raise error(["promote", "metric"], f"should be one of {', '.join(recipe.metrics)}")
+    for name, entries in project.sources.items():
+        if name in recipe.pinned:
+            continue
+        if not entries:
+            raise error(["sources", name], "is empty; give it an entry such as {path: data}")
+        if any(entry.refresh for entry in entries):
+            raise error(["sources", name], "follows every date, so it takes no `refresh`")
+    try:
+        if recipe.validate:
+            recipe.validate(project.configs)
+    except ValueError as problem:
+        raise error(["steps"], str(problem)) from None

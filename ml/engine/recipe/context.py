@@ -1,0 +1,116 @@
+"""All that a step may know and do besides its own config."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ml.engine.base import journal
+from ml.engine.base.errors import InputError
+from ml.engine.base.file_names import JOURNAL, WORK
+from ml.engine.recipe.runtime import Runtime, choose_device
+from ml.engine.recipe.source import SourceFiles
+from ml.engine.store.store import remove
+
+if TYPE_CHECKING:
+    import torch
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class Context:
+    output: Path
+    """The folder to write to. With several ranks, only rank 0 should."""
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    """The folder of each step in `Step.inputs`."""
+    sources: Mapping[str, list[SourceFiles]] = field(default_factory=dict)
+    """The entries of each source in `Step.inputs`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The options in `Step.options`."""
+    runtime: Runtime = field(default_factory=Runtime)
+    rank: int = 0
+    world_size: int = 1
+    excluded: frozenset[str] = frozenset()
+    """For `evaluate`: ids of test samples to leave out, which a rival model was trained on."""
+    _seed: int | None = None
+    _shown_at: float = 0.0
+
+    @property
+    def seed(self) -> int:
+        if self._seed is None:
+            raise InputError("a step that reads the seed needs `trains=True` or `seeded=True`")
+        return self._seed
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device(self.runtime)
+
+    def log(self, message: str) -> None:
+        """Shows in the terminal and in Dagster's run log."""
+        self._emit("log", text=message)
+
+    def warn(self, message: str) -> None:
+        self._emit("warning", text=message)
+
+    def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
+        """Points on curves in MLflow."""
+        self._emit("metrics", step=step, values={k: float(v) for k, v in values.items()})
+
+    def attach(self, file: Path) -> None:
+        """Logs a file of the output to MLflow. Dagster also shows PNG and Markdown files."""
+        self._emit("attachment", file=file.relative_to(self.output).as_posix())
+
+    def check(self, name: str, passed: bool, message: str) -> None:
+        """Reports one of `Step.checks`. To stop the pipeline as well, raise `InputError`."""
+        self._emit("check", name=name, passed=bool(passed), text=message)
+
+    def progress(
+        self, items: Iterable[Item], label: str, total: int | None = None
+    ) -> Iterator[Item]:
+        """Yields the items, with a progress bar."""
+        total = len(items) if total is None and isinstance(items, Sized) else total
+        self._advance(label, 0, total)
+        for done, item in enumerate(items, 1):
+            yield item
+            self._advance(label, done, total)
+
+    def share(self, count: int) -> range:
+        """This rank's indices. The ranks together have each index below `count` exactly once."""
+        return range(self.rank, count, self.world_size)
+
+    def gather(self, value: Item) -> list[Item]:
+        """Every rank's value, in rank order. Every rank must call it."""
+        if self.world_size == 1:
+            return [value]
+        import torch.distributed
+
+        values: list[Any] = [None] * self.world_size
+        torch.distributed.all_gather_object(values, value)
+        return values
+
+    def scratch(self, name: str, prepare: Callable[[Path], None]) -> Path:
+        """A folder that rank 0 fills once, for all ranks and retries. It is not stored."""
+        folder = self.output / WORK / "scratch" / name
+        if self.rank == 0 and not folder.exists():
+            unfinished = Path(f"{folder}.partial")
+            remove(unfinished)
+            unfinished.mkdir(parents=True)
+            prepare(unfinished)
+            unfinished.rename(folder)
+        while not folder.exists():  # not a barrier, which would time out on a long preparation
+            time.sleep(0.1)
+        return folder
+
+    def _advance(self, label: str, done: int, total: int | None, note: str = "") -> None:
+        if done in (0, total) or time.monotonic() - self._shown_at > 0.5:
+            self._shown_at = time.monotonic()
+            self._emit("progress", label=label, done=done, total=total, text=note)
+
+    def _emit(self, kind: str, **details: Any) -> None:
+        if self.rank == 0:
+            (self.output / WORK).mkdir(exist_ok=True)
+            journal.append(self.output / WORK / JOURNAL, kind, **details)

@@ -1,0 +1,160 @@
+"""What a recipe is: sources, and steps that end in `model` and `evaluate`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from ml.engine.base.config import Config, digest
+from ml.engine.base.errors import ProjectError
+from ml.engine.recipe.source import Source
+
+BUILT_IN = {
+    name: f"ml.recipes.{name}.recipe:recipe" for name in ("table", "ranking", "text", "lm", "flow")
+}
+
+Function = str | Callable[..., Any]
+"""A function, or its name as `module:function`, which spares planning the import."""
+Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
+"""Part of a project file, or a function to that from the options as the user wrote them."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A function from its config and a `Context` to metrics. It runs once for each key."""
+
+    name: str
+    run: Function
+    config: type[Config] = Config
+    inputs: Sequence[str] = ()
+    """The sources and earlier steps that it reads."""
+    description: str = ""
+    version: int = 1
+    """Raise it when a change to the code changes the output."""
+    trains: bool = False
+    """It calls `fit`: it runs on the runtime's devices, and its key holds the seed."""
+    distributed: bool = False
+    """It does not train, but shares its work among the runtime's devices."""
+    seeded: bool = False
+    """It does not train, but reads `Context.seed`."""
+    options: Sequence[str] = ()
+    """The options that it reads."""
+    when: Callable[[Any], bool] | None = None
+    """Given the options, whether the step exists. One that does not is no other step's input."""
+    checks: Sequence[str] = ()
+    """The names that it passes to `Context.check`."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The engine adds `register` after the recipe's own steps."""
+
+    name: str
+    steps: Sequence[Step] | Callable[[Any], Sequence[Step]]
+    """Or a function from the options to the steps."""
+    load: Function
+    """From a model folder to an object whose `predict` gives a result for each of its records."""
+    metric: str
+    """The metric of `evaluate` that decides promotion, unless the project names another."""
+    metrics: Mapping[str, Literal["higher", "lower"]] = field(default_factory=dict)
+    """The metrics that may decide it, each with its better way. Default: `metric`, higher."""
+    sources: Mapping[str, type[Source]] = field(default_factory=dict)
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    """Sources that stay as they were at a cutoff, each with a source that is frozen beside it."""
+    options: type[Config] = Config
+    presets: Mapping[str, Preset] = field(default_factory=dict)
+    default_preset: str | None = None
+    validate: Callable[[Mapping[str, Any]], None] | None = None
+    """Given the configs of the steps that exist, raises `ValueError` if they do not agree."""
+    check: Function | None = None
+    """Serves `trainwright check`."""
+    predict: Function | None = None
+    """Serves `trainwright predict`, for a model that does not take records."""
+    score: Function | None = None
+    """Serves `trainwright score`."""
+    example: str = ""
+    """The lines that `trainwright init` writes below `recipe`."""
+    requirements: Sequence[str] = ()
+    """What its models need installed besides Trainwright, for MLflow's environment."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metrics", {self.metric: "higher", **self.metrics})
+        if not callable(self.steps):
+            steps_for(self, Config())
+
+
+def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
+    """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
+    steps, known = (
+        recipe.steps(options) if callable(recipe.steps) else recipe.steps,
+        set(recipe.sources),
+    )
+    for step in steps:
+        if step.name in {*known, "register"} or not step.name.isidentifier():
+            raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
+        if unknown := set(step.inputs) - known:
+            raise ValueError(f"'{step.name}' reads {sorted(unknown)}: no source or earlier step")
+        known.add(step.name)
+    last = steps[-2:]
+    if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
+        raise ValueError("the last steps must be 'model', and 'evaluate' with it as an input")
+    return steps
+
+
+def uses_devices(step: Step) -> bool:
+    return step.trains or step.distributed
+
+
+def resolve(function: Function) -> Any:
+    if not isinstance(function, str):
+        return function
+    module, _, attribute = function.rpartition(":")
+    loaded = (
+        _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(module)
+    )
+    return reduce(getattr, attribute.split("."), loaded)
+
+
+def anchor(reference: str, folder: Path) -> str:
+    """The reference in a form that means the same from any working directory."""
+    module, _, attribute = reference.rpartition(":")
+    return f"{(folder / module).resolve()}:{attribute}" if module.endswith(".py") else reference
+
+
+def load_recipe(reference: str) -> Recipe:
+    if reference not in BUILT_IN and ":" not in reference:
+        raise ProjectError(
+            f"there is no recipe '{reference}'. Use {', '.join(BUILT_IN)}, or name your own as "
+            "my_recipe.py:recipe or my_package.module:recipe"
+        )
+    try:
+        recipe = resolve(BUILT_IN.get(reference, reference))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ProjectError(f"the recipe {reference} cannot be loaded: {cause}") from error
+    if not isinstance(recipe, Recipe):
+        raise ProjectError(f"{reference} is a {type(recipe).__name__}, not a trainwright.Recipe")
+    return recipe
+
+
+def _import_file(path: Path) -> Any:
+    name = f"_recipe_{digest(str(path))}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        # Last on the path: the recipe finds its neighbours, and they cannot shadow our packages.
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,82 @@
+"""A source as a recipe meets it: its entry in the project file, and its files on one date."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import BinaryIO, ClassVar
+
+from ml.engine.base.config import Config
+from ml.engine.base.errors import InputError
+
+DATE_FOLDER = re.compile(r"(?:^|(?<=/))(\d{4}-\d{2}-\d{2})/")
+
+
+class Source(Config):
+    """One entry under `sources`. Subclass it to give entries more settings."""
+
+    path: str | None = None
+    refresh: tuple[date, ...] | None = None
+    """For a pinned source: the dates on which it takes in new files."""
+
+    unkeyed: ClassVar[frozenset[str]] = frozenset({"path", "refresh"})
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The lower-case endings of the files that count; all files count if there are none."""
+
+    def problem(self, files: Sequence[str]) -> str | None:
+        """What makes these files unusable, judged by their names alone."""
+        return None
+
+
+def arrival(name: str) -> str:
+    """The date from which a file counts: that of its latest date folder, or "" for always."""
+    return max(DATE_FOLDER.findall(name), default="")
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    """The files of one entry as its snapshot lists them. Reading one verifies its hash."""
+
+    source: str
+    settings: Source
+    root: Path
+    hashes: dict[str, str]
+    """Each file's SHA-256 by its name, which is relative to `root`, in sorted order."""
+
+    @staticmethod
+    def arrival(name: str) -> str:
+        """The file's date as `YYYY-MM-DD`, or "" if it is in no date folder."""
+        return arrival(name)
+
+    @staticmethod
+    def undated(name: str) -> str:
+        return DATE_FOLDER.sub("", name)
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        """For a file that is too large to read whole."""
+        path = self.root / name
+        changed = InputError(
+            f"{path} has changed or gone since the snapshot of '{self.source}'. Run again for a "
+            "new snapshot. Put corrections in a new date folder to keep old dates whole"
+        )
+        if not path.is_file():
+            raise changed
+        with path.open("rb") as file:
+            before = os.fstat(file.fileno()).st_mtime_ns
+            if hashlib.file_digest(file, "sha256").hexdigest() != self.hashes[name]:
+                raise changed
+            file.seek(0)
+            yield file
+            if os.fstat(file.fileno()).st_mtime_ns != before:
+                raise changed

@@ -1,0 +1,1 @@
+"""Making it so: building steps, registering and promoting models, and freeing space."""

@@ -1,0 +1,1 @@
+"""Using a saved model: finding it by name, and running it on files."""

@@ -1,0 +1,154 @@
+"""`trainwright predict` for a recipe that has none of its own: records in, and records out.
+
+The model's `predict` takes a list of records and returns one result for each. It may name the
+`columns` that it needs. Each output row is the input's row with its result.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from ml.engine.base.errors import InputError
+from ml.engine.base.files import write_atomically
+from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs, output_files
+from ml.reading.parsing import BadRecord, Notes
+from ml.reading.records import Record, read_records
+from ml.reading.spreadsheets import as_csv_file, defused
+
+_AT_ONCE = 256
+
+
+def predict_records(
+    model: Any,
+    inputs: Sequence[Path],
+    out: Path,
+    kind: str | None,
+    words: Path | None,
+    warn: Callable[[str], None],
+) -> dict[Path, Callable[[], Path]]:
+    kind = (kind or "csv").lower()
+    if kind not in _WRITERS:
+        raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
+    if words:
+        raise InputError("this model takes no --words")
+    try:
+        found = find_inputs(inputs, RECORD_SUFFIXES + TEXT_SUFFIXES, "files of records")
+        files = output_files(found, out, kind)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return {file: partial(_predict_file, model, file, to, warn) for file, to in files.items()}
+
+
+def _predict_file(model: Any, source: Path, target: Path, warn: Callable[[str], None]) -> Path:
+    """A row that fails keeps its place in the output, with its `error`."""
+    notes, rows, faults = Notes(), list[Record](), []
+    try:
+        with source.open("rb") as file:
+            numbered = read_records(file, source.name, getattr(model, "columns", ()), notes)
+            while batch := dict(islice(numbered, _AT_ONCE)):
+                results = iter(_results(model, [r for r in batch.values() if isinstance(r, dict)]))
+                for line, record in batch.items():
+                    result = next(results) if isinstance(record, dict) else record
+                    if isinstance(result, Exception):
+                        faults.append(f"line {line}: {result}")
+                        result = {"error": faults[-1]}
+                    own = record if isinstance(record, dict) else {}
+                    rows.append(_joined(own, result, target.with_suffix("") / str(len(rows) + 1)))
+    except BadRecord as fault:
+        raise InputError(fault.at(source)) from None
+    except OSError as error:
+        raise InputError(f"{error.filename or source}: {error.strerror}") from None
+    for note in notes:
+        warn(f"{source}: {note}")
+    write_atomically(target, _WRITERS[target.suffix[1:]](rows))
+    if faults:
+        raise InputError(
+            f"{source}, {faults[0]}. {len(faults):,} of {len(rows):,} records failed; {target} has "
+            "their errors, and the results of the others"
+        )
+    return target
+
+
+def _results(model: Any, records: list[Record]) -> list[Any]:
+    """Halves a batch until it has found the records that the model refuses."""
+    try:
+        results = list(model.predict(records)) if records else []
+    except InputError as error:
+        if len(records) == 1:
+            return [error]
+        half = len(records) // 2
+        return _results(model, records[:half]) + _results(model, records[half:])
+    if len(results) != len(records):
+        raise BadRecord(f"the model gave {len(results):,} results for {len(records):,} records")
+    return results
+
+
+def _joined(record: Record, result: Any, stem: Path) -> Record:
+    """A picture or an array of several dimensions gets a file, which the row names."""
+    row = dict(record)
+    for name, value in (result if isinstance(result, Mapping) else {"prediction": result}).items():
+        if isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim > 1):
+            is_picture = isinstance(value, Image.Image)
+            file = stem.with_name(f"{stem.name}-{name}.{'png' if is_picture else 'npy'}")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            value.save(file) if isinstance(value, Image.Image) else np.save(file, value)
+            value = f"{file.parent.name}/{file.name}"
+        while name in row:
+            name = f"predicted_{name}"
+        row[name] = value.tolist() if hasattr(value, "tolist") else value
+    return row
+
+
+def _columns(rows: list[Record]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)
+
+
+def _csv(rows: list[Record]) -> bytes:
+    columns, file = _columns(rows), io.StringIO()
+    lines = [list(columns), *zip(*columns.values(), strict=True)] if rows else []
+    csv.writer(file).writerows([defused(_as_text(value) or "") for value in line] for line in lines)
+    return as_csv_file(file.getvalue())
+
+
+def _json_lines(rows: list[Record]) -> bytes:
+    def finite(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    plain = ({name: finite(value) for name, value in row.items()} for row in rows)
+    lines = (json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in plain)
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def _parquet(rows: list[Record]) -> bytes:
+    def typed(values: list[Any]) -> pa.Array:
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError):  # a column of mixed kinds
+            return pa.array(map(_as_text, values))
+
+    file = io.BytesIO()
+    pq.write_table(pa.table({name: typed(v) for name, v in _columns(rows).items()}), file)
+    return file.getvalue()
+
+
+_WRITERS = {"csv": _csv, "jsonl": _json_lines, "parquet": _parquet}

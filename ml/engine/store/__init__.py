@@ -1,0 +1,1 @@
+"""Finished work, by key: its folders and locks, what live runs hold, and files' hashes."""

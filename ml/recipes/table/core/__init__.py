@@ -1,0 +1,1 @@
+"""`Table`, its text and its exports. Every other room speaks in these types."""

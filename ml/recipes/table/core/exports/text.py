@@ -1,0 +1,93 @@
+"""HTML, Markdown, CSV and pandas."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ml.reading.spreadsheets import defused
+from ml.recipes.table.core.tokens import TAGS, style_runs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ml.recipes.table.core.table import Cell, Table
+
+_PAGE = '<!DOCTYPE html>\n<html><head><meta charset="utf-8"></head><body>{}</body></html>\n'
+_MARKDOWN = {c: f"\\{c}" for c in "\\`*_[]|~$"} | {"\n": "<br>", "\r": ""}
+
+
+def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> str:
+    rows: list[list[str]] = [[] for _ in range(table.rows)]
+    for cell in table.cells:
+        spans = (("rowspan", cell.rowspan), ("colspan", cell.colspan))
+        own = "".join(f' {name}="{span}"' for name, span in spans if span > 1) + attributes(cell)
+        rows[cell.row].append(f"<td{own}>{_escaped(cell, {chr(13): '&#13;'})}</td>")
+    lines = [f"<tr>{''.join(row)}</tr>" for row in rows]
+    sections = (("thead", lines[: table.header_rows]), ("tbody", lines[table.header_rows :]))
+    body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
+    tidy = all(cell.text == " ".join(cell.text.split()) for cell in table.cells)
+    own = "" if tidy else ' style="white-space:pre-wrap"'
+    own += f' data-warnings="{html.escape("; ".join(table.warnings))}"' if table.warnings else ""
+    return f"<table{own}>{body}</table>"
+
+
+def to_page(table: Table) -> str:
+    notes = "".join(f"<p>Warning: {html.escape(warning)}</p>" for warning in table.warnings)
+    return _PAGE.format(to_html(table) + notes)
+
+
+def to_markdown(table: Table) -> str:
+    """Markdown needs exactly one header row, so a table without any gets an empty one."""
+    if not table.cells:
+        return ""
+    slots = first_slots(table, lambda cell: _escaped(cell, _MARKDOWN))
+    header = slots.pop(0) if table.header_rows else [""] * table.columns
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * table.columns, *slots))
+
+
+def to_csv(table: Table) -> str:
+    slots = first_slots(table, lambda cell: defused(plain_text(cell)))
+    csv.writer(file := io.StringIO()).writerows(slots)
+    return file.getvalue()
+
+
+def plain_text(cell: Cell) -> str:
+    """Without styles. A superscript after a digit gets a ^, or 10³ would turn into 103."""
+    text = ""
+    for run, styles in style_runs(cell.text, cell.marks):
+        is_power = "sup" in styles and text[-1:].isdigit() and re.match(r"[-−+]?\d", run)
+        text += f"^{run}" if is_power else run
+    return text
+
+
+def first_slots(table: Table, write: Callable[[Cell], str]) -> list[list[str]]:
+    """A spanning cell's text stands in its top left slot, and its other slots are empty."""
+    slots = [[""] * table.columns for _ in range(table.rows)]
+    for cell in table.cells:
+        slots[cell.row][cell.column] = write(cell)
+    return slots
+
+
+def _escaped(cell: Cell, more: dict[str, str]) -> str:
+    return "".join(
+        token if token in TAGS else more[token] if token in more else html.escape(token, False)
+        for token in cell.tokens
+    )
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    """A heading names every column that it spans. A value stands once, so that sums stay right."""
+    import pandas as pd
+
+    slots, depth = first_slots(table, plain_text), table.header_rows
+    for cell in (cell for cell in table.cells if cell.row < depth):
+        slots[cell.row][cell.column : cell.column + cell.colspan] = [
+            plain_text(cell)
+        ] * cell.colspan
+    names = pd.MultiIndex.from_arrays(slots[:depth]) if depth > 1 else slots[0] if depth else None
+    return pd.DataFrame(slots[depth:], columns=names, dtype=str)

@@ -1,0 +1,52 @@
+"""Opens a table's image, draws its cells over it, and puts several pictures on one sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from ml.engine import InputError
+from ml.reading.images import UnreadableImage, as_shown, decode_image
+from ml.recipes.table.core.table import Cell, Table
+
+_TILE, _GAP = (440, 280), 8
+
+
+def overlay(image: Image.Image, table: Table, wrong: Collection[Cell] = ()) -> Image.Image:
+    """Header cells are blue, spanning cells orange, wrong ones red, and the others green."""
+    picture = image.convert("RGB")
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for cell in table.cells:
+        colour = (230, 120, 0) if cell.rowspan * cell.colspan > 1 else (0, 150, 70)
+        colour = (30, 90, 230) if cell.row < table.header_rows else colour
+        colour = (220, 30, 20) if cell in wrong else colour
+        if box := cell.box or cell.text_box:
+            pen.rectangle(box, fill=(*colour, 50 if cell in wrong else 24), outline=(*colour, 220))
+    return picture
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int = 2) -> Image.Image:
+    width, height = (side + _GAP for side in _TILE)
+    sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
+    for index, picture in enumerate(pictures):
+        tile = picture.copy()
+        tile.thumbnail(_TILE, Image.Resampling.LANCZOS)
+        sheet.paste(tile, (index % columns * width, index // columns * height))
+    return sheet.quantize(64, Image.Quantize.FASTOCTREE)  # Dagster keeps a copy for every run
+
+
+ImageLike = str | Path | bytes | Image.Image
+
+
+def open_image(image: ImageLike) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return as_shown(image)
+    name = "the image" if isinstance(image, bytes) else image
+    try:
+        return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+    except UnreadableImage as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""From sources to shards: the `dataset` and `corpus` steps, and `trainwright check`."""

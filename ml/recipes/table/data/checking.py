@@ -1,0 +1,90 @@
+"""Serves `trainwright check`: what `dataset` would make of the sources, with nothing stored."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+from ml.datasets.intake import findings
+from ml.datasets.splits import Submission, assign_splits
+from ml.engine import Context, InputError
+from ml.recipes.table.core.exports.text import to_page
+from ml.recipes.table.core.table import Table
+from ml.recipes.table.data.intake import TableIntake
+from ml.recipes.table.data.shards import Sample, ShardRow
+
+
+def check_sources(
+    configs: Mapping[str, Any], context: Context, export: Path | None
+) -> dict[str, Any]:
+    tables, images = TableIntake(), TableIntake()
+    sizes: dict[str, list[int]] = defaultdict(list)
+    exporter = _Exporter(export, context) if export else None
+    for candidate, sample, table in tables.read(context.sources["tables"], context):
+        assert table
+        for name, size in _sizes(sample, table).items():
+            sizes[name].append(size)
+        if exporter:
+            exporter.write(candidate, sample, table)
+    for _ in images.read([e for e in context.sources.get("images", ()) if e.hashes], context):
+        pass
+    tables.warn_of_notes(context)
+    tables.judge(configs["dataset"].max_rejected, context)
+
+    splits = assign_splits(tables.accepted, "tables", fill=False)
+    for problem in splits.problems().values():
+        context.warn(problem)
+    statistics = {
+        "with_spans": sum(span > 1 for span in sizes["largest_span"]),
+        "without_boxes": sum(not c.entry.usable_grid for c in tables.accepted),
+        "unlabelled_images": len(images.accepted),
+        **{
+            name: {"min": min(values), "median": median_low(values), "max": max(values)}
+            for name, values in sizes.items()
+            if values
+        },
+    }
+    return findings(splits, tables, **statistics) | {"rejected": tables.rejected + images.rejected}
+
+
+def _sizes(sample: Sample, table: Table) -> dict[str, int]:
+    left, top, right, bottom = sample.region
+    return {
+        "width": right - left,
+        "height": bottom - top,
+        "text_height": round(sample.text_height),
+        "rows": table.rows,
+        "columns": table.columns,
+        "header_rows": table.header_rows,
+        "largest_span": max(max(cell.rowspan, cell.colspan) for cell in table.cells),
+    }
+
+
+class _Exporter:
+    """Two images with one id get a number; a corrected label replaces the one before it."""
+
+    def __init__(self, folder: Path, context: Context) -> None:
+        for entry in (entry for entries in context.sources.values() for entry in entries):
+            if entry.hashes and folder.resolve().is_relative_to(entry.root):
+                raise InputError(f"--export {folder} is inside the source {entry.root}")
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        self._written: dict[str, Submission[ShardRow]] = {}
+
+    def write(self, candidate: Submission[ShardRow], sample: Sample, table: Table) -> None:
+        name = base = re.sub(r"^\.|[/\\\0]", "_", sample.id)[:200] or "_"
+        number = 1
+        while earlier := self._written.get(name.casefold()):
+            if earlier.entry.digest == candidate.entry.digest:
+                if earlier.arrival > candidate.arrival:
+                    return
+                if earlier.arrival < candidate.arrival or earlier.label == candidate.label:
+                    break
+            name = f"{base}-{(number := number + 1)}"
+        self._written[name.casefold()] = candidate
+        sample.picture().save(self._folder / f"{name}.png", compress_level=3)
+        (self._folder / f"{name}.html").write_bytes(to_page(table).encode())

@@ -1,0 +1,101 @@
+"""Reads sources record by record. A bad record is set aside with its place and its reason."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ml.datasets.intake import Intake
+from ml.datasets.splits import Submission
+from ml.engine import Context, SourceFiles
+from ml.reading.images import decode_image
+from ml.reading.parsing import BadRecord, Notes, printable
+from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS, MAX_SPAN
+from ml.recipes.table.core.table import Box, InvalidTable, Table
+from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
+from ml.recipes.table.formats.folder import Labelled
+from ml.recipes.table.formats.listing import list_records
+from ml.recipes.table.imaging.grid_labels import has_grid
+from ml.recipes.table.imaging.images import text_height
+
+
+class TableIntake(Intake[ShardRow]):
+    def read(
+        self, entries: Sequence[SourceFiles], context: Context
+    ) -> Iterator[tuple[Submission[ShardRow], Sample, Table | None]]:
+        """Yields each record as it is accepted."""
+        total = sum(1 for _ in list_records(entries, None))
+        records = list_records(entries, self._note_unlabelled)
+        for record in context.progress(records, "reading", total):
+            file, notes = printable(str(entries[record.entry].root / record.file)), Notes()
+            try:
+                labelled = record.load(notes)
+                sample, table, digest, has_boxes = examine(labelled)
+            except (BadRecord, InvalidTable) as error:
+                line = record.line or getattr(error, "line", None)
+                self.reject(file, line, error)
+                continue
+            for note in notes:
+                self.note(note, file)
+            entry = ShardRow(
+                len(self.accepted), digest, labelled.split, has_boxes, source=record.entry
+            )
+            label = zlib.crc32(table.to_html().encode()) if table else 0
+            self.accepted.append(
+                Submission(entry, sample.id, record.arrival, record.synthetic, label)
+            )
+            yield self.accepted[-1], sample, table
+
+    def _note_unlabelled(self, files: SourceFiles, images: list[str]) -> None:
+        for name in images:
+            self.note("no label names this image", printable(str(files.root / name)))
+
+
+def take_in(entries: Sequence[SourceFiles], folder: Path, context: Context) -> TableIntake:
+    intake = TableIntake()
+    with ShardWriter(folder) as shards:
+        for _, sample, _ in intake.read(entries, context):
+            shards.add(sample)
+    return intake
+
+
+def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
+    """The sample, its label, the digest of its pixels, and whether its boxes give a grid."""
+    table = labelled.table
+    if table:
+        _require_limits(table)
+    grey = decode_image(labelled.image).convert("L")
+    digest = hashlib.sha256(repr(grey.size).encode() + grey.tobytes()).hexdigest()[:32]
+    x0, y0, x1, y1 = map(int, labelled.region or (0, 0, *grey.size))
+    region = max(x0, 0), max(y0, 0), min(x1, grey.width), min(y1, grey.height)
+    if region[0] >= region[2] or region[1] >= region[3]:
+        raise BadRecord(f"its table lies outside its {grey.width} × {grey.height} image")
+    grey = grey.crop(region)
+    if table and region[:2] != (0, 0):
+        table = _moved(table, *region[:2])
+    name, label = printable(labelled.id), table.to_json() if table else None
+    sample = Sample(name, labelled.image, list(region), text_height(grey), label)
+    return sample, table, digest, bool(table and has_grid(table, *grey.size))
+
+
+def _require_limits(table: Table) -> None:
+    for cell in table.cells:
+        where = f"the cell at row {cell.row + 1}, column {cell.column + 1}"
+        if len(cell.text) > MAX_CELL_CHARACTERS:
+            raise BadRecord(f"{where} is above the limit of {MAX_CELL_CHARACTERS:,} characters")
+        if max(cell.rowspan, cell.colspan) > MAX_SPAN:
+            raise BadRecord(f"{where} has a span above the limit of {MAX_SPAN:,}")
+
+
+def _moved(table: Table, left: int, top: int) -> Table:
+    def move(box: Box | None) -> Box | None:
+        if box is None:
+            return None
+        x0, y0, x1, y1 = (round(v - by, 2) for v, by in zip(box, (left, top) * 2, strict=True))
+        return x0, y0, x1, y1
+
+    cells = (replace(c, box=move(c.box), text_box=move(c.text_box)) for c in table.cells)
+    return replace(table, cells=tuple(cells))

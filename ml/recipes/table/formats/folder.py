@@ -1,0 +1,119 @@
+"""What every reader yields, and how a label finds the files that go with it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ml.datasets.settings import SPLIT_NAMES
+from ml.engine import SourceFiles
+from ml.reading.inputs import IMAGE_SUFFIXES
+from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.core.table import Box, Table
+from ml.recipes.table.formats.parsing import read_limited
+
+
+@dataclass(frozen=True)
+class Labelled:
+    id: str
+    image: bytes
+    table: Table | None
+    split: str | None = None
+    region: Box | None = None
+    """Where the table is, if the image shows more."""
+
+
+@dataclass
+class UnreadSample:
+    """A record that has been found but not read yet."""
+
+    name: str
+    load: Callable[[Notes], Labelled]
+    file: str = ""
+    line: int | None = None
+    arrival: str = ""
+    synthetic: bool = False
+    entry: int = 0
+
+
+class Folder:
+    """The files of one source entry, as its labels see them.
+
+    A label finds its image by name: in its own date folder first, then in earlier ones. So a
+    corrected label can arrive alone, and two drops can use one file name. Only what the snapshot
+    lists can be found, so no label reaches outside its source.
+    """
+
+    def __init__(self, files: SourceFiles) -> None:
+        self.files = files
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for name in files.hashes:
+            self._by_name[_folded(files.undated(name))].append(name)
+        self._unclaimed = {name for name in self._by_name if name.endswith(IMAGE_SUFFIXES)}
+
+    def record(
+        self, name: str, load: Callable[[Notes], Labelled], line: int | None = None
+    ) -> UnreadSample:
+        return UnreadSample(
+            f"{self.place(name)}:{line}", load, name, line, self.files.arrival(name)
+        )
+
+    def bad_record(self, name: str, reason: str, line: int | None = None) -> UnreadSample:
+        def fail(_: Notes) -> Labelled:
+            raise BadRecord(reason)
+
+        return self.record(name, fail, line)
+
+    def place(self, name: str) -> PurePosixPath:
+        return PurePosixPath(self.files.undated(name))
+
+    def read_label(self, name: str) -> bytes:
+        with self.files.open(name) as file:
+            return read_limited(file)
+
+    def find(self, label: str, places: Iterable[PurePosixPath]) -> list[str]:
+        """The files at these places that are nearest to the label in time, in their order."""
+        arrival = self.files.arrival
+        keys = [key for key in map(_folded, map(str, places)) if key in self._by_name]
+        self._unclaimed.difference_update(keys)
+        found = [name for key in dict.fromkeys(keys) for name in self._by_name[key]]
+        days = [arrival(name) for name in found]
+        best = max((day for day in days if day <= arrival(label)), default=min(days, default=""))
+        return [name for name in found if arrival(name) == best]
+
+    def unlabelled(self) -> list[str]:
+        """The images that no label has asked for so far."""
+        return sorted(self._by_name[key][-1] for key in self._unclaimed)
+
+
+def split_named(name: object) -> str | None:
+    if name in (None, ""):
+        return None
+    if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
+        raise BadRecord(f"its split is '{name!s:.40}', not train, val or test")
+    return split
+
+
+def relative_name(filename: str) -> PurePosixPath:
+    name = filename.replace("\\", "/")
+    if re.match("/|[A-Za-z]:/", name):
+        raise BadRecord(f"'{filename:.200}' is an absolute path; name a file inside the source")
+    return PurePosixPath(name)
+
+
+def missing(kind: str, place: PurePosixPath) -> BadRecord:
+    if posixpath.normpath(place).startswith(".."):
+        return BadRecord(f"its {kind} {place!s:.200} lies outside the source")
+    return BadRecord(f"its {kind} {place!s:.200} is missing")
+
+
+def _folded(name: str) -> str:
+    """macOS stores accents apart from their letters, and cameras write extensions in capitals."""
+    stem, dot, suffix = unicodedata.normalize("NFC", posixpath.normpath(name)).rpartition(".")
+    folded = stem + dot + suffix.lower()
+    return name if folded == name else folded  # the same string, so that it is held once

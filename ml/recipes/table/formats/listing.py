@@ -1,0 +1,79 @@
+"""Readers of label formats. Each lists a file's records cheaply, and loads them one by one."""
+
+from __future__ import annotations
+
+import hashlib
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from ml.engine import SourceFiles
+from ml.reading.parsing import Notes
+from ml.recipes.table import synthetic
+from ml.recipes.table.formats import json_lines, otsl, pairs, pubtables1m
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
+from ml.recipes.table.formats.sources import ImageSource, TableSource
+
+_READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
+    "pubtables1m": pubtables1m.records,
+    "pubtabnet": json_lines.records,
+    "synthtabnet": json_lines.records,
+    "fintabnet": json_lines.records,
+    "ppocrlabel": json_lines.records,
+    "otsl": otsl.records,
+    "pairs": pairs.records,
+}
+
+
+def list_records(
+    entries: Sequence[SourceFiles], on_unlabelled: Callable[[SourceFiles, list[str]], None] | None
+) -> Iterator[UnreadSample]:
+    """`on_unlabelled` hears of the images that none of an entry's loaded records asked for."""
+    generated = 0
+    for number, files in enumerate(entries):
+        settings, folder = files.settings, Folder(files)
+        assert isinstance(settings, TableSource | ImageSource)
+        if isinstance(settings, ImageSource):
+            records: Iterable[UnreadSample] = _unlabelled(folder)
+        elif settings.synthetic:
+            numbers = range(generated, generated := generated + settings.synthetic)
+            records = _synthetic(numbers, bool(settings.simple))
+        else:
+            records = _labelled(folder, settings)
+        if settings.limit:
+            # By a hash, so that every split keeps its share and the choice hardly moves over time.
+            records = heapq.nsmallest(settings.limit, records, key=_lot)
+        for record in records:
+            record.entry = number
+            yield record
+        if on_unlabelled and isinstance(settings, TableSource) and not settings.limit:
+            on_unlabelled(files, folder.unlabelled())
+
+
+def _lot(record: UnreadSample) -> bytes:
+    return hashlib.sha256(record.name.encode(errors="replace")).digest()
+
+
+def _labelled(folder: Folder, settings: TableSource) -> Iterator[UnreadSample]:
+    for name in folder.files.hashes:
+        if kind := settings.format_of(name):
+            records = _READERS[kind](folder, name)
+            yield next(records, None) or folder.bad_record(name, "it is empty")
+            yield from records
+
+
+def _synthetic(numbers: range, simple: bool) -> Iterator[UnreadSample]:
+    def load(name: str, number: int, _: Notes) -> Labelled:
+        return Labelled(name, *synthetic.generate(number, simple))
+
+    for number in numbers:
+        name = f"synthetic-{number:06}"
+        yield UnreadSample(name, partial(load, name, number), synthetic=True)
+
+
+def _unlabelled(folder: Folder) -> Iterator[UnreadSample]:
+    def load(name: str, _: Notes) -> Labelled:
+        return Labelled(folder.place(name).stem, folder.files.read(name), None)
+
+    for name in folder.files.hashes:
+        yield folder.record(name, partial(load, name))

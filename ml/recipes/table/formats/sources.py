@@ -1,0 +1,79 @@
+"""The entries under `sources`. Importing them imports no heavy library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import ClassVar, Literal, Self
+
+from pydantic import PositiveInt, model_validator
+
+from ml.engine import Source
+from ml.reading.inputs import IMAGE_SUFFIXES
+
+LABEL_SUFFIXES = {
+    "pubtables1m": (".xml",),
+    # These three share a reader, which tells their records apart.
+    "pubtabnet": (".jsonl",),
+    "synthtabnet": (".jsonl",),
+    "fintabnet": (".jsonl",),
+    "ppocrlabel": ("gt.txt", "train.txt", "val.txt", "test.txt"),
+    "otsl": (".parquet",),
+    # The last two only to say that they cannot be read.
+    "pairs": (".html", ".htm", ".xlsx", ".csv", ".tsv", ".xls", ".ods"),
+}
+_HOLD_IMAGES = (*IMAGE_SUFFIXES, ".pdf", ".parquet")
+
+
+Format = Literal[
+    "pubtables1m", "pubtabnet", "synthtabnet", "fintabnet", "ppocrlabel", "otsl", "pairs"
+]
+
+
+class TableSource(Source):
+    format: Format | None = None
+    """Read only this format's labels. By default each file is read as what its name says."""
+    limit: PositiveInt | None = None
+    decimal: Literal[".", ","] | None = None
+    """The decimal separator that the images show, which an XLSX file does not store."""
+    synthetic: PositiveInt | None = None
+    simple: Literal[True] | None = None
+    """Small, clean synthetic tables, in place of realistic ones."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (
+        *dict.fromkeys(chain(_HOLD_IMAGES, *LABEL_SUFFIXES.values())),
+        "_words.json",
+    )
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.path is None) == (self.synthetic is None):
+            raise ValueError("an entry has either a `path` or a count of `synthetic` tables")
+        if self.synthetic and (self.format or self.limit or self.decimal):
+            raise ValueError("`format`, `limit` and `decimal` go with `path`, not with `synthetic`")
+        if self.simple and not self.synthetic:
+            raise ValueError("`simple` goes with `synthetic`")
+        return self
+
+    def format_of(self, file: str) -> str | None:
+        """The format that this file is a label in, if any."""
+        name, kinds = file.lower(), [self.format] if self.format else LABEL_SUFFIXES
+        return next((kind for kind in kinds if name.endswith(LABEL_SUFFIXES[kind])), None)
+
+    def problem(self, files: Sequence[str]) -> str | None:
+        if not any(map(self.format_of, files)):
+            if self.format:
+                return f"has no {self.format} labels: no {', '.join(LABEL_SUFFIXES[self.format])}"
+            return (
+                "has no labels: no .html, .xlsx, .csv, .xml, .jsonl, .parquet or gt.txt files. "
+                "Images without labels go under sources.images"
+            )
+        if not any(file.lower().endswith(_HOLD_IMAGES) for file in files):
+            return "has no images; name the folder that holds both the labels and the images"
+        return None
+
+
+class ImageSource(Source):
+    limit: PositiveInt | None = None
+
+    suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES

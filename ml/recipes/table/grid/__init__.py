@@ -1,0 +1,50 @@
+"""The `grid` architecture: a split-and-merge model, and a reader for each cell's text.
+
+`ALIGN` is here too. Every architecture runs it, and its aligner is a small split-and-merge model.
+"""
+
+from ml.engine import Step
+from ml.engine.base.file_names import TOKENIZER
+from ml.recipes.table.architecture import Architecture
+from ml.recipes.table.grid import presets, settings
+
+ARCHITECTURE = Architecture(
+    name="grid",
+    beit=Step("beit", f"{__name__}.pretraining:train_beit", settings.BeitSettings),
+    fine_tunings=[
+        Step(
+            "structure",
+            f"{__name__}.structure:train_structure",
+            settings.StructureSettings,
+            inputs=["dataset", "align", "beit", "start"],
+            description="The model that splits an image into a grid and merges slots into cells.",
+            trains=True,
+        ),
+        Step(
+            "cell",
+            f"{__name__}.cell:train_cell",
+            settings.CellSettings,
+            inputs=["dataset", "align", "vocab", "start"],
+            description="The model that reads the text of a cell.",
+            trains=True,
+        ),
+    ],
+    presets={
+        "smoke": lambda _: presets.SMOKE,
+        "demo": lambda _: presets.DEMO,
+        "cpu": lambda _: presets.CPU,
+    },
+    model=f"{__name__}.model:GridModel",
+    crops="ml.recipes.table.pretraining.crops:Crops",
+    vocabulary=f"{__name__}.cell:write_vocabulary",
+    vocabulary_files=[TOKENIZER],
+)
+
+ALIGN = Step(
+    "align",
+    f"{__name__}.align:align_labels",
+    settings.AlignSettings,
+    inputs=["dataset"],
+    description="Boxes for the labels that have none, found by aligning them to the image.",
+    trains=True,
+)

@@ -1,0 +1,225 @@
+"""Finds the grid lines of a label that has no boxes.
+
+The label says how many lines there are, and how much ink each cell should hold. Lines are chosen
+among the gaps in the ink, where the aligner sees a separator, so that each cell gets its due. Rows
+and columns take turns, each by dynamic programming. The same comparison of ink with text then
+tells whether the result can be trusted. It reads no letters, so it works for any script.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import style_runs
+from ml.recipes.table.imaging.grid_labels import cell_boxes, has_grid, visible_grid
+from ml.recipes.table.imaging.strips import cut_strips, table_ink
+from ml.recipes.table.synthetic.fonts import face
+
+_CANDIDATES = 24  # for each line
+_SPREAD = 0.2  # the usual error in the logarithm of a cell's ink
+_HEAT_WEIGHT = 4.0
+_CUT_WEIGHT = 1.0
+_SMOOTHING = (0.6, 2.5)  # in pixels, down and across: a gap between words is no gap between columns
+_ROW_MISFIT = 0.33
+_MISFIT = 0.7  # a cell whose ink is off by a factor of about two
+
+
+class Unaligned(ValueError):
+    """The label and the image do not agree."""
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The table as seen along one axis. Arrays have that axis first."""
+
+    sums: np.ndarray  # the integral image of the ink, in average characters
+    strokes: np.ndarray  # what a line would cut through, summed along the other axis
+    heat: np.ndarray
+    cells: np.ndarray  # (cells, 4): start and stop along this axis, and along the other
+
+
+def align(
+    grey: Image.Image, text_height: float, label: Table, heats: tuple[np.ndarray, np.ndarray]
+) -> Table:
+    """The label with text boxes. `heats` are the aligner's beliefs in a line, down and across."""
+    table = visible_grid(label)
+    ink, scale = table_ink(grey, text_height)
+    due = np.array([_ink_of(cell) for cell in table.cells])
+    mass = _covered(ink > 60).astype(np.float64)
+    if not due.any() or not mass.any():
+        raise Unaligned(f"its {'image' if due.any() else 'label'} has no text")
+    sums = np.pad((mass * (due.sum() / mass.sum())).cumsum(0).cumsum(1), (1, 0))
+    places = np.array(
+        [(c.row, c.row + c.rowspan, c.column, c.column + c.colspan) for c in table.cells]
+    )
+    sides = (
+        _side(sums, ink > 70, heats[0], places, _SMOOTHING[0]),
+        _side(sums.T, ink.T > 70, heats[1], places[:, [2, 3, 0, 1]], _SMOOTHING[1]),
+    )
+    _, ys, xs = min((_search(sides, due, first) for first in (0, 1)), key=lambda found: found[0])
+    _verify(table, due, _errors(sides[0], ys, xs, due))
+
+    boxes = cell_boxes(table, ys / scale, xs / scale)
+    strips = cut_strips(grey, text_height, boxes)
+    cells = (
+        replace(cell, box=None, text_box=strip.text_box if strip and cell.text.strip() else None)
+        for cell, strip in zip(table.cells, strips, strict=True)
+    )
+    table = replace(table, cells=tuple(cells))
+    if not has_grid(table, *grey.size):  # the text alone does not place every line
+        cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
+        table = replace(table, cells=tuple(cells))
+    if not has_grid(table, *grey.size):
+        raise Unaligned("it has an empty row or column that the image shows no room for")
+    return table
+
+
+def _covered(marked: np.ndarray) -> np.ndarray:
+    """Ink is measured with every stroke thickened, so that bold text counts little more."""
+    return ndimage.maximum_filter(marked, (3, 4))
+
+
+def _side(
+    sums: np.ndarray, marked: np.ndarray, heat: np.ndarray, cells: np.ndarray, smoothing: float
+) -> _Side:
+    strokes = ndimage.gaussian_filter1d(marked.astype(np.float32), smoothing, axis=0, truncate=2)
+    places = (np.arange(len(marked)) + 0.5) / len(marked) * len(heat)
+    stretched = np.interp(places, np.arange(len(heat)) + 0.5, heat)
+    return _Side(sums, np.pad(strokes.cumsum(1), ((0, 0), (1, 0))), stretched, cells)
+
+
+def _search(
+    sides: tuple[_Side, _Side], due: np.ndarray, first: int
+) -> tuple[float, np.ndarray, np.ndarray]:
+    side, costs = sides[first], [0.0, 0.0]
+    # At first the other axis is one band, and spanning cells share out their ink evenly.
+    shares = np.zeros(side.cells[:, 1].max())
+    for (start, stop, _, _), amount in zip(side.cells, due, strict=True):
+        shares[start:stop] += amount / (stop - start)
+    bands = np.array([(n, n + 1, 0, 1) for n in range(len(shares))])
+    whole = np.array([0, side.sums.shape[1] - 1])
+    lines = [whole, whole]
+    lines[first], _ = _best_lines(replace(side, cells=bands), whole, shares, forgiving=True)
+    for turn in range(1, 5):
+        axis = (first + turn) % 2
+        earlier = lines[axis]
+        lines[axis], costs[axis] = _best_lines(sides[axis], lines[1 - axis], due)
+        if turn > 1 and np.array_equal(earlier, lines[axis]):
+            break
+    return sum(costs), lines[0], lines[1]
+
+
+def _best_lines(
+    side: _Side, other: np.ndarray, due: np.ndarray, forgiving: bool = False
+) -> tuple[np.ndarray, float]:
+    """`forgiving` is for when spanning cells may lie across any line."""
+    starts, stops = side.cells[:, 0], side.cells[:, 1]
+    lows, highs = other[side.cells[:, 2]], other[side.cells[:, 3]]
+    count, length = stops.max(), len(side.heat)
+    passed = side.sums[:-1, -1]
+    places, totals, trail = np.array([0]), np.zeros(1), []
+    for line in range(1, count + 1):
+        if line == count:
+            ahead, costs = np.array([length]), np.zeros(1)
+        else:
+            ending = stops == line
+            cut = (side.strokes[:, highs[ending]] - side.strokes[:, lows[ending]]).sum(axis=1)
+            before = (due * ((line - starts) / (stops - starts)).clip(0, 1)).sum()
+            drift = np.abs(passed - before) / passed[-1] * count
+            ahead, costs = _gaps(cut / (8 if forgiving else 1), side.heat, drift)
+        own = (starts == line - 1) & (stops == line)
+        above, below = (
+            side.sums[p[:, None], highs[own]] - side.sums[p[:, None], lows[own]]
+            for p in (places, ahead)
+        )
+        errors = _log_ratio((below[None] - above[:, None]).clip(0), due[own])
+        steps = totals[:, None] + 2 * np.log1p((errors / _SPREAD) ** 2 / 2).sum(axis=2) + costs
+        steps[places[:, None] > ahead] = np.inf
+        trail.append((places, steps.argmin(axis=0)))
+        places, totals = ahead, steps.min(axis=0)
+    lines, choice = [length], 0
+    for earlier, choices in reversed(trail):
+        choice = choices[choice]
+        lines.append(earlier[choice])
+    return np.sort(lines), float(totals[0])
+
+
+def _gaps(cut: np.ndarray, heat: np.ndarray, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest places for one line, and what each costs."""
+    level = np.round((cut - 0.3).clip(0), 1)
+    starts = np.flatnonzero(np.diff(level, prepend=-1))
+    stops, floors = np.r_[starts[1:], len(level)], level[starts]
+    lowest = (floors < np.r_[np.inf, floors[:-1]]) & (floors < np.r_[floors[1:], np.inf])
+    beliefs = np.maximum.reduceat(ndimage.maximum_filter1d(heat, 5), starts)[lowest]
+    starts, stops = starts[lowest], stops[lowest]
+    costs = (
+        _CUT_WEIGHT * 2 * np.log1p(floors[lowest])
+        + _HEAT_WEIGHT * (1 - beliefs)
+        - np.log(np.minimum(stops - starts, 20))
+    )
+    middles = (starts + stops) // 2
+    kept = np.argsort(costs + drift[middles], kind="stable")[:_CANDIDATES]
+    return middles[kept], costs[kept]
+
+
+def _errors(side: _Side, ys: np.ndarray, xs: np.ndarray, due: np.ndarray) -> np.ndarray:
+    (y0, y1), (x0, x1), sums = ys[side.cells[:, :2]].T, xs[side.cells[:, 2:]].T, side.sums
+    return _log_ratio((sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]).clip(0), due)
+
+
+def _log_ratio(found: np.ndarray, due: np.ndarray) -> np.ndarray:
+    """One character is added to both, or a speck in an empty cell would be infinitely wrong."""
+    return np.log((found + 1) / (due + 1))
+
+
+def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
+    """Bold or coloured text moves a few cells. A wrong line moves both cells beside it, far."""
+    counted = (due > 0) | (errors > 0.3)
+    errors = errors - np.median(errors[counted]) * (due > 0)
+    rows = np.array([cell.row for cell in table.cells])[counted]
+    # A row that the label lacks is spread over every cell of its neighbour.
+    by_row = np.bincount(rows, errors[counted]) / (np.bincount(rows) + 0.5)
+    misfits = (np.abs(errors) > _MISFIT).sum() > 0.04 * counted.sum() + 0.5
+    if misfits or np.abs(by_row).max() > _ROW_MISFIT or np.abs(errors[counted]).mean() > 0.2:
+        worst = int(np.abs(errors).argmax())
+        cell, amount = table.cells[worst], "more" if errors[worst] > 0 else "less"
+        raise Unaligned(
+            f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
+            f"('{cell.text:.30}') has far {amount} ink than its text needs"
+        )
+
+
+def _ink_of(cell: Cell) -> float:
+    """In average characters."""
+    weights = {"b": 1.1, "i": 1.0, "sup": 0.6, "sub": 0.6}
+    return sum(
+        sum(map(_ink_of_character, text)) * float(np.prod([weights[style] for style in styles]))
+        for text, styles in style_runs(cell.text, cell.marks)
+    )
+
+
+@cache
+def _ink_of_character(character: str) -> float:
+    if character.isspace() or unicodedata.category(character) in ("Cc", "Cf", "Mn"):
+        return 0.0
+    if unicodedata.east_asian_width(character) in "WF":
+        return 2.2
+    return _area(character) / _area("a")
+
+
+def _area(character: str) -> float:
+    """Between two others, at the size of `table_ink`, in a font without serifs and one with."""
+    areas = []
+    for text in (f"n{character}n", "nn"):
+        sheet = np.zeros((80, 120), np.uint8)
+        for family, baseline in ((4, 25), (3, 65)):
+            face(family, 15, False).write(sheet, text, 35, baseline)
+        areas.append(int(_covered(sheet > 60).sum()))
+    return max(0, areas[0] - areas[1])

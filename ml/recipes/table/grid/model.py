@@ -1,0 +1,92 @@
+"""A saved `grid` model: split and merge, and then a reader for each cell's strip of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ml.nn.saved import load_network, load_settings
+from ml.recipes.table.core.table import Table, Word
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.formats.words import fill_from_words
+from ml.recipes.table.grid.decoding import read_grid
+from ml.recipes.table.grid.settings import CellSettings, StructureSettings
+from ml.recipes.table.grid.split_merge import SplitMerge, as_input
+from ml.recipes.table.grid.text_reader import TextReader, best_paths, chances, stack_strips
+from ml.recipes.table.imaging.grid_labels import cell_boxes
+from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area, text_height
+from ml.recipes.table.imaging.skew import Straightened, measure_skew
+from ml.recipes.table.imaging.strips import Strip, cut_strips
+from ml.recipes.table.inference.model import Request, TableModel, with_text
+
+_STRIPS_AT_ONCE = 32
+
+
+class GridModel(TableModel):
+    def __init__(self, folder: Path) -> None:
+        structure = load_settings(folder / "structure", StructureSettings)
+        cell = load_settings(folder / "cell", CellSettings)
+        self._vocabulary = Vocabulary.load(folder / "cell")
+        self._structure = load_network(
+            folder / "structure", SplitMerge(structure.encoder, structure.hidden)
+        )
+        self._reader = load_network(folder / "cell", TextReader(len(self._vocabulary), cell.width))
+        super().__init__([self._structure, self._reader])
+
+    def _find_cells(self, grey: Image.Image, height: float) -> Table:
+        """The structure alone, for a straight image whose text has that height."""
+        left, top, right, bottom = area = inked_area(grey)
+        if left == right:
+            return Table(0, 0, ())
+        ink = as_ink(grey.crop(area), TEXT_HEIGHT / height, TEXT_HEIGHT / height)
+        # Training always leaves a little paper around the ink.
+        edges = np.array([[top == 0, bottom == grey.height], [left == 0, right == grey.width]], int)
+        padded = np.pad(ink, edges)
+        grid, ys, xs, confidences = read_grid(
+            self._structure, as_input(padded).to(self._device), *padded.shape
+        )
+        ys = (top + ((ys - edges[0, 0]) / ink.shape[0]).clip(0, 1) * (bottom - top)).round(1)
+        xs = (left + ((xs - edges[1, 0]) / ink.shape[1]).clip(0, 1) * (right - left)).round(1)
+        places = zip(grid.cells, cell_boxes(grid, ys, xs), confidences, strict=True)
+        cells = (replace(cell, box=box, confidence=round(sure, 4)) for cell, box, sure in places)
+        return replace(grid, cells=tuple(cells))
+
+    def _read(self, requests: Sequence[Request]) -> list[Table]:
+        return [self._read_askew(image.convert("L"), words) for image, words in requests]
+
+    def _read_askew(self, grey: Image.Image, words: list[Word] | None) -> Table:
+        height = text_height(grey)
+        if slope := measure_skew(grey, height):
+            turned = Straightened(grey, height, slope)
+            return turned.read(partial(self._read_one, turned.image, turned.text_height), words)
+        return self._read_one(grey, height, words)
+
+    def _read_one(self, grey: Image.Image, height: float, words: list[Word] | None) -> Table:
+        grid = self._find_cells(grey, height)
+        if not grid.cells:
+            return replace(grid, unplaced=tuple(words or ()))
+        cells, boxes = list(grid.cells), [cell.box for cell in grid.cells if cell.box]
+        if words:
+            return fill_from_words(grid, words, grey)
+        strips = {n: strip for n, strip in enumerate(cut_strips(grey, height, boxes)) if strip}
+        if not strips:
+            return Table(0, 0, ())
+        for index, tokens, certainty in self._read_text(strips) if words is None else ():
+            cell = with_text(cells[index], tokens, certainty)
+            cells[index] = replace(cell, text_box=strips[index].text_box) if cell.text else cell
+        return replace(grid, cells=tuple(cells))
+
+    def _read_text(self, strips: dict[int, Strip]) -> Iterator[tuple[int, list[str], float]]:
+        by_width = sorted(strips, key=lambda index: strips[index].pixels.shape[1])
+        for start in range(0, len(strips), _STRIPS_AT_ONCE):
+            chosen = by_width[start : start + _STRIPS_AT_ONCE]
+            batch, frames = stack_strips([strips[index].pixels for index in chosen])
+            logits = self._reader(batch.to(self._device))
+            paths = best_paths(logits, frames)
+            texts = map(self._vocabulary.decode, paths)
+            yield from zip(chosen, texts, chances(logits, frames, paths), strict=True)

@@ -1,0 +1,1 @@
+"""Work on pixels that needs no torch: measuring, straightening and cutting."""

@@ -1,0 +1,131 @@
+"""Cuts each cell's text out of the image, as one strip of fixed height.
+
+Rules and shading are taken away, and the lines of a wrapped cell are laid end to end. Training and
+prediction share this code, so the reader needs no labels for single lines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ml.recipes.table.core.table import Box
+from ml.recipes.table.imaging.images import inked_area, resize
+from ml.recipes.table.imaging.images import text_height as measure_text
+
+STRIP_HEIGHT = 20
+_TEXT_HEIGHT = 11  # what a capital is scaled to
+_INK = 60  # of 255, once the table's darkest strokes are 255
+_PAD = 4
+_SPECK = 4  # pixels
+
+
+@dataclass(frozen=True)
+class Strip:
+    pixels: np.ndarray  # (STRIP_HEIGHT, width) uint8, with ink high
+    text_box: Box
+
+
+def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> list[Strip | None]:
+    """One strip for each box, or None where it holds no ink."""
+    scale = _TEXT_HEIGHT / text_height
+    darkness = 255 - np.asarray(resize(grey, scale, scale))
+    x0, y0, x1, y1 = inked_area(grey)  # or the margin would pass for part of the outer cells
+    inside = np.array(boxes).reshape(-1, 4).clip([x0, y0, x0, y0], [x1, y1, x1, y1])
+    scaled = np.round(inside * scale).astype(int)
+    windows = [(slice(y0, y1), slice(x0, x1)) for x0, y0, x1, y1 in scaled.tolist()]
+    for window in windows:
+        cell = darkness[window]
+        if np.count_nonzero(cell > 140) > 0.6 * cell.size:  # light text on a dark fill
+            cell[...] = 255 - cell
+    ink = _strokes(darkness)
+    return [_cut(ink[y, x], x.start, y.start, scale) for y, x in windows]
+
+
+def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:
+    """The strokes of all the text, for when the cells are not known yet, and their scale."""
+    scale = _TEXT_HEIGHT / text_height
+    darkness = 255 - np.asarray(resize(grey, scale, scale))
+    x0, _, x1, _ = (round(side * scale) for side in inked_area(grey))
+    if x1 > x0:
+        mostly_dark = (darkness[:, x0:x1] > 140).mean(axis=1) > 0.5
+        filled = ndimage.binary_opening(mostly_dark, np.ones(_TEXT_HEIGHT))
+        darkness[filled] = 255 - darkness[filled]
+        darkness[filled, : x0 + 4] = darkness[filled, max(0, x1 - 4) :] = 0
+    return _strokes(darkness), scale
+
+
+def has_text(image: Image.Image) -> bool:
+    """False for a blank page, and for one with only rules on it."""
+    grey = image.convert("L")
+    return any(cut_strips(grey, measure_text(grey), [(0, 0, *grey.size)]))
+
+
+def _strokes(darkness: np.ndarray) -> np.ndarray:
+    """What is left after all that runs further than a letter does, across or down."""
+    ink = darkness - ndimage.grey_opening(darkness, size=(1, 3 * _TEXT_HEIGHT))
+    ink -= ndimage.grey_opening(ink, size=(_TEXT_HEIGHT * 7 // 4, 1))
+    strong = ink[ink > 40]
+    darkest = max(90.0, float(np.percentile(strong, 90))) if strong.size else 255.0
+    return (np.arange(256) * 255 / darkest).clip(0, 255).astype(np.uint8)[ink]
+
+
+def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
+    marked = ink > _INK
+    lines = _lines(marked.sum(axis=1))
+    if not lines:
+        return None
+    pieces, x0, x1 = [], ink.shape[1], 0
+    for start, stop in lines:
+        first, last = _extent(marked[start:stop].sum(axis=0))
+        x0, x1 = min(x0, first), max(x1, last)
+        line = ink[max(start - 1, 0) : stop + 1, max(first - 1, 0) : last + 1]
+        if len(line) > STRIP_HEIGHT:
+            line = np.asarray(resize(Image.fromarray(line), 1, STRIP_HEIGHT / len(line)))
+        piece = np.zeros((STRIP_HEIGHT, line.shape[1] + 2 * _PAD), np.uint8)
+        above = (STRIP_HEIGHT - len(line)) // 2
+        piece[above : above + len(line), _PAD:-_PAD] = line
+        pieces.append(piece)
+    y0, y1 = top + lines[0][0], top + lines[-1][1]
+    box = (left + x0) / scale, y0 / scale, (left + x1) / scale, y1 / scale
+    return Strip(np.hstack(pieces), box)
+
+
+def _extent(profile: np.ndarray) -> tuple[int, int]:
+    """Where a line starts and ends, not counting specks of dust that lie apart from its text."""
+    columns = np.flatnonzero(profile)
+    clusters = np.split(columns, np.flatnonzero(np.diff(columns) > 0.8 * _TEXT_HEIGHT) + 1)
+    text = [cluster for cluster in clusters if profile[cluster].sum() > _SPECK] or clusters
+    return int(text[0][0]), int(text[-1][-1]) + 1
+
+
+def _lines(profile: np.ndarray) -> list[tuple[int, int]]:
+    """The pixel rows of each line of text, from the count of inked pixels in each row."""
+    edges = np.flatnonzero(np.diff(profile > 0, prepend=False, append=False)).tolist()
+    bands: list[tuple[int, int]] = []
+    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        # Dots, accents and the bars of an equals sign join the band beside them.
+        if bands and start - bands[-1][1] <= 3 and stop - bands[-1][0] <= 1.5 * _TEXT_HEIGHT:
+            start = bands.pop()[0]
+        bands.append((start, stop))
+    tall = [band for band in bands if band[1] - band[0] >= _TEXT_HEIGHT / 2]
+    # With no tall band the cell may hold a dash; specks and the ends of rules do not count.
+    dashes = [
+        (start, stop)
+        for start, stop in bands
+        if profile[start:stop].max() >= 3 and start > 1 and stop < len(profile) - 1
+    ]
+    return [line for band in tall or dashes[:1] for line in _part(profile, *band)]
+
+
+def _part(profile: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:
+    """Lines that touch are parted where the least ink crosses."""
+    if stop - start < 2.1 * _TEXT_HEIGHT:
+        return [(start, stop)]
+    least = int(0.8 * _TEXT_HEIGHT)
+    cut = start + least + int(profile[start + least : stop - least].argmin())
+    return _part(profile, start, cut) + _part(profile, cut, stop)

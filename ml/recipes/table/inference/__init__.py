@@ -1,0 +1,1 @@
+"""What every architecture's model does: images in, tables and files out."""

@@ -1,0 +1,121 @@
+"""A saved table model, of either architecture: images in, tables out."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from PIL import Image
+from rich.console import Console
+from rich.progress import Progress
+
+from ml.engine import InputError
+from ml.recipes.table.core.pictures import ImageLike, open_image
+from ml.recipes.table.core.table import Cell, InvalidTable, Table, Word
+from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
+from ml.recipes.table.formats.words import Words, load_words
+
+
+class Request(NamedTuple):
+    image: Image.Image
+    words: list[Word] | None
+
+
+class TableModel:
+    batch_size = 1
+    """How many images the networks take at once."""
+    box_kind = "box"
+    """Which of a cell's two boxes the model predicts. The other is worked out from it."""
+
+    def __init__(self, networks: list[torch.nn.Module]) -> None:
+        self.warnings: list[str] = []
+        """What a user should know about all its results."""
+        self._networks, self._device = networks, torch.device("cpu")
+
+    def to(self, device: str | torch.device) -> Self:
+        self._device = torch.device(device)
+        for network in self._networks:
+            network.to(device)
+        return self
+
+    def predict(self, image: ImageLike, words: Words | None = None) -> Table:
+        """The table in an image file, its bytes or a Pillow image. One without text has no rows.
+
+        With `words`, a JSON file or a list of `{"text": …, "bbox": …}` in the image's pixels, the
+        cells take their text from those.
+        """
+        [result] = self._predict_together([(image, words)])
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    def predict_batch(
+        self,
+        images: Iterable[ImageLike],
+        words: Iterable[Words | None] | None = None,
+        progress: bool = True,
+    ) -> list[Table | InputError]:
+        """A table for each image, or in its place the error that kept it from being read."""
+        images = list(images)
+        pairs = list(zip(images, [None] * len(images) if words is None else words, strict=True))
+        results: list[Table | InputError] = []
+        with Progress(console=Console(stderr=True), transient=True, disable=not progress) as bar:
+            task = bar.add_task("reading", total=len(pairs))
+            for start in range(0, len(pairs), self.batch_size):
+                results += self._predict_together(pairs[start : start + self.batch_size])
+                bar.update(task, completed=len(results))
+        return results
+
+    def serve(self, request: Any) -> list[str]:
+        """For MLflow: HTML for each image, given as bytes or base64, in a list or a frame.
+
+        Never as a path, which would let a client make the server read its own files.
+        """
+        images = request["image"] if hasattr(request, "keys") else request
+        if isinstance(images, str | bytes):
+            images = [images]
+        try:
+            files = [i if isinstance(i, bytes) else base64.b64decode(str(i)) for i in images]
+        except binascii.Error:
+            raise InputError("an image is sent as its bytes, or as those in base64") from None
+        pages = []
+        for result in self.predict_batch(files, progress=False):
+            if isinstance(result, InputError):
+                raise result
+            pages.append(result.to_html())
+        return pages
+
+    def _read(self, requests: Sequence[Request]) -> list[Table]:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def _predict_together(
+        self, pairs: Sequence[tuple[ImageLike, Words | None]]
+    ) -> list[Table | InputError]:
+        opened: list[Request | InputError] = []
+        for image, words in pairs:
+            try:
+                opened.append(
+                    Request(open_image(image), None if words is None else load_words(words))
+                )
+            except InputError as error:
+                opened.append(error)
+        try:
+            tables = iter(self._read([item for item in opened if isinstance(item, Request)]))
+        except InvalidTable as error:
+            if len(pairs) > 1:
+                return [self._predict_together([pair])[0] for pair in pairs]
+            name = pairs[0][0] if isinstance(pairs[0][0], str | Path) else "the image"
+            return [InputError(f"{name}: {error}")]
+        return [next(tables) if isinstance(item, Request) else item for item in opened]
+
+
+def with_text(cell: Cell, tokens: Iterable[str], certainty: float) -> Cell:
+    text, marks = split_tokens(pair_tags(as_one_line(tokens)))
+    confidence = round((cell.confidence or 0) * certainty, 4)
+    return replace(cell, text=text, marks=marks, confidence=confidence)

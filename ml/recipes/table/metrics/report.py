@@ -1,0 +1,81 @@
+"""The evaluation as one HTML page that needs no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader
+from markupsafe import Markup
+from PIL import Image
+
+from ml.recipes.table.core.exports.text import to_html
+from ml.recipes.table.core.pictures import overlay
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
+
+METRICS = {
+    "teds": "TEDS",
+    "s_teds": "S-TEDS",
+    "exact_structure": "Exact structure",
+    "exact_cells": "Exact cells",
+    "exact_numbers": "Exact numbers",
+    "ap50": "Box AP50",
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    name: str
+    source: str
+    image: Image.Image
+    predicted: Table
+    true: Table
+    score: TableScore
+
+
+def write_report(
+    file: Path,
+    by_source: Mapping[str, Sequence[TableScore]],
+    before: Sequence[TableScore],
+    worst: Sequence[Shown],
+) -> None:
+    scores = [score for part in by_source.values() for score in part]
+    slices = {
+        "All": scores,
+        "All, by the starting model": before,
+        "Without spans": [score for score in scores if not score.has_spans],
+        "With spans": [score for score in scores if score.has_spans],
+        "Up to 100 filled cells": [score for score in scores if len(score.cells) <= 100],
+        "More than 100": [score for score in scores if len(score.cells) > 100],
+    }
+    templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    page = templates.get_template("report.html").render(
+        metrics=METRICS,
+        groups={
+            title: {name: summarise(part) for name, part in group.items() if part}
+            for title, group in (("Slice", slices), ("Source", by_source))
+        },
+        worst=[(shown, *_panels(shown)) for shown in worst],
+    )
+    file.write_text(page, "utf-8")
+
+
+def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
+    wrong = wrong_cells(shown.predicted, shown.true)
+    picture = overlay(shown.image, shown.predicted, wrong)
+    picture.thumbnail((1400, 2800))
+    picture.save(image := io.BytesIO(), "WEBP", quality=85)
+    missed = wrong_cells(shown.true, shown.predicted)
+    return (
+        base64.b64encode(image.getvalue()).decode(),
+        _marked(shown.predicted, wrong),
+        _marked(shown.true, missed),
+    )
+
+
+def _marked(table: Table, wrong: set[Cell]) -> Markup:
+    return Markup(to_html(table, lambda cell: ' class="wrong"' * (cell in wrong)))

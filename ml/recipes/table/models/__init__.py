@@ -1,1 +1,0 @@
-"""The networks of the table recipe, and the image work that feeds them."""

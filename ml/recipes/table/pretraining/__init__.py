@@ -1,0 +1,1 @@
+"""What the architectures share for pretraining: the VQ-VAE, crops and masking."""

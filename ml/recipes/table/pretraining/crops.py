@@ -1,0 +1,39 @@
+"""The corpus as pretraining sees it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.imaging.images import TEXT_HEIGHT, resize
+
+CROPS_PER_IMAGE = 2
+"""Decoding an image costs about as much as training on a crop of it."""
+
+
+class Crops:
+    """Squares of each image, scaled by the height of its text."""
+
+    def __init__(self, corpus: Path, split: str, side: int) -> None:
+        self._samples, self._side = Samples(corpus, read_shard_index(corpus, split)), side
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        """(crops, 3, side, side), RGB in [0, 1]."""
+        sample, side = self._samples[index], self._side
+        picture = sample.picture()
+        scale = TEXT_HEIGHT / sample.text_height * np.random.uniform(0.85, 1.2)
+        reach, crops = round(side / scale), []
+        for _ in range(CROPS_PER_IMAGE):
+            left, top = (np.random.randint(max(1, size - reach + 1)) for size in picture.size)
+            box = left, top, min(left + reach, picture.width), min(top + reach, picture.height)
+            crop = Image.new("RGB", (side, side), "white")
+            crop.paste(resize(picture.crop(box), scale, scale))
+            crops.append(np.asarray(crop))
+        return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255

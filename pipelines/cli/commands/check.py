@@ -1,0 +1,63 @@
+"""`trainwright check`, which passes the sources' files to the recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ml.engine.base.errors import ProjectError
+from ml.engine.base.file_names import JOURNAL, WORK
+from ml.engine.base.journal import Event, following
+from ml.engine.planning.snapshot import Snapshots
+from ml.engine.recipe.context import Context
+from ml.engine.recipe.recipe import resolve
+from ml.engine.store.store import Store
+from pipelines.cli.commands.plan import open_project
+from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+
+
+def check_project(
+    file: Path, export: Path | None, day: date | None, overrides: Sequence[str], as_json: bool
+) -> int:
+    project, day = open_project(file, day, overrides)
+    snapshots, terminal, failed = Snapshots(project, Store()), Terminal(), []
+    sources = {name: snapshots.current_files(name, day) for name in project.sources}
+    if project.recipe.check is None and export:
+        raise ProjectError(f"the recipe {project.recipe.name} has nothing to export")
+
+    def hear(event: Event) -> None:
+        if event["kind"] == "check" and not event["passed"]:
+            failed.append(event["text"])
+        terminal.hear("check", event)
+
+    files = sum(len(entry.hashes) for entries in sources.values() for entry in entries)
+    result: dict[str, Any] = {"accepted": files, "rejected": []}
+    if project.recipe.check:
+        with TemporaryDirectory() as folder, stdout_reserved():
+            context = Context(Path(folder), sources=sources, options=dict(project.options))
+            try:
+                with following(context.output / WORK / JOURNAL, hear):
+                    result = resolve(project.recipe.check)(project.configs, context, export)
+            finally:
+                terminal.clear()
+    if as_json:
+        print_json(result)
+    else:
+        _print(result)
+    for problem in failed:
+        terminal.say("check", f"error: {problem}", "red")
+    return int(bool(failed))
+
+
+def _print(result: dict[str, Any]) -> None:
+    for item in result["rejected"]:
+        line = f", line {item['line']}" if item["line"] else ""
+        print(f"{item['file']}{line}: {item['reason']}")
+    print(f"{result['accepted']:,} accepted, {len(result['rejected']):,} set aside")
+    for name, value in result.get("statistics", {}).items():
+        parts = value.items() if isinstance(value, dict) else [("", value)]
+        shown = ", ".join(f"{part} {number:,}".strip() for part, number in parts)
+        print(f"  {name.replace('_', ' '):<18} {shown}")

@@ -1,0 +1,44 @@
+"""`trainwright plan`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ml.engine.planning.plan import Outcome
+from ml.engine.planning.step_code import outdated
+from ml.engine.project.project import Project, load_project
+from ml.engine.running.pending import full_plan
+from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+
+
+def open_project(file: Path, day: date | None, overrides: Sequence[str]) -> tuple[Project, date]:
+    with stdout_reserved():
+        project = load_project(file, overrides)
+    day = day or project.today()
+    project.check_date(day)
+    return project, day
+
+
+def as_report(day: date, outcomes: Mapping[str, Outcome], promoted: bool = False) -> dict[str, Any]:
+    steps = {name: outcome.as_json() for name, outcome in outcomes.items()}
+    return {"date": str(day), "promoted": promoted, "steps": steps}
+
+
+def show_plan(file: Path, day: date | None, overrides: Sequence[str], as_json: bool) -> None:
+    project, day = open_project(file, day, overrides)
+    with stdout_reserved():
+        outcomes = full_plan(project, day)
+    for name, outcome in outcomes.items():
+        if outcome.record and (warning := outdated(project, outcome.record)):
+            Terminal().warn(name, warning)
+    if as_json:
+        print_json(as_report(day, outcomes))
+        return
+    print(f"{project.name} on {day}")
+    width = max(map(len, outcomes))
+    for name, outcome in outcomes.items():
+        verdict = "cached" if outcome.status == "cached" else f"would run: {outcome.reason}"
+        print(f"  {name:<{width}}  {verdict}")

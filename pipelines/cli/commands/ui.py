@@ -1,0 +1,170 @@
+"""`trainwright ui`: Dagster's webserver and daemon, and the MLflow UI, on loopback."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ml.engine.base.errors import Failure, ProjectError
+from ml.engine.base.files import write_json
+from ml.engine.base.home import home
+from ml.engine.project.project import load_project
+from ml.engine.tracking.client import artifact_root, connected, is_server, tracking_uri
+from pipelines.cli.console.terminal import Terminal
+from pipelines.orchestration.instance import dagster_home, open_instance
+from pipelines.orchestration.project_files import VARIABLE, project_files
+
+_HOST = "127.0.0.1"
+_SECONDS_TO_START, _SECONDS_TO_STOP = 300, 60
+
+
+@dataclass
+class _Service:
+    name: str
+    process: subprocess.Popen[bytes]
+    health_url: str
+
+    @classmethod
+    def start(cls, name: str, arguments: list[str], health_url: str) -> _Service:
+        environment = {
+            # A first tick may have to hash a whole source.
+            "DAGSTER_GRPC_TIMEOUT_SECONDS": "600",
+            # Otherwise the server takes 16 processes and 2.4 GB.
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            **os.environ,
+            "PYTHONSAFEPATH": "1",
+            "TRAINWRIGHT_HOME": str(home()),
+            "DAGSTER_HOME": str(dagster_home()),
+        }
+        _log_file(name).parent.mkdir(exist_ok=True)
+        with _log_file(name).open("wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", name, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+            )
+        return cls(name, process, health_url)
+
+    def require_running(self) -> None:
+        if self.process.poll() is not None:
+            end = "\n".join(_log_file(self.name).read_text(errors="replace").splitlines()[-10:])
+            raise Failure(
+                f"{self.name} has stopped; the end of {_log_file(self.name)} says:\n{end}"
+            )
+
+    def wait_until_ready(self) -> None:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        deadline = time.monotonic() + _SECONDS_TO_START
+        while time.monotonic() < deadline:
+            self.require_running()
+            with suppress(OSError), direct.open(self.health_url, timeout=5):
+                return
+            time.sleep(0.5)
+        raise Failure(f"{self.name} does not answer; see {_log_file(self.name)}")
+
+
+def serve(port: int, mlflow_port: int) -> int:
+    _check_projects()
+    _require_free({"--port": port} | ({} if is_server() else {"--mlflow-port": mlflow_port}))
+    dagster_url, mlflow_url = f"http://{_HOST}:{port}", f"http://{_HOST}:{mlflow_port}"
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    services = []
+    try:
+        Terminal().say("ui", f"starting; the logs are in {home() / 'logs'}", "dim")
+        open_instance().dispose()
+        workspace = home() / "workspace.yaml"
+        location = {"module_name": "trainwright.definitions", "location_name": "trainwright"}
+        write_json(workspace, {"load_from": [{"python_module": location}]})
+        arguments = ["dev", "-w", str(workspace), "--host", _HOST, "--port", str(port)]
+        services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info"))
+        if is_server():
+            mlflow_url = tracking_uri()
+        else:
+            with connected():  # creates the database under our lock
+                write_json(home() / "ui.json", {"mlflow_port": mlflow_port})
+            arguments = ["server", "--host", _HOST, "--port", str(mlflow_port), "--workers", "1"]
+            arguments += ["--backend-store-uri", tracking_uri(), "--no-serve-artifacts"]
+            arguments += ["--default-artifact-root", artifact_root().as_uri()]
+            services.append(_Service.start("mlflow", arguments, f"{mlflow_url}/health"))
+        for service in services:
+            service.wait_until_ready()
+        print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nCtrl-C stops them.", flush=True)
+        while True:
+            for service in services:
+                service.require_running()
+            time.sleep(0.5)
+    except KeyboardInterrupt:
+        return 0
+    finally:
+        _stop(services)
+
+
+def _check_projects() -> None:
+    if not (files := project_files()):
+        raise ProjectError(f"no project files: put them in configs/, or name them in {VARIABLE}")
+    for file in files:
+        try:
+            load_project(file)
+        except ProjectError as error:
+            Terminal().warn("ui", str(error))
+
+
+def _require_free(ports: dict[str, int]) -> None:
+    if len(set(ports.values())) < len(ports):
+        raise ProjectError("--port and --mlflow-port must differ")
+    for flag, port in ports.items():
+        try:
+            socket.create_server((_HOST, port)).close()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise ProjectError(f"port {port}: {cause}; choose another with {flag}") from None
+
+
+def _stop(services: list[_Service]) -> None:
+    """Runs in progress are told first, so that they checkpoint. A second Ctrl-C does not wait."""
+    family = []
+    for service in services:
+        with suppress(psutil.Error):
+            root = psutil.Process(service.process.pid)
+            family += [root, *root.children(recursive=True)]
+    try:
+        Terminal().say("ui", "stopping", "dim")
+        for process in family:
+            with suppress(psutil.Error):
+                if _is_run(process) or process.ppid() == os.getpid():
+                    process.terminate()
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.2)
+    finally:
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def _is_run(process: psutil.Process) -> bool:
+    return any(Path(file.path).parent == home() / "runs" for file in process.open_files())
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _log_file(name: str) -> Path:
+    return home() / "logs" / f"{name}.log"

@@ -1,0 +1,1 @@
+"""What the commands share: the terminal, and running a job in front of it."""

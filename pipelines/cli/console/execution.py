@@ -1,0 +1,124 @@
+"""Runs a project's Dagster jobs in this process, on the instance that the UI shows."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from typing import Any
+
+import dagster as dg
+
+from ml.engine.base.errors import Failure
+from ml.engine.base.journal import Event
+from ml.engine.base.process import repeatedly
+from ml.engine.planning.plan import Outcome
+from ml.engine.project.project import Project
+from ml.engine.running.promotion import Decision
+from pipelines.cli.console.terminal import Terminal, stdout_reserved
+from pipelines.orchestration.definitions import definitions_of
+from pipelines.orchestration.instance import POOL, open_instance
+from pipelines.orchestration.jobs import promote_config, promote_job_name, train_job_name
+from pipelines.orchestration.session import Observer, run_config
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Execution(Observer):
+    """Follows the jobs that it starts, in the terminal."""
+
+    def __init__(self, project: Project, instance: dg.DagsterInstance, terminal: Terminal) -> None:
+        self.errors: dict[str, BaseException] = {}
+        """Of the last job, by step."""
+        self._project, self._instance, self._terminal = project, instance, terminal
+        self._definitions = definitions_of([project], self)
+        self._results: dict[str, Any] = {}
+        self._told_of_wait = False
+
+    @property
+    def interrupted(self) -> bool:
+        return any(isinstance(error, KeyboardInterrupt) for error in self.errors.values())
+
+    @property
+    def status(self) -> int:
+        return 130 if self.interrupted else 1 if self.errors else 0
+
+    def train(self, day: date, planned: dict[str, Outcome]) -> dict[str, Outcome]:
+        """Materializes the planned steps. Those that did not finish come back as not built."""
+        selection = [dg.AssetKey([self._project.name, name]) for name in planned]
+        self._execute(
+            train_job_name(self._project), {}, partition_key=str(day), asset_selection=selection
+        )
+        outcomes = {}
+        for name, plan in planned.items():
+            if name in self.errors:
+                outcomes[name] = Outcome("failed", plan.key, None, str(self.errors[name]))
+            else:
+                outcomes[name] = self._results.get(name, plan)
+        return outcomes
+
+    def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
+        config = promote_config(self._project, version, by_hand)
+        self._execute(promote_job_name(self._project), config)
+        return self._results.get("promote")
+
+    def hear(self, step: str, event: Event) -> None:
+        self._terminal.hear(step, event)
+
+    def finished(self, step: str, result: Any) -> None:
+        self._terminal.clear()
+        self._results[step] = result
+        if isinstance(result, Outcome):
+            seconds = result.record.seconds if result.record and result.status == "built" else 0
+            took = f" in {timedelta(seconds=round(seconds))}" if seconds >= 1 else ""
+            text = result.reason if step == "register" else result.status + took
+            self._terminal.say(step, text, "green" if result.status == "built" else "")
+
+    def failed(self, step: str, error: BaseException) -> None:
+        self._terminal.clear()
+        self.errors[step] = error
+        if isinstance(error, KeyboardInterrupt):
+            self._terminal.say(step, f"{error}. The same command carries on from here", "yellow")
+        else:
+            self._terminal.say(step, f"error: {error}", "red")
+
+    def _execute(self, job: str, config: dict[str, Any], **selection: Any) -> None:
+        self.errors, self._results = {}, {}
+        config = {**config, **_QUIET, **run_config(self._project.overrides)}
+        try:
+            with repeatedly(self._mention_waiting, 5):
+                result = self._definitions.resolve_job_def(job).execute_in_process(
+                    config, self._instance, raise_on_error=False, **selection
+                )
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            if not self.interrupted:
+                self.failed("run", KeyboardInterrupt("stopped"))
+            return
+        if not result.success and not self.errors:
+            texts = [str(e.event_specific_data) for e in result.all_events if e.is_failure]
+            stopped = not texts or "Interrupted" in texts[0]
+            self.failed("run", KeyboardInterrupt("stopped") if stopped else Failure(texts[0]))
+
+    def _mention_waiting(self) -> None:
+        storage = self._instance.event_log_storage
+        if not self._told_of_wait and storage.supports_global_concurrency_limits:
+            self._told_of_wait = storage.get_concurrency_info(POOL).pending_step_count > 0
+            if self._told_of_wait:
+                self._terminal.say("run", f"runs are taking turns on the devices (pool {POOL})")
+
+
+@contextmanager
+def executing(project: Project) -> Iterator[Execution]:
+    # Our own copy of standard error: Dagster turns the usual one into a file while a run lasts.
+    screen = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+    terminal = Terminal(screen)
+    with screen, stdout_reserved(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="dagster")
+        try:
+            with open_instance() as instance:
+                yield Execution(project, instance, terminal)
+        finally:
+            terminal.clear()

@@ -1,0 +1,80 @@
+"""The end of a run: its scores, an example, the gate's decision, and what to try next."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.table import Table
+
+from ml.engine.planning.plan import Outcome
+from ml.engine.project.project import Project
+from ml.engine.running.promotion import Decision
+from pipelines.orchestration.project_files import VARIABLE, project_files
+
+_SLICES_ACROSS = 5
+
+
+def print_summary(
+    project: Project, outcomes: dict[str, Outcome], decision: Decision | None
+) -> None:
+    console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
+    name, last = [item for item in outcomes.items() if item[0] != "register"][-1]
+    if last.metrics:
+        console.print(_scores(name, last.metrics))
+    attached = (
+        [last.path / name for name in last.record.attachments] if last.path and last.record else []
+    )
+    for file in (file for file in attached if file.suffix == ".md"):
+        console.print(Markdown(file.read_text("utf-8")))
+    for file in (file for file in attached if file.suffix == ".html"):
+        print(f"\nThe whole report is in {_shown(file)}")
+    if "register" not in outcomes:
+        print(f"{name} is in {_shown(last.path)}" if last.path else "Nothing was stored.")
+        return
+    version = outcomes["register"].metrics["version"]
+    reason = (
+        decision.reason
+        if decision
+        else f"version {version} is an experiment, so the gate leaves it alone"
+    )
+    print(f"\n{reason[0].upper()}{reason[1:]}.\n\nTry next:")
+    program = "trainwright" if shutil.which("trainwright") else _shown(Path(sys.argv[0]))
+    example = next(
+        (_shown(file) for file in attached if file.stem == "example" and file.suffix != ".md"),
+        "INPUT",
+    )
+    loaded = project.file.resolve() in project_files()
+    print(f"  {program} predict models:/{project.name}/{version} {example}")
+    print(f"  {program} plan {_shown(project.file)} --set seed={project.seed + 1}")
+    print(f"  {'' if loaded else f'{VARIABLE}={_shown(project.file)} '}{program} ui")
+
+
+def _scores(step: str, metrics: dict[str, float]) -> Table:
+    """Metrics named `slice/metric` get a column for each slice, or a row if there are many."""
+    values = {
+        (key.rpartition("/")[0] or "all", key.rpartition("/")[2]): v for key, v in metrics.items()
+    }
+    if len({part for part, _ in values}) > _SLICES_ACROSS:
+        values = {(metric, part): value for (part, metric), value in values.items()}
+    columns = list(dict.fromkeys(column for column, _ in values))
+    table = Table(step, box=box.SIMPLE_HEAD)
+    for column in columns:
+        table.add_column(column, justify="right")
+    for row in dict.fromkeys(row for _, row in values):
+        found = (values.get((column, row)) for column in columns)
+        table.add_row(
+            row, *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found)
+        )
+    return table
+
+
+def _shown(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return shlex.quote(str(path) if relative.startswith("..") else relative)

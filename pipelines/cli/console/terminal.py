@@ -1,0 +1,93 @@
+"""Progress and messages on standard error. Standard output is kept for a command's result."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
+
+from ml.engine.base.journal import Event
+from pipelines.orchestration.progress import ProgressLines
+
+_STEP_WIDTH = 10
+
+
+class Terminal:
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._console = Console(file=file, stderr=True, highlight=False, soft_wrap=True)
+        self._lines = ProgressLines()
+        self._bar: tuple[Progress, TaskID, str] | None = None
+
+    def say(self, step: str, text: str, style: str = "") -> None:
+        self._console.print(Text.assemble((f"{step:<{_STEP_WIDTH}} ", "bold"), (text, style)))
+
+    def warn(self, step: str, text: str) -> None:
+        self.say(step, f"warning: {text}", "yellow")
+
+    def hear(self, step: str, event: Event) -> None:
+        if event["kind"] == "log":
+            self.say(step, event["text"], "dim")
+        elif event["kind"] == "warning":
+            self.warn(step, event["text"])
+        elif event["kind"] == "progress" and self._console.is_interactive:
+            self._draw(step, event)
+        elif event["kind"] == "progress" and (line := self._lines.line(event)):
+            self.say(step, line)
+
+    def clear(self) -> None:
+        if self._bar:
+            self._bar[0].stop()
+        self._bar = None
+
+    def _draw(self, step: str, event: Event) -> None:
+        label = f"{step:<{_STEP_WIDTH}} {event['label']}"
+        if self._bar is None or self._bar[2] != label or event["done"] == 0:
+            self.clear()
+            progress = Progress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(24),
+                MofNCompleteColumn(),
+                TimeRemainingColumn(),
+                TextColumn("left  {task.fields[note]}", markup=False),
+                console=self._console,
+                transient=True,
+                refresh_per_second=2,
+                speed_estimate_period=120,
+            )
+            task = progress.add_task(label, total=event["total"], completed=event["done"], note="")
+            progress.start()
+            self._bar = progress, task, label
+        self._bar[0].update(self._bar[1], completed=event["done"], note=event.get("text", ""))
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Whatever a step or a library prints goes to standard error, C code and children included."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,153 @@
+"""One factory from any project to Dagster assets.
+
+An asset asks the engine for its step, and reports the key as its data version. Whether work is
+needed is never decided from Dagster's event log, so losing that log loses no work.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from ml.engine.base.config import digest
+from ml.engine.base.errors import InputError
+from ml.engine.base.journal import Event
+from ml.engine.planning.plan import Outcome, nodes_of
+from ml.engine.project.project import Project, load_project
+from ml.engine.recipe.recipe import uses_devices
+from ml.engine.running.build import Builder
+from ml.engine.running.promotion import threshold_breach
+from ml.engine.store.store import Store
+from pipelines.orchestration.instance import POOL
+from pipelines.orchestration.metadata import describe
+from pipelines.orchestration.session import RESOURCE, VERSION_TAG, Session
+
+QUALITY = "quality"
+Checks = dict[str, dict[str, Any]]
+
+
+def identifier(name: str) -> str:
+    """Dagster's groups and jobs take fewer characters than its asset keys."""
+    return name.replace("-", "_")
+
+
+def dates_of(project: Project) -> dg.DailyPartitionsDefinition:
+    return dg.DailyPartitionsDefinition(
+        start_date=str(project.start), timezone=project.schedule.timezone, end_offset=1
+    )
+
+
+def assets_of(project: Project) -> list[dg.AssetsDefinition]:
+    # Keys made from the settings alone, so that the UI marks all that a change reaches as stale.
+    settings = {
+        n: digest([e.model_dump(mode="json") for e in s]) for n, s in project.sources.items()
+    }
+    versions = settings | {name: node.key for name, node in nodes_of(project, settings).items()}
+    versions["register"] = versions["evaluate"]
+    dates = dates_of(project)
+    return [_asset(project, name, versions[name], dates) for name in project.names()]
+
+
+def _asset(
+    project: Project, name: str, version: str, dates: dg.DailyPartitionsDefinition
+) -> dg.AssetsDefinition:
+    key, step = dg.AssetKey([project.name, name]), project.steps.get(name)
+    declared = [*(step.checks if step else ()), *([QUALITY] if name == "evaluate" else [])]
+    spec = dg.AssetSpec(
+        key,
+        deps=[dg.AssetKey([project.name, upstream]) for upstream in project.inputs_of(name)],
+        description=_description(project, name),
+        group_name=identifier(project.name),
+        code_version=version,
+        partitions_def=dates,
+        kinds={"mlflow"} if name == "register" else {"pytorch"} if step and step.trains else None,
+        skippable=True,
+    )
+
+    @dg.multi_asset(
+        name=f"{identifier(project.name)}__{name}",
+        specs=[spec],
+        check_specs=[dg.AssetCheckSpec(check, asset=key) for check in declared],
+        can_subset=True,
+        required_resource_keys={RESOURCE},
+        pool=POOL if step and uses_devices(step) else None,
+    )
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        session: Session = getattr(context.resources, RESOURCE)
+        checks: Checks = {}
+        wanted = {check.name for check in context.selected_asset_check_keys}
+        try:
+            with session.attempt(name, context.retry_number):
+                outcome = _build(project, name, context, session, checks)
+        except dg.Failure:
+            yield from _results(key, checks, wanted, step_failed=True)
+            raise
+        if outcome:
+            session.observer.finished(name, outcome)
+        if key in context.selected_asset_keys:
+            unused = {"status": "unused", "reason": "this run's overrides leave the step out"}
+            yield dg.MaterializeResult(
+                asset_key=key,
+                metadata=describe(outcome) if outcome else unused,
+                data_version=dg.DataVersion(outcome.key if outcome else "unused"),
+            )
+        yield from _results(key, checks, wanted, step_failed=False)
+
+    return materialize
+
+
+def _build(
+    defined: Project, name: str, context: dg.AssetExecutionContext, session: Session, checks: Checks
+) -> Outcome | None:
+    """Fills `checks` as it goes, so that they are known even if the step then fails."""
+    project = defined
+    if tuple(session.overrides) != defined.overrides:
+        project = load_project(defined.file, session.overrides)
+    if project.runtime.debug:
+        raise InputError("runtime.debug stores nothing, so it works only with `trainwright run`")
+    if name not in project.names():
+        return None
+    log = session.listener(name, context.log)
+
+    def hear(event: Event) -> None:
+        if event["kind"] == "check":
+            checks[event["name"]] = {"passed": event["passed"], "message": event["text"]}
+        log(event)
+
+    day = context.partition_time_window.start.date()
+    outcome = Builder(project, day, hear, Store(), session.protect).build(name)
+    checks |= outcome.record.checks if outcome.record else {}
+    if name == "evaluate":
+        breach = threshold_breach(project, outcome.metrics)
+        message = breach or f"{project.metric} is {outcome.metrics[project.metric]:.4f}"
+        checks[QUALITY] = {"passed": breach is None, "message": message}
+    if name == "register":
+        context.instance.add_run_tags(
+            context.run.run_id, {VERSION_TAG: str(outcome.metrics["version"])}
+        )
+    context.log.info(f"{outcome.status}: {outcome.reason}")
+    return outcome
+
+
+def _results(
+    key: dg.AssetKey, checks: Checks, wanted: set[str], step_failed: bool
+) -> Iterator[dg.AssetCheckResult]:
+    """None blocks: a blocking check stops only its own run, so the steps and the gate do that."""
+    for name in (name for name in checks if name in wanted):
+        grave = step_failed or name == QUALITY
+        yield dg.AssetCheckResult(
+            asset_key=key,
+            check_name=name,
+            passed=checks[name]["passed"],
+            description=checks[name]["message"],
+            severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
+        )
+
+
+def _description(project: Project, name: str) -> str:
+    if name in project.steps:
+        return project.steps[name].description or f"The {name} step of {project.recipe.name}."
+    if name == "register":
+        return f"The model as a version of `{project.name}` in MLflow. It sets no alias."
+    when = "at its cutoff" if name in project.recipe.pinned else "on this date"
+    return f"The files of the source `{name}` {when}, with their hashes."

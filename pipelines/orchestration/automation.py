@@ -1,0 +1,155 @@
+"""Retraining by itself: on a schedule or on new files, followed by the promotion gate."""
+
+import json
+import time
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import dagster as dg
+
+from ml.engine.base.config import digest
+from ml.engine.planning.snapshot import Snapshots
+from ml.engine.project.project import Project, load_project
+from ml.engine.recipe.source import arrival
+from ml.engine.running.pending import full_plan, is_settled
+from ml.engine.store.store import Store
+from pipelines.orchestration.assets import identifier
+from pipelines.orchestration.instance import clear_dead_runs
+from pipelines.orchestration.jobs import promote_config, train_job_name
+from pipelines.orchestration.session import RESOURCE, VERSION_TAG
+
+_PROMOTE_TAG = "trainwright/promote"
+_UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
+_RUNNING = dg.DefaultSensorStatus.RUNNING
+
+
+def schedule_of(defined: Project) -> dg.ScheduleDefinition:
+    assert defined.schedule.cron
+
+    @dg.schedule(
+        defined.schedule.cron,
+        name=f"{identifier(defined.name)}_schedule",
+        job_name=train_job_name(defined),
+        execution_timezone=defined.schedule.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Retrains if the data or the settings have changed.",
+    )
+    def retrain(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        project = load_project(defined.file)
+        return _request(project, context.scheduled_execution_time.date(), context.instance)
+
+    return retrain
+
+
+def files_sensor(defined: Project) -> dg.SensorDefinition:
+    quiet_seconds = 60 * (defined.schedule.quiet_minutes or 0)
+
+    @dg.sensor(
+        name=f"{identifier(defined.name)}_new_files",
+        job_name=train_job_name(defined),
+        minimum_interval_seconds=max(5, min(60, int(quiet_seconds))),
+        default_status=_RUNNING,
+        description="Retrains once new files have stopped arriving.",
+    )
+    def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        project = load_project(defined.file)
+        day, seen = project.today(), json.loads(context.cursor or "{}")
+        if (files := _fingerprint(project, day)) != seen.get("files"):
+            seen = {"files": files, "since": time.time()}
+        if seen.get("handled"):
+            result: dg.RunRequest | dg.SkipReason = dg.SkipReason("No file has changed.")
+        elif (left := seen["since"] + quiet_seconds - time.time()) > 0:
+            result = dg.SkipReason(f"Files may still be arriving; waiting {left:.0f} more seconds.")
+        elif busy := _busy(project, context.instance):
+            result = busy
+        else:
+            # Once for each state of the files, so that bad data does not start a run every minute.
+            result, seen["handled"] = _request(project, day, context.instance), True
+        context.update_cursor(json.dumps(seen))
+        return result
+
+    return new_files
+
+
+def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDefinition:
+    @dg.run_status_sensor(
+        dg.DagsterRunStatus.SUCCESS,
+        name=f"{identifier(project.name)}_promotion",
+        request_job=promote,
+        minimum_interval_seconds=10,
+        default_status=_RUNNING,
+        description="Applies the gate after each run that the schedule or the sensor started.",
+    )
+    def after_training(context: dg.RunStatusSensorContext) -> dg.RunRequest | dg.SkipReason:
+        run = context.dagster_run
+        # A rerun from the UI inherits the tags, but may have been given overrides.
+        overrides = _overrides(run)
+        if run.tags.get(_PROMOTE_TAG) != project.name or VERSION_TAG not in run.tags or overrides:
+            return dg.SkipReason("That run was not this project's own retraining.")
+        return dg.RunRequest(run.run_id, promote_config(project, int(run.tags[VERSION_TAG])))
+
+    return after_training
+
+
+@dg.sensor(
+    name="clear_dead_runs",
+    default_status=_RUNNING,
+    description="Fails the runs whose process was killed, so that they hold up no other.",
+)
+def dead_runs_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    return dg.SkipReason(f"Cleared {len(clear_dead_runs(context.instance))} dead runs.")
+
+
+def _request(
+    project: Project, day: date, instance: dg.DagsterInstance
+) -> dg.RunRequest | dg.SkipReason:
+    if day < project.start:
+        return dg.SkipReason(f"The project starts on {project.start}.")
+    if busy := _busy(project, instance):
+        return busy
+    outcomes = full_plan(project, day)
+    if is_settled(project, outcomes):
+        version = outcomes["register"].metrics["version"]
+        return dg.SkipReason(
+            f"Nothing has changed: version {version} has this data and these settings."
+        )
+    if all(o.status == "cached" for o in outcomes.values()) and _awaits_gate(
+        project, int(outcomes["register"].metrics["version"]), instance
+    ):
+        return dg.SkipReason("The last run's model is waiting for the gate.")
+    return dg.RunRequest(partition_key=str(day), tags={_PROMOTE_TAG: project.name})
+
+
+def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -> bool:
+    """The gate follows a run by a moment. If it is long overdue, another run brings it on."""
+    just_done = dg.RunsFilter(
+        statuses=[dg.DagsterRunStatus.SUCCESS],
+        tags={_PROMOTE_TAG: project.name, VERSION_TAG: str(version)},
+        updated_after=datetime.now(UTC) - timedelta(minutes=10),
+    )
+    return bool(instance.get_runs(just_done, limit=1))
+
+
+def _busy(project: Project, instance: dg.DagsterInstance) -> dg.SkipReason | None:
+    clear_dead_runs(instance)
+    own = dg.RunsFilter(statuses=_UNFINISHED, tags={_PROMOTE_TAG: project.name})
+    runs = instance.get_runs(own, limit=1)
+    return dg.SkipReason(f"Run {runs[0].run_id[:8]} is still retraining.") if runs else None
+
+
+def _overrides(run: dg.DagsterRun) -> list[str]:
+    resources: Any = run.run_config.get("resources", {})
+    return resources.get(RESOURCE, {}).get("config", {}).get("set", [])
+
+
+def _fingerprint(project: Project, day: date) -> str:
+    """Of names, sizes and times: a file that is still being copied need not be hashed."""
+    snapshots = Snapshots(project, Store())
+    listings = (snapshots.listing(n, e) for n, entries in project.sources.items() for e in entries)
+    return digest(
+        [{k: v for k, v in files.items() if arrival(k) <= str(day)} for files in listings]
+    )

@@ -1,0 +1,110 @@
+"""The Dagster instance, and the clearing of runs whose process has died.
+
+Dagster cannot tell that a local run was killed: the run would keep its pool slot for ever. So each
+run holds a file lock, which the system frees however the process ends.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from ml.engine.base.files import write_atomically
+from ml.engine.base.home import home
+from ml.engine.base.process import repeatedly
+from ml.engine.store.leases import is_held
+
+POOL = "trainwright_devices"
+_SECONDS_BETWEEN_SWEEPS = 5
+_SETTINGS = b"""\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 3
+run_monitoring:
+  enabled: true
+  free_slots_after_run_end_seconds: 60
+"""
+
+
+def dagster_home() -> Path:
+    if chosen := os.environ.get("DAGSTER_HOME"):
+        return Path(chosen).expanduser().resolve()
+    folder = home() / "dagster"
+    if not (folder / "dagster.yaml").exists():
+        write_atomically(folder / "dagster.yaml", _SETTINGS)
+    return folder
+
+
+def open_instance() -> dg.DagsterInstance:
+    home().mkdir(parents=True, exist_ok=True)
+    with FileLock(home() / "dagster.lock"):  # two first starts would both create the tables
+        dagster_home().mkdir(parents=True, exist_ok=True)
+        instance = dg.DagsterInstance.from_config(str(dagster_home()))
+        _limit_pool(instance)
+        return instance
+
+
+@contextmanager
+def alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Marks a run as alive. Meanwhile it clears dead ones, as it may be waiting for their slot."""
+    if instance.is_ephemeral:
+        yield
+        return
+    _limit_pool(instance)
+    lock = FileLock(_marks() / f"{run_id}.lock")
+    with FileLock(home() / "runs.lock"):
+        lock.acquire()
+        (_marks() / f"{run_id}.run").touch()
+    try:
+        clear_dead_runs(instance)
+        with repeatedly(lambda: clear_dead_runs(instance), _SECONDS_BETWEEN_SWEEPS):
+            yield
+    finally:
+        with FileLock(home() / "runs.lock"):
+            lock.release()
+            _unmark(run_id)
+
+
+def clear_dead_runs(instance: dg.DagsterInstance) -> list[str]:
+    cleared, marks = [], _marks()
+    with FileLock(home() / "runs.lock"):
+        for mark in marks.glob("*.run"):
+            if is_held(mark.with_suffix(".lock")) or not (run := instance.get_run_by_id(mark.stem)):
+                continue
+            if not run.is_finished:
+                instance.report_run_failed(run, "Its process died. The next run resumes its work.")
+                cleared.append(run.run_id)
+            instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+            _unmark(run.run_id)
+    return cleared
+
+
+def _limit_pool(instance: dg.DagsterInstance) -> None:
+    """One step at a time, unless the instance has a limit of its own."""
+    storage = instance.event_log_storage
+    if (
+        not storage.supports_global_concurrency_limits
+        or storage.get_pool_config().default_pool_limit
+    ):
+        return
+    if POOL not in {pool.name for pool in storage.get_pool_limits()}:
+        storage.set_concurrency_slots(POOL, 1)
+
+
+def _marks() -> Path:
+    (home() / "runs").mkdir(parents=True, exist_ok=True)
+    return home() / "runs"
+
+
+def _unmark(run_id: str) -> None:
+    for suffix in (".run", ".lock"):
+        (_marks() / f"{run_id}{suffix}").unlink(missing_ok=True)

@@ -1,0 +1,70 @@
+"""A project's two jobs. Promotion is no asset, so that no backfill can select it."""
+
+from typing import Any
+
+import dagster as dg
+
+from ml.engine.project.project import Project, load_project
+from ml.engine.running.promotion import apply_gate, set_champion
+from pipelines.orchestration.assets import identifier
+from pipelines.orchestration.instance import POOL
+from pipelines.orchestration.session import RESOURCE, Session
+
+
+def train_job_name(project: Project) -> str:
+    return f"{identifier(project.name)}_train"
+
+
+def promote_job_name(project: Project) -> str:
+    return f"{identifier(project.name)}_promote"
+
+
+def train_job(project: Project) -> Any:
+    return dg.define_asset_job(
+        train_job_name(project),
+        dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
+        description="Builds what the store lacks for a date, and registers the model.",
+    )
+
+
+def promote_job(defined: Project) -> dg.JobDefinition:
+    schema = {
+        "version": dg.Field(int, is_required=False, description="Default: the newest candidate."),
+        "by_hand": dg.Field(
+            bool, default_value=False, description="Skip the gate, as to roll back."
+        ),
+    }
+
+    @dg.op(
+        name=_gate_name(defined), config_schema=schema, required_resource_keys={RESOURCE}, pool=POOL
+    )
+    def gate(context: dg.OpExecutionContext) -> dg.Output[str]:
+        session: Session = getattr(context.resources, RESOURCE)
+        version = context.op_config.get("version")
+        with session.attempt("promote", context.retry_number):
+            project = load_project(defined.file, session.overrides)
+            if context.op_config["by_hand"]:
+                decision = set_champion(project, version)
+            else:
+                decision = apply_gate(project, session.listener("promote", context.log), version)
+        context.log.info(decision.reason)
+        session.observer.finished("promote", decision)
+        return dg.Output(decision.verdict, metadata={"reason": decision.reason, **decision.scores})
+
+    @dg.job(
+        name=promote_job_name(defined),
+        description="Makes a candidate the champion if it beats the champion.",
+    )
+    def promote() -> None:
+        gate()
+
+    return promote
+
+
+def promote_config(project: Project, version: int | None, by_hand: bool = False) -> dict[str, Any]:
+    config = {"by_hand": by_hand, **({} if version is None else {"version": version})}
+    return {"ops": {_gate_name(project): {"config": config}}}
+
+
+def _gate_name(project: Project) -> str:
+    return f"{identifier(project.name)}_gate"

@@ -1,0 +1,109 @@
+import shutil
+from datetime import date
+
+import pytest
+
+from ml.engine import Config
+from ml.engine.base.config import keyed_settings
+from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.planning.plan import plan
+from ml.engine.project.project import load_project
+from ml.engine.store.store import Store
+from tests.support import DAY, build, toy_project, write_project, write_rows
+
+
+def planned(file, *overrides, day=DAY):
+    return plan(load_project(file, overrides), Store(), day)
+
+
+def changed(before, after):
+    return {name for name in after if after[name].key != before[name].key}
+
+
+@pytest.mark.parametrize(
+    ("override", "steps"),
+    [
+        ("steps.structure.train.lr=0.5", {"structure", "model", "evaluate"}),
+        ("steps.vocab.max_characters=9", {"vocab", "cell", "model", "evaluate"}),
+        ("seed=1", {"vqvae", "beit", "align", "structure", "cell", "model", "evaluate"}),
+        ("name=other", set()),
+        ("runtime={devices: 4, precision: bf16}", set()),
+        ("steps.cell.train={log_every: 1, checkpoint_every: 1, micro_batch_size: 1}", set()),
+    ],
+)
+def test_a_setting_changes_only_the_keys_that_read_it(tmp_path, override, steps):
+    file = write_project(tmp_path / "a.yaml", recipe="table", preset="smoke")
+    assert changed(planned(file), planned(file, override)) == steps
+
+
+def test_a_new_field_that_is_none_leaves_keys_alone():
+    class Before(Config):
+        size: int = 1
+
+    class After(Before):
+        novelty: str | None = None
+
+    assert keyed_settings(Before()) == keyed_settings(After())
+
+
+def test_keys_hold_no_place_and_no_date(tmp_path):
+    file = toy_project(tmp_path / "here")
+    shutil.copytree(tmp_path / "here", tmp_path / "there")
+    assert not changed(planned(file), planned(tmp_path / "there/toy.yaml", day=date(2026, 9, 9)))
+
+
+def test_a_date_sees_its_own_and_earlier_folders_and_no_clutter(tmp_path):
+    write_rows(tmp_path / "data/always.csv", range(10))
+    write_rows(tmp_path / "data/2026-02-01/a.csv", range(10, 30))
+    write_rows(tmp_path / "data/team/2026-02-08/a.csv", range(30, 70))
+    (tmp_path / "data/.DS_Store").write_text("clutter")
+    file = toy_project(tmp_path)
+    days = [date(2026, 1, 31), date(2026, 2, 1), date(2026, 2, 7), date(2026, 2, 8)]
+    assert [build(file, "rows", day=day).metrics["rows"] for day in days] == [10, 30, 30, 70]
+
+
+def test_plan_names_the_root_cause_for_every_step_that_it_reaches(tmp_path):
+    file = toy_project(tmp_path)
+    build(file, "evaluate")
+    build(file, "train", "steps.train.dropout=0.1", "steps.train.train.lr=0.2")
+    reason = planned(file, "steps.train.train.max_steps=9")["evaluate"].reason
+    assert reason == "steps.train.train.max_steps changed from 30 to 9"
+    many = "steps.train.train={lr: 1, clip: 1, ema: 0.5, warmup: 0, patience: 1, batch_size: 1}"
+    assert planned(file, many)["train"].reason.endswith("; and 2 more changes")
+    write_rows(tmp_path / "data/new.csv", [99])
+    assert planned(file)["model"].reason == "data has 1 added file, new.csv"
+
+
+def test_a_late_file_is_not_seen_and_an_overwritten_one_is_an_error(tmp_path):
+    from ml.engine.running.build import Builder
+
+    project = load_project(toy_project(tmp_path))
+    builder = Builder(project, DAY, lambda _: None, Store(), lambda _: None)
+    builder.build("data")
+    write_rows(tmp_path / "data/late.csv", range(100, 110))
+    assert builder.build("rows").metrics["rows"] == 61
+
+    builder = Builder(project, DAY, lambda _: None, Store(), lambda _: None)
+    builder.build("data")
+    write_rows(tmp_path / "data/late.csv", range(200, 210))
+    with pytest.raises(InputError, match=r"late\.csv has changed"):
+        builder.build("rows")
+    with pytest.raises(InputError, match="toy/rows is not in the store"):
+        builder.build("train")
+
+
+def test_a_rewrite_that_keeps_the_size_and_the_time_is_noticed(tmp_path, monkeypatch):
+    import os
+
+    monkeypatch.setattr("ml.engine.store.listing._CLOCK_TICK_NS", 0)
+    file, rows = toy_project(tmp_path), tmp_path / "data/rows.csv"
+    before, status = planned(file), rows.stat()
+    rows.write_text(rows.read_text().replace("row-1,", "row-x,"))
+    os.utime(rows, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert "data" in changed(before, planned(file))
+
+
+def test_a_folder_that_only_looks_like_a_date_is_refused(tmp_path):
+    write_rows(tmp_path / "data/2026-31-01/a.csv", range(9))
+    with pytest.raises(ProjectError, match="2026-31-01"):
+        planned(toy_project(tmp_path))

@@ -1,0 +1,96 @@
+import pytest
+
+from ml.engine.base.errors import ProjectError
+from ml.engine.project.project import load_project
+from tests.support import ROOT, toy_project
+
+
+def load(tmp_path, text, *overrides, encoding="utf-8"):
+    file = tmp_path / "invoices.yaml"
+    file.write_bytes(text.encode(encoding))
+    return load_project(file, overrides)
+
+
+def test_only_the_recipe_is_required(tmp_path):
+    project = load(tmp_path, "recipe: table")
+    assert project.name == "invoices"
+    assert project.sources["tables"][0].synthetic
+    assert project.names()[-3:] == ["model", "evaluate", "register"]
+
+
+def test_the_file_beats_the_preset_and_an_override_beats_the_file(tmp_path):
+    text = "recipe: table\npreset: smoke\nsteps: {structure: {train: {lr: 3e-4, batch_size: 5}}}"
+    train = load(tmp_path, text, "steps.structure.train.batch_size=7").configs["structure"].train
+    assert (train.max_steps, train.lr, train.batch_size) == (4, 3e-4, 7)
+
+
+def test_an_override_picks_the_preset(tmp_path):
+    project = load(tmp_path, "recipe: table\npreset: demo", "preset=smoke")
+    assert project.configs["cell"].train.max_steps == 4
+
+
+def test_a_source_replaces_the_built_in_data(tmp_path):
+    project = load(
+        tmp_path, "recipe: table\nsources: {tables: {path: a}}", "sources.tables.0.limit=9"
+    )
+    [entry] = project.sources["tables"]
+    assert (entry.path, entry.limit, entry.synthetic) == ("a", 9, None)
+
+
+def test_setting_one_nested_key_keeps_the_other_defaults(tmp_path):
+    train = load_project(toy_project(tmp_path), ["steps.train.train.lr=0.5"]).configs["train"].train
+    assert (train.lr, train.max_steps) == (0.5, 30)
+
+
+def test_without_pretraining_its_steps_and_source_are_gone(tmp_path):
+    project = load(tmp_path, "recipe: table\noptions: {pretrain: false}")
+    assert not {"images", "corpus", "vqvae", "beit"} & set(project.names())
+    assert project.steps["structure"].inputs == ["dataset", "align"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
+    assert load(tmp_path, "# für\r\nrecipe: table\r\nseed: 010\r\n", encoding=encoding).seed == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "steps:\n  structure:\n    trian: {}",
+            "line 4: steps.structure.trian: unknown key; did you mean 'train'",
+        ),
+        ("seed: soon", "line 2: seed: should be a valid integer, not 'soon'"),
+        ("seed: yes", "seed: should be a valid integer, not True"),
+        ("seed: 1\nseed: 2", "line 3: seed: is set twice"),
+        ("start: 2026-02-30", "start: should be a valid date"),
+        ("preset: huge", "there is no preset 'huge'"),
+        ("steps: 3", "steps: should hold keys and values"),
+        ("sources: {tables: {paht: a}}", "sources.tables.paht: unknown key; did you mean 'path'"),
+        ("sources: {tables: []}", "sources.tables: is empty"),
+        ("sources: {tables: {path: a, synthetic: 3}}", "either a `path` or"),
+        ("sources: {tables: {path: a, refresh: [2026-01-01]}}", "takes no `refresh`"),
+        ("schedule: every sunday", "no cron string"),
+        ("schedule: {timezone: Mars/Base}", "no time zone"),
+        ("promote: {metric: luck}", "should be one of teds"),
+        ("runtime: {nodes: 2}", "need a `prefix`"),
+        ("steps: {structure: {encoder: {width: 7}}}", "the same values"),
+        ("name: two words", "letters, digits"),
+        ("seed: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_and_place(tmp_path, text, message):
+    with pytest.raises(ProjectError) as error:
+        load(tmp_path, f"recipe: table\n{text}")
+    assert message in str(error.value)
+    assert str(error.value).startswith(str(tmp_path / "invoices.yaml"))
+
+
+def test_a_wrong_override_is_blamed_and_not_the_file(tmp_path):
+    with pytest.raises(ProjectError, match="with --set seed=x: seed: should be"):
+        load(tmp_path, "recipe: table\nseed: 1", "seed=x")
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda f: f.name)
+def test_every_shipped_config_loads(file):
+    assert load_project(file).name == file.stem

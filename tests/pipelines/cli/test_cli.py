@@ -1,0 +1,207 @@
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import dagster as dg
+import pytest
+
+from ml.engine.store.leases import lease
+from ml.engine.store.store import Store
+from ml.engine.tracking.client import connect
+from pipelines.orchestration.instance import open_instance
+from tests.support import ROOT, build, program, toy_project, write_project, write_rows
+from trainwright import load_model
+
+STEPS = {"data", "rows", "train", "model", "evaluate", "register"}
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, trainwright, pipelines.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"dagster", "torch", "mlflow", "pydantic", "numpy"} & set(loaded)
+
+
+def test_definitions_and_plans_import_no_torch_and_ignore_a_users_ml(tmp_path):
+    (tmp_path / "ml").mkdir()
+    (tmp_path / "ml/__init__.py").write_text("raise SystemExit('the wrong ml')")
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    code = "import sys, trainwright.definitions, pipelines.cli.planning; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "lightning", "mlflow"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"stpes": {}}, "did you mean 'steps'"),
+        ({"seed": "x"}, "should be a valid integer"),
+        ({"sources": {"tables": {"path": "absent"}}}, "absent does not exist"),
+        ({"sources": {"tables": {"path": "empty"}}}, "empty is empty"),
+        ({"sources": {"tables": {"path": "scans"}}}, "has no labels"),
+        ({"sources": {"images": {"path": "empty"}}}, "sources.images"),
+    ],
+)
+def test_a_wrong_project_is_one_message_and_status_2(cli, tmp_path, home, settings, message):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "scans/a.png").touch()
+    result = cli(
+        "run", write_project(tmp_path / "p.yaml", recipe="table", preset="smoke", **settings)
+    )
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err and "p.yaml" in result.err and result.err.count("\n") == 1
+    assert not (home / "store").exists()
+
+
+def test_wrong_usage_is_status_2(cli, tmp_path):
+    file = toy_project(tmp_path)
+    for arguments in (
+        ["run", "absent.yaml"],
+        ["run", file, "--select", "nothing"],
+        ["plan", file, "--date", "2999-01-01"],
+        ["plan", file, "--set", "seed"],
+        ["backfill", file, "--from", "2026-02-02", "--to", "2026-02-01"],
+        ["predict", "absent", file],
+        ["promote", file, "--version", "7"],
+    ):
+        assert cli(*arguments).status == 2, arguments
+
+
+def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
+    file = toy_project(tmp_path)
+    assert cli("run", file, "--select", "rows", "--json").steps("built") == {"data", "rows"}
+    first = cli("run", file, "--json")
+    assert first.steps("built") == STEPS - {"data", "rows"} and first.json["promoted"]
+    again = cli("run", file, "--json")
+    assert again.steps("cached") == STEPS and not again.json["promoted"]
+    with open_instance() as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "evaluate"]))
+        assert {run.job_name for run in instance.get_runs()} == {"toy_train", "toy_promote"}
+    shown = event.asset_materialization
+    assert shown.tags["dagster/data_version"] == first.json["steps"]["evaluate"]["key"]
+    assert shown.metadata["error"].value == first.json["steps"]["evaluate"]["metrics"]["error"]
+    assert shown.metadata["status"].value == "cached" and "/runs/" in shown.metadata["mlflow"].value
+
+
+def test_a_worse_model_is_told_so_and_can_be_crowned_by_hand(cli, tmp_path):
+    cli("run", toy_project(tmp_path))
+    file = toy_project(tmp_path, steps={"model": {"offset": 3.0}})
+    result = cli("run", file)
+    assert result.status == 0 and "Version 2 is not promoted: error" in result.out
+    assert not cli("promote", file, "--json").json["promoted"]
+    assert "by hand, in place of version 1" in cli("promote", file, "--version", 2).out
+    experiment = cli("run", file, "--set", "steps.model.offset=0.5")
+    assert "Version 3 is an experiment" in experiment.out
+    assert load_model(file).offset == 3
+
+
+def test_a_users_mistake_fails_once_and_leaves_nothing_finished(cli, tmp_path, home):
+    file = toy_project(tmp_path)
+    (tmp_path / "data/torn.csv").write_text("a,1")
+    result = cli("run", file, "--json")
+    steps = json.loads(result.out)["steps"]
+    assert (result.status, steps["rows"]["status"], steps["train"]["status"]) == (
+        1,
+        "failed",
+        "missing",
+    )
+    assert result.err.count("torn.csv: 'a,1' is not id,x,y") == 1
+    assert "Traceback" not in result.err and "Trying again" not in result.err
+    assert not list(home.glob("store/rows/*/step.json"))
+
+
+def test_debug_mode_stores_nothing(cli, tmp_path, home):
+    result = cli(
+        "run", toy_project(tmp_path), "--set", "runtime={debug: true, devices: 2}", "--json"
+    )
+    assert result.json["steps"]["train"]["metrics"]["steps"] == 3
+    assert not (home / "store").exists() and connect().get_experiment_by_name("toy") is None
+
+
+def test_losing_dagsters_database_or_moving_the_home_retrains_nothing(
+    cli, tmp_path, home, monkeypatch
+):
+    file = toy_project(tmp_path)
+    cli("run", file)
+    shutil.rmtree(home / "dagster")
+    monkeypatch.setenv("TRAINWRIGHT_HOME", str(home.rename(tmp_path / "moved")))
+    assert cli("run", file, "--json").steps("cached") == STEPS
+    assert load_model(file).predict(0.5) == pytest.approx(1, abs=0.2)
+
+
+def test_a_backfill_carries_on_where_it_stopped_and_never_promotes(cli, tmp_path, faults):
+    write_rows(tmp_path / "data/2026-02-02/rows.csv", range(40))
+    write_rows(tmp_path / "data/2026-02-04/rows.csv", range(40, 60))
+    arguments = ["backfill", toy_project(tmp_path), "--from", "2026-02-02", "--to", "2026-02-04"]
+    rehearsal = cli(*arguments, "--dry-run", "--json").json
+    assert [day["steps"]["train"]["status"] for day in rehearsal] == [
+        "missing",
+        "cached",
+        "missing",
+    ]
+
+    faults.order("stop", 10)
+    stopped = cli(*arguments)
+    assert stopped.status == 130 and "2026-02-03  not reached" in stopped.out
+    done = cli(*arguments, "--json")
+    assert "resuming from step 11" in done.err
+    assert [day["steps"]["train"]["status"] for day in done.json] == ["built", "cached", "built"]
+    assert [day["steps"]["rows"]["metrics"]["rows"] for day in done.json] == [40, 40, 60]
+    assert not connect().get_registered_model("toy").aliases
+
+
+def test_a_date_that_fails_shows_in_the_status_and_the_rest_go_on(cli, tmp_path):
+    write_rows(tmp_path / "data/2026-02-02/rows.csv", range(40))
+    result = cli(
+        "backfill",
+        toy_project(tmp_path),
+        "--from",
+        "2026-02-01",
+        "--to",
+        "2026-02-02",
+        "--set",
+        "seed=4",
+    )
+    first, second = result.out.splitlines()
+    assert result.status == 1 and "failed in data" in first and "version 1" in second
+
+
+def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faults):
+    file = toy_project(tmp_path)
+    registered = build(file, "train", "seed=1")
+    build(file, "register", "seed=1")
+    newest, waste, in_use = (
+        build(file, "train"),
+        build(file, "train", "seed=2"),
+        build(file, "train", "seed=3"),
+    )
+    faults.order("pause", 5)
+    with ThreadPoolExecutor() as pool, lease(Store()) as protect:
+        protect([("train", in_use.key)])
+        running = pool.submit(build, file, "train", "seed=4")
+        faults.paused_at(5)
+        listed = cli("gc", "--json").json
+        existed = waste.path.exists()
+        freed = cli("gc", "--delete", "--json").json
+        faults.release(5)
+    assert existed and [item["key"] for item in listed["items"]] == [waste.key]
+    assert freed["bytes"] == listed["bytes"] > 0 and not waste.path.exists()
+    assert all(Store().find("train", o.key) for o in (registered, newest, in_use, running.result()))
+    assert cli("plan", file, "--set", "seed=1", "--json").steps("cached") == STEPS
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_erased_again(tmp_path):
+    screen, device = pty.openpty()
+    command = [program("trainwright"), "run", toy_project(tmp_path), "--select", "train"]
+    subprocess.Popen(command, stdout=device, stderr=device, env={**os.environ, "TERM": "xterm"})
+    os.close(device)
+    shown = b""
+    with suppress(OSError):  # how a terminal says that its program has ended
+        while more := os.read(screen, 4096):
+            shown += more
+    assert b"\x1b[2K" in shown.rpartition(b"left")[2] and b"30/30" in shown

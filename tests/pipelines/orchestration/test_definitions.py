@@ -1,0 +1,142 @@
+import json
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+import pytest
+
+from pipelines.orchestration.definitions import load_definitions
+from pipelines.orchestration.instance import POOL, open_instance
+from pipelines.orchestration.session import run_config
+from tests.support import toy_project, write_project, write_rows
+
+
+@pytest.fixture(autouse=True)
+def projects(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAINWRIGHT_PROJECTS", str(tmp_path))
+
+
+@pytest.fixture
+def instance():
+    with open_instance() as opened:
+        yield opened
+
+
+def materialize(definitions, instance, day="2026-03-01", **options):
+    job = definitions.resolve_job_def("toy_train")
+    return job.execute_in_process(
+        instance=instance, partition_key=day, raise_on_error=False, **options
+    )
+
+
+def test_assets_are_grouped_described_and_pooled(tmp_path):
+    write_project(tmp_path / "my-tables.yaml", recipe="table", schedule="0 2 * * 0")
+    definitions = load_definitions()
+    dg.Definitions.validate_loadable(definitions)
+    specs = {spec.key.path[1]: spec for spec in definitions.resolve_all_asset_specs()}
+    assert {
+        name: sorted(dep.asset_key.path[1] for dep in spec.deps) for name, spec in specs.items()
+    } == {
+        "tables": [],
+        "images": [],
+        "dataset": ["tables"],
+        "vocab": ["dataset"],
+        "corpus": ["images"],
+        "vqvae": ["corpus"],
+        "beit": ["corpus", "vqvae"],
+        "align": ["dataset"],
+        "structure": ["align", "beit", "dataset"],
+        "cell": ["align", "dataset", "vocab"],
+        "model": ["cell", "corpus", "dataset", "structure"],
+        "evaluate": ["dataset", "model"],
+        "register": ["evaluate", "model"],
+    }
+    assert all(spec.description and spec.group_name == "my_tables" for spec in specs.values())
+    pooled = {asset.key.path[1] for asset in definitions.assets if asset.op.pool == POOL}
+    assert pooled == {"vqvae", "beit", "align", "structure", "cell", "evaluate"}
+    selected = dg.AssetSelection.from_string('+key:"my-tables/vocab"').resolve(definitions.assets)
+    assert {key.path[1] for key in selected} == {"tables", "dataset", "vocab"}
+
+
+def test_a_broken_file_shows_its_error_and_the_others_load(tmp_path):
+    toy_project(tmp_path)
+    (tmp_path / "bad one.yaml").write_text("recipe: table\nsede: 1")
+    specs = {s.key.to_user_string(): s for s in load_definitions().resolve_all_asset_specs()}
+    assert "toy/train" in specs
+    assert (
+        "bad one.yaml, line 2: sede: unknown key" in specs["bad_one/project_file_error"].description
+    )
+
+
+def test_the_launchpad_overrides_and_the_checks_report(tmp_path, instance):
+    toy_project(tmp_path, promote={"max": 1.0})
+    result = materialize(
+        load_definitions(), instance, run_config=run_config(["steps.model.offset=5.0"])
+    )
+    checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
+    assert result.success and checks["has_rows"].passed and not checks["quality"].passed
+    assert "above promote.max" in checks["quality"].description
+    messages = [entry.user_message for entry in instance.all_logs(result.run_id)]
+    assert any(message.startswith("step 30: val_loss") for message in messages)
+
+
+def test_a_missing_upstream_names_the_asset_to_run(tmp_path, instance):
+    toy_project(tmp_path)
+    result = materialize(
+        load_definitions(), instance, asset_selection=[dg.AssetKey(["toy", "rows"])]
+    )
+    [failure] = result.get_step_failure_events()
+    assert "toy/data is not in the store" in failure.step_failure_data.error.message
+
+
+def test_the_schedule_asks_for_its_local_date_and_skips_when_nothing_changed(
+    tmp_path, instance, cli
+):
+    file = toy_project(tmp_path, schedule={"cron": "0 2 * * 0", "timezone": "Asia/Tokyo"})
+    definitions = load_definitions()
+    schedule = definitions.resolve_schedule_def("toy_schedule")
+    moment = datetime(2026, 3, 1, 2, tzinfo=ZoneInfo("Asia/Tokyo"))
+
+    def tick():
+        repository = definitions.get_repository_def()
+        with dg.build_schedule_context(instance, moment, repository_def=repository) as context:
+            return schedule.evaluate_tick(context)
+
+    assert schedule.execution_timezone == "Asia/Tokyo"
+    assert [request.partition_key for request in tick().run_requests] == ["2026-03-01"]
+    materialize(definitions, instance)
+    assert tick().run_requests, "a model that the gate has not seen still needs its run"
+    cli("promote", file)
+    assert tick().skip_message.startswith("Nothing has changed")
+    write_rows(tmp_path / "data/2026-03-02/rows.csv", [100])
+    assert not tick().run_requests
+    write_rows(tmp_path / "data/2026-03-01/rows.csv", [101])
+    assert tick().run_requests
+
+
+def test_the_sensor_waits_until_files_have_stopped_arriving(tmp_path, instance, cli):
+    file = toy_project(tmp_path, schedule={"quiet_minutes": 10})
+    definitions, cursor = load_definitions(), None
+
+    def tick(minutes_later):
+        nonlocal cursor
+        if cursor:
+            seen = json.loads(cursor)
+            assert seen["since"] <= time.time()
+            cursor = json.dumps(seen | {"since": seen["since"] - 60 * minutes_later})
+        with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
+            result = definitions.resolve_sensor_def("toy_new_files").evaluate_tick(context)
+        cursor = result.cursor
+        return "run" if result.run_requests else result.skip_message
+
+    assert "still be arriving" in tick(0)
+    write_rows(tmp_path / "data/more.csv", [100])
+    assert "still be arriving" in tick(11)
+    assert "still be arriving" in tick(5)
+    assert tick(6) == "run"
+    assert tick(1) == "No file has changed."
+    cli("run", file)
+    (tmp_path / "data/more.csv").touch()
+    tick(0)
+    assert tick(11).startswith("Nothing has changed")
