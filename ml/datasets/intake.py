@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
-from ml.datasets.splits import Kind, Splits, Submission
+from ml.datasets.splits import Kind, Splits, Submission, assign_splits, stratify
 from ml.engine import Context, InputError
 from ml.reading.parsing import printable
 
@@ -21,6 +21,11 @@ _SOUND = {
 
 @dataclass
 class Intake(Generic[Kind]):
+    noun: str
+    """What messages call the samples."""
+    merge: bool = True
+    """Equal inputs are one sample, with its newest label."""
+    stratified: bool = False
     accepted: list[Submission[Kind]] = field(default_factory=list)
     rejected: list[dict[str, Any]] = field(default_factory=list)
     _notes: Counter[str] = field(default_factory=Counter)
@@ -30,22 +35,35 @@ class Intake(Generic[Kind]):
         reason = printable(str(error))
         self.rejected.append({"file": printable(file), "line": line, "reason": reason})
 
-    def require(self, allowed: float, context: Context) -> None:
-        """Stops the step if too many records were set aside, and else reports them."""
-        if problem := self.judge(allowed, context):
+    def note(self, note: str, file: str) -> None:
+        self._notes[note] += 1
+        self._first_noted.setdefault(note, printable(file))
+
+    def settle(self, allowed: float, context: Context) -> Splits[Kind]:
+        """For a step: the splits. It stops if more than the `allowed` share was set aside."""
+        if problem := self._judge(allowed, context):
             raise InputError(f"{problem}; `trainwright check` lists them all:{self.examples(10)}")
         self.report(context)
+        splits = self._split(fill=True)
+        _check_splits(splits, context)
+        return splits
 
-    def judge(self, allowed: float, context: Context) -> str | None:
-        """Reports the check `rejected_share`, and returns the problem if it fails."""
-        # Among the user's own records: synthetic ones would only water it down.
-        real = sum(not candidate.synthetic for candidate in self.accepted)
-        share = len(self.rejected) / max(1, real + len(self.rejected))
-        verdict = (
-            f"{share:.1%} of the records were set aside, and {allowed:.1%} may be (max_rejected)"
-        )
-        context.check("rejected_share", share <= allowed, verdict)
-        return verdict if share > allowed else None
+    def review(self, allowed: float, context: Context) -> Splits[Kind]:
+        """For `trainwright check`: the splits, with a warning for each problem."""
+        self._warn_of_notes(context)
+        self._judge(allowed, context)
+        splits = self._split(fill=False)
+        for problem in splits.problems().values():
+            context.warn(problem)
+        return splits
+
+    def report(self, context: Context) -> None:
+        self._warn_of_notes(context)
+        if self.rejected:
+            file = context.output / "rejected.json"
+            file.write_text(json.dumps(self.rejected, indent=1), "utf-8")
+            context.attach(file)
+            context.warn(f"{len(self.rejected):,} records were set aside:{self.examples()}")
 
     def examples(self, count: int = 5) -> str:
         lines = []
@@ -55,27 +73,32 @@ class Intake(Generic[Kind]):
         more = len(self.rejected) - count
         return "".join(lines) + (f"\n  and {more:,} more" if more > 0 else "")
 
-    def warn_of_notes(self, context: Context) -> None:
+    def _split(self, fill: bool) -> Splits[Kind]:
+        splits = assign_splits(self.accepted, self.noun, fill, self.merge)
+        if self.stratified:
+            stratify(splits, self.accepted)
+        return splits
+
+    def _judge(self, allowed: float, context: Context) -> str | None:
+        """Reports the check `rejected_share`, and returns the problem if it fails."""
+        # Among the user's own records: synthetic ones would only water it down.
+        real = sum(not submission.synthetic for submission in self.accepted)
+        share = len(self.rejected) / max(1, real + len(self.rejected))
+        verdict = (
+            f"{share:.1%} of the records were set aside, and {allowed:.1%} may be (max_rejected)"
+        )
+        context.check("rejected_share", share <= allowed, verdict)
+        return verdict if share > allowed else None
+
+    def _warn_of_notes(self, context: Context) -> None:
         for note, count in self._notes.items():
             others = f" and {count - 1:,} more" if count > 1 else ""
             context.warn(f"{self._first_noted[note]}{others}: {note}")
 
-    def report(self, context: Context) -> None:
-        self.warn_of_notes(context)
-        if self.rejected:
-            file = context.output / "rejected.json"
-            file.write_text(json.dumps(self.rejected, indent=1), "utf-8")
-            context.attach(file)
-            context.warn(f"{len(self.rejected):,} records were set aside:{self.examples()}")
 
-    def note(self, note: str, file: str) -> None:
-        self._notes[note] += 1
-        self._first_noted.setdefault(note, printable(file))
-
-
-def check_splits(splits: Splits[Kind], context: Context) -> None:
-    if len(splits.entries) < 3:
-        count = len(splits.entries)
+def _check_splits(splits: Splits[Kind], context: Context) -> None:
+    if len(splits.index) < 3:
+        count = len(splits.index)
         problem = f"training needs at least 3 different {splits.noun}, and there are {count}"
         context.check("splits_filled", False, problem)
         raise InputError(problem)
@@ -86,11 +109,11 @@ def check_splits(splits: Splits[Kind], context: Context) -> None:
         context.warn(problem)
 
 
-def sizes(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
+def dataset_metrics(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
     """The metrics of a `dataset` step."""
-    counts = Counter(entry.split for entry in splits.entries)
+    counts = Counter(placed.split for placed in splits.index)
     return {
-        "rows": len(splits.entries),
+        "rows": len(splits.index),
         **{f"{split}_rows": counts[split] for split in ("train", "val", "test")},
         "rejected": len(intake.rejected),
         "replaced": splits.replaced,
@@ -99,7 +122,7 @@ def sizes(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
 
 def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[str, Any]:
     """The result of `trainwright check`."""
-    counts = Counter(entry.split for entry in splits.entries)
+    counts = Counter(placed.split for placed in splits.index)
     statistics = {split: counts[split] for split in ("train", "val", "test")}
     statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
     return {"accepted": len(intake.accepted), "rejected": intake.rejected, "statistics": statistics}

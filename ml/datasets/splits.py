@@ -30,7 +30,7 @@ Kind = TypeVar("Kind", bound=Placed)
 
 @dataclass(frozen=True, slots=True)
 class Submission(Generic[Kind]):
-    entry: Kind
+    placed: Kind
     """With the split that its source gave it, if any."""
     id: str
     arrival: str
@@ -43,7 +43,8 @@ class Submission(Generic[Kind]):
 class Splits(Generic[Kind]):
     noun: str
     """What messages call the samples."""
-    entries: list[Kind] = field(default_factory=list)
+    index: list[Kind] = field(default_factory=list)
+    """Each sample, with its split."""
     replaced: int = 0
     """Labels that gave way to another label of the same input."""
     shared: list[str] = field(default_factory=list)
@@ -75,7 +76,7 @@ class Splits(Generic[Kind]):
 
 
 def assign_splits(
-    candidates: Sequence[Submission[Kind]],
+    submissions: Sequence[Submission[Kind]],
     noun: str = "samples",
     fill: bool = True,
     merge: bool = True,
@@ -83,75 +84,80 @@ def assign_splits(
     """With `merge`, equal inputs are one sample with its newest label; without, each one counts."""
     given: dict[int, set[str | None]] = defaultdict(set)
     by_input: dict[tuple[str, int], list[Submission[Kind]]] = defaultdict(list)
-    for candidate in candidates:
-        given[candidate.entry.source].add(candidate.entry.split)
-        by_input[candidate.entry.digest, 0 if merge else candidate.entry.row].append(candidate)
-    has_real = not all(candidate.synthetic for candidate in candidates)
+    for submission in submissions:
+        given[submission.placed.source].add(submission.placed.split)
+        by_input[submission.placed.digest, 0 if merge else submission.placed.row].append(submission)
+    has_real = not all(submission.synthetic for submission in submissions)
 
-    splits, movable = Splits[Kind](noun, replaced=len(candidates) - len(by_input)), []
+    splits = Splits[Kind](noun, replaced=len(submissions) - len(by_input))
+    movable = []
     for _, rivals in sorted(by_input.items()):
-        newest = max(rivals, key=lambda c: (c.arrival, _PRIORITY[c.entry.split], c.entry.row))
+        newest = max(rivals, key=lambda s: (s.arrival, _PRIORITY[s.placed.split], s.placed.row))
         # The newest label counts, but a sample that was ever held out stays held out.
-        strictest = max(rivals, key=lambda c: _PRIORITY[c.entry.split])
-        if len({c.entry.split for c in rivals} - {None}) > 1:
+        strictest = max(rivals, key=lambda s: _PRIORITY[s.placed.split])
+        if len({s.placed.split for s in rivals} - {None}) > 1:
             splits.shared.append(newest.id)
-        if any(c.arrival == newest.arrival and c.label != newest.label for c in rivals):
+        if any(s.arrival == newest.arrival and s.label != newest.label for s in rivals):
             splits.conflicting.append(newest.id)
         if newest.synthetic and has_real:
             split = "train"
         else:
-            split = _split_of(strictest.entry, given[strictest.entry.source])
-            movable.append(len(splits.entries))
-        splits.entries.append(replace(newest.entry, split=split))
+            split = _split_of(strictest.placed, given[strictest.placed.source])
+            movable.append(len(splits.index))
+        splits.index.append(replace(newest.placed, split=split))
     if fill:
         _fill_empty(splits, movable)
     return splits
 
 
-def stratify(splits: Splits[Kind], candidates: Sequence[Submission[Kind]]) -> None:
+def stratify(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> None:
     """Hashes alone can leave a rare class out of a split. Each carved split then gets one of it."""
-    by_row, entries = {c.entry.row: c for c in candidates}, splits.entries
-    given = {candidate.entry.split for candidate in candidates}
-    carved = ["test"] * given.isdisjoint({"val", "test"}) + ["val"] * (not {"val", "test"} <= given)
-    has_real = not all(candidate.synthetic for candidate in candidates)
+    by_row = {s.placed.row: s for s in submissions}
+    index = splits.index
+    given = {submission.placed.split for submission in submissions}
+    carved = [split for split in ("test", "val") if _is_carved(split, given)]
+    has_real = not all(submission.synthetic for submission in submissions)
     classes = defaultdict(list)
-    for place, entry in enumerate(entries):
-        candidate = by_row[entry.row]
-        is_free = candidate.entry.split in (None, "train") and entry.split in ("train", *carved)
-        if is_free and not (candidate.synthetic and has_real):
-            classes[candidate.label].append(place)
+    for place, placed in enumerate(index):
+        submission = by_row[placed.row]
+        is_free = submission.placed.split in (None, "train") and placed.split in ("train", *carved)
+        if is_free and not (submission.synthetic and has_real):
+            classes[submission.label].append(place)
     for places in classes.values():
         for wanted in ("train", *carved):
-            counts = Counter(entries[place].split for place in places)
+            counts = Counter(index[place].split for place in places)
             fullest, count = counts.most_common(1)[0]
             if not counts[wanted] and (count > 1 or wanted == "train"):
-                taken = next(place for place in places if entries[place].split == fullest)
-                entries[taken] = replace(entries[taken], split=wanted)
+                taken = next(place for place in places if index[place].split == fullest)
+                index[taken] = replace(index[taken], split=wanted)
 
 
-def _split_of(entry: Placed, given: set[str | None]) -> str:
-    if entry.split == "test" or (entry.split == "val" and "test" not in given):
+def _is_carved(split: str, given: set[str | None]) -> bool:
+    """A source's only held-out split serves as test, so val is carved unless it gives both."""
+    return len(given & {"val", "test"}) < (1 if split == "test" else 2)
+
+
+def _split_of(placed: Placed, given: set[str | None]) -> str:
+    if placed.split == "test" or (placed.split == "val" and "test" not in given):
         return "test"
-    if entry.split == "val":
+    if placed.split == "val":
         return "val"
-    place = int(entry.digest[:8], 16) / 2**32
+    place = int(placed.digest[:8], 16) / 2**32
     if place < _TEST_SHARE:
-        return "train" if given & {"val", "test"} else "test"
-    return "val" if place < _TEST_SHARE + _VAL_SHARE and not {"val", "test"} <= given else "train"
+        return "test" if _is_carved("test", given) else "train"
+    return "val" if place < _TEST_SHARE + _VAL_SHARE and _is_carved("val", given) else "train"
 
 
 def _fill_empty(splits: Splits[Kind], movable: list[int]) -> None:
     """Takes the lowest hash of a split that can spare one: of train, if it can."""
-    entries = splits.entries
+    index = splits.index
     for empty in ("test", "val", "train"):
-        members = {
-            name: [n for n, e in enumerate(entries) if e.split == name] for name in _PRIORITY
-        }
+        members = {name: [n for n, p in enumerate(index) if p.split == name] for name in _PRIORITY}
         if members[empty]:
             continue
         real = set(movable)
         spare = [n for s in ("train", "val", "test") if len(members[s]) > 1 for n in members[s]]
         if spare:
             taken = next((n for n in spare if n in real), spare[0])
-            entries[taken] = replace(entries[taken], split=empty)
+            index[taken] = replace(index[taken], split=empty)
             splits.filled.append(empty)

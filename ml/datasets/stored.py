@@ -28,7 +28,7 @@ def write_rows(folder: Path, rows: Iterable[Record]) -> None:
 
 
 def write_index(folder: Path, splits: Splits[Placed]) -> None:
-    columns = {n: [getattr(e, n) for e in splits.entries] for n in ("row", "digest", "split")}
+    columns = {n: [getattr(p, n) for p in splits.index] for n in ("row", "digest", "split")}
     pq.write_table(pa.table(columns), folder / _INDEX)
 
 

@@ -38,8 +38,8 @@ def load_network(folder: Path, network: Network) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def copy_network(folder: Path, context: Context) -> dict[str, float]:
-    """From a training step's output into the model. Returns the `model` step's metrics."""
-    for name in (SETTINGS, WEIGHTS):
-        shutil.copyfile(folder / name, context.output / name)
+def copy_network(folder: Path, context: Context, *more: Path) -> dict[str, float]:
+    """Copies a training step's network, and `more` files, into the model. Returns its metrics."""
+    for file in (folder / SETTINGS, folder / WEIGHTS, *more):
+        shutil.copyfile(file, context.output / file.name)
     return {"megabytes": (folder / WEIGHTS).stat().st_size / 1e6}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def main(attempt: Attempt) -> int:
         run.run(run.parse_args([*arguments, *attempt.command("worker")]))
     except ChildFailedError as failure:
         codes = [rank.exitcode for rank in failure.failures.values()]
-        return 128 + 9 if -9 in codes else 1
+        return 128 + signal.SIGKILL if -signal.SIGKILL in codes else 1
     except SignalException as signalled:
         return 128 + signalled.sigval
     return 0

@@ -10,13 +10,24 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from ml.engine.launch.job import Job
 
 _REPORT_BYTES = 32_768
+
+
+@dataclass(frozen=True)
+class Report:
+    """How one rank ended. An exit status proves nothing, so each rank says so itself."""
+
+    rank: int
+    ending: Literal["done", "stopped", "bad input", "failed", "lost a peer"]
+    text: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    written: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
@@ -45,19 +56,17 @@ class Attempt:
         module = f"ml.engine.launch.{module}"
         return [sys.executable, "-P", "-m", module, str(self.folder), *map(str, arguments)]
 
-    def report(self, rank: int, kind: str, **details: Any) -> None:
-        """An exit status proves nothing, so each rank says how it ended."""
-        text = json.dumps({"rank": rank, "kind": kind, "time": time.time(), **details})
-        with (self.folder / f"rank-{rank}.json").open("r+b") as file:
-            file.write(text.encode())
+    def report(self, report: Report) -> None:
+        with (self.folder / f"rank-{report.rank}.json").open("r+b") as file:
+            file.write(json.dumps(asdict(report)).encode())
 
-    def reports(self) -> list[dict[str, Any]]:
+    def reports(self) -> list[Report]:
         """The earliest first."""
         reports = []
         for file in self.folder.glob("rank-*.json"):
             with suppress(ValueError):
-                reports.append(json.loads(file.read_bytes()))
-        return sorted(reports, key=lambda report: report["time"])
+                reports.append(Report(**json.loads(file.read_bytes())))
+        return sorted(reports, key=lambda report: report.written)
 
 
 def hold_lifeline(while_alive: Callable[[], None] = lambda: None) -> None:

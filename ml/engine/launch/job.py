@@ -23,11 +23,11 @@ class JobSource(BaseModel):
     """The settings and the root folder of each entry in the manifest."""
 
     def files(self, recipe: Recipe) -> list[SourceFiles]:
-        return [
-            SourceFiles(owner, recipe.sources[owner](**settings), root, listed["hashes"])
-            for listed, (settings, root) in zip(read_json(self.manifest), self.entries, strict=True)
-            for owner in [listed["source"]]
-        ]
+        files = []
+        for listed, (settings, root) in zip(read_json(self.manifest), self.entries, strict=True):
+            source = recipe.sources[listed["source"]](**settings)
+            files.append(SourceFiles(listed["source"], source, root, listed["hashes"]))
+        return files
 
 
 class Job(BaseModel):
@@ -44,13 +44,13 @@ class Job(BaseModel):
 
     def definition(self) -> Step:
         recipe = load_recipe(self.recipe)
-        return next(
-            s for s in steps_for(recipe, recipe.options(**self.options)) if s.name == self.step
-        )
+        steps = steps_for(recipe, recipe.options(**self.options))
+        return next(step for step in steps if step.name == self.step)
 
     def execute(self, rank: int = 0, world_size: int = 1) -> dict[str, float]:
         recipe = load_recipe(self.recipe)
-        step, options = self.definition(), recipe.options(**self.options)
+        step = self.definition()
+        options = recipe.options(**self.options)
         context = Context(
             output=self.output,
             inputs=self.inputs,
@@ -64,7 +64,7 @@ class Job(BaseModel):
         )
         run = resolve(step.run)
         if step.trains:
-            from ml.engine.training.seeds import seed_globals
+            from ml.engine.training.batches import seed_globals
 
             seed_globals(context.seed)  # for the module's first weights
         return _as_metrics(run(step.config(**self.config), context))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ml.engine.base.errors import InputError, explain
 from ml.engine.base.process import set_library_defaults
-from ml.engine.launch.attempt import Attempt, hold_lifeline
+from ml.engine.launch.attempt import Attempt, Report, hold_lifeline
 
 
 def run_agents(attempt: Attempt) -> int:
@@ -31,7 +31,9 @@ def run_agents(attempt: Attempt) -> int:
     runtime = attempt.job.runtime
     has_gpus = runtime.accelerator != "cpu" and "GPU" in ray.cluster_resources()
     gpus = runtime.devices if has_gpus or runtime.accelerator == "cuda" else 0
-    bundle = {"CPU": float(runtime.devices), **({"GPU": float(gpus)} if gpus else {})}
+    bundle = {"CPU": float(runtime.devices)}
+    if gpus:
+        bundle["GPU"] = float(gpus)
     group = ray.util.placement_group([bundle] * runtime.nodes, strategy="STRICT_SPREAD")
     if not group.wait(10):
         print(f"waiting for {runtime.nodes} Ray nodes with {bundle} free", file=sys.stderr)
@@ -67,7 +69,7 @@ def main(attempt: Attempt) -> int:
     try:
         return run_agents(attempt)
     except InputError as error:
-        attempt.report(0, "input", text=str(error))
+        attempt.report(Report(0, "bad input", str(error)))
         return 1
 
 

@@ -103,25 +103,25 @@ def _verdict(
     attempt: Attempt, job: Job, statuses: list[int | None], stopped: bool
 ) -> dict[str, float]:
     reports = attempt.reports()
-    kinds = [report["kind"] for report in reports]
+    endings = [report.ending for report in reports]
     killed = any(status in (-signal.SIGKILL, 128 + signal.SIGKILL) for status in statuses)
-    stop = next((report["text"] for report in reports if report["kind"] == "stopped"), "stopped")
+    stop = next((report.text for report in reports if report.ending == "stopped"), "stopped")
     if stopped:
         raise Interrupted(stop)
-    if kinds == ["done"] * job.runtime.world_size:
-        return next(report["metrics"] for report in reports if report["rank"] == 0)
+    if endings == ["done"] * job.runtime.world_size:
+        return next(report.metrics for report in reports if report.rank == 0)
     for report in reports:
-        if report["kind"] == "input":
-            raise InputError(report["text"])
-        if report["kind"] == "failed":
-            where = f"on rank {report['rank']}: " if job.runtime.world_size > 1 else ""
-            raise Failure(where + report["text"])
+        if report.ending == "bad input":
+            raise InputError(report.text)
+        if report.ending == "failed":
+            where = f"on rank {report.rank}: " if job.runtime.world_size > 1 else ""
+            raise Failure(where + report.text)
     if killed:
         raise StepDied(
             "a process was killed (signal 9), which is also what the system does when it runs "
             "out of memory; if so, lower the step's train.micro_batch_size"
         )
-    if kinds == ["stopped"] * job.runtime.world_size:
+    if endings == ["stopped"] * job.runtime.world_size:
         raise Interrupted(stop)
     status = next((status for status in statuses if status), 0)
     raise StepDied(f"a process ended with status {status} before the step was done")

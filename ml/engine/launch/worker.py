@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ml.engine.base.errors import InputError, Interrupted, explain
 from ml.engine.base.process import on_stop_signal, quicken_imports, set_library_defaults
-from ml.engine.launch.attempt import Attempt, hold_lifeline
+from ml.engine.launch.attempt import Attempt, Report, hold_lifeline
 from ml.engine.launch.job import Job
 from ml.engine.recipe.runtime import choose_device
 
@@ -19,7 +19,8 @@ _LONGEST_MESSAGE = 4000
 
 def main(attempt: Attempt) -> int:
     job = attempt.job
-    rank, told = int(os.environ["RANK"]) if job.runtime.needs_agents else 0, False
+    rank = int(os.environ["RANK"]) if job.runtime.needs_agents else 0
+    told = False
 
     def pass_on_stop() -> None:
         nonlocal told
@@ -36,18 +37,20 @@ def main(attempt: Attempt) -> int:
             _join_ranks(attempt, job, rank)
             metrics = job.execute(rank, job.runtime.world_size)
             _leave_ranks(job)
-        attempt.report(rank, "done", metrics=metrics)
+        attempt.report(Report(rank, "done", metrics=metrics))
         return 0
     except KeyboardInterrupt as interruption:
-        attempt.report(rank, "stopped", text=str(interruption))
+        attempt.report(Report(rank, "stopped", str(interruption)))
         return 128 + signal.SIGTERM
     except Exception as error:
         text = str(explain(error))
         if len(text) > _LONGEST_MESSAGE:
             print(text, file=sys.stderr)
             text = f"{text[: _LONGEST_MESSAGE // 2]}\n[…]\n{text[-_LONGEST_MESSAGE // 2 :]}"
-        kind = "input" if isinstance(error, InputError) else "failed"
-        attempt.report(rank, "abandoned" if _lost_a_peer(error) else kind, text=text)
+        if isinstance(error, InputError):
+            attempt.report(Report(rank, "bad input", text))
+        else:
+            attempt.report(Report(rank, "lost a peer" if _lost_a_peer(error) else "failed", text))
         return 1
 
 

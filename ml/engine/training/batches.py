@@ -7,7 +7,9 @@ seed. A run can therefore start at any step, on any devices, and neither skip no
 from __future__ import annotations
 
 import math
+import random
 import signal
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,7 +24,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from ml.engine.recipe.context import Context
 from ml.engine.training.config import TrainConfig
-from ml.engine.training.seeds import derive, seed_globals
 
 Collate = Callable[[list[Any]], Any]
 Piece = list[tuple[int, int]]
@@ -30,6 +31,19 @@ Piece = list[tuple[int, int]]
 
 _SORTED_TOGETHER = 32  # steps
 _COPIED_BYTES = 100_000
+
+
+def derive(*place: object) -> int:
+    return zlib.crc32(repr(place).encode())
+
+
+def seed_globals(seed: int, gpu: bool = True) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    # `torch.manual_seed` visits every kind of device, which costs too much for each sample.
+    torch.default_generator.manual_seed(seed)
+    if gpu and torch.cuda.is_available():
+        torch.cuda.manual_seed(seed)
 
 
 class BatchOrder:
@@ -41,7 +55,9 @@ class BatchOrder:
         context: Context,
         sizes: Sequence[float] | np.ndarray | None = None,
     ) -> None:
-        self.steps, self.start, self.batch_size = steps, 0, config.batch_size
+        self.steps = steps
+        self.start = 0
+        self.batch_size = config.batch_size
         self._samples, self._seed = samples, context.seed
         self._rank, self._world_size = context.rank, context.world_size
         self._sizes = None if sizes is None else np.asarray(sizes)
@@ -102,7 +118,7 @@ def validation_pieces(samples: int, config: TrainConfig, context: Context) -> li
     return [seeded[start : start + size] for start in range(0, len(seeded), size)]
 
 
-def load(data: Any, pieces: Any, collate: Collate, context: Context) -> DataLoader[Any]:
+def make_loader(data: Any, pieces: Any, collate: Collate, context: Context) -> DataLoader[Any]:
     runtime = context.runtime
     workers = 0 if runtime.debug else runtime.workers
     return DataLoader(

@@ -78,8 +78,8 @@ class Checkpoints(CheckpointIO):
 
     def _forget_bests_after(self, step: int) -> None:
         """They belong to steps that are about to be redone, perhaps with another outcome."""
-        for file in self._bests() if self._context.rank == 0 else ():
-            if file > self.best_weights(step):
+        for file in self._bests():
+            if self._context.rank == 0 and file > self.best_weights(step):
                 file.unlink()
 
     def _bests(self) -> list[Path]:

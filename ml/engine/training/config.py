@@ -11,59 +11,69 @@ from ml.engine.base.config import Config
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
-
-
-Shape = Literal["constant", "cosine", "plateau"]
+RateSchedule = Literal["constant", "cosine", "plateau"]
 
 
 class PartSchedule(Config):
     """What is left out follows the whole module's."""
 
-    schedule: Shape | None = None
+    schedule: RateSchedule | None = None
+    """How this part's learning rate changes after the warm-up."""
     warmup: Share | None = None
+    """The share of the run, from 0 to 1, over which this part's learning rate rises."""
     min_lr_ratio: Share | None = None
+    """The lowest that this part's learning rate falls, as a share of its full rate."""
 
 
 class TrainConfig(Config):
     max_steps: NonNegativeInt | None = None
+    """The most optimizer steps. With neither this nor `epochs`, the run is one epoch."""
     epochs: PositiveFloat | None = None
-    """With both limits the first one reached counts; with neither, the run is one epoch."""
+    """The most passes over the training samples. The first limit that is reached counts."""
     batch_size: PositiveInt = 32
     """Samples in each optimizer step, over all devices."""
     micro_batch_size: PositiveInt | None = None
-    """The most that one device takes at once; gradients accumulate beyond it."""
+    """The most samples that one device takes at once. Lower it if memory runs out."""
 
     lr: PositiveFloat = 1e-3
+    """The learning rate after the warm-up."""
     lr_groups: dict[str, PositiveFloat] | None = None
-    """Other rates for parts of the module, by their dotted names."""
+    """Other learning rates for parts of the network, by name, as in `{encoder: 1.0e-4}`."""
     betas: tuple[Decay, Decay] = (0.9, 0.999)
+    """How slowly AdamW forgets gradients and their squares: two decays, from 0 to below 1."""
     weight_decay: NonNegativeFloat = 0.01
+    """How strongly AdamW pulls weights towards 0. Biases, norms and embeddings are spared."""
     clip: PositiveFloat | None = None
-    """The largest gradient norm."""
+    """The largest norm of a step's gradient. A larger one is scaled down to this."""
     ema: Decay | None = None
-    """Validate and keep a moving average of the weights, with this decay."""
+    """Validate and keep a moving average of the weights, with this decay for each step."""
     freeze: dict[str, Share] | None = None
-    """Parts of the module, each with the first share of the run for which it is not updated."""
+    """Parts that are not updated for a first share of the run, as in `{encoder: 0.2}`."""
 
-    schedule: Shape = "cosine"
+    schedule: RateSchedule = "cosine"
+    """After the warm-up the rate stays, falls along a cosine, or halves at each plateau."""
     warmup: Share = 0.05
-    """The share of the run over which the rate rises."""
+    """The share of the run, from 0 to 1, over which the learning rate rises."""
     min_lr_ratio: Share = 0.0
+    """The lowest that the learning rate falls, as a share of `lr`."""
     schedule_groups: dict[str, PartSchedule] | None = None
-    """Other schedules for parts of the module, by their dotted names."""
+    """Other schedules for parts of the network, as in `{head: {schedule: constant}}`."""
     plateau_patience: PositiveInt = 2
     """Validations without a gain after which `plateau` halves the rate."""
 
     validate_every: PositiveInt | None = None
-    """In steps. The default is a fifth of the run; the last step is always validated."""
+    """Steps between validations: by default a fifth of the run. The last step gets one too."""
     val_batches: PositiveInt | None = None
-    """The most global batches that a validation takes."""
+    """The most batches, of `batch_size` samples, in one validation. By default it takes all."""
     patience: PositiveInt | None = None
     """Validations without a gain after which training stops."""
 
     checkpoint_every: PositiveInt = 200
+    """Steps between the checkpoints that a stopped run resumes from."""
     keep_checkpoints: Annotated[int, Field(ge=2)] = 3
+    """How many of the newest checkpoints are kept until the step is done."""
     log_every: PositiveInt = 20
+    """Steps between two points on the training curves."""
 
     unkeyed: ClassVar[frozenset[str]] = frozenset(
         {"micro_batch_size", "checkpoint_every", "keep_checkpoints", "log_every"}

@@ -24,11 +24,11 @@ from torch.utils.data import default_collate
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import BatchOrder, Collate, load, validation_pieces
+from ml.engine.training.batches import BatchOrder, Collate, make_loader, validation_pieces
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.config import TrainConfig, total_steps
-from ml.engine.training.logged import Logged
 from ml.engine.training.loop import Loop
+from ml.engine.training.meters import Logged
 from ml.engine.training.optimization import adamw
 from ml.engine.training.trainer import make_trainer, torch_settings
 from ml.engine.training.validation import validate
@@ -63,7 +63,8 @@ def fit(
         raise InputError("fit steps the optimizer itself: leave automatic_optimization on")
     steps = total_steps(config, len(train_data))
     if context.runtime.debug:
-        steps, config = min(steps, _DEBUG_BATCHES), config.model_copy(update={"val_batches": 1})
+        steps = min(steps, _DEBUG_BATCHES)
+        config = config.model_copy(update={"val_batches": 1})
     order = BatchOrder(len(train_data), config, steps, context, sizes)
     checkpoints = Checkpoints(context, config.keep_checkpoints)
     checkpoint = checkpoints.newest_whole()
@@ -72,7 +73,8 @@ def fit(
 
     def run_validation(trainer: Trainer, logged: Logged) -> None:
         pieces = validation_pieces(len(val_data), config, context)
-        validate(trainer, module, load(val_data, pieces, collate, context), pieces, logged, context)
+        batches = make_loader(val_data, pieces, collate, context)
+        validate(trainer, module, batches, pieces, logged, context)
 
     validation = None if val_data is None else run_validation
     loop = Loop(module, config, context, order, checkpoints, validation, monitor, better)
@@ -86,7 +88,8 @@ def fit(
         if not loop.done:
             resume = checkpoints.path(order.start) if checkpoint else None
             with loop.running():
-                trainer.fit(module, load(train_data, order, collate, context), ckpt_path=resume)
+                batches = make_loader(train_data, order, collate, context)
+                trainer.fit(module, batches, ckpt_path=resume)
         elif steps == 0:
             trainer.strategy.connect(module.to(context.device))
             loop.validate(trainer)

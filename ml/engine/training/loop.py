@@ -15,13 +15,11 @@ from torchmetrics import Metric
 from ml.engine.base.errors import Failure, InputError, Interrupted
 from ml.engine.base.process import on_stop_signal
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import BatchOrder
+from ml.engine.training.batches import BatchOrder, derive, seed_globals
 from ml.engine.training.checkpoints import OWN_STATE, Checkpoint, Checkpoints
 from ml.engine.training.config import TrainConfig
-from ml.engine.training.logged import Logged
-from ml.engine.training.meters import Speedometer
+from ml.engine.training.meters import Logged, Speedometer
 from ml.engine.training.optimization import parameters_of, rate_factor
-from ml.engine.training.seeds import derive, seed_globals
 from ml.engine.training.weights import MovingAverage, save_weights
 
 
@@ -48,10 +46,12 @@ class Loop(Callback):
         monitor: str,
         better: Literal["higher", "lower"],
     ) -> None:
-        self.state, self.logged = TrainingState(), Logged()
+        self.state = TrainingState()
+        self.logged = Logged()
         self._module, self._config, self._context = module, config, context
         self._order, self._checkpoints, self._validate = order, checkpoints, validate
-        self._monitor, self._sign = monitor, 1 if better == "higher" else -1
+        self._monitor = monitor
+        self._sign = 1 if better == "higher" else -1
         self._validate_every = config.validate_every or math.ceil(order.steps / 5)
         self._average = MovingAverage(module, config.ema) if config.ema else None
         self._frozen = [
@@ -62,7 +62,9 @@ class Loop(Callback):
         self._device = context.device
         self._speed = Speedometer(config.batch_size, self._device)
         self._exits = ExitStack()
-        self._micro, self._note, self._stop_requested = 0, "", False
+        self._micro = 0
+        self._note = ""
+        self._stop_requested = False
         # Zero until a loss or a gradient is not finite, and NaN from then on.
         self._poison = torch.zeros((), device=self._device)
 
@@ -106,9 +108,9 @@ class Loop(Callback):
         self._context._advance("training", self.state.step, self._order.steps)
         self._speed.restart()
 
-    def on_train_batch_start(self, *arguments: Any) -> None:
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
         self._speed.batch_arrived()
-        self._micro = arguments[-1] % self._order.accumulation
+        self._micro = index % self._order.accumulation
         self.logged.samples = self._order.piece_size(self._micro)
         place = self.state.step, self._micro, self._context.rank
         seed_globals(derive(self._context.seed, "batch", place))
@@ -116,10 +118,12 @@ class Loop(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
-        step, config = self.state.step, self._config
+        step = self.state.step
+        config = self._config
         for until, parameters in self._frozen:
-            for parameter in parameters if step < until else ():
-                parameter.grad = None
+            if step < until:
+                for parameter in parameters:
+                    parameter.grad = None
         if not trainer.lr_scheduler_configs:
             place = step, self._order.steps, self.state.halvings
             for group in optimizer.param_groups:
@@ -141,7 +145,8 @@ class Loop(Callback):
             self._speed.batch_done(ends_step)
             return
         self.state.step += 1
-        step, config = self.state.step, self._config
+        step = self.state.step
+        config = self._config
         stop = self._agree_on_stopping()
         if self._average:
             self._average.update(step)
@@ -160,14 +165,16 @@ class Loop(Callback):
         self._context._advance("training", step, self._order.steps, self._note)
         self._speed.restart()
 
-    def on_save_checkpoint(self, *arguments: Any) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
         averages = self._average.values if self._average else None
-        arguments[-1][OWN_STATE] = {**asdict(self.state), "averages": averages}
+        checkpoint[OWN_STATE] = {**asdict(self.state), "averages": averages}
 
     def validate(self, trainer: Trainer) -> None:
         if self._validate is None:
             return
-        state, training, self.logged = self.state, self.logged, Logged()
+        state = self.state
+        training = self.logged
+        self.logged = Logged()
         with self.averaged():
             self._validate(trainer, self.logged)
             values = self.logged.collect(self._context, self._metrics)
@@ -179,12 +186,15 @@ class Loop(Callback):
             if not math.isfinite(score):
                 raise Failure(f"{self._monitor} is {score}, not finite, at step {state.step}")
             if not state.best or self._sign * (score - state.best[self._monitor]) > 0:
-                state.best, state.best_step, state.since_gain = values, state.step, 0
+                state.best = values
+                state.best_step = state.step
+                state.since_gain = 0
                 if self._context.rank == 0:
                     save_weights(self._module, self._checkpoints.best_weights(state.step))
             else:
                 state.since_gain += 1
-                state.halvings += state.since_gain % self._config.plateau_patience == 0
+                if state.since_gain % self._config.plateau_patience == 0:
+                    state.halvings += 1
         self.logged = training
         self._context.log_metrics(values, state.step)
         shown = ", ".join(f"{name} {value:.4g}" for name, value in values.items())

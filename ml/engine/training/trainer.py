@@ -35,14 +35,15 @@ _NEEDLESS_ADVICE = (
 @contextmanager
 def torch_settings(context: Context) -> Iterator[None]:
     """Puts torch's global switches back afterwards, as a step may run in the user's process."""
-    runtime, backends = context.runtime, torch.backends
-    matmul, convolutions = backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32
+    runtime = context.runtime
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    allowed_tf32 = matmul.allow_tf32, cudnn.allow_tf32
     deterministic = torch.are_deterministic_algorithms_enabled()
     if runtime.deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = runtime.tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = runtime.tf32
     if runtime.deterministic != deterministic:
         torch.use_deterministic_algorithms(runtime.deterministic)
     try:
@@ -51,7 +52,7 @@ def torch_settings(context: Context) -> Iterator[None]:
                 warnings.filterwarnings("ignore", advice)
             yield
     finally:
-        backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32 = matmul, convolutions
+        matmul.allow_tf32, cudnn.allow_tf32 = allowed_tf32
         if runtime.deterministic != deterministic:
             torch.use_deterministic_algorithms(deterministic)
 
@@ -59,7 +60,9 @@ def torch_settings(context: Context) -> Iterator[None]:
 def make_trainer(
     context: Context, order: BatchOrder, loop: Callback, checkpoints: Checkpoints
 ) -> Trainer:
-    runtime, device, ranks = context.runtime, context.device, context.world_size
+    runtime = context.runtime
+    device = context.device
+    ranks = context.world_size
     # Named outright, or Lightning would take a Slurm allocation for its own to manage.
     cluster = TorchElasticEnvironment() if ranks > 1 else LightningEnvironment()
     plugins: list[Any] = [checkpoints, cluster]
@@ -73,7 +76,7 @@ def make_trainer(
         num_nodes=runtime.nodes if ranks > 1 else 1,
         strategy=_ddp(context) if ranks > 1 else "auto",
         plugins=plugins,
-        callbacks=[loop, *([Profile(context)] if runtime.profile and context.rank == 0 else [])],
+        callbacks=[loop, Profile(context)] if runtime.profile and context.rank == 0 else [loop],
         max_steps=order.steps,
         max_epochs=-1,
         accumulate_grad_batches=order.accumulation,

@@ -14,9 +14,8 @@ import torch
 from lightning import LightningModule, Trainer
 
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import Piece
-from ml.engine.training.logged import Logged
-from ml.engine.training.seeds import derive, seed_globals
+from ml.engine.training.batches import Piece, derive, seed_globals
+from ml.engine.training.meters import Logged
 
 
 @torch.no_grad()

@@ -15,16 +15,19 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from ml.datasets.intake import Intake, check_splits, findings, refuse_export, sizes
+from ml.datasets.intake import Intake, dataset_metrics, findings, refuse_export
 from ml.datasets.settings import SPLIT_NAMES
-from ml.datasets.splits import Placed, Splits, Submission, assign_splits, stratify
+from ml.datasets.splits import Placed, Submission
 from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable
 from ml.recipes.flow.settings import ClassSource, Domain, PictureSettings
 
-DOMAIN, _VALUES, _LABELS = "domain.json", "values", "labels.npy"
+DOMAIN = "domain.json"
+_VALUES = "values"
+_LABELS = "labels.npy"
+_LARGEST_LATENT = 1e6
 
 
 class Samples:
@@ -32,9 +35,8 @@ class Samples:
 
     def __init__(self, folder: Path, split: str, without: frozenset[str] = frozenset()) -> None:
         self._rows = list(read_index(folder, split, without=without))
-        self._values = np.memmap(folder / _VALUES, "<f4", "r").reshape(
-            -1, *load_domain(folder).shape
-        )
+        shape = load_domain(folder).shape
+        self._values = np.memmap(folder / _VALUES, "<f4", "r").reshape(-1, *shape)
         self._labels = np.load(folder / _LABELS)
 
     def __len__(self) -> int:
@@ -47,8 +49,9 @@ class Samples:
 
 class ClassIntake(Intake[Placed]):
     def __init__(self, config: PictureSettings, context: Context) -> None:
-        super().__init__()
-        self._entries, self._context = context.sources["images"], context
+        super().__init__("images", stratified=True)
+        self._entries = context.sources["images"]
+        self._context = context
         has_files = any(entry.hashes for entry in self._entries)
         self._size = config.size or (32 if has_files else 8)
         self._mode = "L" if (config.channels or (3 if has_files else 1)) == 1 else "RGB"
@@ -60,18 +63,15 @@ class ClassIntake(Intake[Placed]):
         for entry in self._entries:
             source = entry.settings
             assert isinstance(source, ClassSource)
-            for number, (image, label) in enumerate(_digits() if source.digits else ()):
-                yield self._accept(image, label, source.split, f"digit {number}", "")
-            for name in self._context.progress(entry.hashes, "reading") if entry.hashes else ():
-                try:
-                    yield from self._read_file(entry, name, source.split)
-                except BadRecord as fault:
-                    self.reject(str(entry.root / name), None, fault)
-
-    def split(self, fill: bool = True) -> Splits[Placed]:
-        splits = assign_splits(self.accepted, "images", fill)
-        stratify(splits, self.accepted)
-        return splits
+            if source.digits:
+                for number, (image, label) in enumerate(_digits()):
+                    yield self._accept(image, label, source.split, f"digit {number}", "")
+            elif entry.hashes:
+                for name in self._context.progress(entry.hashes, "reading"):
+                    try:
+                        yield from self._read_file(entry, name, source.split)
+                    except BadRecord as fault:
+                        self.reject(str(entry.root / name), None, fault)
 
     def _read_file(self, entry: SourceFiles, name: str, split: str | None) -> Iterator[np.ndarray]:
         folders = entry.undated(name).split("/")[:-1]
@@ -80,14 +80,16 @@ class ClassIntake(Intake[Placed]):
             split = split or own
         if not folders:
             raise BadRecord("it is in no class's folder")
-        data, label = entry.read(name), unicodedata.normalize("NFC", printable(folders[0]))
+        data = entry.read(name)
+        label = unicodedata.normalize("NFC", printable(folders[0]))
         for sample in _latents(data) if name.lower().endswith(".npy") else [decode_image(data)]:
             yield self._accept(sample, label, split, name, entry.arrival(name))
 
     def _accept(
         self, sample: Any, label: str, split: str | None, name: str, day: str
     ) -> np.ndarray:
-        values, is_latent = sample, isinstance(sample, np.ndarray)
+        values = sample
+        is_latent = isinstance(sample, np.ndarray)
         if not is_latent:
             square = ImageOps.fit(sample.convert(self._mode), (self._size, self._size))
             values = np.atleast_3d(np.asarray(square, "<f4")).transpose(2, 0, 1) / 127.5 - 1
@@ -99,8 +101,9 @@ class ClassIntake(Intake[Placed]):
             )
         # Of the sample as it was given, so that another `size` leaves the splits alone.
         digest = hashlib.sha256(sample.tobytes()).hexdigest()[:20]
-        entry, checksum = Placed(len(self.accepted), digest, split), zlib.crc32(label.encode())
-        self.accepted.append(Submission(entry, printable(name), day, False, checksum))
+        placed = Placed(len(self.accepted), digest, split)
+        checksum = zlib.crc32(label.encode())
+        self.accepted.append(Submission(placed, printable(name), day, False, checksum))
         self.labels.append(label)
         return values
 
@@ -109,10 +112,9 @@ def build_dataset(config: PictureSettings, context: Context) -> dict[str, float]
     intake = ClassIntake(config, context)
     with (context.output / _VALUES).open("wb") as file:
         file.writelines(values.tobytes() for values in intake.read())
-    intake.require(config.max_rejected, context)
-    check_splits(splits := intake.split(), context)
-    classes = sorted({intake.labels[e.row] for e in splits.entries if e.split == "train"})
-    if unknown := {intake.labels[entry.row] for entry in splits.entries} - set(classes):
+    splits = intake.settle(config.max_rejected, context)
+    classes = sorted({intake.labels[p.row] for p in splits.index if p.split == "train"})
+    if unknown := {intake.labels[placed.row] for placed in splits.index} - set(classes):
         raise InputError(f"the class '{min(unknown)}' has no training sample")
     assert intake.form
     domain = Domain(classes=tuple(classes), shape=intake.form[0], is_latent=intake.form[1])
@@ -120,7 +122,7 @@ def build_dataset(config: PictureSettings, context: Context) -> dict[str, float]
     ids = {label: number for number, label in enumerate(classes)}
     np.save(context.output / _LABELS, [ids.get(label, -1) for label in intake.labels])
     write_index(context.output, splits)
-    return {**sizes(splits, intake), "classes": len(classes)}
+    return {**dataset_metrics(splits, intake), "classes": len(classes)}
 
 
 def check_sources(
@@ -130,8 +132,8 @@ def check_sources(
     intake = ClassIntake(configs["dataset"], context)
     for _ in intake.read():
         pass
-    intake.judge(configs["dataset"].max_rejected, context)
-    return findings(intake.split(fill=False), intake, classes=dict(Counter(intake.labels)))
+    splits = intake.review(configs["dataset"].max_rejected, context)
+    return findings(splits, intake, classes=dict(Counter(intake.labels)))
 
 
 def load_domain(folder: Path) -> Domain:
@@ -148,7 +150,7 @@ def _latents(data: bytes) -> np.ndarray:
             "it should be numbers of the shape (channels, height, width), or a stack of those, "
             f"not {array.dtype} of {array.shape}"
         )
-    if not (np.abs(array.astype(float)) < 1e6).all():
+    if not (np.abs(array.astype(float)) < _LARGEST_LATENT).all():
         raise BadRecord("it has values that are huge or not finite")
     return array.astype("<f4").reshape(-1, *array.shape[-3:])
 

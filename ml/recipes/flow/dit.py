@@ -15,8 +15,10 @@ from ml.recipes.flow.settings import Domain, TrainSettings
 class DiT(nn.Module):
     def __init__(self, settings: TrainSettings, domain: Domain) -> None:
         super().__init__()
-        (channels, *sides), width = domain.shape, settings.width
-        self._patch, self._sides = settings.patch, (sides[0], sides[1])
+        channels, *sides = domain.shape
+        width = settings.width
+        self._patch = settings.patch
+        self._sides = (sides[0], sides[1])
         rows, columns = (side // settings.patch for side in sides)
         self.shape = rows * columns, channels * settings.patch**2
         self.no_class = len(domain.classes)
@@ -33,7 +35,8 @@ class DiT(nn.Module):
     def forward(self, patches: Tensor, times: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """The velocity of each value, and its log-variance, which a pixel's channels share."""
         condition = self.time(_waves(times * 100, 64)) + self.classes(classes)[:, None]
-        condition, states = nn.functional.silu(condition), self.embed(patches) + self.positions
+        condition = nn.functional.silu(condition)
+        states = self.embed(patches) + self.positions
         for block in self.blocks:
             states = block(states, condition)
         states = _modulated(states, *self.last_modulation(condition).chunk(2, dim=2))
@@ -54,17 +57,18 @@ class _Block(nn.Module):
         super().__init__()
         self._heads = heads
         self.modulation = _zeroed(width, 6 * width)
-        self.project, self.attended = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.project = nn.Linear(width, 3 * width)
+        self.attended = nn.Linear(width, width)
         self.mix = nn.Sequential(
             nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
 
     def forward(self, states: Tensor, condition: Tensor) -> Tensor:
-        shift, scale, gate, *later = self.modulation(condition).chunk(6, dim=2)
+        shift, scale, gate, mix_shift, mix_scale, mix_gate = self.modulation(condition).chunk(6, 2)
         parts = self.project(_modulated(states, shift, scale)).unflatten(2, (3, self._heads, -1))
         found = scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4))
         states = states + gate * self.attended(found.transpose(1, 2).flatten(2))
-        return states + later[2] * self.mix(_modulated(states, later[0], later[1]))
+        return states + mix_gate * self.mix(_modulated(states, mix_shift, mix_scale))
 
 
 def _modulated(states: Tensor, shift: Tensor, scale: Tensor) -> Tensor:

@@ -17,12 +17,12 @@ from ml.datasets.stored import note_testing
 from ml.engine import Context, InputError
 from ml.recipes.flow.dataset import Samples, load_domain
 from ml.recipes.flow.model import AT_ONCE, load_parts, noise_of
-from ml.recipes.flow.pictures import sample_grid
-from ml.recipes.flow.samplers import STEPS, sample
+from ml.recipes.flow.samplers import SAMPLERS, sample, sample_grid
 from ml.recipes.flow.settings import EvaluateSettings, Sampling
 from ml.recipes.flow.training import velocity_errors
 
-_MOST_REAL, _JUDGED_SIDE = 10_000, 16
+_MOST_REAL = 10_000
+_JUDGED_SIDE = 16
 
 
 class Judge:
@@ -49,8 +49,10 @@ def frechet(first: np.ndarray, second: np.ndarray) -> float:
 
 @torch.no_grad()
 def evaluate_model(config: EvaluateSettings, context: Context) -> dict[str, float]:
-    dataset, device = context.inputs["dataset"], context.device
-    data, test = load_domain(dataset), Samples(dataset, "test", context.excluded)
+    dataset = context.inputs["dataset"]
+    device = context.device
+    data = load_domain(dataset)
+    test = Samples(dataset, "test", context.excluded)
     domain, sampling, network = load_parts(context.inputs["model"])
     if not len(test):
         return {}
@@ -64,11 +66,14 @@ def evaluate_model(config: EvaluateSettings, context: Context) -> dict[str, floa
     # A champion may know other classes than the data has now.
     ids = {name: number for number, name in enumerate(domain.classes)}
     as_its_own = torch.tensor([ids.get(name, network.no_class) for name in data.classes])
-    (real, labels), (known, known_labels) = _some(test), _some(Samples(dataset, "train"))
-    judge, wanted = Judge(known, known_labels), torch.arange(config.samples) % len(data.classes)
+    real, labels = _some(test)
+    known, known_labels = _some(Samples(dataset, "train"))
+    judge = Judge(known, known_labels)
+    wanted = torch.arange(config.samples) % len(data.classes)
 
     def shared_out(count: int, label: str, work: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        batches, own = torch.arange(count).split(AT_ONCE), {}
+        batches = torch.arange(count).split(AT_ONCE)
+        own = {}
         for place in context.progress(context.share(len(batches)), label):
             noise = torch.stack([noise_of(number, domain) for number in batches[place].tolist()])
             own[place] = work(batches[place], noise.to(device)).cpu()
@@ -84,7 +89,7 @@ def evaluate_model(config: EvaluateSettings, context: Context) -> dict[str, floa
         return drawn if domain.is_latent else drawn.clamp(-1, 1)
 
     metrics = {"velocity_error": shared_out(len(real), "scoring", errors).mean().item()}
-    for name in STEPS:
+    for name in SAMPLERS:
         settings = sampling.model_copy(update={"sampler": name})
         drawn = shared_out(config.samples, f"sampling with {name}", partial(draw, settings))
         metrics[f"{name}/class_accuracy"] = judge.accuracy(drawn, wanted)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import secrets
-import shutil
 import zlib
 from pathlib import Path
 from typing import Any, Self
@@ -20,8 +19,7 @@ from ml.nn.saved import copy_network, load_network, load_settings
 from ml.reading.values import as_name
 from ml.recipes.flow.dataset import DOMAIN, load_domain
 from ml.recipes.flow.dit import DiT
-from ml.recipes.flow.pictures import as_picture
-from ml.recipes.flow.samplers import sample
+from ml.recipes.flow.samplers import as_picture, sample
 from ml.recipes.flow.settings import Domain, Sampling, TrainSettings
 
 _SAMPLING = "sampling.json"
@@ -56,15 +54,17 @@ class Generator:
             raise InputError("{loc[0]}: {msg}".format(**error.errors()[0])) from None
         with refusing_bad_records():
             orders = [self._order(record) for record in as_records(rows, self.columns)]
-        device, results = self._network.positions.device, []
+        device = self._network.positions.device
+        results = []
         for start in range(0, len(orders), AT_ONCE):
             classes, seeds = zip(*orders[start : start + AT_ONCE], strict=True)
             noise = torch.stack([noise_of(seed, self._domain) for seed in seeds]).to(device)
             drawn = sample(self._network, noise, torch.tensor(classes, device=device), settings)
             for values, seed in zip(drawn.cpu(), seeds, strict=True):
-                is_latent = self._domain.is_latent
-                own = {"latent": values.numpy()} if is_latent else {"image": as_picture(values)}
-                results.append({**own, "seed": seed})
+                if self._domain.is_latent:
+                    results.append({"latent": values.numpy(), "seed": seed})
+                else:
+                    results.append({"image": as_picture(values), "seed": seed})
         return results
 
     def serve(self, rows: Any) -> list[dict[str, Any]]:
@@ -72,7 +72,8 @@ class Generator:
         results = self.predict(rows)
         for result in results:
             if "image" in result:
-                result["image"].save(file := io.BytesIO(), "PNG")
+                file = io.BytesIO()
+                result["image"].save(file, "PNG")
                 result["image"] = base64.b64encode(file.getvalue()).decode()
             else:
                 result["latent"] = result["latent"].tolist()
@@ -92,13 +93,13 @@ def noise_of(seed: object, domain: Domain) -> torch.Tensor:
 
 
 def load_parts(folder: Path) -> tuple[Domain, Sampling, DiT]:
-    domain, sampling = load_domain(folder), (folder / _SAMPLING).read_bytes()
+    domain = load_domain(folder)
+    sampling = Sampling.model_validate_json((folder / _SAMPLING).read_bytes())
     network = load_network(folder, DiT(load_settings(folder, TrainSettings), domain))
-    return domain, Sampling.model_validate_json(sampling), network
+    return domain, sampling, network
 
 
 def assemble_model(config: Sampling, context: Context) -> dict[str, float]:
-    shutil.copyfile(context.inputs["dataset"] / DOMAIN, context.output / DOMAIN)
     (context.output / _SAMPLING).write_text(config.model_dump_json())
     note_training(context, context.inputs["dataset"])
-    return copy_network(context.inputs["train"], context)
+    return copy_network(context.inputs["train"], context, context.inputs["dataset"] / DOMAIN)

@@ -1,4 +1,4 @@
-"""From noise at time 0 to a sample at time 1, with classifier-free guidance."""
+"""From noise at time 0 to a sample at time 1, with classifier-free guidance, and its picture."""
 
 from __future__ import annotations
 
@@ -6,16 +6,22 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ml.recipes.flow.dit import DiT
-from ml.recipes.flow.settings import Sampling
+from ml.recipes.flow.settings import Domain, Sampling
 
 Field = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From patches and their times (batch, patches, 1), to velocities and which patches are sure."""
 
-_CONFIDENT_SHARE, _INNER_STEPS = 0.4, 4
+_CONFIDENT_SHARE = 0.4
+_INNER_STEPS = 4
 _LOOK_FROM, _LOOK_AHEAD = 0.05, 1.4
+
+
+_GRID_CLASSES, _GRID_ROWS = 10, 6
+_TILE = 64  # pixels
 
 
 @torch.no_grad()
@@ -30,7 +36,8 @@ def sample(model: DiT, noise: Tensor, classes: Tensor, settings: Sampling) -> Te
         variance = spread.exp().mean(dim=2, keepdim=True)
         return velocity, variance < variance.quantile(_CONFIDENT_SHARE, dim=1, keepdim=True)
 
-    patches, step = model.to_patches(noise), STEPS[settings.sampler]
+    patches = model.to_patches(noise)
+    step = SAMPLERS[settings.sampler]
     for now, later in pairwise(torch.linspace(0, 1, settings.steps + 1).tolist()):
         patches = step(field, patches, torch.full_like(patches[..., :1], now), later - now)
     return model.to_images(patches)
@@ -61,4 +68,26 @@ def _look_ahead(field: Field, patches: Tensor, times: Tensor, length: float) -> 
     return patches + length * velocity
 
 
-STEPS = {"euler": _euler, "dual_loop": _dual_loop, "look_ahead": _look_ahead}
+SAMPLERS = {"euler": _euler, "dual_loop": _dual_loop, "look_ahead": _look_ahead}
+
+
+def as_picture(values: Tensor) -> Image.Image:
+    """(channels, height, width) in [-1, 1]. A latent shows its first three channels, or one."""
+    shown = values[:3].permute(1, 2, 0) if len(values) >= 3 else values[0]
+    return Image.fromarray(((shown.clamp(-1, 1) + 1) * 127.5).round().byte().cpu().numpy())
+
+
+def sample_grid(model: DiT, domain: Domain, settings: Sampling) -> Image.Image:
+    """A column for each of the first classes. The noise is the same every time."""
+    columns = min(_GRID_CLASSES, len(domain.classes))
+    device = model.positions.device
+    noise = torch.randn(
+        _GRID_ROWS * columns, *domain.shape, generator=torch.Generator().manual_seed(0)
+    )
+    classes = torch.arange(columns, device=device).repeat(_GRID_ROWS)
+    sheet = Image.new("RGB", (columns * (_TILE + 2), _GRID_ROWS * (_TILE + 2)), "grey")
+    for number, values in enumerate(sample(model, noise.to(device), classes, settings)):
+        picture = as_picture(values).resize((_TILE, _TILE), Image.Resampling.NEAREST)
+        row, column = divmod(number, columns)
+        sheet.paste(picture, (column * (_TILE + 2) + 1, row * (_TILE + 2) + 1))
+    return sheet

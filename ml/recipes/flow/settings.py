@@ -16,7 +16,7 @@ Sampler = Literal["euler", "dual_loop", "look_ahead"]
 
 class ClassSource(SplitSource):
     digits: Literal[True] | None = None
-    """scikit-learn's 1,797 handwritten digits."""
+    """Use scikit-learn's 1,797 handwritten digits in place of a `path`."""
 
     suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, ".npy")
 
@@ -36,20 +36,28 @@ class ClassSource(SplitSource):
 
 class PictureSettings(DatasetSettings):
     size: PositiveInt | None = None
-    """Images are scaled, and cropped to a square of this side: by default 32, and 8 for digits."""
+    """The side, in pixels, of the square that images are cut to. Default: 32, or 8 for digits."""
     channels: Literal[1, 3] | None = None
-    """By default 3, and 1 for digits."""
+    """1 for grey images, or 3 for colour. Default: 3, or 1 for digits."""
 
 
 class TrainSettings(Config):
     patch: PositiveInt = 2
+    """The side, in pixels, of the squares that the network parts an image into."""
     width: Annotated[int, Field(ge=4, multiple_of=4)] = 96
+    """The number of features for each patch."""
     depth: PositiveInt = 3
+    """The number of transformer layers."""
     heads: PositiveInt = 4
+    """The number of attention heads in each layer. It must divide `width`."""
     times: Literal["patch", "shared"] = "patch"
+    """Whether training gives each patch its own level of noise, or one to the whole image."""
     class_dropout: Dropout = 0.1
+    """The share of training samples whose class is hidden, which `guidance` relies on."""
     variance_weight: NonNegativeFloat = 0.01
+    """The weight in the loss of learning how unsure each patch is, which two samplers use."""
     train: TrainConfig = TrainConfig(ema=0.999, weight_decay=0.0, clip=1.0)
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -62,13 +70,16 @@ class Sampling(Config):
     """What `predict` does by default."""
 
     sampler: Sampler = "euler"
+    """How noise becomes a sample. `dual_loop` and `look_ahead` work longer on unsure patches."""
     steps: PositiveInt = 20
+    """The number of steps from noise to a sample. More are slower and more exact."""
     guidance: NonNegativeFloat = 1.5
+    """How strongly a sample is pushed towards its class, as a factor. 1 is no extra push."""
 
 
 class EvaluateSettings(Config):
     samples: Annotated[int, Field(ge=2)] = 500
-    """For each sampler."""
+    """How many samples each sampler draws to be judged."""
 
 
 class Domain(Config):

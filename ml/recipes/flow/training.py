@@ -12,7 +12,7 @@ from ml.engine import Context, InputError, fit
 from ml.nn.saved import save_settings
 from ml.recipes.flow.dataset import Samples, load_domain
 from ml.recipes.flow.dit import DiT
-from ml.recipes.flow.pictures import sample_grid
+from ml.recipes.flow.samplers import sample_grid
 from ml.recipes.flow.settings import Domain, Sampling, TrainSettings
 
 _CHECKED_TIMES = 8
@@ -42,7 +42,8 @@ class Matching(LightningModule):
         return ["positions"]
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
-        (data, noise), config = map(self.model.to_patches, batch[:2]), self._config
+        config = self._config
+        data, noise = map(self.model.to_patches, batch[:2])
         times = draw_times(len(data), data.shape[1], config.times == "shared").to(self.device)
         dropped = torch.rand(len(data), device=self.device) < config.class_dropout
         classes = batch[2].masked_fill(dropped, self.model.no_class)
@@ -69,7 +70,8 @@ def draw_times(images: int, patches: int, is_shared: bool) -> Tensor:
 
 def velocity_errors(model: DiT, images: Tensor, noise: Tensor, classes: Tensor) -> Tensor:
     """(times, batch), at evenly spread times that all patches share."""
-    data, noise, errors = model.to_patches(images), model.to_patches(noise), []
+    data, noise = model.to_patches(images), model.to_patches(noise)
+    errors = []
     for time in ((n + 0.5) / _CHECKED_TIMES for n in range(_CHECKED_TIMES)):
         velocity, _ = model(noise.lerp(data, time), torch.full_like(data[..., 0], time), classes)
         errors.append(((velocity - (data - noise)) ** 2).mean(dim=(1, 2)))

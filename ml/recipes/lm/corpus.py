@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ml.datasets.intake import findings, refuse_export, sizes
+from ml.datasets.intake import dataset_metrics, findings, refuse_export
 from ml.datasets.rows import RowIntake, RowRules
 from ml.engine import Context
 from ml.nn.saved import save_settings
@@ -29,7 +29,7 @@ def build_corpus(config: CorpusSettings, context: Context) -> dict[str, float]:
     intake = _intake(config, source, context)
     splits = intake.store(entries, config.max_rejected, context)
     save_settings(config, context)
-    return sizes(splits, intake)
+    return dataset_metrics(splits, intake)
 
 
 def check_sources(
@@ -51,7 +51,8 @@ def check_sources(
 
 def read_codes(record: Mapping[str, Any], config: CorpusSettings) -> np.ndarray:
     """(frames, codebooks)."""
-    name, size = config.codes, config.codebook_size
+    name = config.codes
+    size = config.codebook_size
     lists = [as_list(codes, name) for codes in as_list(record[name], name)]
     if len(set(map(len, lists))) != 1 or not lists[0]:
         raise BadRecord(f"'{name}' should hold one list for each codebook, all of one length")
@@ -74,18 +75,20 @@ def made_up_codes(text: str, size: int) -> list[list[int]]:
 
 
 def _intake(config: CorpusSettings, source: str, context: Context) -> RowIntake:
-    is_semantic, codebooks = context.options["mode"] == "semantic", list[int]()
+    is_semantic = context.options["mode"] == "semantic"
+    codebooks = 0  # as many as the first record has
 
     def examine(record: Record) -> tuple[str, Any]:
+        nonlocal codebooks
         if not (text := as_text(record[config.text], config.text)):
             raise BadRecord(f"its '{config.text}' is empty")
         if not is_semantic:
             return text, None
         codes = read_codes(record, config)
-        codebooks[:] = codebooks or [codes.shape[1]]
-        if codes.shape[1] != codebooks[0]:
+        codebooks = codebooks or codes.shape[1]
+        if codes.shape[1] != codebooks:
             raise BadRecord(
-                f"it has {codes.shape[1]} lists of codes, and the first had {codebooks[0]}"
+                f"it has {codes.shape[1]} lists of codes, and the first had {codebooks}"
             )
         return text, codes.tolist()
 
@@ -105,7 +108,7 @@ def _intake(config: CorpusSettings, source: str, context: Context) -> RowIntake:
 
     columns = [config.text, config.codes] if is_semantic else [config.text]
     # One text may be spoken in several ways, and each of those is a sample.
-    return RowIntake(RowRules(columns, examine, synthetic, merge=not is_semantic, cut=cut))
+    return RowIntake(RowRules(columns, examine, synthetic, cut), merge=not is_semantic)
 
 
 def _passages(text: str, most: int) -> Iterator[str]:

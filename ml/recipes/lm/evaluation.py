@@ -11,13 +11,12 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ml.datasets.model_inputs import refusing_bad_records
-from ml.datasets.stored import note_testing, read_index, read_rows
+from ml.datasets.stored import note_testing, read_ids, read_index, read_rows
 from ml.engine import Config, Context
 from ml.engine.base.file_names import TRAINED_ON
 from ml.nn.saved import load_settings
 from ml.reading.values import as_text
-from ml.recipes.lm.generation import generate
-from ml.recipes.lm.llama import Llama
+from ml.recipes.lm.llama import Llama, generate
 from ml.recipes.lm.model import load_parts
 from ml.recipes.lm.packing import stack
 from ml.recipes.lm.settings import CorpusSettings
@@ -30,18 +29,17 @@ _GENERATED = 100
 @torch.no_grad()
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     folder = context.inputs.get("finetune_corpus") or context.inputs["corpus"]
-    corpus, records = (
-        load_settings(folder, CorpusSettings),
-        list(read_rows(folder, "test", without=context.excluded)),
-    )
+    corpus = load_settings(folder, CorpusSettings)
+    records = list(read_rows(folder, "test", without=context.excluded))
     if not records:
         return {}
     note_testing(context, folder)
-    seen = set((context.inputs["model"] / TRAINED_ON).read_text().split())
+    seen = read_ids(context.inputs["model"] / TRAINED_ON)
     if leaked := seen & set(read_index(folder, "test", without=context.excluded).values()):
         context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
     vocabulary, network = load_parts(context.inputs["model"])
-    network, own = network.to(context.device), Counter[str]()
+    network.to(context.device)
+    own = Counter[str]()
     for number in context.progress(context.share(len(records)), "scoring"):
         with refusing_bad_records():
             sequence = vocabulary.sequence(records[number], corpus)
@@ -62,11 +60,14 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
 
 def score_sequence(network: Llama, sequence: np.ndarray) -> Mapping[str, float]:
     """Windows overlap by half. Each place counts once, and has at least that half before it."""
-    context, sums, done = network.settings.context, Counter[str](), 0
+    reach = network.settings.context
+    sums = Counter[str]()
+    done = 0
     while done < len(sequence) - 1:
-        start = max(0, done - context // 2)
-        window = stack([sequence[start : start + context + 1]]).to(network.tokens.weight.device)
-        guesses, old = network.guess(window), done - start
+        start = max(0, done - reach // 2)
+        window = stack([sequence[start : start + reach + 1]]).to(network.tokens.weight.device)
+        guesses = network.guess(window)
+        old = done - start
         values = {"nats": guesses.token_losses[0, old:].sum().item()}
         if len(guesses.codes):
             new = slice(int(guesses.is_frame[0, :old].sum()), None)
@@ -80,7 +81,8 @@ def score_sequence(network: Llama, sequence: np.ndarray) -> Mapping[str, float]:
 
 
 def _is_generated(network: Llama, sequence: np.ndarray) -> int:
-    whole, first = torch.from_numpy(sequence), int((sequence[:, 0] == FRAME).argmax())
+    whole = torch.from_numpy(sequence)
+    first = int((sequence[:, 0] == FRAME).argmax())
     prompt = whole[:first].to(network.tokens.weight.device)
     new, _ = generate(network, prompt, len(whole) - first, 0, torch.Generator())
     return int(torch.equal(new.cpu(), whole[first:-1]))

@@ -1,4 +1,4 @@
-"""Llama, with a small second one for codes, as in fish-speech (Liao et al. 2024)."""
+"""Llama, with a small second one for codes as in fish-speech (Liao et al. 2024), and sampling."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ml.recipes.lm.packing import PADDING
 from ml.recipes.lm.settings import PretrainSettings, Shape
-from ml.recipes.lm.vocabulary import FRAME
+from ml.recipes.lm.vocabulary import END, FRAME, SPEAK, START
 
 Cache = list[Tensor]
 """Each layer's keys and values: (2, batch, kv_heads, places, head width). It starts empty."""
@@ -30,7 +30,8 @@ class Guesses:
 class Llama(nn.Module):
     def __init__(self, settings: PretrainSettings, shape: Shape) -> None:
         super().__init__()
-        self.settings, self.shape, width = settings, shape, settings.width
+        self.settings, self.shape = settings, shape
+        width = settings.width
         self.tokens = nn.Embedding(shape.tokens, width)
         self.slow = _Stack(settings, settings.depth)
         if shape.codebooks:
@@ -68,7 +69,8 @@ class Llama(nn.Module):
             reduction="none",
         )
         is_frame = targets[..., 0] == FRAME
-        codes, logits = targets[is_frame][:, 1:], states.new_empty(0)
+        codes = targets[is_frame][:, 1:]
+        logits = states.new_empty(0)
         if len(codes):
             logits = self.frame_logits(states[is_frame], codes[:, :-1])
         return Guesses(losses.view_as(is_frame), logits, codes, is_frame)
@@ -87,17 +89,20 @@ class _Stack(nn.Module):
 
     def forward(self, states: Tensor, cache: Cache | None) -> Tensor:
         """Once the cache holds anything, `states` is a single place."""
-        settings, first = self._settings, cache[0].shape[3] if cache else 0
+        settings = self._settings
+        first = cache[0].shape[3] if cache else 0
         pairs = settings.width // settings.heads // 2
         rates = settings.rope_base ** (-torch.arange(pairs, device=states.device) / pairs)
         angles = torch.arange(first, first + states.shape[1], device=states.device)[:, None] * rates
-        turn, kept = torch.stack([angles.cos(), angles.sin()]), []
+        turn = torch.stack([angles.cos(), angles.sin()])
+        kept = []
         for number, layer in enumerate(self.layers):
             if settings.gradient_checkpointing and self.training:
                 states, _ = checkpoint(layer, states, turn, None, use_reentrant=False)
             else:
                 states, seen = layer(states, turn, cache[number] if cache else None)
-                kept += [] if cache is None else [torch.stack(seen)]
+                if cache is not None:
+                    kept.append(torch.stack(seen))
         if cache is not None:
             cache[:] = kept
         return self.norm(states)
@@ -106,7 +111,8 @@ class _Stack(nn.Module):
 class _Layer(nn.Module):
     def __init__(self, settings: PretrainSettings) -> None:
         super().__init__()
-        width, self._heads = settings.width, [settings.heads, settings.kv_heads, settings.kv_heads]
+        width = settings.width
+        self._heads = [settings.heads, settings.kv_heads, settings.kv_heads]
         self.attention_norm, self.gate_norm = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
         self.project = nn.Linear(width, sum(self._heads) * width // settings.heads, bias=False)
         self.attended = nn.Linear(width, width, bias=False)
@@ -131,6 +137,43 @@ class _Layer(nn.Module):
 
 
 def _rotated(heads: Tensor, turn: Tensor) -> Tensor:
-    (first, second), (cosine, sine) = heads.chunk(2, dim=3), turn
+    first, second = heads.chunk(2, dim=3)
+    cosine, sine = turn
     parts = first * cosine - second * sine, first * sine + second * cosine
     return torch.cat(parts, dim=3).to(heads.dtype)
+
+
+@torch.no_grad()
+def generate(
+    model: Llama, prompt: Tensor, most: int, temperature: float, rng: torch.Generator
+) -> tuple[Tensor, bool]:
+    """The new places (count, 1 + codebooks) before END, and whether `most` cut them off."""
+    window = model.settings.context
+    codebooks = model.shape.codebooks
+    allowed = torch.full((model.shape.tokens,), not codebooks, device=prompt.device)
+    allowed[[START, SPEAK]] = False
+    allowed[END] = True
+    allowed[FRAME] = bool(codebooks)
+    cache: Cache = []
+    sequence, unread = prompt, prompt[-window:]
+    for _ in range(most):
+        if cache and cache[0].shape[3] == window:  # it was never trained on a longer one
+            cache = []
+            unread = sequence[-window // 2 :]
+        state = model(unread[None], cache)[:, -1]
+        logits = model.token_logits(state)[0].masked_fill(~allowed, -torch.inf)
+        place = [_choose(logits, temperature, rng)]
+        if place == [END]:
+            return sequence[len(prompt) :], False
+        for _ in range(codebooks):
+            logits = model.frame_logits(state, prompt.new_tensor([place[1:]]))[0, -1]
+            place.append(_choose(logits, temperature, rng))
+        unread = prompt.new_tensor([place])
+        sequence = torch.cat([sequence, unread])
+    return sequence[len(prompt) :], True
+
+
+def _choose(logits: Tensor, temperature: float, rng: torch.Generator) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    return int(torch.multinomial((logits / temperature).softmax(dim=0).cpu(), 1, generator=rng))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import zlib
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +13,7 @@ from ml.datasets.stored import note_training
 from ml.engine import Config, Context, InputError
 from ml.nn.saved import copy_network, load_network, load_settings
 from ml.reading.values import as_text
-from ml.recipes.lm.generation import generate
-from ml.recipes.lm.llama import Llama
+from ml.recipes.lm.llama import Llama, generate
 from ml.recipes.lm.settings import PretrainSettings
 from ml.recipes.lm.vocabulary import FILES, Vocabulary
 
@@ -42,18 +40,20 @@ class LanguageModel:
         """
         if temperature is not None and temperature < 0:
             raise InputError("the temperature cannot be negative")
-        [column], results = self.columns, []
-        is_semantic, network = bool(self._vocabulary.shape.codebooks), self._network
+        [column] = self.columns
+        network = self._network
+        device = network.tokens.weight.device
+        is_semantic = bool(self._vocabulary.shape.codebooks)
         warmth = (0 if is_semantic else 0.8) if temperature is None else temperature
+        results = []
         for record in as_records(rows, self.columns):
             with refusing_bad_records():
                 text = as_text(record[column], column)
-            prompt = torch.from_numpy(self._vocabulary.prompt(text)).to(
-                network.tokens.weight.device
-            )
+            prompt = torch.from_numpy(self._vocabulary.prompt(text)).to(device)
             most = 200 if max_tokens is None else max_tokens
             if is_semantic:
-                if (room := network.settings.context + 1 - len(prompt)) <= 0:
+                room = network.settings.context + 1 - len(prompt)
+                if room <= 0:
                     raise InputError(f"its {len(prompt):,} tokens leave no room for codes")
                 most = room if max_tokens is None else min(room, max_tokens)
             rng = torch.Generator().manual_seed(zlib.crc32(f"{seed} {text}".encode()))
@@ -74,7 +74,6 @@ def load_parts(folder: Path) -> tuple[Vocabulary, Llama]:
 
 def assemble_model(config: Config, context: Context) -> dict[str, float]:
     inputs = context.inputs
-    for name in FILES:
-        shutil.copyfile(inputs["tokenizer"] / name, context.output / name)
+    files = (inputs["tokenizer"] / name for name in FILES)
     note_training(context, *(inputs[name] for name in inputs if name.endswith("corpus")))
-    return copy_network(inputs.get("finetune") or inputs["pretrain"], context)
+    return copy_network(inputs.get("finetune") or inputs["pretrain"], context, *files)

@@ -20,10 +20,8 @@ PADDING = -1
 
 def pack_corpus(config: Config, context: Context) -> dict[str, float]:
     folder = context.inputs.get("corpus") or context.inputs["finetune_corpus"]
-    vocabulary, corpus = (
-        Vocabulary(context.inputs["tokenizer"]),
-        load_settings(folder, CorpusSettings),
-    )
+    vocabulary = Vocabulary(context.inputs["tokenizer"])
+    corpus = load_settings(folder, CorpusSettings)
     metrics: dict[str, float] = {}
     for split in ("train", "val"):
         ends = [0]
@@ -40,27 +38,29 @@ def pack_corpus(config: Config, context: Context) -> dict[str, float]:
 class Windows:
     """For text. Each ends on the first place of the next, so that every token is a target."""
 
-    def __init__(self, folder: Path, split: str, context: int) -> None:
+    def __init__(self, folder: Path, split: str, window: int) -> None:
         self._stream = _stream(folder, split, 0)
-        self._context, self._shifts = context, split == "train"
+        self._window = window
+        self._shifts = split == "train"
 
     def __len__(self) -> int:
-        return math.ceil((len(self._stream) - 1) / self._context)
+        return math.ceil((len(self._stream) - 1) / self._window)
 
     def __getitem__(self, index: int) -> np.ndarray:
-        start = index * self._context
+        start = index * self._window
         if self._shifts:  # so that no token is always near the start of its window
-            start += np.random.randint(-self._context // 2, self._context // 2)
-            start = max(0, min(start, len(self._stream) - self._context - 1))
-        return self._stream[start : start + self._context + 1]
+            start += np.random.randint(-self._window // 2, self._window // 2)
+            start = max(0, min(start, len(self._stream) - self._window - 1))
+        return self._stream[start : start + self._window + 1]
 
 
 class WholeRows:
     """For the semantic mode, where a frame makes no sense without its text."""
 
-    def __init__(self, folder: Path, split: str, context: int, codebooks: int) -> None:
-        self._stream, ends = _stream(folder, split, codebooks), np.load(folder / f"{split}.npy")
-        fits = np.diff(ends) <= context + 1
+    def __init__(self, folder: Path, split: str, window: int, codebooks: int) -> None:
+        self._stream = _stream(folder, split, codebooks)
+        ends = np.load(folder / f"{split}.npy")
+        fits = np.diff(ends) <= window + 1
         self._starts, self.lengths = ends[:-1][fits], np.diff(ends)[fits]
         self.too_long = int((~fits).sum())
 

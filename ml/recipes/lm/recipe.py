@@ -41,7 +41,8 @@ _TRAINING: dict[str, dict[str, Any]] = {
 
 
 def _preset(name: str) -> dict[str, Any]:
-    rows, train = 60 if name == "smoke" else 5000, _TRAINING[name]
+    rows = 60 if name == "smoke" else 5000
+    train = _TRAINING[name]
     reading = {"passage": 32_000} if name == "base" else {}
     later = {
         **train,

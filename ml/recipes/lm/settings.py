@@ -19,39 +19,52 @@ class TextSource(RowSource):
 
 class Options(Config):
     mode: Literal["text", "semantic"] = "text"
+    """`text` learns to continue a text; `semantic` learns to give a text's codes."""
     finetune: bool = False
     """Go on training on the source `finetune_texts`, and test on that."""
 
 
 class CorpusSettings(DatasetSettings):
     text: str = "text"
-    """The column that holds it."""
+    """The name of the column that holds the text."""
     codes: str = "codes"
     """In the semantic mode, the column with one list of codes for each codebook."""
     codebook_size: Annotated[int, Field(ge=2)] = 1024
+    """In the semantic mode, the number of different codes in each codebook."""
     passage: Annotated[int, Field(ge=100)] = 4000
     """A longer text is cut at line ends into passages of at most so many characters."""
 
 
 class TokenizerSettings(Config):
     tokens: Annotated[int, Field(ge=260)] = 1024
+    """The size of the vocabulary, in tokens."""
     max_characters: PositiveInt = 100_000_000
-    """It learns from no more text than this."""
+    """The most characters of training text that the tokenizer learns from."""
 
 
 class PretrainSettings(Config):
     context: Annotated[int, Field(ge=8)] = 128
+    """The most tokens that the model sees at once."""
     width: PositiveInt = 128
+    """The number of features for each token."""
     depth: PositiveInt = 4
+    """The number of transformer layers."""
     heads: PositiveInt = 4
+    """The number of attention heads in each layer. Twice this must divide `width`."""
     kv_heads: PositiveInt = 2
+    """The number of key and value heads that those share. It must divide `heads`."""
     hidden: PositiveInt = 320
+    """The number of features inside each layer's feed-forward part."""
     fast_depth: PositiveInt = 2
-    """The layers of the transformer that predicts a frame's codes."""
+    """In the semantic mode, the layers of the small transformer that gives a frame's codes."""
     rope_base: PositiveFloat = 10_000.0
+    """The base of the rotary positions' wavelengths. A long `context` wants a larger one."""
     dropout: Dropout = 0.0
+    """The share of values, from 0 to below 1, that training zeroes against overfitting."""
     gradient_checkpointing: bool = False
+    """Save memory by computing each layer a second time for its gradient."""
     train: TrainConfig = _TRAIN
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
     unkeyed: ClassVar[frozenset[str]] = frozenset({"gradient_checkpointing"})
 
@@ -64,6 +77,7 @@ class PretrainSettings(Config):
 
 class FinetuneSettings(Config):
     train: TrainConfig = _TRAIN
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
 
 class Shape(Config):

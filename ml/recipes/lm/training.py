@@ -52,26 +52,27 @@ def pretrain(config: PretrainSettings, context: Context) -> dict[str, float]:
 
 def finetune(config: FinetuneSettings, context: Context) -> dict[str, float]:
     start, dataset = context.inputs["pretrain"], context.inputs["finetune_dataset"]
-    sizes = load_settings(start, PretrainSettings)
-    return _train(sizes, config.train, dataset, start / WEIGHTS, context)
+    network = load_settings(start, PretrainSettings)
+    return _train(network, config.train, dataset, start / WEIGHTS, context)
 
 
 def _train(
-    sizes: PretrainSettings,
+    network: PretrainSettings,
     config: TrainConfig,
     dataset: Path,
     start: Path | None,
     context: Context,
 ) -> dict[str, float]:
     shape = Vocabulary(context.inputs["tokenizer"]).shape
-    module, splits = Continuing(Llama(sizes, shape)), ("train", "val")
-    save_settings(sizes, context)
+    module = Continuing(Llama(network, shape))
+    save_settings(network, context)
     if not shape.codebooks:
-        texts = [Windows(dataset, split, sizes.context) for split in splits]
+        texts = [Windows(dataset, split, network.context) for split in ("train", "val")]
         return fit(module, texts[0], texts[1], config, context, collate=stack, start_from=start)
-    train, val = (WholeRows(dataset, split, sizes.context, shape.codebooks) for split in splits)
+    train = WholeRows(dataset, "train", network.context, shape.codebooks)
+    val = WholeRows(dataset, "val", network.context, shape.codebooks)
     if too_long := train.too_long + val.too_long:
-        problem = f"{too_long:,} rows are longer than steps.pretrain.context, {sizes.context}"
+        problem = f"{too_long:,} rows are longer than steps.pretrain.context, {network.context}"
         if not (len(train) and len(val)):
             raise InputError(f"{problem}, which leaves too few to train on")
         context.warn(f"{problem}, and are not trained on")

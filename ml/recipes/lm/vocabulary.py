@@ -36,12 +36,13 @@ class Vocabulary:
 
     def prompt(self, text: str) -> np.ndarray:
         ids = [token + _MARKS for token in self._tokenizer.encode(text).ids]
-        return self.rows([START, *ids, *[SPEAK] * bool(self.shape.codebooks)])
+        return self.rows([START, *ids, SPEAK] if self.shape.codebooks else [START, *ids])
 
     def sequence(self, record: Mapping[str, Any], corpus: CorpusSettings) -> np.ndarray:
         parts = [self.prompt(as_text(record[corpus.text], corpus.text))]
         if self.shape.codebooks:
-            codes, shape = read_codes(record, corpus), self.shape
+            codes = read_codes(record, corpus)
+            shape = self.shape
             if codes.shape[1] != shape.codebooks or codes.max() >= shape.codebook_size:
                 raise BadRecord(
                     f"the model has {shape.codebooks} codebooks of {shape.codebook_size} codes, "
@@ -59,13 +60,15 @@ class Vocabulary:
 
 def train_tokenizer(config: TokenizerSettings, context: Context) -> dict[str, float]:
     folder = context.inputs["corpus"]
-    corpus, codebooks = load_settings(folder, CorpusSettings), 0
+    corpus = load_settings(folder, CorpusSettings)
 
     def texts() -> Iterator[str]:
         left = config.max_characters
         for record in read_rows(folder, "train"):
-            yield (text := as_text(record[corpus.text], corpus.text))
-            if (left := left - len(text)) <= 0:
+            text = as_text(record[corpus.text], corpus.text)
+            yield text
+            left -= len(text)
+            if left <= 0:
                 return
 
     tokenizer = Tokenizer(models.BPE())
@@ -78,9 +81,11 @@ def train_tokenizer(config: TokenizerSettings, context: Context) -> dict[str, fl
     )
     tokenizer.train_from_iterator(texts(), trainer)
     tokenizer.save(str(context.output / TOKENIZER), pretty=False)
+    codebooks = 0
     if context.options["mode"] == "semantic":
         codebooks = read_codes(next(read_rows(folder, "train")), corpus).shape[1]
-    tokens, size = tokenizer.get_vocab_size() + _MARKS, corpus.codebook_size
+    tokens = tokenizer.get_vocab_size() + _MARKS
+    size = corpus.codebook_size
     shape = Shape(tokens=tokens, codebooks=codebooks, codebook_size=size, text=corpus.text)
     (context.output / SHAPE).write_text(shape.model_dump_json(), "utf-8")
     return {"tokens": tokens}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ml.datasets.intake import findings, refuse_export, sizes
+from ml.datasets.intake import dataset_metrics, findings, refuse_export
 from ml.datasets.rows import RowIntake, RowRules
 from ml.engine import Context, InputError
 from ml.nn.saved import save_settings
@@ -25,7 +25,7 @@ def build_dataset(config: Columns, context: Context) -> dict[str, float]:
     intake = _intake(config, context)
     splits = intake.store(context.sources["rows"], config.max_rejected, context)
     save_settings(config.or_built_in(), context)
-    return sizes(splits, intake)
+    return dataset_metrics(splits, intake)
 
 
 def check_sources(
@@ -41,8 +41,11 @@ def impression(number: int) -> Record:
     """A made-up post, shown to a made-up reader."""
     rng = np.random.default_rng(number)
     topic, interest = rng.choice(_TOPICS, 2).tolist()
-    age, followers, taste = rng.exponential(12), rng.lognormal(5, 2), rng.normal(size=4)
-    has_picture, matches = rng.random() < 0.4, topic == interest
+    age = rng.exponential(12)
+    followers = rng.lognormal(5, 2)
+    taste = rng.normal(size=4)
+    has_picture = rng.random() < 0.4
+    matches = topic == interest
     appeal = 2 * matches + taste[0] * taste[1] - 0.5 * np.log1p(age)
     return {
         "age_hours": round(age, 2),
@@ -62,7 +65,8 @@ def _intake(config: Columns, context: Context) -> RowIntake:
             "name your columns, as in `steps: {dataset: {labels: [clicked], continuous: [price], "
             "categorical: [country]}}`"
         )
-    columns, widths = config.or_built_in(), dict[str, int]()
+    columns = config.or_built_in()
+    widths: dict[str, int] = {}
 
     def examine(record: Record) -> tuple[Any, Any]:
         labels = read_labels(record, columns)
@@ -75,4 +79,4 @@ def _intake(config: Columns, context: Context) -> RowIntake:
         }
         return given, labels
 
-    return RowIntake(RowRules(columns.labels + columns.features, examine, impression, merge=False))
+    return RowIntake(RowRules(columns.labels + columns.features, examine, impression), merge=False)

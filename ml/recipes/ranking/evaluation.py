@@ -16,7 +16,8 @@ from ml.recipes.ranking.settings import Columns
 
 
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
-    dataset, model = context.inputs["dataset"], Ranker(context.inputs["model"])
+    dataset = context.inputs["dataset"]
+    model = Ranker(context.inputs["model"])
     columns = load_settings(dataset, Columns)
     records = list(read_rows(dataset, "test", without=context.excluded))
     if not records:
@@ -27,7 +28,8 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
             "gate cannot compare. Choose by hand, with `trainwright promote --version`"
         )
     note_testing(context, dataset)
-    predicted, tasks = model.predict(records), {}
+    predicted = model.predict(records)
+    tasks = {}
     labels = np.array([read_labels(record, columns) for record in records])
     for name, true in zip(columns.labels, labels.T, strict=True):
         if true.all() or not true.any():

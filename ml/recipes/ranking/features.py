@@ -21,6 +21,7 @@ from ml.recipes.ranking.settings import Columns, VocabSettings
 FEATURES = "features.json"
 UNKNOWN = 0
 _MEASURED = 200_000  # rows, for the quantiles
+_LARGEST = 1e18  # beyond it, a float32 cannot hold the square that a norm takes
 
 
 class Values(NamedTuple):
@@ -58,18 +59,18 @@ class Features(Config):
 
     def encode(self, records: Iterable[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """(rows, numbers and vectors and ramps), and the ids (rows, categorical features)."""
-        dense, ids, widths = [], [], [self.widths[name] for name in self.columns.vectors]
+        dense, ids = [], []
+        widths = [self.widths[name] for name in self.columns.vectors]
         for record in records:
             numbers, categories, vectors = read_features(record, self.columns, self.widths)
             for vector, width in zip(vectors, widths, strict=True):
                 numbers += vector or [0.0] * width
-            # Beyond this, a float32 cannot hold the square that a norm takes.
-            dense.append(np.nan_to_num(numbers, posinf=0, neginf=0).clip(-1e18, 1e18).astype("f4"))
+            finite = np.nan_to_num(numbers, posinf=0, neginf=0)
+            dense.append(finite.clip(-_LARGEST, _LARGEST).astype("f4"))
             ids.append([own.get(c, UNKNOWN) for own, c in zip(self._ids, categories, strict=True)])
         given = np.array(dense)
-        return np.column_stack([given, *(ramp.of(given) for ramp in self.ramps)]), np.array(
-            ids, np.int64
-        )
+        ramps = [ramp.of(given) for ramp in self.ramps]
+        return np.column_stack([given, *ramps]), np.array(ids, np.int64)
 
     @cached_property
     def _ids(self) -> list[dict[str, int]]:
@@ -98,11 +99,10 @@ def read_labels(record: Mapping[str, Any], columns: Columns) -> list[bool]:
 
 
 def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
-    columns, widths = load_settings(context.inputs["dataset"], Columns), dict[str, int]()
-    counts, outcomes = (
-        {name: Counter[str]() for name in columns.categorical},
-        set[tuple[str, bool]](),
-    )
+    columns = load_settings(context.inputs["dataset"], Columns)
+    widths: dict[str, int] = {}
+    counts = {name: Counter[str]() for name in columns.categorical}
+    outcomes: set[tuple[str, bool]] = set()
     rows = 0
     for record in context.progress(read_rows(context.inputs["dataset"], "train"), "counting"):
         rows += 1

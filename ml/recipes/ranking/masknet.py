@@ -65,7 +65,8 @@ class _Inputs(nn.Module):
 class _Backbone(nn.Module):
     def __init__(self, width: int, settings: TrainSettings) -> None:
         super().__init__()
-        self._is_serial, inner = settings.arrangement == "serial", settings.block_width
+        self._is_serial = settings.arrangement == "serial"
+        inner = settings.block_width
         self.blocks = nn.ModuleList(
             _MaskBlock(width, inner if self._is_serial and n else width, settings)
             for n in range(settings.blocks)
@@ -74,11 +75,11 @@ class _Backbone(nn.Module):
         self.mix = nn.Linear(inner * (1 if self._is_serial else settings.blocks), settings.hidden)
 
     def forward(self, features: Tensor) -> Tensor:
-        features, outputs = self.dropout(features), list[Tensor]()
+        features = self.dropout(features)
+        outputs: list[Tensor] = []
         for block in self.blocks:
-            outputs.append(
-                block(features, outputs[-1] if self._is_serial and outputs else features)
-            )
+            masked = outputs[-1] if self._is_serial and outputs else features
+            outputs.append(block(features, masked))
         joined = outputs[-1] if self._is_serial else torch.cat(outputs, dim=1)
         return self.mix(self.dropout(joined)).relu()
 

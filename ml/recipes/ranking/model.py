@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +22,10 @@ _AT_ONCE = 4096
 
 class Ranker:
     def __init__(self, folder: Path) -> None:
-        self._features = features = Features.load(folder)
-        self._network = load_network(
-            folder, MaskNet(load_settings(folder, TrainSettings), features)
-        )
+        settings = load_settings(folder, TrainSettings)
+        features = Features.load(folder)
+        self._features = features
+        self._network = load_network(folder, MaskNet(settings, features))
         self.columns, self.labels = features.columns.features, features.columns.labels
         weights = json.loads((folder / _SCORE).read_bytes())
         self._weights = torch.tensor([weights[label] for label in self.labels], dtype=torch.float64)
@@ -34,7 +33,8 @@ class Ranker:
     @torch.no_grad()
     def predict(self, rows: Any) -> list[dict[str, float]]:
         """For each row, `<label>_probability` for each label, and their weighted sum as `score`."""
-        records, results = as_records(rows, self.columns), []
+        records = as_records(rows, self.columns)
+        results = []
         names = [*(f"{label}_probability" for label in self.labels), "score"]
         for start in range(0, len(records), _AT_ONCE):
             with refusing_bad_records():
@@ -47,9 +47,9 @@ class Ranker:
 
 
 def assemble_model(config: ScoreSettings, context: Context) -> dict[str, float]:
-    shutil.copyfile(context.inputs["vocab"] / FEATURES, context.output / FEATURES)
-    labels = Features.load(context.output).columns.labels
+    vocab = context.inputs["vocab"]
+    labels = Features.load(vocab).columns.labels
     weights = {label: config.weights.get(label, 1.0) for label in labels}
     (context.output / _SCORE).write_text(json.dumps(weights))
     note_training(context, context.inputs["dataset"])
-    return copy_network(context.inputs["train"], context)
+    return copy_network(context.inputs["train"], context, vocab / FEATURES)

@@ -14,16 +14,30 @@ from ml.engine import Config, TrainConfig
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
+_BUILT_IN = {
+    "labels": ("clicked", "replied"),
+    "continuous": ("age_hours", "followers"),
+    "binary": ("has_picture",),
+    "categorical": ("topic", "interest"),
+    "vectors": ("taste",),
+}
+
+
 class Columns(DatasetSettings):
     labels: tuple[str, ...] = ()
-    """One column of 0 and 1 for each task."""
+    """The columns to predict, such as `clicked`. Each holds 0 or 1."""
     continuous: tuple[str, ...] = ()
+    """The feature columns that hold a number, such as a price."""
     binary: tuple[str, ...] = ()
+    """The feature columns that hold 0 or 1."""
     categorical: tuple[str, ...] = ()
+    """The feature columns that hold a name or an id, such as a country."""
     vectors: tuple[str, ...] = ()
+    """The feature columns that hold a list of numbers, of one length in every row."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers that are written as text, where `1,200` would be unclear."""
     sampled: dict[str, PositiveFloat] = Field(default_factory=dict)
-    """For files that are down-sampled already: the keep rate of negatives ÷ that of positives."""
+    """For a label whose rows were thinned: the share of 0s kept, divided by that of 1s kept."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -43,45 +57,50 @@ class Columns(DatasetSettings):
         return self if self.labels else self.model_copy(update=_BUILT_IN)
 
 
-_BUILT_IN = {
-    "labels": ("clicked", "replied"),
-    "continuous": ("age_hours", "followers"),
-    "binary": ("has_picture",),
-    "categorical": ("topic", "interest"),
-    "vectors": ("taste",),
-}
-
-
 class VocabSettings(Config):
     min_count: PositiveInt = 2
+    """The fewest training rows in which a category must be, to get its own embedding."""
     max_categories: PositiveInt = 100_000
-    """For each feature. Rarer categories share one embedding with those that were never seen."""
+    """The most categories kept for each column. Rarer ones count as never seen."""
     ramps: NonNegativeInt = 8
-    """Each continuous feature also goes in as so many ramps, between quantiles of its values."""
+    """The number of ranges that each continuous column is also parted into, by quantiles."""
 
 
 class Task(Config):
     positive_weight: PositiveFloat = 1.0
+    """How many times as much a row with the label 1 counts in the loss."""
     keep_negatives: Rate = 1.0
+    """The share of the rows with the label 0 that this label is trained on."""
     keep_positives: Rate = 1.0
+    """The share of the rows with the label 1 that this label is trained on."""
 
 
 class TrainSettings(Config):
     embedding: PositiveInt = 8
+    """The number of features that stand for each category."""
     arrangement: Literal["parallel", "serial"] = "parallel"
+    """Whether the mask blocks stand side by side, or each feeds the next."""
     blocks: PositiveInt = 4
+    """The number of mask blocks."""
     block_width: PositiveInt = 128
+    """The number of features that each block gives."""
     mask_width: PositiveInt = 64
+    """The number of features inside the layer that computes a block's mask."""
     hidden: PositiveInt = 128
+    """The number of features that all labels share, after the blocks."""
     tower: tuple[PositiveInt, ...] = (32,)
+    """The number of features in each of the layers that a label has to itself."""
     dropout: Dropout = 0.05
+    """The share of values, from 0 to below 1, that training zeroes against overfitting."""
     tasks: dict[str, Task] = Field(default_factory=dict)
+    """Weights and down-sampling for single labels, as in `{replied: {keep_negatives: 0.25}}`."""
     train: TrainConfig = TrainConfig()
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
 
 class ScoreSettings(Config):
     weights: dict[str, float] = Field(default_factory=dict)
-    """Of each label's probability in the score. A label that is left out has 1."""
+    """The factor of each label's probability in the score. A label that is left out has 1."""
 
 
 def tower_name(label: str) -> str:

@@ -22,9 +22,11 @@ Batch = list[Tensor]
 class Ranking(LightningModule):
     def __init__(self, config: TrainSettings, features: Features) -> None:
         super().__init__()
-        self.model, self._labels = MaskNet(config, features), features.columns.labels
+        self.model = MaskNet(config, features)
+        self._labels = features.columns.labels
         for place, name in enumerate(self._labels):
-            task, before = config.tasks.get(name, Task()), features.columns.sampled.get(name, 1)
+            task = config.tasks.get(name, Task())
+            before = features.columns.sampled.get(name, 1)
             ratio = before * task.keep_negatives / (task.keep_positives * task.positive_weight)
             self.model.calibration[place] = np.log(ratio)
 
@@ -52,7 +54,8 @@ class Rows:
 
 
 def train_ranker(config: TrainSettings, context: Context) -> dict[str, float]:
-    dataset, features = context.inputs["dataset"], Features.load(context.inputs["vocab"])
+    dataset = context.inputs["dataset"]
+    features = Features.load(context.inputs["vocab"])
     columns = features.columns
 
     def arrays(split: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

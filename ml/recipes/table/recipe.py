@@ -47,7 +47,7 @@ def _steps(options: Options) -> list[Step]:
     return [
         Step(
             "start",
-            f"{_HERE}.steps.start:take_start",
+            f"{_HERE}.steps.model:take_start",
             description="A copy of the weights that `options.init_from` names.",
             options=["init_from", "init_heads"],
             when=lambda _: supplied is not None,
@@ -62,7 +62,7 @@ def _steps(options: Options) -> list[Step]:
         ),
         Step(
             "vocab",
-            f"{_HERE}.steps.vocab:build_vocab",
+            f"{_HERE}.steps.model:build_vocab",
             VocabSettings,
             inputs=["dataset", "start"],
             description="Lossless vocabularies, built from the training split.",

@@ -22,7 +22,8 @@ class Classifier(nn.Module):
 
     def forward(self, texts: Sequence[Sequence[int]]) -> Tensor:
         """Logits (texts, classes), from each text's token ids."""
-        rows, device = [torch.tensor(ids) for ids in texts], self.head.weight.device
+        rows = [torch.tensor(ids) for ids in texts]
+        device = self.head.weight.device
         ids = nn.utils.rnn.pad_sequence(rows, True, self.encoder.config.pad_token_id).to(device)
         lengths = torch.tensor([len(row) for row in rows], device=device)[:, None]
         mask = torch.arange(ids.shape[1], device=device) < lengths

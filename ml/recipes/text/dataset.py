@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml.datasets.intake import findings, refuse_export, sizes
+from ml.datasets.intake import dataset_metrics, findings, refuse_export
 from ml.datasets.rows import RowIntake, RowRules
 from ml.datasets.splits import Placed, Splits
 from ml.engine import Context, InputError
@@ -34,7 +34,7 @@ def build_dataset(config: Columns, context: Context) -> dict[str, float]:
     if problem := _problem_with_labels(splits, intake, context):
         raise InputError(problem)
     save_settings(config, context)
-    return sizes(splits, intake)
+    return dataset_metrics(splits, intake)
 
 
 def check_sources(
@@ -44,7 +44,7 @@ def check_sources(
     config = configs["dataset"]
     intake = _intake(config)
     splits = intake.check(context.sources["texts"], config.max_rejected, context)
-    if any(entry.split == "train" for entry in splits.entries):
+    if any(placed.split == "train" for placed in splits.index):
         problem = _problem_with_labels(splits, intake, context)
         context.check("labels_known", not problem, problem or "")
     return findings(splits, intake, classes=dict(Counter(intake.labels).most_common()))
@@ -75,20 +75,21 @@ def _intake(config: Columns) -> RowIntake:
         text, team = ticket(number)
         return {**dict.fromkeys(config.text), config.text[0]: text, config.label: team}
 
-    return RowIntake(RowRules((*config.text, config.label), examine, synthetic, stratified=True))
+    return RowIntake(RowRules((*config.text, config.label), examine, synthetic), stratified=True)
 
 
 def _problem_with_labels(splits: Splits[Placed], intake: RowIntake, context: Context) -> str | None:
-    known = {intake.labels[entry.row] for entry in splits.entries if entry.split == "train"}
+    known = {intake.labels[placed.row] for placed in splits.index if placed.split == "train"}
     spellings = defaultdict(list)
     for label in sorted(known):
         spellings[label.casefold()].append(label)
-    for alike in (labels for labels in spellings.values() if len(labels) > 1):
-        context.warn(f"{' and '.join(map(repr, alike))} count as different classes")
-    for entry in splits.entries:
-        if (label := intake.labels[entry.row]) not in known:
+    for alike in spellings.values():
+        if len(alike) > 1:
+            context.warn(f"{' and '.join(map(repr, alike))} count as different classes")
+    for placed in splits.index:
+        if (label := intake.labels[placed.row]) not in known:
             return (
-                f"{intake.accepted[entry.row].id}: the label '{label}' is in no training record; "
+                f"{intake.accepted[placed.row].id}: the label '{label}' is in no training record; "
                 f"those have {', '.join(sorted(known)):.300}"
             )
     return f"every training record has the label '{min(known)}'" if len(known) == 1 else None

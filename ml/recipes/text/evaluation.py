@@ -17,14 +17,16 @@ from ml.recipes.text.settings import Columns
 
 
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
-    dataset, model = context.inputs["dataset"], TextClassifier(context.inputs["model"])
+    dataset = context.inputs["dataset"]
+    model = TextClassifier(context.inputs["model"])
     columns = load_settings(dataset, Columns)
     records = list(read_rows(dataset, "test", without=context.excluded))
     if not records:
         return {}
     note_testing(context, dataset)
     # As plain strings, which a champion that was trained on other columns can read too.
-    texts, own = [text_of(record, columns.text) for record in records], context.share(len(records))
+    texts = [text_of(record, columns.text) for record in records]
+    own = context.share(len(records))
     results = model.to(context.device).predict([texts[number] for number in own])
     found = {n: r for part in context.gather(list(zip(own, results, strict=True))) for n, r in part}
     predicted = [found[number]["prediction"] for number in range(len(records))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +21,8 @@ _AT_ONCE = 32
 
 class TextClassifier:
     def __init__(self, folder: Path) -> None:
-        self._vocabulary, settings = Vocabulary(folder), load_settings(folder, FinetuneSettings)
+        self._vocabulary = Vocabulary(folder)
+        settings = load_settings(folder, FinetuneSettings)
         self.columns, self.classes = self._vocabulary.columns, self._vocabulary.classes
         network = Classifier(empty_encoder(folder), settings, len(self.classes))
         self._network = load_network(folder, network)
@@ -36,7 +36,8 @@ class TextClassifier:
         """For each record or string: `prediction`, `confidence`, `probabilities`, `truncated`."""
         with refusing_bad_records():
             texts = self._vocabulary.encode(as_records(rows, self.columns))
-        by_length, results = sorted(range(len(texts)), key=lambda n: len(texts[n].ids)), {}
+        by_length = sorted(range(len(texts)), key=lambda n: len(texts[n].ids))
+        results = {}
         for start in range(0, len(texts), _AT_ONCE):
             chosen = by_length[start : start + _AT_ONCE]
             logits = self._network([texts[number].ids for number in chosen])
@@ -51,8 +52,7 @@ class TextClassifier:
 
 
 def assemble_model(config: Config, context: Context) -> dict[str, float]:
-    for name in FILES:
-        shutil.copyfile(context.inputs["vocab"] / name, context.output / name)
-    shutil.copyfile(context.inputs["pretrained"] / "config.json", context.output / "config.json")
-    note_training(context, context.inputs["dataset"])
-    return copy_network(context.inputs["finetune"], context)
+    inputs = context.inputs
+    note_training(context, inputs["dataset"])
+    files = (inputs["vocab"] / name for name in FILES)
+    return copy_network(inputs["finetune"], context, inputs["pretrained"] / "config.json", *files)

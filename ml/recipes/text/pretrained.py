@@ -91,6 +91,5 @@ def _untrained() -> tuple[Any, Any]:
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         encoder = transformers.BertModel(sizes)
-    return encoder, transformers.PreTrainedTokenizerFast(
-        tokenizer_object=by_byte, pad_token="[PAD]"
-    )
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=by_byte, pad_token="[PAD]")
+    return encoder, tokenizer

@@ -15,8 +15,9 @@ class EncoderSource(Source):
     hub: str | None = None
     """The name of a model on the Hugging Face hub."""
     revision: str | None = None
+    """The branch, tag or commit of that model on the hub."""
     untrained: Literal[True] | None = None
-    """A tiny random encoder, which needs no download."""
+    """Use a tiny random encoder, which needs no download."""
 
     suffixes: ClassVar[tuple[str, ...]] = (".json", ".txt", ".model", ".safetensors", ".bin")
 
@@ -34,8 +35,9 @@ class EncoderSource(Source):
 
 class Columns(DatasetSettings):
     text: Annotated[tuple[str, ...], Field(min_length=1)] = ("text",)
-    """These columns are joined."""
+    """The names of the columns that hold the text. They are joined in this order."""
     label: str = "label"
+    """The name of the column that holds the class."""
 
     @model_validator(mode="after")
     def _hides_the_label(self) -> Self:
@@ -46,10 +48,13 @@ class Columns(DatasetSettings):
 
 class VocabSettings(Config):
     max_tokens: Annotated[int, Field(ge=8)] = 256
-    """The model reads no further. The encoder's own limit counts if it is lower."""
+    """The most tokens that are read of a text. The encoder's own limit counts if it is lower."""
 
 
 class FinetuneSettings(Config):
     pooling: Literal["mean", "first"] = "mean"
+    """Whether a text is classified by the mean of its tokens' features, or by the first's."""
     dropout: Dropout = 0.1
+    """The share of values, from 0 to below 1, that training zeroes against overfitting."""
     train: TrainConfig = TrainConfig(schedule="plateau", weight_decay=0.0, clip=1.0)
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""

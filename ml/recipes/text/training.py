@@ -39,21 +39,18 @@ class Classifying(LightningModule):
 
 
 def finetune(config: FinetuneSettings, context: Context) -> dict[str, float]:
-    dataset, vocabulary = context.inputs["dataset"], Vocabulary(context.inputs["vocab"])
-    label, ids = (
-        load_settings(dataset, Columns).label,
-        {c: n for n, c in enumerate(vocabulary.classes)},
-    )
+    dataset = context.inputs["dataset"]
+    vocabulary = Vocabulary(context.inputs["vocab"])
+    label = load_settings(dataset, Columns).label
+    ids = {c: n for n, c in enumerate(vocabulary.classes)}
 
     def examples(split: str) -> list[Example]:
         records = list(read_rows(dataset, split))
         pairs = zip(vocabulary.encode(records), records, strict=True)
         return [(np.array(text.ids), ids[as_name(record[label], label)]) for text, record in pairs]
 
-    model, train = (
-        Classifier(load_encoder(context.inputs["pretrained"]), config, len(ids)),
-        examples("train"),
-    )
+    model = Classifier(load_encoder(context.inputs["pretrained"]), config, len(ids))
+    train = examples("train")
     save_settings(config, context)
     return fit(
         Classifying(model),

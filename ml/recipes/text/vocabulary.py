@@ -38,12 +38,12 @@ class Vocabulary:
 
 def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
     dataset, pretrained = context.inputs["dataset"], context.inputs["pretrained"]
-    columns, records = load_settings(dataset, Columns), list(read_rows(dataset, "train"))
+    columns = load_settings(dataset, Columns)
+    records = list(read_rows(dataset, "train"))
     classes = sorted({as_name(record[columns.label], columns.label) for record in records})
     (context.output / LABELS).write_text(json.dumps({"classes": classes, "columns": columns.text}))
-    limit = min(
-        config.max_tokens, json.loads((pretrained / "config.json").read_bytes())["max_tokens"]
-    )
+    encoder = json.loads((pretrained / "config.json").read_bytes())
+    limit = min(config.max_tokens, encoder["max_tokens"])
     tokenizer = Tokenizer.from_file(str(pretrained / TOKENIZER))
     tokenizer.no_padding()
     tokenizer.enable_truncation(limit)

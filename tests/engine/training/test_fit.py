@@ -12,8 +12,8 @@ from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.errors import Failure, Interrupted
 from ml.engine.base.journal import read_from
 from ml.engine.recipe.runtime import Runtime
+from ml.engine.training.batches import seed_globals
 from ml.engine.training.optimization import adamw
-from ml.engine.training.seeds import seed_globals
 from tests.support import texts
 from tests.toy_recipe import Line, Rows
 

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 from ml.recipes.flow.evaluation import frechet
-from ml.recipes.flow.samplers import STEPS
+from ml.recipes.flow.samplers import SAMPLERS
 from ml.recipes.flow.training import draw_times
 from tests.support import build, write_project
 from trainwright import InputError, load_model
@@ -28,7 +28,7 @@ def one_step(sampler, time):
         asked.append(times.flatten().tolist())
         return times.mean().expand_as(patches), SURE
 
-    moved = STEPS[sampler](field, torch.zeros(1, 2, 1), torch.full((1, 2, 1), time), 0.2)
+    moved = SAMPLERS[sampler](field, torch.zeros(1, 2, 1), torch.full((1, 2, 1), time), 0.2)
     return moved.flatten().tolist(), np.array(asked)
 
 
@@ -71,7 +71,7 @@ def test_it_learns_the_classes_of_a_folder_of_images(cli, tmp_path):
     file = project(tmp_path, dataset={"size": 4}, train=train, model={"steps": 8})
     assert "torn.png" in cli("check", file, "--json").json["rejected"][0]["file"]
     metrics = build(file, "evaluate").metrics
-    assert all(metrics[f"{sampler}/class_accuracy"] == 1 for sampler in STEPS)
+    assert all(metrics[f"{sampler}/class_accuracy"] == 1 for sampler in SAMPLERS)
     (tmp_path / "wanted.csv").write_text("class\nred\nblue\n")
     assert cli("predict", build(file, "model").path, "wanted.csv").status == 0
     drawn = pd.read_csv("predictions/wanted.csv")["image"]

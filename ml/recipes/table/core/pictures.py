@@ -11,7 +11,21 @@ from ml.engine import InputError
 from ml.reading.images import UnreadableImage, as_shown, decode_image
 from ml.recipes.table.core.table import Cell, Table
 
-_TILE, _GAP = (440, 280), 8
+ImageLike = str | Path | bytes | Image.Image
+_TILE = (440, 280)
+_GAP = 8
+
+
+def open_image(image: ImageLike) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return as_shown(image)
+    name = "the image" if isinstance(image, bytes) else image
+    try:
+        return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+    except UnreadableImage as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
 
 
 def overlay(image: Image.Image, table: Table, wrong: Collection[Cell] = ()) -> Image.Image:
@@ -35,18 +49,3 @@ def contact_sheet(pictures: Sequence[Image.Image], columns: int = 2) -> Image.Im
         tile.thumbnail(_TILE, Image.Resampling.LANCZOS)
         sheet.paste(tile, (index % columns * width, index // columns * height))
     return sheet.quantize(64, Image.Quantize.FASTOCTREE)  # Dagster keeps a copy for every run
-
-
-ImageLike = str | Path | bytes | Image.Image
-
-
-def open_image(image: ImageLike) -> Image.Image:
-    if isinstance(image, Image.Image):
-        return as_shown(image)
-    name = "the image" if isinstance(image, bytes) else image
-    try:
-        return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
-    except UnreadableImage as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 STYLES = ("b", "i", "sup", "sub")
 TAGS = tuple(tag for style in STYLES for tag in (f"<{style}>", f"</{style}>"))
@@ -65,13 +65,15 @@ def as_one_line(tokens: Iterable[str]) -> list[str]:
 
 def style_runs(text: str, marks: Marks) -> list[Run]:
     runs: list[Run] = []
-    start, opened = 0, list[str]()
+    start = 0
+    opened: list[str] = []
     for offset, tag in (*marks, (len(text), "")):
         styles = tuple(style for style in STYLES if f"<{style}>" in opened)
         if offset > start:
             earlier = runs.pop()[0] if runs and runs[-1][1] == styles else ""
             runs.append((earlier + text[start:offset], styles))
-        start, opened = offset, opened[:-1] if tag.startswith("</") else [*opened, tag]
+        start = offset
+        opened = opened[:-1] if tag.startswith("</") else [*opened, tag]
     return runs
 
 
@@ -79,8 +81,7 @@ def tag_runs(runs: Iterable[Run]) -> tuple[str, Marks]:
     """The `text` and `marks` of a cell with these runs. A tag stays open for as long as it can."""
     tokens: list[str] = []
     opened: list[str] = []
-    last: Sequence[Run] = [("", ())]
-    for text, styles in (*runs, *last):
+    for text, styles in (*runs, ("", ())):
         while not set(opened) <= set(styles):
             tokens.append(f"</{opened.pop()}>")
         for style in (style for style in styles if style not in opened):

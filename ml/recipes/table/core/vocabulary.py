@@ -28,7 +28,8 @@ _INSIDE_A_WORD = re.compile(r"(?<=\w)\w|(?<=[^\w\s])[^\w\s]")
 
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer, self._ids = tokenizer, tokenizer.get_vocab()
+        self._tokenizer = tokenizer
+        self._ids = tokenizer.get_vocab()
         self.tokens = sorted(self._ids, key=self._ids.__getitem__)
         self.is_lossy = isinstance(tokenizer.model, models.WordPiece)
         """True only for UniTable's published one, which serves to decode and never to encode."""

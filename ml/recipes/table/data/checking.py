@@ -10,7 +10,7 @@ from statistics import median_low
 from typing import Any
 
 from ml.datasets.intake import findings
-from ml.datasets.splits import Submission, assign_splits
+from ml.datasets.splits import Submission
 from ml.engine import Context, InputError
 from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Table
@@ -24,23 +24,18 @@ def check_sources(
     tables, images = TableIntake(), TableIntake()
     sizes: dict[str, list[int]] = defaultdict(list)
     exporter = _Exporter(export, context) if export else None
-    for candidate, sample, table in tables.read(context.sources["tables"], context):
+    for submission, sample, table in tables.read(context.sources["tables"], context):
         assert table
         for name, size in _sizes(sample, table).items():
             sizes[name].append(size)
         if exporter:
-            exporter.write(candidate, sample, table)
+            exporter.write(submission, sample, table)
     for _ in images.read([e for e in context.sources.get("images", ()) if e.hashes], context):
         pass
-    tables.warn_of_notes(context)
-    tables.judge(configs["dataset"].max_rejected, context)
-
-    splits = assign_splits(tables.accepted, "tables", fill=False)
-    for problem in splits.problems().values():
-        context.warn(problem)
+    splits = tables.review(configs["dataset"].max_rejected, context)
     statistics = {
         "with_spans": sum(span > 1 for span in sizes["largest_span"]),
-        "without_boxes": sum(not c.entry.usable_grid for c in tables.accepted),
+        "without_boxes": sum(not s.placed.usable_grid for s in tables.accepted),
         "unlabelled_images": len(images.accepted),
         **{
             name: {"min": min(values), "median": median_low(values), "max": max(values)}
@@ -75,16 +70,17 @@ class _Exporter:
         self._folder = folder
         self._written: dict[str, Submission[ShardRow]] = {}
 
-    def write(self, candidate: Submission[ShardRow], sample: Sample, table: Table) -> None:
+    def write(self, submission: Submission[ShardRow], sample: Sample, table: Table) -> None:
         name = base = re.sub(r"^\.|[/\\\0]", "_", sample.id)[:200] or "_"
         number = 1
         while earlier := self._written.get(name.casefold()):
-            if earlier.entry.digest == candidate.entry.digest:
-                if earlier.arrival > candidate.arrival:
+            if earlier.placed.digest == submission.placed.digest:
+                if earlier.arrival > submission.arrival:
                     return
-                if earlier.arrival < candidate.arrival or earlier.label == candidate.label:
+                if earlier.arrival < submission.arrival or earlier.label == submission.label:
                     break
-            name = f"{base}-{(number := number + 1)}"
-        self._written[name.casefold()] = candidate
+            number += 1
+            name = f"{base}-{number}"
+        self._written[name.casefold()] = submission
         sample.picture().save(self._folder / f"{name}.png", compress_level=3)
         (self._folder / f"{name}.html").write_bytes(to_page(table).encode())

@@ -23,29 +23,30 @@ def build_corpus(config: Config, context: Context) -> dict[str, float]:
     with TemporaryDirectory(dir=context.output) as temporary:
         folder = Path(temporary)
         tables = take_in(labelled, folder, context)
-        entries = assign_splits(tables.accepted).entries
-        held_out = {entry.digest for entry in entries if entry.split != "train"}
+        index = assign_splits(tables.accepted).index
+        held_out = {placed.digest for placed in index if placed.split != "train"}
         if own:
             images = take_in(own, folder, context)
             images.report(context)
-            entries = [candidate.entry for candidate in images.accepted]
-        chosen = {entry.digest: entry for entry in entries if entry.digest not in held_out}
+            index = [submission.placed for submission in images.accepted]
+        chosen = {placed.digest: placed for placed in index if placed.digest not in held_out}
         if not chosen:
             rejects = (images if own else tables).examples()
             raise InputError(f"no image is left for pretraining{rejects and ':'}{rejects}")
         _copy(Samples(folder, chosen.values()), list(chosen), context)
-    return {"rows": len(chosen), "left_out": len(entries) - len(chosen)}
+    return {"rows": len(chosen), "left_out": len(index) - len(chosen)}
 
 
 def _copy(samples: Samples, digests: list[str], context: Context) -> None:
     # From the end of the hashes, as the lowest are the likeliest to be test images later.
-    val = set(sorted(digests)[-max(1, min(_MOST_VAL, int(_VAL_SHARE * len(digests)))) :])
+    count = max(1, min(_MOST_VAL, int(_VAL_SHARE * len(digests))))
+    val = set(sorted(digests)[-count:])
     index = []
     with ShardWriter(context.output) as shards:
         for number, digest in enumerate(digests):
             row = shards.add(replace(samples[number], table=None))
-            index += [ShardRow(row, digest, "val")] if digest in val else []
-            index += (
-                [ShardRow(row, digest, "train")] if digest not in val or len(digests) == 1 else []
-            )
+            if digest in val:
+                index.append(ShardRow(row, digest, "val"))
+            if digest not in val or len(digests) == 1:
+                index.append(ShardRow(row, digest, "train"))
     write_shard_index(context.output, index)

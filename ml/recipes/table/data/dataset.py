@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 
-from ml.datasets.intake import check_splits, sizes
+from ml.datasets.intake import dataset_metrics
 from ml.datasets.settings import DatasetSettings
-from ml.datasets.splits import assign_splits
 from ml.engine import Context
 from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.data.intake import take_in
@@ -18,16 +17,14 @@ SOURCES = "sources.json"
 
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
     intake = take_in(context.sources["tables"], context.output, context)
-    intake.require(config.max_rejected, context)
-    splits = assign_splits(intake.accepted, "tables")
-    check_splits(splits, context)
-    write_shard_index(context.output, splits.entries)
+    splits = intake.settle(config.max_rejected, context)
+    write_shard_index(context.output, splits.index)
     names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]
     (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
 
-    shown = Samples(context.output, [e for e in splits.entries if e.split == "train"][:4])
+    shown = Samples(context.output, [p for p in splits.index if p.split == "train"][:4])
     pictures = [overlay(shown[n].picture(), shown[n].label()) for n in range(len(shown))]
     contact_sheet(pictures).save(context.output / "samples.png")
     context.attach(context.output / "samples.png")
-    boxless = sum(not entry.usable_grid for entry in splits.entries)
-    return {**sizes(splits, intake), "without_boxes": boxless}
+    boxless = sum(not placed.usable_grid for placed in splits.index)
+    return {**dataset_metrics(splits, intake), "without_boxes": boxless}

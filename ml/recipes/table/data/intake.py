@@ -23,6 +23,9 @@ from ml.recipes.table.imaging.images import text_height
 
 
 class TableIntake(Intake[ShardRow]):
+    def __init__(self) -> None:
+        super().__init__("tables")
+
     def read(
         self, entries: Sequence[SourceFiles], context: Context
     ) -> Iterator[tuple[Submission[ShardRow], Sample, Table | None]]:
@@ -30,7 +33,8 @@ class TableIntake(Intake[ShardRow]):
         total = sum(1 for _ in list_records(entries, None))
         records = list_records(entries, self._note_unlabelled)
         for record in context.progress(records, "reading", total):
-            file, notes = printable(str(entries[record.entry].root / record.file)), Notes()
+            file = printable(str(entries[record.entry].root / record.file))
+            notes = Notes()
             try:
                 labelled = record.load(notes)
                 sample, table, digest, has_boxes = examine(labelled)
@@ -40,14 +44,12 @@ class TableIntake(Intake[ShardRow]):
                 continue
             for note in notes:
                 self.note(note, file)
-            entry = ShardRow(
-                len(self.accepted), digest, labelled.split, has_boxes, source=record.entry
-            )
+            row = len(self.accepted)
+            placed = ShardRow(row, digest, labelled.split, has_boxes, source=record.entry)
             label = zlib.crc32(table.to_html().encode()) if table else 0
-            self.accepted.append(
-                Submission(entry, sample.id, record.arrival, record.synthetic, label)
-            )
-            yield self.accepted[-1], sample, table
+            submission = Submission(placed, sample.id, record.arrival, record.synthetic, label)
+            self.accepted.append(submission)
+            yield submission, sample, table
 
     def _note_unlabelled(self, files: SourceFiles, images: list[str]) -> None:
         for name in images:
@@ -76,7 +78,8 @@ def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
     grey = grey.crop(region)
     if table and region[:2] != (0, 0):
         table = _moved(table, *region[:2])
-    name, label = printable(labelled.id), table.to_json() if table else None
+    name = printable(labelled.id)
+    label = table.to_json() if table else None
     sample = Sample(name, labelled.image, list(region), text_height(grey), label)
     return sample, table, digest, bool(table and has_grid(table, *grey.size))
 

@@ -63,7 +63,8 @@ class ShardRow(Placed):
 
 class ShardWriter:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._rows = folder, 0
+        self._folder = folder
+        self._rows = 0
         self._group: list[dict[str, Any]] = []
         self._file: pq.ParquetWriter | None = None
 
@@ -101,24 +102,23 @@ class ShardWriter:
             self._file.close()
 
 
-def write_shard_index(folder: Path, entries: Iterable[ShardRow]) -> None:
+def write_shard_index(folder: Path, index: Iterable[ShardRow]) -> None:
     """In the order of the digests, which is as good as shuffled, whatever the file names."""
-    entries = sorted(entries, key=lambda entry: entry.digest)
-    columns = {f.name: [getattr(entry, f.name) for entry in entries] for f in fields(ShardRow)}
+    index = sorted(index, key=lambda placed: placed.digest)
+    columns = {f.name: [getattr(placed, f.name) for placed in index] for f in fields(ShardRow)}
     pq.write_table(pa.table(columns), folder / INDEX)
 
 
 def read_shard_index(folder: Path, *splits: str) -> list[ShardRow]:
-    return [
-        ShardRow(**r) for r in pq.read_table(folder / INDEX).to_pylist() if r["split"] in splits
-    ]
+    rows = pq.read_table(folder / INDEX).to_pylist()
+    return [ShardRow(**row) for row in rows if row["split"] in splits]
 
 
 class Samples:
-    """The samples that these entries name."""
+    """The samples that these rows of an index name."""
 
-    def __init__(self, folder: Path, entries: Iterable[ShardRow]) -> None:
-        self._rows = [(entry.digest, folder, entry.row) for entry in entries]
+    def __init__(self, folder: Path, index: Iterable[ShardRow]) -> None:
+        self._rows = [(placed.digest, folder, placed.row) for placed in index]
 
     def __add__(self, other: Samples) -> Samples:
         """Both in the order of their digests, so that any first part has its share of each."""
@@ -134,9 +134,8 @@ class Samples:
         group, place = divmod(row % _SHARD_ROWS, _GROUP_ROWS)
         path = _shard_path(folder, row)
         shard = _open_shard(path, path.stat().st_mtime_ns, os.getpid())
-        return Sample(
-            **shard.read_row_group(group, use_threads=False).slice(place, 1).to_pylist()[0]
-        )
+        [values] = shard.read_row_group(group, use_threads=False).slice(place, 1).to_pylist()
+        return Sample(**values)
 
 
 def _shard_path(folder: Path, row: int) -> Path:

@@ -31,15 +31,14 @@ from ml.recipes.table.grid.structure import Splitting
 from ml.recipes.table.grid.structure_examples import GridExamples
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, without_margin
 
+_SHOWN = 4
 _FIRST_SPARE = 10**9
 """Far from the numbers of a project's synthetic tables, some of which may be test tables."""
 
 
 def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
-    boxless = [
-        entry for entry in read_shard_index(dataset, "train", "val") if not entry.usable_grid
-    ]
+    boxless = [p for p in read_shard_index(dataset, "train", "val") if not p.usable_grid]
     if not boxless:
         if context.rank == 0:
             write_shard_index(context.output, [])
@@ -48,7 +47,8 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
     module = Splitting(config)
     examples = GridExamples(_boxed_tables(config, context))
     metrics = fit(module, examples, None, config.train, context, collate=list)
-    aligner, samples = module.model.to(context.device).eval(), Samples(dataset, boxless)
+    aligner = module.model.to(context.device).eval()
+    samples = Samples(dataset, boxless)
     own: list[tuple[int, str | None, str]] = []
     for number in context.progress(context.share(len(samples)), "aligning"):
         try:
@@ -64,7 +64,8 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
 
 @torch.no_grad()
 def align_sample(aligner: SplitMerge, sample: Sample) -> Table:
-    grey, scale = sample.picture().convert("L"), TEXT_HEIGHT / sample.text_height
+    grey = sample.picture().convert("L")
+    scale = TEXT_HEIGHT / sample.text_height
     inner, (left, top) = without_margin(grey)
     ink = as_ink(inner, scale, scale)
     split = aligner.split(as_input(ink).to(next(aligner.parameters()).device))
@@ -80,15 +81,17 @@ def align_sample(aligner: SplitMerge, sample: Sample) -> Table:
 
 def _boxed_tables(config: AlignSettings, context: Context) -> Samples:
     dataset = context.inputs["dataset"]
-    boxed = Samples(dataset, [e for e in read_shard_index(dataset, "train") if e.usable_grid])
+    boxed = Samples(dataset, [p for p in read_shard_index(dataset, "train") if p.usable_grid])
 
     def draw(folder: Path) -> None:
-        entries, numbers = [], range(_FIRST_SPARE + len(boxed), _FIRST_SPARE + config.min_boxed)
+        index = []
+        numbers = range(_FIRST_SPARE + len(boxed), _FIRST_SPARE + config.min_boxed)
         with ShardWriter(folder) as shards:
             for number in context.progress(numbers, "drawing tables for the aligner"):
                 sample, _, digest, has_boxes = examine(Labelled("", *synthetic.generate(number)))
-                entries += [ShardRow(shards.add(sample), digest, "train")] if has_boxes else []
-        write_shard_index(folder, entries)
+                if has_boxes:
+                    index.append(ShardRow(shards.add(sample), digest, "train"))
+        write_shard_index(folder, index)
 
     spare = context.scratch("synthetic", draw)
     return boxed + Samples(spare, read_shard_index(spare, "train"))
@@ -97,18 +100,20 @@ def _boxed_tables(config: AlignSettings, context: Context) -> Samples:
 def _save(
     results: list[tuple[int, str | None, str]],
     samples: Samples,
-    entries: list[ShardRow],
+    boxless: list[ShardRow],
     context: Context,
 ) -> None:
-    index, failures, pictures = [], [], list[Image.Image]()
+    index, failures = [], []
+    pictures: list[Image.Image] = []
     with ShardWriter(context.output) as shards:
         for number, table, reason in results:
             sample = replace(samples[number], table=table)
             if table is None:
-                failures.append({"id": sample.id, "split": entries[number].split, "reason": reason})
+                failures.append({"id": sample.id, "split": boxless[number].split, "reason": reason})
                 continue
-            index.append(replace(entries[number], row=shards.add(sample), usable_grid=True))
-            pictures += [overlay(sample.picture(), sample.label())] if len(pictures) < 4 else []
+            index.append(replace(boxless[number], row=shards.add(sample), usable_grid=True))
+            if len(pictures) < _SHOWN:
+                pictures.append(overlay(sample.picture(), sample.label()))
     write_shard_index(context.output, index)
     if pictures:
         contact_sheet(pictures).save(context.output / "aligned.png")

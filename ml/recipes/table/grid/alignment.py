@@ -98,7 +98,8 @@ def _side(
 def _search(
     sides: tuple[_Side, _Side], due: np.ndarray, first: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    side, costs = sides[first], [0.0, 0.0]
+    side = sides[first]
+    costs = [0.0, 0.0]
     # At first the other axis is one band, and spanning cells share out their ink evenly.
     shares = np.zeros(side.cells[:, 1].max())
     for (start, stop, _, _), amount in zip(side.cells, due, strict=True):
@@ -122,9 +123,11 @@ def _best_lines(
     """`forgiving` is for when spanning cells may lie across any line."""
     starts, stops = side.cells[:, 0], side.cells[:, 1]
     lows, highs = other[side.cells[:, 2]], other[side.cells[:, 3]]
-    count, length = stops.max(), len(side.heat)
+    count = stops.max()
+    length = len(side.heat)
     passed = side.sums[:-1, -1]
-    places, totals, trail = np.array([0]), np.zeros(1), []
+    places, totals = np.array([0]), np.zeros(1)
+    trail = []
     for line in range(1, count + 1):
         if line == count:
             ahead, costs = np.array([length]), np.zeros(1)
@@ -144,7 +147,8 @@ def _best_lines(
         steps[places[:, None] > ahead] = np.inf
         trail.append((places, steps.argmin(axis=0)))
         places, totals = ahead, steps.min(axis=0)
-    lines, choice = [length], 0
+    lines = [length]
+    choice = 0
     for earlier, choices in reversed(trail):
         choice = choices[choice]
         lines.append(earlier[choice])
@@ -155,7 +159,8 @@ def _gaps(cut: np.ndarray, heat: np.ndarray, drift: np.ndarray) -> tuple[np.ndar
     """The likeliest places for one line, and what each costs."""
     level = np.round((cut - 0.3).clip(0), 1)
     starts = np.flatnonzero(np.diff(level, prepend=-1))
-    stops, floors = np.r_[starts[1:], len(level)], level[starts]
+    stops = np.r_[starts[1:], len(level)]
+    floors = level[starts]
     lowest = (floors < np.r_[np.inf, floors[:-1]]) & (floors < np.r_[floors[1:], np.inf])
     beliefs = np.maximum.reduceat(ndimage.maximum_filter1d(heat, 5), starts)[lowest]
     starts, stops = starts[lowest], stops[lowest]
@@ -170,7 +175,9 @@ def _gaps(cut: np.ndarray, heat: np.ndarray, drift: np.ndarray) -> tuple[np.ndar
 
 
 def _errors(side: _Side, ys: np.ndarray, xs: np.ndarray, due: np.ndarray) -> np.ndarray:
-    (y0, y1), (x0, x1), sums = ys[side.cells[:, :2]].T, xs[side.cells[:, 2:]].T, side.sums
+    y0, y1 = ys[side.cells[:, :2]].T
+    x0, x1 = xs[side.cells[:, 2:]].T
+    sums = side.sums
     return _log_ratio((sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]).clip(0), due)
 
 
@@ -189,7 +196,8 @@ def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
     misfits = (np.abs(errors) > _MISFIT).sum() > 0.04 * counted.sum() + 0.5
     if misfits or np.abs(by_row).max() > _ROW_MISFIT or np.abs(errors[counted]).mean() > 0.2:
         worst = int(np.abs(errors).argmax())
-        cell, amount = table.cells[worst], "more" if errors[worst] > 0 else "less"
+        cell = table.cells[worst]
+        amount = "more" if errors[worst] > 0 else "less"
         raise Unaligned(
             f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
             f"('{cell.text:.30}') has far {amount} ink than its text needs"

@@ -1,4 +1,4 @@
-"""The `cell` step."""
+"""The `cell` step, and the vocabulary that its reader writes in."""
 
 from __future__ import annotations
 
@@ -46,6 +46,18 @@ class Reading(LightningModule):
             self.log_dict({"val_similarity": likeness, "val_exact": likeness == 1}, batch_size=1)
 
 
+def write_vocabulary(
+    labels: Iterable[Table], max_characters: int, context: Context
+) -> dict[str, float]:
+    start = starting_part("cell", context)
+    first = Vocabulary.load(start).tokens if start else [BLANK_TOKEN]
+    texts = (cell.text for table in labels for cell in table.cells)
+    vocabulary = Vocabulary.build(texts, max_characters, first)
+    vocabulary.save(context.output)
+    context.attach(context.output / TOKENIZER)
+    return {"tokens": len(vocabulary)}
+
+
 def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     if keep_as_it_is("cell", config.train, context):
         return {"steps": 0}
@@ -85,15 +97,3 @@ def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
     strips, texts = zip(*examples, strict=True)
     lengths = torch.tensor([len(text) for text in texts])
     return *stack_strips(strips), torch.from_numpy(np.concatenate(texts)), lengths
-
-
-def write_vocabulary(
-    labels: Iterable[Table], max_characters: int, context: Context
-) -> dict[str, float]:
-    start = starting_part("cell", context)
-    first = Vocabulary.load(start).tokens if start else [BLANK_TOKEN]
-    texts = (cell.text for table in labels for cell in table.cells)
-    vocabulary = Vocabulary.build(texts, max_characters, first)
-    vocabulary.save(context.output)
-    context.attach(context.output / TOKENIZER)
-    return {"tokens": len(vocabulary)}

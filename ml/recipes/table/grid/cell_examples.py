@@ -26,12 +26,14 @@ _CELLS_PER_TABLE = 80
 def cut_examples(
     samples: Samples, vocabulary: Vocabulary, most: int, folder: Path, context: Context
 ) -> None:
-    ends, unfit = [(0, 0)], 0
+    ends = [(0, 0)]
+    unfit = 0
     with (folder / "pixels").open("wb") as pixels, (folder / "ids").open("wb") as texts:
         for number in context.progress(range(len(samples)), "cutting out cells"):
             if len(ends) > most:
                 continue
-            sample, rng = samples[number], np.random.default_rng(number)
+            sample = samples[number]
+            rng = np.random.default_rng(number)
             grey, table = sample.picture().convert("L"), visible_grid(sample.label())
             rows, columns = grid_axes(table, *grey.size)
             height = sample.text_height * rng.uniform(0.93, 1.07)
@@ -57,7 +59,8 @@ def cut_examples(
 
 class CellExamples:
     def __init__(self, folder: Path, augment: bool) -> None:
-        self._ends, self._augment = np.load(folder / "ends.npy"), augment
+        self._ends = np.load(folder / "ends.npy")
+        self._augment = augment
         self._pixels = np.memmap(folder / "pixels", np.uint8, "r").reshape(-1, STRIP_HEIGHT)
         self._ids = np.memmap(folder / "ids", np.int32, "r")
         self.widths = np.diff(self._ends[:, 0])

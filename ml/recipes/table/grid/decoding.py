@@ -42,10 +42,12 @@ def read_grid(
 def find_lines(logits: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarray]:
     """Both outer edges, a line at the middle of each ridge between them, and their confidences."""
     heat = expit(logits[: int(length / LINE_STRIDE)])
-    lines, confidences = [0.0], [1.0]
+    lines = [0.0]
+    confidences = [1.0]
     is_high = heat > 0.3
     is_high[find_peaks(-heat, prominence=0.5)[0]] = False  # a dip between two close lines
-    for (ridge,) in ndimage.find_objects(ndimage.label(is_high)[0]) if len(heat) else []:
+    ridges = ndimage.find_objects(ndimage.label(is_high)[0]) if len(heat) else []
+    for (ridge,) in ridges:
         weights = heat[ridge]
         if weights.max() > 0.5:
             middle = np.average(np.arange(ridge.start, ridge.stop) + 0.5, weights=weights)

@@ -1,7 +1,7 @@
 """The encoder that BEiT pretrains and the split-and-merge model starts from.
 
 It is convolutional, because rows lie only a few pixels apart at the scale it works on, which is
-too close for patches. Half way through, each place also hears from the whole of its pixel row and
+too close for patches. Half way through, each place also gets a summary of its pixel row and its
 pixel column. At the end, one LSTM reads down the rows and another across the columns.
 """
 
@@ -27,7 +27,8 @@ class Encoder(nn.Module):
 
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
-        width, early = settings.width, (settings.depth + 1) // 2
+        width = settings.width
+        early = (settings.depth + 1) // 2
         self.stem = nn.Conv2d(1, width, (6, 8), (ROW_STRIDE, COLUMN_STRIDE), padding=2)
         layers = [
             nn.Conv2d(width, width, 3, padding=1 + n % 3, dilation=1 + n % 3)
@@ -88,11 +89,9 @@ class _Summary(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor) -> tuple[Tensor, Tensor]:
         height, width = features.shape[2:]
-        pool, last = nn.functional.max_pool2d_with_indices, features.permute(0, 2, 3, 1)
-        (rows, in_row), (columns, in_column) = (
-            pool(features, (1, width)),
-            pool(features, (height, 1)),
-        )
+        last = features.permute(0, 2, 3, 1)
+        rows, in_row = nn.functional.max_pool2d_with_indices(features, (1, width))
+        columns, in_column = nn.functional.max_pool2d_with_indices(features, (height, 1))
         ctx.save_for_backward(in_row.flatten(2).mT, in_column.flatten(2).mT)
         return (
             torch.cat([last.mean(2), rows.flatten(2).mT], dim=2),

@@ -32,9 +32,8 @@ class GridModel(TableModel):
         structure = load_settings(folder / "structure", StructureSettings)
         cell = load_settings(folder / "cell", CellSettings)
         self._vocabulary = Vocabulary.load(folder / "cell")
-        self._structure = load_network(
-            folder / "structure", SplitMerge(structure.encoder, structure.hidden)
-        )
+        splitter = SplitMerge(structure.encoder, structure.hidden)
+        self._structure = load_network(folder / "structure", splitter)
         self._reader = load_network(folder / "cell", TextReader(len(self._vocabulary), cell.width))
         super().__init__([self._structure, self._reader])
 
@@ -70,13 +69,16 @@ class GridModel(TableModel):
         grid = self._find_cells(grey, height)
         if not grid.cells:
             return replace(grid, unplaced=tuple(words or ()))
-        cells, boxes = list(grid.cells), [cell.box for cell in grid.cells if cell.box]
         if words:
             return fill_from_words(grid, words, grey)
+        boxes = [cell.box for cell in grid.cells if cell.box]
         strips = {n: strip for n, strip in enumerate(cut_strips(grey, height, boxes)) if strip}
         if not strips:
             return Table(0, 0, ())
-        for index, tokens, certainty in self._read_text(strips) if words is None else ():
+        if words is not None:  # an empty list: the cells get no text
+            return grid
+        cells = list(grid.cells)
+        for index, tokens, certainty in self._read_text(strips):
             cell = with_text(cells[index], tokens, certainty)
             cells[index] = replace(cell, text_box=strips[index].text_box) if cell.text else cell
         return replace(grid, cells=tuple(cells))

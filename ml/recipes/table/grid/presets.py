@@ -1,4 +1,4 @@
-"""Sizes and run lengths that suit a purpose."""
+"""The sizes and run lengths of the `grid` presets, and of the aligner in every preset."""
 
 from typing import Any
 

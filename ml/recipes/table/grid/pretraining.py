@@ -27,7 +27,8 @@ class Beit(nn.Module):
 
     def __init__(self, config: BeitSettings, codes: int) -> None:
         super().__init__()
-        self.encoder, states = Encoder(config.encoder), 2 * config.encoder.hidden
+        self.encoder = Encoder(config.encoder)
+        states = 2 * config.encoder.hidden
         self.from_rows = nn.Linear(states * CODE_STRIDE // ROW_STRIDE, _HEAD_WIDTH)
         self.from_columns = nn.Linear(states * CODE_STRIDE // COLUMN_STRIDE, _HEAD_WIDTH)
         self.head = nn.Linear(_HEAD_WIDTH, codes)
@@ -38,7 +39,8 @@ class Beit(nn.Module):
 
     def guess_all(self, images: Tensor, masks: Tensor) -> Tensor:
         """Logits (rows, columns, codes). Pixels are masked: convolutions would leak a token's."""
-        [[grey, *_]], [mask] = images, masks
+        grey = images[0, 0]
+        [mask] = masks
         hidden = mask.repeat_interleave(CODE_STRIDE, 0).repeat_interleave(CODE_STRIDE, 1)
         _, rows, columns = self.encoder((1 - grey).masked_fill(hidden, _HIDDEN_INK))
         rows = self.from_rows(rows.reshape(mask.shape[0], -1))
@@ -59,6 +61,18 @@ class _AllCodes(MaskedCodes):
         return super().logits_and_targets(images, masks, codes)
 
 
+class LargeParts(Crops):
+    """Grey, without a margin, and twice as wide as high at most."""
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        sample = self._samples[index]
+        reach = (self._side, 2 * self._side)
+        scale = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
+        ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
+        top, left = np.random.randint(np.subtract(ink.shape, reach).clip(0) + 1)
+        return (1 - as_input(ink[top:, left:][: reach[0], : reach[1]])).expand(1, 3, -1, -1)
+
+
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def module(vqvae: VQVAE) -> MaskedCodes:
         return _AllCodes(Beit(config, vqvae.codebook.num_embeddings), vqvae, context)
@@ -68,14 +82,3 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
         return MaskedCrops(crops, CODE_STRIDE, config.masked)
 
     return pretrain(module, examples, config, config.train, context, list)
-
-
-class LargeParts(Crops):
-    """Grey, without a margin, and twice as wide as high at most."""
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        sample, reach = self._samples[index], (self._side, 2 * self._side)
-        scale = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
-        ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
-        top, left = np.random.randint(np.subtract(ink.shape, reach).clip(0) + 1)
-        return (1 - as_input(ink[top:, left:][: reach[0], : reach[1]])).expand(1, 3, -1, -1)

@@ -12,23 +12,31 @@ from ml.recipes.table.pretraining.settings import CropSide
 
 class EncoderSettings(Config):
     width: PositiveInt = 32
+    """The number of channels in each convolution."""
     depth: PositiveInt = 4
+    """The number of convolution layers."""
     hidden: PositiveInt = 48
-    """Of the LSTMs that read along the rows and along the columns."""
+    """The number of features in the LSTMs that read along the rows and along the columns."""
 
 
 class BeitSettings(Config):
     crop: CropSide = 128
-    """The most that it sees of an image's height; of its width it sees twice that."""
+    """The height, in pixels, of the part of an image that it sees. The width is twice that."""
     masked: Annotated[float, Field(gt=0, lt=1)] = 0.35
+    """The share of an image's patches, between 0 and 1, that is hidden for it to guess."""
     encoder: EncoderSettings = EncoderSettings()
+    """The size of the image encoder. `structure.encoder` must be the same."""
     train: TrainConfig = TrainConfig()
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
 
 class StructureSettings(Config):
     encoder: EncoderSettings = EncoderSettings()
+    """The size of the image encoder."""
     hidden: PositiveInt = 48
+    """The number of features for each slot of the grid, when slots are merged into cells."""
     train: TrainConfig = TrainConfig()
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
 
 class AlignSettings(StructureSettings):
@@ -38,6 +46,8 @@ class AlignSettings(StructureSettings):
 
 class CellSettings(Config):
     width: Annotated[int, Field(ge=4)] = 96
+    """The number of channels in the network that reads text."""
     max_cells: PositiveInt = 200_000
     """The most cells that are cut out for training, which bounds its time and disk space."""
     train: TrainConfig = TrainConfig()
+    """How long and how fast it trains: steps, batch size, learning rate and so on."""

@@ -82,7 +82,7 @@ class SplitMerge(nn.Module):
 
 
 class _GridBlock(nn.Module):
-    """Each slot hears from its four neighbours, its row and its column."""
+    """Each slot takes in its four neighbours, its row and its column."""
 
     def __init__(self, hidden: int) -> None:
         super().__init__()

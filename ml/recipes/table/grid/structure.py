@@ -57,9 +57,11 @@ class Splitting(LightningModule):
 def train_structure(config: StructureSettings, context: Context) -> dict[str, float]:
     if keep_as_it_is("structure", config.train, context):
         return {"steps": 0}
-    dataset, first = context.inputs["dataset"], context.inputs.get("beit")
+    dataset = context.inputs["dataset"]
+    first = context.inputs.get("beit")
     if start := starting_part("structure", context):
-        saved, first = load_settings(start, StructureSettings), start
+        saved = load_settings(start, StructureSettings)
+        first = start
         config = adopt(config, saved, ["encoder", "hidden"], context)
     save_settings(config, context)
     return fit(

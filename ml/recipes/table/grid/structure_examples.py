@@ -20,7 +20,7 @@ _RIDGE_WIDTH = 1.3  # a deviation, in pixels
 def boxed_samples(context: Context, split: str) -> Samples:
     """The tables that came with boxes, and those that `align` has given some."""
     given, aligned = (
-        Samples(folder, [entry for entry in read_shard_index(folder, split) if entry.usable_grid])
+        Samples(folder, [p for p in read_shard_index(folder, split) if p.usable_grid])
         for folder in (context.inputs["dataset"], context.inputs["align"])
     )
     if split == "train" and not len(given) + len(aligned):
@@ -61,14 +61,12 @@ class GridExamples(PlainExamples):
         margins = np.random.randint(0, np.random.choice([1, 1, 3, 8]), (2, 2))
         ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
         shifts = margins[:, 0] - np.multiply((top, left), scales)
-        rows, columns = (
-            Axis(
-                np.r_[0, (axis.lines[1:-1] * scale + shift).clip(0, size), size], axis.room * scale
-            )
-            for axis, scale, shift, size in zip(
-                grid_axes(table, *whole.size), scales, shifts, ink.shape, strict=True
-            )
-        )
+        axes = []
+        for along, axis in enumerate(grid_axes(table, *whole.size)):
+            size = ink.shape[along]
+            inner = (axis.lines[1:-1] * scales[along] + shifts[along]).clip(0, size)
+            axes.append(Axis(np.r_[0, inner, size], axis.room * scales[along]))
+        rows, columns = axes
         padded = as_input(ink)
         header_end = rows.lines[table.header_rows] if table.header_rows < table.rows else np.inf
         arrays = {

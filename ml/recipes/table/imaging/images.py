@@ -1,4 +1,4 @@
-"""Measures a table's text and margins, and scales its image."""
+"""Measures a table's text and margins, and scales its image to what the networks take."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+TEXT_HEIGHT = 4.6
+"""Images are scaled until their capitals are this many pixels high."""
 USUAL_TEXT_HEIGHT = 9.0
 
 
@@ -66,10 +68,6 @@ def contrast(grey: Image.Image) -> np.ndarray:
     """How far each pixel is from the colour of the paper."""
     paper = paper_colour(grey)
     return np.asarray(grey.point([abs(value - paper) for value in range(256)]))
-
-
-TEXT_HEIGHT = 4.6
-"""Images are scaled until their capitals are this many pixels high."""
 
 
 def as_ink(grey: Image.Image, scale_x: float, scale_y: float) -> np.ndarray:

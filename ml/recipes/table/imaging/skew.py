@@ -21,7 +21,8 @@ _SHARP_TEXT = 12.0
 def measure_skew(grey: Image.Image, text_height: float) -> float:
     """The slope of the text lines, downwards to the right; 0 unless another is clearly better."""
     small = grey.reduce(max(1, int(text_height / 6)))
-    ink, bands = contrast(small), min(_BANDS, small.width)
+    ink = contrast(small)
+    bands = min(_BANDS, small.width)
     starts = np.arange(bands) * small.width // bands
     profiles = np.add.reduceat(ink, starts, axis=1, dtype=np.float32).T  # (bands, height)
     middles = starts + small.width / bands / 2 - small.width / 2

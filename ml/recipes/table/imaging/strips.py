@@ -18,7 +18,7 @@ from ml.recipes.table.imaging.images import inked_area, resize
 from ml.recipes.table.imaging.images import text_height as measure_text
 
 STRIP_HEIGHT = 20
-_TEXT_HEIGHT = 11  # what a capital is scaled to
+_CAPITAL = 11  # the height in pixels that a capital is scaled to
 _INK = 60  # of 255, once the table's darkest strokes are 255
 _PAD = 4
 _SPECK = 4  # pixels
@@ -32,7 +32,7 @@ class Strip:
 
 def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> list[Strip | None]:
     """One strip for each box, or None where it holds no ink."""
-    scale = _TEXT_HEIGHT / text_height
+    scale = _CAPITAL / text_height
     darkness = 255 - np.asarray(resize(grey, scale, scale))
     x0, y0, x1, y1 = inked_area(grey)  # or the margin would pass for part of the outer cells
     inside = np.array(boxes).reshape(-1, 4).clip([x0, y0, x0, y0], [x1, y1, x1, y1])
@@ -48,12 +48,12 @@ def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> l
 
 def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:
     """The strokes of all the text, for when the cells are not known yet, and their scale."""
-    scale = _TEXT_HEIGHT / text_height
+    scale = _CAPITAL / text_height
     darkness = 255 - np.asarray(resize(grey, scale, scale))
     x0, _, x1, _ = (round(side * scale) for side in inked_area(grey))
     if x1 > x0:
         mostly_dark = (darkness[:, x0:x1] > 140).mean(axis=1) > 0.5
-        filled = ndimage.binary_opening(mostly_dark, np.ones(_TEXT_HEIGHT))
+        filled = ndimage.binary_opening(mostly_dark, np.ones(_CAPITAL))
         darkness[filled] = 255 - darkness[filled]
         darkness[filled, : x0 + 4] = darkness[filled, max(0, x1 - 4) :] = 0
     return _strokes(darkness), scale
@@ -67,8 +67,8 @@ def has_text(image: Image.Image) -> bool:
 
 def _strokes(darkness: np.ndarray) -> np.ndarray:
     """What is left after all that runs further than a letter does, across or down."""
-    ink = darkness - ndimage.grey_opening(darkness, size=(1, 3 * _TEXT_HEIGHT))
-    ink -= ndimage.grey_opening(ink, size=(_TEXT_HEIGHT * 7 // 4, 1))
+    ink = darkness - ndimage.grey_opening(darkness, size=(1, 3 * _CAPITAL))
+    ink -= ndimage.grey_opening(ink, size=(_CAPITAL * 7 // 4, 1))
     strong = ink[ink > 40]
     darkest = max(90.0, float(np.percentile(strong, 90))) if strong.size else 255.0
     return (np.arange(256) * 255 / darkest).clip(0, 255).astype(np.uint8)[ink]
@@ -79,7 +79,8 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
     lines = _lines(marked.sum(axis=1))
     if not lines:
         return None
-    pieces, x0, x1 = [], ink.shape[1], 0
+    pieces = []
+    x0, x1 = ink.shape[1], 0
     for start, stop in lines:
         first, last = _extent(marked[start:stop].sum(axis=0))
         x0, x1 = min(x0, first), max(x1, last)
@@ -98,7 +99,7 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
 def _extent(profile: np.ndarray) -> tuple[int, int]:
     """Where a line starts and ends, not counting specks of dust that lie apart from its text."""
     columns = np.flatnonzero(profile)
-    clusters = np.split(columns, np.flatnonzero(np.diff(columns) > 0.8 * _TEXT_HEIGHT) + 1)
+    clusters = np.split(columns, np.flatnonzero(np.diff(columns) > 0.8 * _CAPITAL) + 1)
     text = [cluster for cluster in clusters if profile[cluster].sum() > _SPECK] or clusters
     return int(text[0][0]), int(text[-1][-1]) + 1
 
@@ -109,10 +110,10 @@ def _lines(profile: np.ndarray) -> list[tuple[int, int]]:
     bands: list[tuple[int, int]] = []
     for start, stop in zip(edges[::2], edges[1::2], strict=True):
         # Dots, accents and the bars of an equals sign join the band beside them.
-        if bands and start - bands[-1][1] <= 3 and stop - bands[-1][0] <= 1.5 * _TEXT_HEIGHT:
+        if bands and start - bands[-1][1] <= 3 and stop - bands[-1][0] <= 1.5 * _CAPITAL:
             start = bands.pop()[0]
         bands.append((start, stop))
-    tall = [band for band in bands if band[1] - band[0] >= _TEXT_HEIGHT / 2]
+    tall = [band for band in bands if band[1] - band[0] >= _CAPITAL / 2]
     # With no tall band the cell may hold a dash; specks and the ends of rules do not count.
     dashes = [
         (start, stop)
@@ -124,8 +125,8 @@ def _lines(profile: np.ndarray) -> list[tuple[int, int]]:
 
 def _part(profile: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:
     """Lines that touch are parted where the least ink crosses."""
-    if stop - start < 2.1 * _TEXT_HEIGHT:
+    if stop - start < 2.1 * _CAPITAL:
         return [(start, stop)]
-    least = int(0.8 * _TEXT_HEIGHT)
+    least = int(0.8 * _CAPITAL)
     cut = start + least + int(profile[start + least : stop - least].argmin())
     return _part(profile, start, cut) + _part(profile, cut, stop)

@@ -35,7 +35,8 @@ class TableModel:
     def __init__(self, networks: list[torch.nn.Module]) -> None:
         self.warnings: list[str] = []
         """What a user should know about all its results."""
-        self._networks, self._device = networks, torch.device("cpu")
+        self._networks = networks
+        self._device = torch.device("cpu")
 
     def to(self, device: str | torch.device) -> Self:
         self._device = torch.device(device)
@@ -100,9 +101,8 @@ class TableModel:
         opened: list[Request | InputError] = []
         for image, words in pairs:
             try:
-                opened.append(
-                    Request(open_image(image), None if words is None else load_words(words))
-                )
+                picture = open_image(image)
+                opened.append(Request(picture, None if words is None else load_words(words)))
             except InputError as error:
                 opened.append(error)
         try:

@@ -68,7 +68,8 @@ def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
     wrong = wrong_cells(shown.predicted, shown.true)
     picture = overlay(shown.image, shown.predicted, wrong)
     picture.thumbnail((1400, 2800))
-    picture.save(image := io.BytesIO(), "WEBP", quality=85)
+    image = io.BytesIO()
+    picture.save(image, "WEBP", quality=85)
     missed = wrong_cells(shown.true, shown.predicted)
     return (
         base64.b64encode(image.getvalue()).decode(),
@@ -78,4 +79,4 @@ def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
 
 
 def _marked(table: Table, wrong: set[Cell]) -> Markup:
-    return Markup(to_html(table, lambda cell: ' class="wrong"' * (cell in wrong)))
+    return Markup(to_html(table, lambda cell: ' class="wrong"' if cell in wrong else ""))

@@ -118,6 +118,7 @@ def _match_boxes(predicted: Table, true: Table, kind: str) -> tuple[list[tuple[f
         union = areas + (box[2] - box[0]) * (box[3] - box[1]) - shared
         overlap = free * shared / np.maximum(union, 1e-9)
         hit = bool(overlap.max() >= 0.5)
-        free[overlap.argmax()] &= not hit
+        if hit:
+            free[overlap.argmax()] = False
         detections.append((cell.confidence or 0, hit))
     return detections, len(targets)

@@ -84,6 +84,8 @@ def _tokens(element: lxml.html.HtmlElement) -> list[str]:
     for child in element:
         # As the reference does: `<unk>` has no closer, and text after a nested cell is dropped.
         tokens += [f"<{child.tag}>", *_tokens(child)]
-        tokens += [] if child.tag == "unk" else [f"</{child.tag}>"]
-        tokens += [] if child.tag == "td" else list(child.tail or "")
+        if child.tag != "unk":
+            tokens.append(f"</{child.tag}>")
+        if child.tag != "td":
+            tokens += child.tail or ""
     return tokens

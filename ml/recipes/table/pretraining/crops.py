@@ -19,17 +19,20 @@ class Crops:
     """Squares of each image, scaled by the height of its text."""
 
     def __init__(self, corpus: Path, split: str, side: int) -> None:
-        self._samples, self._side = Samples(corpus, read_shard_index(corpus, split)), side
+        self._samples = Samples(corpus, read_shard_index(corpus, split))
+        self._side = side
 
     def __len__(self) -> int:
         return len(self._samples)
 
     def __getitem__(self, index: int) -> torch.Tensor:
         """(crops, 3, side, side), RGB in [0, 1]."""
-        sample, side = self._samples[index], self._side
+        sample = self._samples[index]
+        side = self._side
         picture = sample.picture()
         scale = TEXT_HEIGHT / sample.text_height * np.random.uniform(0.85, 1.2)
-        reach, crops = round(side / scale), []
+        reach = round(side / scale)
+        crops = []
         for _ in range(CROPS_PER_IMAGE):
             left, top = (np.random.randint(max(1, size - reach + 1)) for size in picture.size)
             box = left, top, min(left + reach, picture.width), min(top + reach, picture.height)

@@ -23,7 +23,8 @@ Batch = list[tuple[Tensor, Tensor]]
 
 def block_mask(shape: tuple[int, int], share: float, smallest: int = 2) -> np.ndarray:
     """Random rectangles of patches, until about `share` of them are masked."""
-    mask, wanted = np.zeros(shape, bool), max(1, round(share * shape[0] * shape[1]))
+    mask = np.zeros(shape, bool)
+    wanted = max(1, round(share * shape[0] * shape[1]))
     while (left := wanted - int(mask.sum())) >= smallest / 2 or not mask.any():
         area = np.random.uniform(smallest, max(smallest, min(left, wanted / 4)))
         aspect = math.exp(np.random.uniform(math.log(0.3), math.log(3.3)))
@@ -38,7 +39,8 @@ def block_mask(shape: tuple[int, int], share: float, smallest: int = 2) -> np.nd
 
 class MaskedCrops:
     def __init__(self, crops: Crops, patch: int, share: float, smallest: int = 2) -> None:
-        self._crops, self._patch, self._masking = crops, patch, (share, smallest)
+        self._crops, self._patch = crops, patch
+        self._share, self._smallest = share, smallest
 
     def __len__(self) -> int:
         return len(self._crops)
@@ -46,7 +48,7 @@ class MaskedCrops:
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         images = self._crops[index]
         shape = images.shape[2] // self._patch, images.shape[3] // self._patch
-        masks = [block_mask(shape, *self._masking) for _ in images]
+        masks = [block_mask(shape, self._share, self._smallest) for _ in images]
         return images, torch.from_numpy(np.stack(masks))
 
 

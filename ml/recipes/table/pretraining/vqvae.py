@@ -89,10 +89,12 @@ class Reconstruction(LightningModule):
         self._uses = torch.zeros(config.codes)
 
     def training_step(self, images: Tensor) -> Tensor:
-        config, progress = self._config, self.global_step / self.trainer.max_steps
+        config = self._config
+        progress = self.global_step / self.trainer.max_steps
         temperature = config.temperature * (config.min_temperature / config.temperature) ** progress
         rebuilt, logits = self.model(images, temperature)
-        error, log_shares = mse_loss(rebuilt, images), logits.log_softmax(dim=1)
+        error = mse_loss(rebuilt, images)
+        log_shares = logits.log_softmax(dim=1)
         divergence = (log_shares.exp() * log_shares).sum(dim=1).mean() + math.log(config.codes)
         shares = log_shares.exp().mean(dim=(0, 2, 3))
         crowding = (shares * (shares * config.codes + 1e-8).log()).sum()

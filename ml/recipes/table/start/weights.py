@@ -14,6 +14,9 @@ from ml.engine import Config, Context, TrainConfig
 _ARCHITECTURE = "architecture.json"
 
 
+Settings = TypeVar("Settings", bound=Config)
+
+
 @dataclass(frozen=True)
 class Start:
     supplies: Literal["model", "beit", "vqvae"]
@@ -29,9 +32,6 @@ def architecture_of(model: Path) -> str:
 
 def write_architecture(model: Path, name: str) -> None:
     (model / _ARCHITECTURE).write_text(json.dumps({"architecture": name}))
-
-
-Settings = TypeVar("Settings", bound=Config)
 
 
 def starting_part(part: str, context: Context) -> Path | None:

@@ -19,7 +19,8 @@ from ml.recipes.table.metrics.scores import TableScore, score_table, summarise
 from ml.recipes.table.start.weights import starting_part
 from ml.recipes.table.steps.architectures import load_table_model
 
-_PREVIEW_ROWS, _WORST = 10, 20
+_PREVIEW_ROWS = 10
+_WORST = 20
 
 
 class _Result(NamedTuple):
@@ -31,29 +32,32 @@ class _Result(NamedTuple):
 
 
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
-    dataset, folder = context.inputs["dataset"], context.inputs["model"]
-    entries = [e for e in read_shard_index(dataset, "test") if e.digest not in context.excluded]
-    if not entries:
+    dataset = context.inputs["dataset"]
+    folder = context.inputs["model"]
+    index = [p for p in read_shard_index(dataset, "test") if p.digest not in context.excluded]
+    if not index:
         return {}
-    tested = {entry.digest for entry in entries}
+    tested = {placed.digest for placed in index}
     unlabelled, labelled = (len(read_ids(folder / n) & tested) for n in (PRETRAINED_ON, TRAINED_ON))
     overlap = f"{unlabelled:,} test images were in the pretraining corpus, without their labels"
-    overlap += f", and the starting model was trained on {labelled:,}" * bool(labelled)
+    if labelled:
+        overlap += f", and the starting model was trained on {labelled:,}"
     context.check("test_set_unseen", not (unlabelled or labelled), overlap)
     if unlabelled or labelled:
         context.warn(overlap)
 
-    samples, sources = Samples(dataset, entries), json.loads((dataset / SOURCES).read_bytes())
-    names = [sources[entry.source] for entry in entries]
+    samples = Samples(dataset, index)
+    sources = json.loads((dataset / SOURCES).read_bytes())
+    names = [sources[placed.source] for placed in index]
     results = _score(folder, samples, names, "reading the test tables", context)
-    metrics, before = summarise([result.score for result in results]), []
+    metrics = summarise([result.score for result in results])
     if flawed := [(r.name, w[0]) for r in results if (w := json.loads(r.table)["warnings"])]:
         example = f"such as {flawed[0][0]}: {flawed[0][1]}"
         context.warn(f"{len(flawed):,} of {len(results):,} predictions carry a warning, {example}")
+    before = []
     if starting_part("structure", context):
-        started = _score(
-            context.inputs["start"], samples, names, "with the starting model", context
-        )
+        start = context.inputs["start"]
+        started = _score(start, samples, names, "with the starting model", context)
         before = [result.score for result in started]
         metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
     note_testing(context, dataset)
@@ -65,16 +69,13 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
 def _score(
     folder: Path, samples: Samples, sources: list[str], label: str, context: Context
 ) -> list[_Result]:
-    model, numbers, own = (
-        load_table_model(folder).to(context.device),
-        context.share(len(samples)),
-        [],
-    )
+    model = load_table_model(folder).to(context.device)
+    numbers = context.share(len(samples))
+    own = []
     for start in context.progress(range(0, len(numbers), model.batch_size), label):
         batch = {number: samples[number] for number in numbers[start : start + model.batch_size]}
-        tables = model.predict_batch(
-            [sample.picture() for sample in batch.values()], progress=False
-        )
+        pictures = [sample.picture() for sample in batch.values()]
+        tables = model.predict_batch(pictures, progress=False)
         for (number, sample), table in zip(batch.items(), tables, strict=True):
             if isinstance(table, InputError):
                 table = Table(0, 0, (), warnings=(str(table),))
@@ -87,12 +88,14 @@ def _publish(
     results: list[_Result], before: list[TableScore], samples: Samples, context: Context
 ) -> None:
     def show(result: _Result) -> Shown:
-        sample, table = samples[result.number], Table.from_json(result.table)
+        sample = samples[result.number]
+        table = Table.from_json(result.table)
         return Shown(
             sample.id, result.source, sample.picture(), table, sample.label(), result.score
         )
 
-    output, by_source = context.output, defaultdict(list)
+    output = context.output
+    by_source = defaultdict(list)
     with (output / "results.jsonl").open("w", encoding="utf-8") as file:
         for _, name, source, table, score in results:
             by_source[source].append(score)
@@ -109,13 +112,8 @@ def _publish(
     contact_sheet(pictures).save(output / "median_and_worst.png")
     median.image.save(output / "example.png")
     (output / "example.md").write_text(_preview(median.predicted), "utf-8")
-    for name in (
-        "report.html",
-        "results.jsonl",
-        "median_and_worst.png",
-        "example.png",
-        "example.md",
-    ):
+    previews = ("median_and_worst.png", "example.png", "example.md")
+    for name in ("report.html", "results.jsonl", *previews):
         context.attach(output / name)
 
 

@@ -1,14 +1,48 @@
-"""The `model` step."""
+"""The steps that gather a model's parts and train nothing: `start`, `vocab` and `model`."""
 
 import shutil
+from pathlib import Path
+from pkgutil import resolve_name
 
 from ml.datasets.stored import read_ids, write_ids
-from ml.engine import Config, Context
-from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON, WEIGHTS
+from ml.engine import Config, Context, load_model
+from ml.engine.base.file_names import (
+    MODEL_MANIFEST,
+    PRETRAINED_ON,
+    STEP_RECORD,
+    TRAINED_ON,
+    WEIGHTS,
+)
 from ml.nn.saved import SETTINGS
-from ml.recipes.table.data.shards import read_shard_index
+from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.start.weights import write_architecture
-from ml.recipes.table.steps.architectures import ARCHITECTURES, load_table_model
+from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start, load_table_model
+from ml.recipes.table.steps.settings import VocabSettings
+
+
+def take_start(config: Config, context: Context) -> None:
+    """Keeps `options.init_from` in our layout."""
+    location = Path(context.options["init_from"])
+    start = inspect_start(location)
+    published = ARCHITECTURES[start.architecture].published
+    if published and start.weights:
+        resolve_name(published.convert)(start, context.output, context.options["init_heads"])
+        if start.supplies == "model":
+            write_architecture(context.output, start.architecture)
+        return
+    load_model(location)  # it must be whole, and of a format that we can read
+    own = shutil.ignore_patterns(STEP_RECORD, MODEL_MANIFEST, ".*")
+    shutil.copytree(location, context.output, ignore=own, dirs_exist_ok=True)
+
+
+def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
+    """A starting model's vocabularies only grow, so their old ids stay valid."""
+    dataset = context.inputs["dataset"]
+    samples = Samples(dataset, read_shard_index(dataset, "train"))
+    numbers = context.progress(range(len(samples)), "counting characters")
+    labels = (samples[number].label() for number in numbers)
+    write = resolve_name(ARCHITECTURES[context.options["architecture"]].vocabulary)
+    return write(labels, config.max_characters, context)
 
 
 def assemble_model(config: Config, context: Context) -> dict[str, float]:
@@ -22,9 +56,9 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
                 shutil.copyfile(inputs[part] / name, output / part / name)
     write_architecture(output, architecture.name)
     for name, source in ((TRAINED_ON, "dataset"), (PRETRAINED_ON, "corpus")):
-        rows = read_shard_index(inputs[source], "train", "val") if source in inputs else []
+        index = read_shard_index(inputs[source], "train", "val") if source in inputs else []
         inherited = read_ids(inputs["start"] / name) if "start" in inputs else set()
-        write_ids(output / name, inherited | {row.digest for row in rows})
+        write_ids(output / name, inherited | {placed.digest for placed in index})
     for warning in load_table_model(output).warnings:
         context.warn(warning)
     return {"megabytes": sum((output / part / WEIGHTS).stat().st_size for part in parts) / 1e6}

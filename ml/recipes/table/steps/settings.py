@@ -1,4 +1,4 @@
-"""The recipe's options, and the settings and presets of the steps that both architectures have."""
+"""The recipe's options, and the settings of the `vocab` step. It imports no heavy library."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from ml.engine import Config
 
 class Options(Config):
     architecture: Literal["grid", "unitable"] = "grid"
+    """`grid` is small and trains on a CPU; `unitable` is the published encoder-decoder."""
     pretrain: bool = True
+    """Train the image encoder on images without labels first."""
     init_from: str | None = None
-    """A model folder, a numbered registered version, or UniTable's published files."""
+    """Weights to start from: a model folder, a numbered version, or UniTable's files."""
     init_heads: PositiveInt | None = None
-    """The attention heads of such files, if their width is not a published one."""
+    """The number of attention heads in UniTable's files, if their width is no published one."""
 
 
 class VocabSettings(Config):
     max_characters: PositiveInt = 2000
-    """Rarer characters are spelt as their UTF-8 bytes."""
+    """The most characters beyond ASCII that get a token. Rarer ones are spelt as bytes."""

@@ -5,10 +5,8 @@ from __future__ import annotations
 import random
 
 from ml.recipes.table.core.table import Table
-from ml.recipes.table.synthetic.content import invent_table
-from ml.recipes.table.synthetic.drawing import draw_table
-from ml.recipes.table.synthetic.scanning import export, scan
-from ml.recipes.table.synthetic.simple import invent_simple_table
+from ml.recipes.table.synthetic.content import invent_simple_table, invent_table
+from ml.recipes.table.synthetic.drawing import draw_table, export, scan
 
 
 def generate(number: int, simple: bool = False) -> tuple[bytes, Table]:

@@ -7,14 +7,34 @@ from random import Random
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
 
+_SHORT_WORDS = [word.title() for word in text.WORDS if 3 <= len(word) <= 6 and word.isascii()]
+
 
 def invent_table(rng: Random) -> Table:
     columns = rng.choices(range(2, 10), [2, 4, 5, 5, 3, 2, 1, 1])[0]
     grouped = columns > 2 and rng.random() < 0.15
-    header_rows = rng.choices([0, 1, 2, 3], [1, 14, 6 * (columns > 2), 1 * (columns > 4)])[0]
+    weights = [1, 14, 6 if columns > 2 else 0, 1 if columns > 4 else 0]
+    header_rows = rng.choices([0, 1, 2, 3], weights)[0]
     cells = _header(rng, header_rows, columns)
     body, rows = _body(rng, header_rows, columns, grouped)
     return Table(rows, columns, (*cells, *body), header_rows)
+
+
+def invent_simple_table(rng: Random) -> Table:
+    """Small, and of short texts, which a sequence decoder can learn in minutes."""
+    rows, columns = rng.randint(3, 7), rng.randint(2, 5)
+    merged = rng.randrange(1, columns - 1) if columns > 2 and rng.random() < 0.2 else columns
+    cells = [
+        Cell(0, column, colspan=2 if column == merged else 1, text=rng.choice(_SHORT_WORDS))
+        for column in range(columns)
+        if column != merged + 1
+    ]
+    for row in range(1, rows):
+        cells.append(Cell(row, 0, text=rng.choice(_SHORT_WORDS)))
+        for column in range(1, columns):
+            number = f"{rng.uniform(10, 1000):.{rng.choice([0, 1])}f}"
+            cells.append(Cell(row, column, text="" if rng.random() < 0.05 else number))
+    return Table(rows, columns, tuple(cells), header_rows=1)
 
 
 def _header(rng: Random, rows: int, columns: int) -> list[Cell]:
@@ -26,7 +46,8 @@ def _header(rng: Random, rows: int, columns: int) -> list[Cell]:
 
 def _headings(rng: Random, rows: range, columns: range, must_span: bool = False) -> list[Cell]:
     """A tree of headings: a group has its members below it, and a lone heading reaches down."""
-    cells, start = [], columns.start
+    cells = []
+    start = columns.start
     while start < columns.stop:
         room = columns.stop - start
         fewest = 2 ** (len(rows) - 1) if must_span else 2
@@ -37,7 +58,8 @@ def _headings(rng: Random, rows: range, columns: range, must_span: bool = False)
         else:
             width = 1
             cells.append(Cell(rows.start, start, rowspan=len(rows), text=text.heading(rng)))
-        start, must_span = start + width, False
+        start = start + width
+        must_span = False
     return cells
 
 
@@ -53,7 +75,8 @@ def _body(rng: Random, first_row: int, columns: int, grouped: bool) -> tuple[lis
     empty_share = rng.choice([0, 0, 0.05, 0.2])
     sectioned = not grouped and rng.random() < 0.2
 
-    cells, row = [], first_row
+    cells = []
+    row = first_row
     last_row = first_row + rng.choices([rng.randint(2, 10), rng.randint(10, 24)], [3, 1])[0]
     while row < last_row:
         if sectioned:

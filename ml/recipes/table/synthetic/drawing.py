@@ -1,13 +1,17 @@
-"""Lays a table out and draws it, at twice its final size so that text falls between pixels."""
+"""Lays a table out, draws it, and encodes it: as a clean export, or as a scanner would.
+
+It is drawn at twice its final size, so that text falls between pixels.
+"""
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from ml.recipes.table.core.table import Box, Cell, Table, enclose
 from ml.recipes.table.synthetic.fonts import FAMILIES, Face, face
@@ -40,8 +44,8 @@ def draw_table(table: Table, rng: Random, plain: bool = False) -> tuple[Image.Im
     """The picture, and the table with its boxes."""
     look = _choose_look(table, rng)
     if plain:
-        rules = {"ruling": "grid", "rule_width": 2, "rule_colour": (0, 0, 0)}
-        look = replace(look, family=0, header_fill=None, stripe=None, **rules)  # type: ignore[arg-type]
+        look = replace(look, family=0, header_fill=None, stripe=None)
+        look = replace(look, ruling="grid", rule_width=2, rule_colour=(0, 0, 0))
     faces = [face(look.family, look.size, _is_bold(cell, table, look)) for cell in table.cells]
     lines = [_wrap(cell, f, table, look) for cell, f in zip(table.cells, faces, strict=True)]
     widths = [
@@ -70,12 +74,33 @@ def draw_table(table: Table, rng: Random, plain: bool = False) -> tuple[Image.Im
         for rule in _rules(cell, box, table, look):
             pen.line(rule, look.rule_colour, look.rule_width)
 
-    image, letters = image.reduce(_OVERSAMPLING), Image.fromarray(coverage).reduce(_OVERSAMPLING)
+    image = image.reduce(_OVERSAMPLING)
+    letters = Image.fromarray(coverage).reduce(_OVERSAMPLING)
     ink = Image.new("RGB", image.size, (rng.randint(0, 50),) * 3)
     if look.header_fill in _DARKS:
         ink.paste("white", (0, 0, image.width, ys[table.header_rows] // _OVERSAMPLING))
     image.paste(ink, mask=letters)
     return image, replace(table, cells=tuple(cells))
+
+
+def export(image: Image.Image) -> bytes:
+    encoded = io.BytesIO()
+    image.save(encoded, "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
+def scan(image: Image.Image, rng: Random) -> bytes:
+    soft = image.convert("L").filter(ImageFilter.GaussianBlur(rng.uniform(0, 0.6)))
+    noise = np.random.default_rng(rng.getrandbits(32))
+    black, paper = rng.uniform(0, 40), rng.uniform(220, 255)
+    pixels = black + np.asarray(soft, np.float32) * ((paper - black) / 255)
+    pixels += np.linspace(0, -rng.uniform(0, 15), image.width, dtype=np.float32)
+    pixels += noise.standard_normal(pixels.shape, np.float32) * rng.uniform(1, 6)
+    pixels.flat[noise.integers(pixels.size, size=rng.randint(0, 8))] = 120  # dust
+    scanned = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+    encoded = io.BytesIO()
+    scanned.save(encoded, "JPEG", quality=rng.randint(55, 90))
+    return encoded.getvalue()
 
 
 def _choose_look(table: Table, rng: Random) -> _Look:
@@ -158,7 +183,8 @@ def _write(
 
 def _rules(cell: Cell, box: Box, table: Table, look: _Look) -> list[Box]:
     x0, y0, x1, y1 = box
-    above, below, end = (x0, y0, x1, y0), (x0, y1, x1, y1), cell.row + cell.rowspan
+    above, below = (x0, y0, x1, y0), (x0, y1, x1, y1)
+    end = cell.row + cell.rowspan
     if look.ruling == "grid":
         return [above, below, (x0, y0, x0, y1), (x1, y0, x1, y1)]
     if look.ruling == "rows":
@@ -168,8 +194,10 @@ def _rules(cell: Cell, box: Box, table: Table, look: _Look) -> list[Box]:
     rules = [below] if end == table.header_rows else []
     if end < table.header_rows:
         rules.append((x0 + look.pad_x / 2, y1, x1 - look.pad_x / 2, y1))
-    if look.ruling == "journal":
-        rules += [above] * (cell.row == 0) + [below] * (end == table.rows)
+    if look.ruling == "journal" and cell.row == 0:
+        rules.append(above)
+    if look.ruling == "journal" and end == table.rows:
+        rules.append(below)
     return rules
 
 

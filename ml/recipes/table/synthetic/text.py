@@ -60,9 +60,8 @@ def heading(rng: Random) -> str:
 
 def figures(rng: Random) -> Writer:
     """The writer of one column of short values, which all share a format."""
-    return rng.choices([_number, _money, _statistic, _date, _code, _answer], [6, 3, 3, 2, 2, 1])[0](
-        rng
-    )
+    [kind] = rng.choices([_number, _money, _statistic, _date, _code, _answer], [6, 3, 3, 2, 2, 1])
+    return kind(rng)
 
 
 def _magnitude(rng: Random, digits: int, decimals: int) -> Writer:
@@ -104,7 +103,9 @@ def _date(rng: Random) -> Writer:
 
 
 def _code(rng: Random) -> Writer:
-    letters, digits, joint = rng.randint(0, 3), rng.randint(2, 5), rng.choice(["", "-", "."])
+    letters = rng.randint(0, 3)
+    digits = rng.randint(2, 5)
+    joint = rng.choice(["", "-", "."])
 
     def write() -> str:
         prefix = "".join(rng.choices(string.ascii_uppercase, k=letters))

@@ -37,7 +37,8 @@ class Decoded:
 def generate(
     model: EncoderDecoder, memory: Tensor, start: int, grammars: Sequence[Grammar]
 ) -> list[Decoded]:
-    results, active = [Decoded() for _ in grammars], list(range(len(grammars)))
+    results = [Decoded() for _ in grammars]
+    active = list(range(len(grammars)))
     limit = model.settings.max_tokens - 1
     caches = [_LayerCache(layer, memory, limit) for layer in model.layers]
     tokens = torch.full((len(active),), start, device=memory.device)
@@ -60,11 +61,9 @@ def generate(
         if not going:
             break
         if len(going) < len(active):
-            active, tokens, memory = (
-                [active[place] for place in going],
-                tokens[going],
-                memory[going],
-            )
+            active = [active[place] for place in going]
+            tokens = tokens[going]
+            memory = memory[going]
             for cache in caches:
                 cache.keep(going, step + 1)
     return results
@@ -90,8 +89,10 @@ class _LayerCache:
     """
 
     def __init__(self, layer: Any, memory: Tensor, limit: int) -> None:
-        (rows, _, width), own, image = memory.shape, layer.self_attn, layer.multihead_attn
-        self._layer, self._heads = layer, own.num_heads
+        rows, _, width = memory.shape
+        own, image = layer.self_attn, layer.multihead_attn
+        self._layer = layer
+        self._heads = own.num_heads
         weights = image.in_proj_weight.view(3, self._heads, -1, width)
         biases = image.in_proj_bias.view(3, width)
         self._project = _linear(own.in_proj_weight, own.in_proj_bias, rows)
@@ -101,7 +102,8 @@ class _LayerCache:
             for part in (own.out_proj, image.out_proj, layer.linear1, layer.linear2)
         )
         # The keys' bias adds the same to every score, and so changes nothing.
-        self._keys, self._values, self._value_bias = weights[1], weights[2].mT, biases[2]
+        self._keys, self._values = weights[1], weights[2].mT
+        self._value_bias = biases[2]
         self._cache = memory.new_empty(2, rows, self._heads, limit, width // self._heads)
 
     def step(self, states: Tensor, memory: Tensor, place: int) -> Tensor:

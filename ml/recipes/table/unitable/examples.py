@@ -41,10 +41,10 @@ def collate(examples: list[Example]) -> tuple[Tensor, Tensor]:
 def samples_of(context: Context, split: str) -> Samples:
     """With the aligned label, where `align` made one."""
     dataset, aligned = context.inputs["dataset"], context.inputs.get("align")
-    entries = read_shard_index(aligned, split) if aligned else []
-    taken = {entry.digest for entry in entries}
-    rest = Samples(dataset, [e for e in read_shard_index(dataset, split) if e.digest not in taken])
-    return rest + Samples(aligned, entries) if aligned else rest
+    index = read_shard_index(aligned, split) if aligned else []
+    taken = {placed.digest for placed in index}
+    rest = Samples(dataset, [p for p in read_shard_index(dataset, split) if p.digest not in taken])
+    return rest + Samples(aligned, index) if aligned else rest
 
 
 class _Examples:
@@ -65,7 +65,8 @@ class TableExamples(_Examples):
         context: Context,
     ) -> None:
         self._part, self._vocabulary, self._config = part, vocabulary, config
-        self._samples, self._augment = samples_of(context, split), split == "train"
+        self._samples = samples_of(context, split)
+        self._augment = split == "train"
 
         def measure(folder: Path) -> None:
             numbers = context.progress(range(len(self._samples)), "measuring the labels")
@@ -79,10 +80,13 @@ class TableExamples(_Examples):
 
     def __getitem__(self, index: int) -> Example:
         sample = self._samples[int(self._usable[index])]
-        picture, table, margins = sample.picture(), sample.label(), np.zeros(4, int)
+        picture = sample.picture()
+        table = sample.label()
+        margins = np.zeros(4, int)
         if self._augment:
             margins = (np.random.uniform(0, 0.04, 4) * np.tile(picture.size, 2)).astype(int)
-            margins *= np.random.random() < 0.7
+            if np.random.random() >= 0.7:
+                margins[:] = 0
             picture = ImageOps.expand(picture, tuple(margins.tolist()), "white")
         if self._part == "structure":
             tokens = structure_tokens(table)
@@ -95,7 +99,8 @@ class TableExamples(_Examples):
     def _length(self, table: Table) -> int:
         """0 without boxes, or for a validation table with a span that training never saw."""
         if self._part == "bbox":
-            return 0 if (boxes := text_boxes(table)) is None else 4 * len(boxes) + 2
+            boxes = text_boxes(table)
+            return 0 if boxes is None else 4 * len(boxes) + 2
         tokens = structure_tokens(table)
         return len(tokens) + 2 if all(token in self._vocabulary.ids for token in tokens) else 0
 
@@ -106,14 +111,15 @@ class CellExamples(_Examples):
     def __init__(
         self, split: str, vocabulary: Vocabulary, config: CellSettings, context: Context
     ) -> None:
-        self._config, self._augment = config, split == "train"
+        self._config = config
+        self._augment = split == "train"
 
         def cut(folder: Path) -> None:
-            too_long, rows = 0, [(0, 0, 0, 0, 0)]
+            cells = self._cells(samples_of(context, split), vocabulary, context)
+            too_long = 0
+            rows = [(0, 0, 0, 0, 0)]
             with (folder / "pixels").open("wb") as pixels, (folder / "ids").open("wb") as texts:
-                for crop, slack, ids in self._cells(
-                    samples_of(context, split), vocabulary, context
-                ):
+                for crop, slack, ids in cells:
                     if len(ids) > config.max_tokens:
                         too_long += 1
                         continue
@@ -127,16 +133,16 @@ class CellExamples(_Examples):
 
         folder = context.scratch(split, cut)
         with np.load(folder / "index.npz") as index:
-            self._rows, self.too_long = index["rows"], int(index["too_long"])
+            self._rows = index["rows"]
+            self.too_long = int(index["too_long"])
         self.lengths = np.diff(self._rows[:, 1])
         if len(self):
             self._pixels = np.memmap(folder / "pixels", np.uint8, "r")
             self._ids = np.memmap(folder / "ids", np.int32, "r")
 
     def __getitem__(self, index: int) -> Example:
-        (start, first, *_), (stop, last, width, height, slack) = self._rows[
-            index : index + 2
-        ].tolist()
+        start, first, *_ = self._rows[index].tolist()
+        stop, last, width, height, slack = self._rows[index + 1].tolist()
         crop = Image.frombytes("RGB", (width, height), self._pixels[start:stop].tobytes())
         shares = np.random.uniform(0, 1.2, 4) if self._augment else np.full(4, 0.7)
         left, top, right, bottom = shares * [2 * slack, slack, 2 * slack, slack]

@@ -60,13 +60,12 @@ def _train(part: str, config: SequenceSettings, context: Context) -> dict[str, f
     examples: Callable[..., CellExamples | TableExamples]
     if isinstance(config, CellSettings):
         text = Vocabulary.load(folder)
-        tokens, examples = len(text), partial(CellExamples, vocabulary=text, config=config)
+        tokens = len(text)
+        examples = partial(CellExamples, vocabulary=text, config=config)
     else:
         listed = TokenList.load(folder)
-        tokens, examples = (
-            len(listed),
-            partial(TableExamples, part, vocabulary=listed, config=config),
-        )
+        tokens = len(listed)
+        examples = partial(TableExamples, part, vocabulary=listed, config=config)
     train, val = (examples(split, context=context) for split in ("train", "val"))
     too_long = f"{train.too_long:,} labels are longer than steps.{part}.max_tokens"
     if not len(train):
@@ -96,9 +95,9 @@ def _train(part: str, config: SequenceSettings, context: Context) -> dict[str, f
     return {**metrics, "too_long": train.too_long}
 
 
-train_structure, train_bbox, train_cell = (
-    partial(_train, p) for p in ("structure", "bbox", "cell")
-)
+train_structure = partial(_train, "structure")
+train_bbox = partial(_train, "bbox")
+train_cell = partial(_train, "cell")
 
 
 def _starting_point(
@@ -125,6 +124,7 @@ def _starting_point(
 @torch.no_grad()
 def _start_smooth(model: EncoderDecoder, places: int) -> None:
     """Coordinates that are close start out alike, so that each need not be learnt by itself."""
-    width, used = model.tokens.embedding_dim, slice(len(SPECIALS), len(SPECIALS) + places)
+    width = model.tokens.embedding_dim
+    used = slice(len(SPECIALS), len(SPECIALS) + places)
     model.tokens.weight[used] = waves(places, width) * 0.7
     model.logits.weight[used] = waves(places, width) * width**-0.5

@@ -49,10 +49,14 @@ class StructureGrammar:
         if name in ("<thead>", "<tbody>"):
             self._section = name[1:-1]
         elif name in ("</thead>", "</tbody>"):
-            self._section, self._closed = None, self._section
+            self._closed = self._section
+            self._section = None
         elif name == "<tr>":
-            self._rows, self._column, self._in_row = self._rows + 1, 0, True
-            self._header_rows += self._section == "thead"
+            self._rows = self._rows + 1
+            self._column = 0
+            self._in_row = True
+            if self._section == "thead":
+                self._header_rows += 1
         elif name == "</tr>":
             self._in_row = False
         elif name == OPEN_CELL:
@@ -81,26 +85,31 @@ class StructureGrammar:
 
     def _choices(self) -> Iterator[str]:
         if self._open is not None:
-            yield from (EMPTY_END, FILLED_END) if self._open else ()
+            if self._open:
+                yield from (EMPTY_END, FILLED_END)
             room = self._room()
             for token, (name, span) in self._spans.items():
                 if name not in self._open and (name == "rowspan" or span <= room):
                     yield token
         elif self._in_row:
-            yield from (EMPTY_CELL, FILLED_CELL, OPEN_CELL) if self._room() else ()
-            yield from ["</tr>"] if self._column == len(self._busy_until) > 0 else ()
+            if self._room():
+                yield from (EMPTY_CELL, FILLED_CELL, OPEN_CELL)
+            if self._column == len(self._busy_until) > 0:
+                yield "</tr>"
         else:
             whole = self._rows > 0 and max(self._busy_until) <= self._rows
             if self._section == "thead":
                 yield from ("<tr>", "</thead>") if self._rows else ("<tr>",)
             elif self._section == "tbody":
                 yield "<tr>"
-                yield from ["</tbody>"] if whole and self._rows > self._header_rows else ()
+                if whole and self._rows > self._header_rows:
+                    yield "</tbody>"
             elif self._closed is None:  # models trained on FinTabNet write no sections
                 yield from ("<tr>",) if self._rows else ("<tr>", "<thead>", "<tbody>")
             elif self._closed == "thead":
                 yield "<tbody>"
-            yield from [SPECIALS[END]] if whole and self._section is None else ()
+            if whole and self._section is None:
+                yield SPECIALS[END]
 
     def _room(self) -> float:
         """How many slots are free from here to the right."""
@@ -122,10 +131,10 @@ class BoxGrammar:
     """Whole boxes, inside the image, that do not end before they start."""
 
     def __init__(self, vocabulary: TokenList, image: tuple[int, int]) -> None:
-        self._places = np.array(
-            [int(t[5:]) if t.startswith("bbox-") else -1 for t in vocabulary.tokens]
-        )
-        self._image, self._values = image, list[int]()
+        places = [int(t[5:]) if t.startswith("bbox-") else -1 for t in vocabulary.tokens]
+        self._places = np.array(places)
+        self._image = image
+        self._values: list[int] = []
 
     def allowed(self) -> np.ndarray:
         side = len(self._values) % 4

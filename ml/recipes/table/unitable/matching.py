@@ -50,9 +50,8 @@ def _pair_in_order(cells: list[Cell], boxes: np.ndarray, columns: int) -> list[t
         for before in range(max(0, index - min(columns, 8) - 1), index):
             for step, move in moves.items():
                 skipped = index - before + step - 2
-                total = (
-                    costs[before, :-step] + skipped + _CLASH * _clashes(cells[before], cell, move)
-                )
+                clashes = _clashes(cells[before], cell, move)
+                total = costs[before, :-step] + skipped + _CLASH * clashes
                 better = np.flatnonzero(total < costs[index, step:])
                 costs[index, better + step] = total[better]
                 earlier[index, better + step] = np.c_[np.full(len(better), before), better]
@@ -72,9 +71,9 @@ def _moves(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _clashes(first: Cell, second: Cell, moves: np.ndarray) -> np.ndarray:
     clashes = np.zeros(len(moves))
-    for axis, ((a, a_stop), (b, b_stop)) in enumerate(
-        zip(_extents(first), _extents(second), strict=True)
-    ):
+    for axis in (0, 1):
+        a, a_stop = _extents(first)[axis]
+        b, b_stop = _extents(second)[axis]
         due = (b >= a_stop) - (b_stop <= a)
         if due or a_stop - a == b_stop - b == 1:  # within a span, text may lie anywhere
             clashes += moves[:, axis] != due
@@ -93,7 +92,8 @@ def _regions(
         bands: list[list[tuple[float, float]]] = [[] for _ in range(count)]
         for cell, box in pairs:
             start, stop = _extents(cell)[axis]
-            bands[start] += [(box[axis], box[axis + 2])] if stop - start == 1 else []
+            if stop - start == 1:
+                bands[start].append((box[axis], box[axis + 2]))
         # The known text edges, on a scale that has line n at n.
         places, edges = [0.0], [0.0]
         for band, extents in enumerate(bands):
@@ -108,10 +108,10 @@ def _regions(
 
 def _assign(table: Table, regions: list[Box], boxes: np.ndarray) -> list[tuple[Cell, Box]]:
     """Each box to the region that holds most of it. Of two in one region, the more inside stays."""
-    frames, grown = np.array(regions), boxes + np.array([-0.5, -0.5, 0.5, 0.5])
-    sides = np.minimum(frames[:, 2:], grown[:, None, 2:]) - np.maximum(
-        frames[:, :2], grown[:, None, :2]
-    )
+    frames = np.array(regions)
+    grown = boxes + np.array([-0.5, -0.5, 0.5, 0.5])
+    starts = np.maximum(frames[:, :2], grown[:, None, :2])
+    sides = np.minimum(frames[:, 2:], grown[:, None, 2:]) - starts
     shares = sides.clip(0).prod(axis=2) / (grown[:, 2:] - grown[:, :2]).prod(axis=1)[:, None]
     found: dict[Cell, Box] = {}
     for box in np.argsort(-shares.max(axis=1), kind="stable"):

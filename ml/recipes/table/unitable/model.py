@@ -31,21 +31,17 @@ _CELLS_AT_ONCE = 32
 
 
 class UniTableModel(TableModel):
-    batch_size, box_kind = 8, "text_box"
+    batch_size = 8
+    box_kind = "text_box"
 
     def __init__(self, folder: Path) -> None:
         self._lists = {part: TokenList.load(folder / part) for part in ("structure", "bbox")}
         self._text = Vocabulary.load(folder / "cell")
-        sizes = {part: len(tokens) for part, tokens in self._lists.items()}
-        self._models = {
-            part: load_network(
-                folder / part,
-                EncoderDecoder(
-                    load_settings(folder / part, kind), sizes.get(part, len(self._text))
-                ),
-            )
-            for part, kind in PARTS.items()
-        }
+        self._models: dict[str, EncoderDecoder] = {}
+        for part, kind in PARTS.items():
+            tokens = len(self._text if part == "cell" else self._lists[part])
+            network = EncoderDecoder(load_settings(folder / part, kind), tokens)
+            self._models[part] = load_network(folder / part, network)
         mask = np.zeros(len(self._text), bool)
         mask[[END, *self._text.text_ids()]] = True
         self._text_grammar = TextGrammar(mask)
@@ -69,16 +65,14 @@ class UniTableModel(TableModel):
         if not images:
             return []
         structures = [StructureGrammar(self._lists["structure"]) for _ in images]
-        boxes = [
-            BoxGrammar(self._lists["bbox"], self._models["bbox"].settings.image) for _ in images
-        ]
+        box_image = self._models["bbox"].settings.image
+        boxes = [BoxGrammar(self._lists["bbox"], box_image) for _ in images]
         decoded = self._decode("structure", images, structures), self._decode("bbox", images, boxes)
         results = []
         for number, image in enumerate(images):
             table, filled = structures[number].result(decoded[0][number].chances)
-            table, left_over = match_boxes(
-                table, filled, boxes[number].result(image.size), image.size
-            )
+            text_boxes = boxes[number].result(image.size)
+            table, left_over = match_boxes(table, filled, text_boxes, image.size)
             lacking = sum(f and not c.text_box for f, c in zip(filled, table.cells, strict=True))
             problems = {
                 f"its structure is {self._cut_off('structure')}": decoded[0][number].cut_off,
@@ -91,7 +85,8 @@ class UniTableModel(TableModel):
         return results
 
     def _with_read_text(self, image: Image.Image, table: Table, filled: list[bool]) -> Table:
-        cells, cut_off = list(table.cells), 0
+        cells = list(table.cells)
+        cut_off = 0
         wanted = [n for n, cell in enumerate(cells) if filled[n] or cell.text_box]
         # A box is only as exact as its coordinates, and a cut letter is worse than a margin.
         unit = np.divide(image.size, self._models["bbox"].settings.image[::-1])
@@ -102,11 +97,13 @@ class UniTableModel(TableModel):
             crops = [cut_out(image, box) for box in boxes.tolist()]
             texts = self._decode("cell", crops, [self._text_grammar] * len(crops))
             for index, text in zip(chosen, texts, strict=True):
-                tokens, chance = self._text.decode(text.tokens), float(np.prod(text.chances))
+                tokens = self._text.decode(text.tokens)
+                chance = float(np.prod(text.chances))
                 cells[index] = with_text(cells[index], tokens, chance)
                 cut_off += text.cut_off
-        warning = f"the text of {cut_off} cells is {self._cut_off('cell')}"
-        warnings = table.warnings + (warning,) * bool(cut_off)
+        warnings = table.warnings
+        if cut_off:
+            warnings += (f"the text of {cut_off} cells is {self._cut_off('cell')}",)
         return replace(table, cells=tuple(cells), warnings=warnings)
 
     def _decode(

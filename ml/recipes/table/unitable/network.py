@@ -43,7 +43,8 @@ def resize_positions(positions: Tensor, grid: tuple[int, int]) -> Tensor:
 class Encoder(nn.Module):
     def __init__(self, settings: EncoderSettings, image: tuple[int, int], dropout: float) -> None:
         super().__init__()
-        rows, columns, half = image[0] // PATCH, image[1] // PATCH, settings.width // 2
+        rows, columns = image[0] // PATCH, image[1] // PATCH
+        half = settings.width // 2
         self.stem = make_stem(settings.stem, settings.width)
         down, across = waves(rows, half)[:, None], waves(columns, half)[None]
         self.positions = nn.Parameter(torch.cat(torch.broadcast_tensors(down, across), dim=2) / 2)
@@ -92,7 +93,8 @@ class Beit(nn.Module):
 class EncoderDecoder(nn.Module):
     def __init__(self, settings: SequenceSettings, tokens: int) -> None:
         super().__init__()
-        width, dropout = settings.encoder.width, settings.dropout
+        width = settings.encoder.width
+        dropout = settings.dropout
         self.settings = settings
         self.encoder = Encoder(settings.encoder, settings.image, dropout)
         self.tokens = nn.Embedding(tokens, width)

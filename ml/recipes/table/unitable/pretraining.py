@@ -13,6 +13,16 @@ from ml.recipes.table.unitable.network import Beit, as_pixels
 from ml.recipes.table.unitable.settings import PATCH, BeitSettings
 
 
+class WholeImages(Crops):
+    """Each image, stretched to a square."""
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        picture = self._samples[index].picture()
+        left, top, right, bottom = np.random.uniform(0, 0.08, 4) * np.tile(picture.size, 2)
+        box = int(left), int(top), picture.width - int(right), picture.height - int(bottom)
+        return as_pixels(picture.crop(box), (self._side, self._side))[None]
+
+
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def examples(split: str) -> MaskedCrops:
         images = WholeImages(context.inputs["corpus"], split, config.crop)
@@ -27,13 +37,3 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
 def _joined(samples: Batch) -> Batch:
     images, masks = zip(*samples, strict=True)
     return [(torch.cat(images), torch.cat(masks))]
-
-
-class WholeImages(Crops):
-    """Each image, stretched to a square."""
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        picture = self._samples[index].picture()
-        left, top, right, bottom = np.random.uniform(0, 0.08, 4) * np.tile(picture.size, 2)
-        box = int(left), int(top), picture.width - int(right), picture.height - int(bottom)
-        return as_pixels(picture.crop(box), (self._side, self._side))[None]

@@ -25,7 +25,8 @@ from ml.recipes.table.unitable.settings import PARTS, PATCH, BeitSettings, Encod
 
 Weights = dict[str, Tensor]
 
-_PUBLISHED_WIDTHS, _HEAD_WIDTH = (512, 768), 64
+_PUBLISHED_WIDTHS = (512, 768)
+_HEAD_WIDTH = 64
 _POSITIONS = "pos_embed.embedding.weight"
 _RENAMED = {
     r"backbone\.conv_proj\.": "encoder.stem.",
@@ -39,7 +40,8 @@ _RENAMED = {
 
 def import_published(start: Start, output: Path, heads: int | None) -> None:
     for part, file in start.weights.items():
-        (folder := output / part).mkdir()
+        folder = output / part
+        folder.mkdir()
         weights = _load(file)
         try:
             if part in PUBLISHED_PARTS:
@@ -51,9 +53,8 @@ def import_published(start: Start, output: Path, heads: int | None) -> None:
                 settings, network, weights = _vqvae(weights)
             network.load_state_dict(weights)
         except (KeyError, RuntimeError, ValueError) as error:
-            cause = (
-                f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-            )
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            cause = " ".join(cause.split())
             raise InputError(f"{file} is not UniTable's {part} model: {cause:.400}") from None
         own = {f"model.{name}": tensor for name, tensor in network.state_dict().items()}
         safetensors.torch.save_file(own, folder / WEIGHTS)
@@ -95,7 +96,8 @@ def _finished(
     weights: Weights, part: str, tokens: int, heads: int | None
 ) -> tuple[Config, nn.Module, Weights]:
     """Its encoder and its decoder both read one table of positions, each from row 0."""
-    positions, usual = weights.pop(_POSITIONS), PARTS[part]()
+    positions = weights.pop(_POSITIONS)
+    usual = PARTS[part]()
     settings = PARTS[part](
         encoder=_encoder(weights, heads),
         decoder_depth=_depth(weights, "decoder"),
@@ -122,7 +124,7 @@ def _vqvae(weights: Weights) -> tuple[Config, nn.Module, Weights]:
     def regroup(match: re.Match[str]) -> str:
         """It lists each stage's convolution and residual block apart."""
         stage, is_residual = divmod(int(match[2]), 2)
-        return f"{match[1]}.{stage}." + "2." * is_residual
+        return f"{match[1]}.{stage}.2." if is_residual else f"{match[1]}.{stage}."
 
     codes, code_width = weights["codebook.weight"].shape
     hidden = len(weights["encoder.0.0.bias"])

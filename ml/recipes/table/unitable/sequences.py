@@ -1,4 +1,4 @@
-"""A table's structure and boxes as tokens, and the vocabularies of those."""
+"""A table's structure and boxes as tokens, and the vocabularies of all three parts."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ SPECIALS = (
 )
 END, PAD = SPECIALS.index("<eos>"), SPECIALS.index("<pad>")
 STARTS = {
-    part: SPECIALS.index(token)
-    for part, token in {"structure": "[html]", "bbox": "[bbox]", "cell": "[cell]"}.items()
+    "structure": SPECIALS.index("[html]"),
+    "bbox": SPECIALS.index("[bbox]"),
+    "cell": SPECIALS.index("[cell]"),
 }
-EMPTY_CELL, FILLED_CELL, OPEN_CELL, EMPTY_END, FILLED_END = (
-    *("<td></td>", "<td>[]</td>"),
-    *("<td", "></td>", ">[]</td>"),
-)
+EMPTY_CELL, FILLED_CELL = "<td></td>", "<td>[]</td>"
+OPEN_CELL = "<td"
+EMPTY_END, FILLED_END = "></td>", ">[]</td>"
 BASE_TOKENS = {
     "structure": (
         *SPECIALS,
@@ -72,11 +72,8 @@ def structure_tokens(table: Table) -> list[str]:
     tokens = []
     for tag, part in (("thead", rows[: table.header_rows]), ("tbody", rows[table.header_rows :])):
         if part:
-            tokens += [
-                f"<{tag}>",
-                *(t for row in part for t in ("<tr>", *row, "</tr>")),
-                f"</{tag}>",
-            ]
+            inner = [token for row in part for token in ("<tr>", *row, "</tr>")]
+            tokens += [f"<{tag}>", *inner, f"</{tag}>"]
     return tokens
 
 

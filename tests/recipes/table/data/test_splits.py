@@ -17,7 +17,7 @@ def candidates(numbers, split=None, source=0, synthetic=False, arrival=""):
 
 def splits(*groups):
     return {
-        entry.row: entry.split for entry in assign_splits([c for g in groups for c in g]).entries
+        placed.row: placed.split for placed in assign_splits([c for g in groups for c in g]).index
     }
 
 
@@ -52,7 +52,7 @@ def test_an_image_in_two_splits_is_reported_and_stays_held_out():
         candidates(range(50), "train", arrival="2026-02-01") + candidates([7], "test")
     )
     assert result.shared == ["7"]
-    assert [entry.split for entry in result.entries if entry.row == 7] == ["test"]
+    assert [placed.split for placed in result.index if placed.row == 7] == ["test"]
 
 
 def test_shards_give_any_row_back(tmp_path):

@@ -32,7 +32,8 @@ def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> s
     body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
     tidy = all(cell.text == " ".join(cell.text.split()) for cell in table.cells)
     own = "" if tidy else ' style="white-space:pre-wrap"'
-    own += f' data-warnings="{html.escape("; ".join(table.warnings))}"' if table.warnings else ""
+    if table.warnings:
+        own += f' data-warnings="{html.escape("; ".join(table.warnings))}"'
     return f"<table{own}>{body}</table>"
 
 
@@ -52,8 +53,23 @@ def to_markdown(table: Table) -> str:
 
 def to_csv(table: Table) -> str:
     slots = first_slots(table, lambda cell: defused(plain_text(cell)))
-    csv.writer(file := io.StringIO()).writerows(slots)
+    file = io.StringIO()
+    csv.writer(file).writerows(slots)
     return file.getvalue()
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    """A heading names every column that it spans. A value stands once, so that sums stay right."""
+    import pandas as pd
+
+    slots = first_slots(table, plain_text)
+    depth = table.header_rows
+    for cell in table.cells:
+        if cell.row < depth:
+            for column in range(cell.column, cell.column + cell.colspan):
+                slots[cell.row][column] = plain_text(cell)
+    names = pd.MultiIndex.from_arrays(slots[:depth]) if depth > 1 else slots[0] if depth else None
+    return pd.DataFrame(slots[depth:], columns=names, dtype=str)
 
 
 def plain_text(cell: Cell) -> str:
@@ -78,16 +94,3 @@ def _escaped(cell: Cell, more: dict[str, str]) -> str:
         token if token in TAGS else more[token] if token in more else html.escape(token, False)
         for token in cell.tokens
     )
-
-
-def to_frame(table: Table) -> pd.DataFrame:
-    """A heading names every column that it spans. A value stands once, so that sums stay right."""
-    import pandas as pd
-
-    slots, depth = first_slots(table, plain_text), table.header_rows
-    for cell in (cell for cell in table.cells if cell.row < depth):
-        slots[cell.row][cell.column : cell.column + cell.colspan] = [
-            plain_text(cell)
-        ] * cell.colspan
-    names = pd.MultiIndex.from_arrays(slots[:depth]) if depth > 1 else slots[0] if depth else None
-    return pd.DataFrame(slots[depth:], columns=names, dtype=str)

@@ -26,7 +26,9 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|x(?=005F)|(?<=_)x(
 def to_xlsx(table: Table) -> bytes:
     book = Workbook()
     sheet: Any = book.active
-    sheet.title, rule, widths = "Table", Side("thin"), [8] * table.columns
+    sheet.title = "Table"
+    rule = Side("thin")
+    widths = [8] * table.columns
     for cell in table.cells:
         top, left = cell.row + 1, cell.column + 1
         target = sheet.cell(top, left)
@@ -46,7 +48,8 @@ def to_xlsx(table: Table) -> bytes:
         sheet.column_dimensions[get_column_letter(number)].width = width
     if table.header_rows:
         sheet.print_title_rows = f"1:{table.header_rows}"
-    book.save(file := io.BytesIO())
+    file = io.BytesIO()
+    book.save(file)
     return file.getvalue()
 
 
