@@ -1,7 +1,5 @@
 """The records that a source gave: those accepted, those set aside, and what had to be assumed."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a model's `predict` is given."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """From sources of records to a stored, split data set. A recipe says what makes a record sound."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import zlib

@@ -4,8 +4,6 @@ A source's own splits are kept, and what is missing is carved from train by the 
 sample keeps its split as the data grows and as its label is corrected.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

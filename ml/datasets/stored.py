@@ -1,7 +1,5 @@
 """A stored data set: its rows, the index of their splits, and the lists that the gate reads."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice

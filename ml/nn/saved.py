@@ -1,7 +1,5 @@
 """A training step's network, as later steps and the model folder find it."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from typing import TypeVar

@@ -4,8 +4,6 @@ Agents meet through a file in the store, which every machine can see. So nobody 
 address in advance, and no port is open to the network on a single machine.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

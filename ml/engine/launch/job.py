@@ -1,7 +1,5 @@
 """One attempt at a step, complete enough for a process that never reads the project file."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from pathlib import Path

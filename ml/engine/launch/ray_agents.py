@@ -4,8 +4,6 @@ Each agent is the child of a Ray task, and its lifeline is a pipe from that task
 when this process ends, so the chain holds across machines.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

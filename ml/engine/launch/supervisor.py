@@ -4,8 +4,6 @@ Every process below holds a pipe from here and ends when it closes, so none outl
 They sit in sessions of their own: a signal comes here, and goes on as a request to checkpoint.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 import signal

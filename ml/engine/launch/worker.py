@@ -1,7 +1,5 @@
 """One rank of a step: `python -m ml.engine.launch.worker ATTEMPT`."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

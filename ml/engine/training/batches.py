@@ -4,8 +4,6 @@ A step's global batch is the same on any number of devices, and so is each sampl
 seed. A run can therefore start at any step, on any devices, and neither skip nor repeat data.
 """
 
-from __future__ import annotations
-
 import math
 import random
 import signal

@@ -1,7 +1,5 @@
 """Checkpoints that a crash cannot tear, and a fall back for one that is torn all the same."""
 
-from __future__ import annotations
-
 import io
 import zipfile
 from pathlib import Path

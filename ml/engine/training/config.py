@@ -1,7 +1,5 @@
 """The settings of one training step. Importing them does not import torch."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, ClassVar, Literal
 

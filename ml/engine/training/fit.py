@@ -5,8 +5,6 @@ module owns its loss, and may own its optimizer. On a CPU, a resumed run ends wi
 one that was never stopped.
 """
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What happens around each optimizer step. The whole run is one Lightning epoch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext

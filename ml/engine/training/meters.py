@@ -1,7 +1,5 @@
 """What training measures: logged values, time, data waits and memory, and on request a trace."""
 
-from __future__ import annotations
-
 import resource
 import sys
 import time

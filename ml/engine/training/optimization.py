@@ -1,7 +1,5 @@
 """The default optimizer, the learning rate at each step, and frozen parts."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable

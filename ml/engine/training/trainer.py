@@ -1,7 +1,5 @@
 """A Lightning `Trainer` for the runtime, with all that the engine does itself turned off."""
 
-from __future__ import annotations
-
 import logging
 import os
 import warnings

@@ -4,8 +4,6 @@ Lightning's own loop pads or hangs on uneven ranks, and skips a validation that 
 checkpoint's step. This one calls the module's usual hooks, and takes each sample exactly once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from inspect import signature
 from typing import Any

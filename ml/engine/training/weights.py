@@ -1,7 +1,5 @@
 """Weights as safetensors: saving them, starting from them, and averaging them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

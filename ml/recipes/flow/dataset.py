@@ -1,7 +1,5 @@
 """The `dataset` step, `trainwright check`, and the stored samples."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import unicodedata

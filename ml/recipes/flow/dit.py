@@ -3,8 +3,6 @@
 It works on patches throughout: (batch, patches, channels × patch²), with times (batch, patches).
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import fold, layer_norm, scaled_dot_product_attention, unfold

@@ -1,7 +1,5 @@
 """The `evaluate` step. A small classifier, trained on real data, judges the samples."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """A saved flow model, and the `model` step that writes it."""
 
-from __future__ import annotations
-
 import base64
 import io
 import secrets

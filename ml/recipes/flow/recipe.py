@@ -1,7 +1,5 @@
 """The flow recipe."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ml.datasets.settings import CHECKS

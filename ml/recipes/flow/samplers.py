@@ -1,7 +1,5 @@
 """From noise at time 0 to a sample at time 1, with classifier-free guidance, and its picture."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """The `train` step."""
 
-from __future__ import annotations
-
 import math
 
 import torch

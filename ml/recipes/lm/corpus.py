@@ -1,7 +1,5 @@
 """The steps `corpus` and `finetune_corpus`, `trainwright check`, and the built-in texts."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Mapping
 from pathlib import Path

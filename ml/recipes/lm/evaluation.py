@@ -1,7 +1,5 @@
 """The `evaluate` step. It starts from the text, so that models with other tokenizers compare."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping

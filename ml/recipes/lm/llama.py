@@ -1,7 +1,5 @@
 """Llama, with a small second one for codes as in fish-speech (Liao et al. 2024), and sampling."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

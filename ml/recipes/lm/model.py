@@ -1,7 +1,5 @@
 """A saved language model, and the `model` step that writes it."""
 
-from __future__ import annotations
-
 import zlib
 from pathlib import Path
 from typing import Any, Self

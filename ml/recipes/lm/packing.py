@@ -1,7 +1,5 @@
 """Sequences end to end in one mapped file for each split, and the samples that are cut from it."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

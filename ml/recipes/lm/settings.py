@@ -1,7 +1,5 @@
 """The lm recipe's part of a project file. Importing it imports no heavy library."""
 
-from __future__ import annotations
-
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator

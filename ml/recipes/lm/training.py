@@ -1,7 +1,5 @@
 """The `pretrain` and `finetune` steps."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from lightning import LightningModule

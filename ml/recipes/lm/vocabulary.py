@@ -4,8 +4,6 @@ A sequence has a row for each place: its token, and then a frame's codes, which 
 A text is START, its tokens, END. In the semantic mode SPEAK and a FRAME for each frame precede END.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any

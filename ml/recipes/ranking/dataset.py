@@ -1,7 +1,5 @@
 """The `dataset` step, `trainwright check`, and the built-in rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The `evaluate` step."""
 
-from __future__ import annotations
-
 from statistics import fmean
 
 import numpy as np

@@ -1,7 +1,5 @@
 """MaskNet (Wang et al. 2021) with a tower for each task, as in Twitter's heavy ranker."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import torch

@@ -1,7 +1,5 @@
 """A saved ranking model, and the `model` step that writes it."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

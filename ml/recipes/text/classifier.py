@@ -1,7 +1,5 @@
 """The network: an encoder, pooling, dropout and one linear layer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

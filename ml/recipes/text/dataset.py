@@ -1,7 +1,5 @@
 """The `dataset` step, `trainwright check`, and the built-in texts."""
 
-from __future__ import annotations
-
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The `evaluate` step."""
 
-from __future__ import annotations
-
 import json
 
 import numpy as np

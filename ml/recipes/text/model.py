@@ -1,7 +1,5 @@
 """A saved text model, and the `model` step that writes it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """The `pretrained` step: the one place that reads the hub or the user's folder of weights."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory

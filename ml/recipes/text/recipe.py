@@ -1,7 +1,5 @@
 """The text recipe."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource

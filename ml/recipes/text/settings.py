@@ -1,7 +1,5 @@
 """The text recipe's part of a project file. Importing it imports no heavy library."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Self
 

@@ -1,7 +1,5 @@
 """The tokenizer and the label map, and the `vocab` step that writes them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Opens a table's image, draws its cells over it, and puts several pictures on one sheet."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from pathlib import Path
 

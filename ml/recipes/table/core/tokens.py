@@ -1,7 +1,5 @@
 """A cell's content as tokens: its characters, with each inline tag as one more."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Iterator
 

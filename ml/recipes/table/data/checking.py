@@ -1,7 +1,5 @@
 """Serves `trainwright check`: what `dataset` would make of the sources, with nothing stored."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Mapping

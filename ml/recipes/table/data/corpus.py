@@ -1,7 +1,5 @@
 """The `corpus` step. It has no settings, so it never needs its pinned files a second time."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory

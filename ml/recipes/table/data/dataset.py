@@ -1,7 +1,5 @@
 """The `dataset` step."""
 
-from __future__ import annotations
-
 import json
 
 from ml.datasets.intake import dataset_metrics

@@ -1,7 +1,5 @@
 """Reads sources record by record. A bad record is set aside with its place and its reason."""
 
-from __future__ import annotations
-
 import hashlib
 import zlib
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The `align` step: boxes for the labels that have none, so that they can be trained on."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from pathlib import Path

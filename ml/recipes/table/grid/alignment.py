@@ -6,8 +6,6 @@ and columns take turns, each by dynamic programming. The same comparison of ink 
 tells whether the result can be trusted. It reads no letters, so it works for any script.
 """
 
-from __future__ import annotations
-
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cache

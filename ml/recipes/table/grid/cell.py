@@ -1,7 +1,5 @@
 """The `cell` step, and the vocabulary that its reader writes in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 

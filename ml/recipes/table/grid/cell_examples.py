@@ -1,7 +1,5 @@
 """Cells as the text reader trains on them: cut out once, and then read from disk."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the split-and-merge model's logits to a table. Any logits give a valid one."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from scipy import ndimage

@@ -5,8 +5,6 @@ too close for patches. Half way through, each place also gets a summary of its p
 pixel column. At the end, one LSTM reads down the rows and another across the columns.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

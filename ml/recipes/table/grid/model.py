@@ -1,7 +1,5 @@
 """A saved `grid` model: split and merge, and then a reader for each cell's strip of text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial

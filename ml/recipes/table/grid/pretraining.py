@@ -1,7 +1,5 @@
 """The `beit` step of `grid`: its encoder learns to predict the VQ-VAE's codes."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,5 @@
 """The settings of the `grid` steps, and of `align`. Importing it imports no heavy library."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import Field, PositiveInt

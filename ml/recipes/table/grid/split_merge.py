@@ -4,8 +4,6 @@ Split finds the grid lines and the header; merge joins the grid's slots into cel
 image at a time, so nothing is padded to a neighbour's size and no result depends on the batch.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The `structure` step."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

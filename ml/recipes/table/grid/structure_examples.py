@@ -1,7 +1,5 @@
 """Labelled tables as the split-and-merge model trains on them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The `grid` cell model: convolutions that read a strip of text, trained with CTC."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the split-and-merge model should predict for a label, worked out from its boxes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

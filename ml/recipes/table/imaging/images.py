@@ -1,7 +1,5 @@
 """Measures a table's text and margins, and scales its image to what the networks take."""
 
-from __future__ import annotations
-
 import numpy as np
 from PIL import Image
 from scipy import ndimage

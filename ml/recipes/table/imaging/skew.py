@@ -1,7 +1,5 @@
 """Scans that lie slightly askew: measuring the angle, and turning the image back."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ Rules and shading are taken away, and the lines of a wrapped cell are laid end t
 prediction share this code, so the reader needs no labels for single lines.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

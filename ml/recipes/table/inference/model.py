@@ -1,7 +1,5 @@
 """A saved table model, of either architecture: images in, tables out."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 from collections.abc import Iterable, Sequence

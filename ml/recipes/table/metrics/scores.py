@@ -1,7 +1,5 @@
 """The scores of a set of predictions. TEDS forgives one wrong digit; the exact rates do not."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

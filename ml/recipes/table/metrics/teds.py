@@ -4,8 +4,6 @@ The values are those of PubTabNet's reference, but for three of its faults: a ba
 scored, the text of `<th>` counts, and two empty tables score 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import lxml.html

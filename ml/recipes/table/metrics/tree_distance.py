@@ -6,8 +6,6 @@ distances to single leaves have a closed form, and all subtrees of the second tr
 depend on each other share one array.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 

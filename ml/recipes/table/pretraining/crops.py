@@ -1,7 +1,5 @@
 """The corpus as pretraining sees it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

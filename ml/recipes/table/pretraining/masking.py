@@ -1,7 +1,5 @@
 """Masked pretraining: an encoder learns to predict the VQ-VAE's codes where the image is hidden."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The settings of the `vqvae` step. Importing them imports no heavy library."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt

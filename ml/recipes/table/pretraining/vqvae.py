@@ -1,7 +1,5 @@
 """The discrete VAE whose codes BEiT learns to predict: one code for each 8 × 8 pixels."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What `options.init_from` holds, and how a training step takes its part from the `start` step."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Sequence

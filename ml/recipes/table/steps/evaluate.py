@@ -1,7 +1,5 @@
 """The `evaluate` step: the saved model, from the images alone, against the untouched labels."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from pathlib import Path

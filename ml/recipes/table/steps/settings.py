@@ -1,7 +1,5 @@
 """The recipe's options, and the settings of the `vocab` step. It imports no heavy library."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import PositiveInt

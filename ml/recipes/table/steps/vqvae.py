@@ -1,7 +1,5 @@
 """The `vqvae` step."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from pkgutil import resolve_name
 

@@ -1,7 +1,5 @@
 """Seeded synthetic tables. Table number n is the same wherever the fonts and Pillow are."""
 
-from __future__ import annotations
-
 import random
 
 from ml.recipes.table.core.table import Table

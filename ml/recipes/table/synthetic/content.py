@@ -1,7 +1,5 @@
 """The structure and text of a synthetic table, before it has a look."""
 
-from __future__ import annotations
-
 from random import Random
 
 from ml.recipes.table.core.table import Cell, Table

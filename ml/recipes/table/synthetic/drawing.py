@@ -3,8 +3,6 @@
 It is drawn at twice its final size, so that text falls between pixels.
 """
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass, replace
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Fonts that come with installed packages, so that no machine lacks them."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What synthetic cells say: labels, numbers, dates, money and codes."""
 
-from __future__ import annotations
-
 import string
 from collections.abc import Callable
 from random import Random

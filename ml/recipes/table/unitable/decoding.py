@@ -1,7 +1,5 @@
 """Greedy decoding in batches, with cached keys and values, and only the tokens that are allowed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol

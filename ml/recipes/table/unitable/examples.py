@@ -1,7 +1,5 @@
 """Tables and cells as the three models train on them. A label is used whole, or not at all."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The `structure`, `bbox` and `cell` steps: one way of training, on three kinds of sequence."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable
 from functools import partial

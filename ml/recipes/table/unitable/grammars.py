@@ -1,7 +1,5 @@
 """Which tokens may come next, so that whatever the models prefer, the result is a valid table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

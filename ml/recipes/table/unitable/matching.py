@@ -4,8 +4,6 @@ The boxes and the filled cells are first paired in order, skipping any that woul
 geometry. Those pairs say where the rows and columns are, and each box then goes to the cell there.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A saved `unitable` model: the structure, then the boxes, then the text in each box."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The image encoder, BEiT around it, and the encoder-decoder. The layers are torch's own."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Any
 

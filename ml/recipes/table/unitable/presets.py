@@ -1,7 +1,5 @@
 """The table presets, for the `unitable` architecture."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The `beit` step of `unitable`, whose VQ-VAE sees each image at half the encoder's size."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

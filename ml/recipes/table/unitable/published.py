@@ -1,7 +1,5 @@
 """UniTable's published files, converted to our layout. Only tensors are loaded from them."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Recognises UniTable's published files by their names, without loading them."""
 
-from __future__ import annotations
-
 from fnmatch import fnmatch
 from pathlib import Path
 

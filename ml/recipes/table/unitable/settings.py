@@ -1,7 +1,5 @@
 """The settings of the `unitable` steps. The defaults are the published `base` size."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
