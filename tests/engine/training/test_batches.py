@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ml.engine import Context, TrainConfig
 from ml.engine.recipe.runtime import Runtime
-from ml.engine.training.batches import BatchOrder, load, validation_pieces
+from ml.engine.training.batches import BatchOrder, make_loader, validation_pieces
 
 
 def ranks(world_size, seed=0):
@@ -66,5 +66,5 @@ def test_validation_takes_each_sample_once(samples, batch_size, world_size, limi
 def test_loader_processes_deliver_tensors_of_any_size_and_kind(tmp_path):
     data = [torch.rand(3), torch.rand(300, 300), torch.rand(3).bfloat16(), torch.tensor(True)]
     context = Context(tmp_path, runtime=Runtime(workers=1))
-    [batch] = load(data, [[(index, 0) for index in range(4)]], list, context)
+    [batch] = make_loader(data, [[(index, 0) for index in range(4)]], list, context)
     torch.testing.assert_close(batch, data, atol=0, rtol=0)
