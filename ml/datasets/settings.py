@@ -11,7 +11,7 @@ from ml.engine import Config, Source
 from ml.reading.inputs import RECORD_SUFFIXES
 
 CHECKS = ("rejected_share", "splits_filled", "splits_disjoint", "labels_agree")
-SPLIT_NAMES = {
+_SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "holdout"), "test"),
@@ -20,18 +20,25 @@ SPLIT_NAMES = {
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
+def split_named(*names: str) -> str | None:
+    """The split that the first such name stands for. Each layout says which of its names count."""
+    splits = (_SPLIT_NAMES.get(name.lower()) for name in names)
+    return next(filter(None, splits), None)
+
+
 class DatasetSettings(Config):
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
-    """The step fails if a larger share of the records is set aside."""
+    """The share of the records, from 0 to 1, that may be set aside before the step fails."""
 
 
 class SplitSource(Source):
     split: Literal["train", "val", "test"] | None = None
-    """By default a folder's name says it, or else it is carved by a hash."""
+    """The split of all its samples. By default a name says it, or it is carved by a hash."""
 
 
 class RowSource(SplitSource):
     synthetic: PositiveInt | None = None
+    """How many rows of the recipe's built-in data to use, in place of a `path`."""
 
     suffixes: ClassVar[tuple[str, ...]] = RECORD_SUFFIXES
 
@@ -47,5 +54,4 @@ class RowSource(SplitSource):
         """As in `test/a.csv`, `test.csv` or `test-00001-of-00004.parquet`, but not `test_tubes`."""
         *folders, name = file.lower().split("/")
         stem = re.sub(r"([-_](\d+|of))*\..*", "", name, count=1)
-        named = (SPLIT_NAMES[part] for part in (*folders, stem) if part in SPLIT_NAMES)
-        return self.split or next(named, None)
+        return self.split or split_named(*folders, stem)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import json
+import logging
 import re
+from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import Any, BinaryIO
 
-from ml.reading.encoding import ASSUMED_WINDOWS, UnclearEncoding, decode
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 MAX_NESTING = 100
 
 Notes = set[str]
 """What a reader had to assume or leave out. The user is told of each."""
 
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its warning names no file
+
+_LATIN_1 = ("iso-8859-1", "latin1", "latin-1", "us-ascii")  # browsers read these as Windows-1252
 _JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 
 
@@ -28,14 +35,41 @@ class BadRecord(ValueError):
         return f"{file}{f', line {self.line}' if self.line else ''}: {self}"
 
 
-def decode_text(data: bytes, notes: Notes, declared: str | None = None) -> str:
-    try:
-        text, assumed = decode(data, declared)
-    except UnclearEncoding as error:
-        raise BadRecord(str(error), error.line) from None
-    if assumed:
-        notes.add(ASSUMED_WINDOWS)
+def decode_text(data: bytes, notes: Notes) -> str:
+    """A declared charset counts only where the bytes are not Unicode: editors leave stale ones."""
+    declared = EncodingDetector.find_declared_encoding(data[:2048], is_html=True) or "utf-8"
+    declared = "cp1252" if declared in _LATIN_1 else declared
+    decoded = UnicodeDammit(
+        data, user_encodings=[json.detect_encoding(data), declared, "Windows-1252"]
+    )
+    text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
+    if text and decoded.contains_replacement_characters:
+        raise BadRecord("its encoding cannot be told; save the file as UTF-8")
+    if not encoding.startswith(("utf", declared)):
+        notes.add(
+            f"not UTF-8, so read as {encoding.title()}; if accents look wrong, save it as UTF-8"
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_plain_text(data: bytes, notes: Notes) -> str:
+    """For formats without a syntax, which would take any bytes for their content."""
+    text = decode_text(data, notes).rstrip("\x1a")
+    if "\0" in text:
+        raise BadRecord("it is not a text file", text.count("\n", 0, text.index("\0")) + 1)
+    return text
+
+
+def stream_json_lines(file: BinaryIO, longest: int) -> Iterator[bytes]:
+    """For a file of gigabytes: each line for `decode_text`, cut off after `longest` characters."""
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    lines = io.TextIOWrapper(file, encoding, "surrogateescape")
+    while line := lines.readline(longest):
+        yield line.encode(errors="surrogateescape")
+        while line and not line.endswith("\n"):
+            line = lines.readline(longest)
+    lines.detach()
 
 
 def parse_json(text: str) -> Any:
@@ -57,11 +91,8 @@ def parse_json(text: str) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values = dict(pairs)
     if len(values) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise BadRecord(f"it has the key '{name:.60}' twice")
-            seen.add(name)
+        name = Counter(name for name, _ in pairs).most_common(1)[0][0]
+        raise BadRecord(f"it has the key '{name:.60}' twice")
     return values
 
 

@@ -6,29 +6,30 @@ records, such as a missing column or a torn file, is raised.
 
 from __future__ import annotations
 
-import csv
 import difflib
 import io
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec.compression import compr
+from fsspec.implementations.zip import ZipFileSystem
 
-from ml.reading.compression import MAX_FILE_BYTES, read_unpacked
+from ml.reading.delimited import folded, read_rows
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, unpacked_name
-from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
+from ml.reading.parsing import BadRecord, Notes, decode_plain_text, parse_json
 
 Record = dict[str, Any]
 Numbered = Iterator[tuple[int, Record | BadRecord]]
 """Each record by its first line, or in Parquet its row."""
 
-_DELIMITERS = ",\t;|"
-_LINES_ABOVE_HEADER = 20
+MAX_FILE_BYTES = 2_000_000_000
+# By their first bytes, since a download often unpacks a file and leaves its name, or the reverse.
+_PACKINGS = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh.1AY&SY)|(?P<xz>\xfd7zXZ)|(?P<zstd>\(\xb5/\xfd)|(?P<zip>PK\x03\x04)"
+)
 
 
 def read_records(file: BinaryIO, name: str, columns: Sequence[str], notes: Notes) -> Numbered:
@@ -38,78 +39,75 @@ def read_records(file: BinaryIO, name: str, columns: Sequence[str], notes: Notes
         raise BadRecord("it should end in .csv, .tsv, .jsonl, .parquet or .txt")
     if kind == ".parquet":
         is_plain = name.lower().endswith(kind)
-        yield from _parquet(file if is_plain else io.BytesIO(read_unpacked(file)), columns)
+        yield from _parquet(file if is_plain else io.BytesIO(_unpacked(file)), columns)
         return
-    text = decode_text(read_unpacked(file), notes).rstrip("\x1a")
-    if "\0" in text:
-        raise BadRecord("it is not a text file", text.count("\n", 0, text.index("\0")) + 1)
+    text = decode_plain_text(_unpacked(file), notes)
     if not text.strip():
         notes.add("it is empty")
     elif kind in TEXT_SUFFIXES:
         _require(["text"], columns)
         yield 1, {"text": text}
+    elif kind in (".csv", ".tsv"):
+        yield from _csv(text, columns, notes)
     else:
-        yield from (_csv if kind in (".csv", ".tsv") else _json_lines)(text, columns, notes)
+        yield from _json_lines(text, columns)
+
+
+def _unpacked(file: BinaryIO) -> bytes:
+    packing = _PACKINGS.match(file.read(10))
+    file.seek(0)
+    unpacked = io.BytesIO()
+    try:
+        if packing and packing.lastgroup == "zip":
+            archive = ZipFileSystem(file, skip_instance_cache=True)
+            names = [name for name in archive.find("") if "__MACOSX" not in name]
+            if len(names) != 1:
+                raise ValueError(
+                    f"it is an archive or a workbook of {len(names)} files, not of one"
+                )
+            file = archive.open(names[0])
+        elif packing:
+            file = compr[packing.lastgroup](file, mode="rb")
+        while unpacked.tell() <= MAX_FILE_BYTES and unpacked.write(file.read(2**24)):
+            pass
+    except MemoryError:
+        raise
+    except Exception as error:  # each codec has its own kinds
+        raise BadRecord(f"it cannot be unpacked: {error}") from None
+    if unpacked.tell() > MAX_FILE_BYTES:
+        raise BadRecord(f"it holds more than {MAX_FILE_BYTES:,} bytes; split it")
+    return unpacked.getvalue()
 
 
 def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
-    above, delimiter = _find_header(text, columns, notes)
-    csv.field_size_limit(MAX_FILE_BYTES)
-    lines = islice(io.StringIO(text), above, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    names: list[str] = []
-    has_rows = False
-    while True:
-        line = above + reader.line_num + 1
-        try:
-            fields = [field.strip() for field in next(reader)]
-        except StopIteration:
-            notes |= set() if has_rows else {"it has a header and no records"}
-            return
-        except csv.Error as error:
-            fault = BadRecord(f"not valid CSV ({error}); look at its quotes", line)
-            if above + reader.line_num > line or not header:
-                raise fault from None
-            yield line, fault
-            continue
-        has_rows |= bool(header) and any(fields)
-        if not header:
-            header, names = fields, _named(fields, columns)
-            _require(names, columns)
-        elif fields == header:
+    found, _ = read_rows(text, columns, notes)
+    rows = ((line, row) for line, row in found if isinstance(row, BadRecord) or any(row))
+    _, header = next(rows, (0, []))
+    if isinstance(header, BadRecord):
+        raise header
+    names = _named(header, columns)
+    _require(names, columns)
+    line = 0
+    for line, row in rows:
+        if isinstance(row, BadRecord):
+            yield line, row
+        elif row == header:
             notes.add("its header is repeated below, and is not taken for a record")
-        elif any(fields) and len(fields) != len(names):
-            lines_taken = above + reader.line_num - line + 1
-            spread = f" on {lines_taken} lines" if lines_taken > 1 else ""
-            problem = f"it has {len(fields)} fields{spread}, and the header has {len(names)}"
+        elif len(row) != len(names):
+            breaks = sum(field.count("\n") for field in row)
+            spread = f" on {breaks + 1} lines" if breaks else ""
+            problem = f"it has {len(row)} fields{spread}, and the header has {len(names)}"
             yield line, BadRecord(problem)
-        elif any(fields):
-            yield line, {n: v for n, v in zip(names, fields, strict=True) if n or v}
+        else:
+            yield line, {n: v for n, v in zip(names, row, strict=True) if n or v}
+    if not line:
+        notes.add("it has a header and no records")
 
 
-def _find_header(text: str, columns: Sequence[str], notes: Notes) -> tuple[int, str]:
-    """The lines above it, and the delimiter: those that give most of the wanted columns."""
-    lines = list(islice(io.StringIO(text), _LINES_ABOVE_HEADER))
-    declared = re.match(r'"?sep=([^"\n])"?\n', text, re.IGNORECASE)  # Excel's own convention
-    wanted, choices = set(map(_folded, columns)), [(0, 0, 0, ",")]
-    for above, line in enumerate(lines):
-        for delimiter in (declared[1] if declared else _DELIMITERS) if line.strip() else ():
-            with suppress(csv.Error, ValueError):
-                fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                if any(map(str.strip, fields)) and not (declared and above == 0):
-                    found = len(wanted.intersection(map(_folded, fields)))
-                    choices.append((found + 1, -above, len(fields), delimiter))
-    _, above, _, delimiter = max(choices, key=lambda choice: choice[:3])
-    if any(line.strip(f" \n{delimiter}") for line in lines[bool(declared) : -above]):
-        notes.add(f"its header is on line {1 - above}, and the lines above it are not read")
-    return -above, delimiter
-
-
-def _json_lines(text: str, columns: Sequence[str], _: Notes) -> Numbered:
+def _json_lines(text: str, columns: Sequence[str]) -> Numbered:
     """A record may leave a key out, but some record must have it."""
     seen: dict[str, None] = {}
-    for line, content in enumerate(io.StringIO(text), 1):
+    for line, content in enumerate(text.split("\n"), 1):
         if not content.strip():
             continue
         try:
@@ -128,12 +126,11 @@ def _json_lines(text: str, columns: Sequence[str], _: Notes) -> Numbered:
 
 def _parquet(file: BinaryIO, columns: Sequence[str]) -> Numbered:
     try:
-        table, row = pq.ParquetFile(file), 0
+        table = pq.ParquetFile(file)
         names = _named(table.schema_arrow.names, columns)
         _require(names, columns)
-        for batch in table.iter_batches(4096):
-            for record in batch.rename_columns(names).to_pylist():
-                yield (row := row + 1), record
+        batches = (batch.rename_columns(names) for batch in table.iter_batches(4096))
+        yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise BadRecord(f"it cannot be read as Parquet: {error}") from None
 
@@ -141,10 +138,10 @@ def _parquet(file: BinaryIO, columns: Sequence[str]) -> Numbered:
 def _named(found: Iterable[str], columns: Sequence[str]) -> list[str]:
     """Wanted columns get their wanted spelling. Others that share a name get a number."""
     names = list(found)
-    absent = {_folded(column): column for column in columns if column not in names}
+    absent = {folded(column): column for column in columns if column not in names}
     taken: dict[str, None] = {}
     for place, name in enumerate(names, 1):
-        name = absent.get(_folded(name), name) if absent else name
+        name = absent.get(folded(name), name) if absent else name
         if name in taken and name in columns:
             raise BadRecord(f"it has the column '{name}' twice")
         taken[f"{name}.{place}" if name in taken else name] = None
@@ -156,7 +153,3 @@ def _require(names: list[str], columns: Sequence[str]) -> None:
         close = difflib.get_close_matches(missing[0], [n for n in names if n not in columns], 1)
         hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(names):.300}"
         raise BadRecord(f"it has no column {', '.join(map(repr, missing))}; {hint}")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()

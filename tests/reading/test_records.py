@@ -26,7 +26,8 @@ def read(data, name="a.csv", notes=None):
 
 def zipped(data):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr("a.csv", data)
+        archive.writestr("export/a.csv", data)
+        archive.writestr("__MACOSX/export/._a.csv", b"\0")
     return file.getvalue()
 
 
@@ -42,6 +43,9 @@ def zipped(data):
         ("a.csv.bz2", bz2.compress(PLAIN.encode())),
         ("a.csv.xz", lzma.compress(PLAIN.encode())),
         ("a.csv.zst", pa.compress(PLAIN.encode(), "zstd", asbytes=True)),
+        ("a.csv", gzip.compress(PLAIN.encode())),
+        ("a.csv.gz", PLAIN),
+        ("a.csv", PLAIN.encode("utf-16-le")),
         ("a.csv.zip", zipped(PLAIN)),
         ("a.jsonl", pd.DataFrame(ROWS).to_json(orient="records", lines=True)),
         ("a.parquet", pd.DataFrame(ROWS).to_parquet()),

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from ml.engine.base.errors import ProjectError
-from ml.reading.encoding import UnclearEncoding, decode
+from ml.reading.parsing import BadRecord, decode_text
 
 KeyPath = tuple[str, ...]
 
@@ -72,13 +72,13 @@ def read_document(file: Path) -> Document:
     document = Document(file)
     try:
         # Only a comment or a path can hold an accent, and a misread path is reported as missing.
-        text, _ = decode(file.read_bytes())
+        text = decode_text(file.read_bytes(), set())
         _note_lines(yaml.compose(text, _Loader), (), document)
         document.values = yaml.load(text, _Loader)
     except OSError as error:
         raise document.error((), f"cannot be read: {error.strerror}") from None
-    except UnclearEncoding as error:
-        raise ProjectError(f"{file}, line {error.line}: {error}") from None
+    except BadRecord as error:
+        raise ProjectError(error.at(file)) from None
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ProjectError(f"{file}{place}: not valid YAML: {error.problem}") from None

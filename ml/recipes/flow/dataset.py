@@ -14,7 +14,7 @@ import torch
 from PIL import Image, ImageOps
 
 from ml.datasets.intake import Intake, dataset_metrics, findings, refuse_export
-from ml.datasets.settings import SPLIT_NAMES
+from ml.datasets.settings import split_named
 from ml.datasets.splits import Placed, Submission
 from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
@@ -73,8 +73,8 @@ class ClassIntake(Intake[Placed]):
 
     def _read_file(self, entry: SourceFiles, name: str, split: str | None) -> Iterator[np.ndarray]:
         folders = entry.undated(name).split("/")[:-1]
-        if len(folders) > 1 and folders[0].lower() in SPLIT_NAMES:
-            own = SPLIT_NAMES[folders.pop(0).lower()]
+        if len(folders) > 1 and (own := split_named(folders[0])):
+            del folders[0]
             split = split or own
         if not folders:
             raise BadRecord("it is in no class's folder")

@@ -10,7 +10,7 @@ from typing import Any
 from ml.reading.images import MAX_PIXELS
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.core.table import Box, Table
-from ml.recipes.table.formats.parsing import as_box
+from ml.recipes.table.formats.fields import as_box
 
 _PIXELS_PER_POINT = 2
 _MARGIN = 2  # points

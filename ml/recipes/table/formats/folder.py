@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import BinaryIO
 
-from ml.datasets.settings import SPLIT_NAMES
+from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
+from ml.recipes.table.core.limits import MAX_LABEL_BYTES
 from ml.recipes.table.core.table import Box, Table
-from ml.recipes.table.formats.parsing import read_limited
 
 
 @dataclass(frozen=True)
@@ -91,19 +91,18 @@ class Folder:
         return sorted(self._by_name[key][-1] for key in self._unclaimed)
 
 
-def split_named(name: object) -> str | None:
-    if name in (None, ""):
-        return None
-    if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
-        raise BadRecord(f"its split is '{name!s:.40}', not train, val or test")
+def read_limited(file: BinaryIO) -> bytes:
+    if len(data := file.read(MAX_LABEL_BYTES + 1)) > MAX_LABEL_BYTES:
+        raise BadRecord(f"it is larger than the limit of {MAX_LABEL_BYTES:,} bytes")
+    return data
+
+
+def stated_split(value: object) -> str | None:
+    """Of a record's own `split`, which may be empty but not unknown."""
+    split = split_named(str(value).strip())
+    if split is None and value not in (None, ""):
+        raise BadRecord(f"its split is '{value!s:.40}', not train, val or test")
     return split
-
-
-def relative_name(filename: str) -> PurePosixPath:
-    name = filename.replace("\\", "/")
-    if re.match("/|[A-Za-z]:/", name):
-        raise BadRecord(f"'{filename:.200}' is an absolute path; name a file inside the source")
-    return PurePosixPath(name)
 
 
 def missing(kind: str, place: PurePosixPath) -> BadRecord:

@@ -10,16 +10,16 @@ from functools import partial
 from ml.engine import SourceFiles
 from ml.reading.parsing import Notes
 from ml.recipes.table import synthetic
-from ml.recipes.table.formats import json_lines, otsl, pairs, pubtables1m
+from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.sources import ImageSource, TableSource
 
 _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "pubtables1m": pubtables1m.records,
-    "pubtabnet": json_lines.records,
-    "synthtabnet": json_lines.records,
-    "fintabnet": json_lines.records,
-    "ppocrlabel": json_lines.records,
+    "pubtabnet": pubtabnet.records,
+    "synthtabnet": pubtabnet.records,
+    "fintabnet": pubtabnet.records,
+    "ppocrlabel": pubtabnet.records,
     "otsl": otsl.records,
     "pairs": pairs.records,
 }
@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
 def list_records(
     entries: Sequence[SourceFiles], on_unlabelled: Callable[[SourceFiles, list[str]], None] | None
 ) -> Iterator[UnreadSample]:
-    """`on_unlabelled` hears of the images that none of an entry's loaded records asked for."""
+    """`on_unlabelled` is given the images that none of an entry's loaded records asked for."""
     generated = 0
     for number, files in enumerate(entries):
         settings, folder = files.settings, Folder(files)
@@ -36,7 +36,8 @@ def list_records(
         if isinstance(settings, ImageSource):
             records: Iterable[UnreadSample] = _unlabelled(folder)
         elif settings.synthetic:
-            numbers = range(generated, generated := generated + settings.synthetic)
+            numbers = range(generated, generated + settings.synthetic)
+            generated += settings.synthetic
             records = _synthetic(numbers, bool(settings.simple))
         else:
             records = _labelled(folder, settings)

@@ -83,8 +83,10 @@ def _number(value: Decimal, tokens: list[str]) -> str:
         step = max(1, sum(token in _DIGITS for token in _parts(tokens[:mark])[0]))
         power = value.adjusted() // step * step if value else 0
         places = sum(token in _DIGITS for token in _parts(tokens[:mark])[1])
-        power += step * (_rounded(value.scaleb(-power), places) >= 10**step)
-        sign = "-" if power < 0 else "+" * (lowered[mark] == "e+")
+        if _rounded(value.scaleb(-power), places) >= 10**step:
+            power += step
+        plus = "+" if lowered[mark] == "e+" else ""
+        sign = "-" if power < 0 else plus
         exponent = _number(Decimal(abs(power)), tokens[mark + 1 :])
         return _number(value.scaleb(-power), tokens[:mark]) + tokens[mark][0] + sign + exponent
 
@@ -97,7 +99,7 @@ def _number(value: Decimal, tokens: list[str]) -> str:
     text = _fill_whole(integer.lstrip("0"), whole, grouped="0,0" in shape.partition(".")[0])
     digits = list(decimals.rstrip("0"))
     after = [_next_digit(digits, t, 0) if t in _DIGITS else _literal(t) for t in fraction]
-    return text + "\1" * ("." in kept) + "".join(after)
+    return text + ("\1" if "." in kept else "") + "".join(after)
 
 
 def _parts(tokens: list[str]) -> tuple[list[str], list[str]]:
@@ -110,7 +112,8 @@ def _rounded(value: Decimal, places: int) -> Decimal:
 
 
 def _next_digit(digits: list[str], placeholder: str, end: int) -> str:
-    return digits.pop(end) if digits else "0" * (placeholder == "0")
+    padding = "0" if placeholder == "0" else ""
+    return digits.pop(end) if digits else padding
 
 
 def _fill_whole(integer: str, tokens: list[str], grouped: bool) -> str:
@@ -125,7 +128,8 @@ def _fill_whole(integer: str, tokens: list[str], grouped: bool) -> str:
             continue
         for _ in range(max(1, len(digits)) if place == first else 1):
             if digit := _next_digit(digits, token, -1):
-                pieces.append(digit + "\2" * (grouped and written > 0 and written % 3 == 0))
+                ends_group = grouped and written > 0 and written % 3 == 0
+                pieces.append(digit + "\2" if ends_group else digit)
                 written += 1
     return "".join(reversed(pieces))
 
@@ -134,9 +138,8 @@ def _general(value: Decimal) -> str:
     """As in a column that is wide enough: at most 11 characters."""
     if value and not -10 < value.adjusted() < 11:
         return _number(value, [*"0.#####", "E+", *"00"]).replace("\1E", "E")
-    return f"{_rounded(value, max(0, 9 - max(0, value.adjusted()))).normalize():f}".replace(
-        ".", "\1"
-    )
+    places = max(0, 9 - max(0, value.adjusted()))
+    return f"{_rounded(value, places).normalize():f}".replace(".", "\1")
 
 
 def _fraction(value: Decimal, code: str) -> str:

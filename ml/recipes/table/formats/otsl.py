@@ -11,16 +11,27 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import AliasPath, BaseModel, Field, StrictBytes
 
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, split_named
-from ml.recipes.table.formats.parsing import field, strings
+from ml.recipes.table.formats.fields import validated
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, stated_split
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.formats.pubtabnet import with_contents
+from ml.recipes.table.formats.pubtabnet import Content, with_contents
 
 _COLUMNS = ("filename", "split", "imgid", "cells", "otsl", "html", "image")
 _STARTS = ("fcel", "ecel", "ched", "rhed", "srow")
+
+
+class _Label(BaseModel):
+    otsl: list[str]
+    cells: list[list[Content] | Content]
+    html: list[str] | None = None
+
+
+class _Picture(BaseModel):
+    data: StrictBytes = Field(validation_alias=AliasPath("image", "bytes"))
 
 
 def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
@@ -44,8 +55,9 @@ def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
 
 
 def parse_table(row: Any) -> Table:
+    label = validated(_Label, row)
     slots: list[list[str]] = [[]]
-    for token in strings(row, "otsl"):
+    for token in label.otsl:
         if token == "nl":
             slots.append([])
         else:
@@ -55,18 +67,16 @@ def parse_table(row: Any) -> Table:
         raise BadRecord(f"its rows are ragged, with {widths[0]} to {widths[-1]} slots")
     require_size(len(slots), max(widths, default=0))
     grid = Table(len(slots), widths[0], tuple(_cells(slots)))
-    listed = [
-        c for part in field(row, "cells", list) for c in (part if type(part) is list else [part])
-    ]
-    return replace(with_contents(grid, listed), header_rows=_header_rows(row, slots))
+    listed = [c for part in label.cells for c in (part if isinstance(part, list) else [part])]
+    return replace(with_contents(grid, listed), header_rows=_header_rows(label, slots))
 
 
 def _load(name: str, number: int, row: dict[str, Any], notes: Notes) -> Labelled:
-    image = field(field(row, "image", dict), "bytes", bytes)
+    image = validated(_Picture, row).data
     filename = row.get("filename") or row["image"].get("path")
     fallback = f"{PurePosixPath(name).stem}-{number}"
     stem = PurePosixPath(str(filename)).stem if filename else fallback
-    return Labelled(stem, image, parse_table(row), split_named(row.get("split")))
+    return Labelled(stem, image, parse_table(row), stated_split(row.get("split")))
 
 
 def _cells(slots: list[list[str]]) -> Iterator[Cell]:
@@ -81,9 +91,9 @@ def _cells(slots: list[list[str]]) -> Iterator[Cell]:
                 raise BadRecord(f"'{token:.20}' is no OTSL token")
 
 
-def _header_rows(row: dict[str, Any], slots: list[list[str]]) -> int:
+def _header_rows(label: _Label, slots: list[list[str]]) -> int:
     """Only the PubTables variant marks them in OTSL; the others do in their `html`."""
-    html = "".join(strings(row, "html")) if row.get("html") else ""
+    html = "".join(label.html or ())
     if "</thead>" in html:
         return html.partition("</thead>")[0].count("<tr>")
     return len(list(takewhile(lambda tokens: "ched" in tokens, slots)))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from ml.datasets.settings import SPLIT_NAMES
+from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.core.table import Table
-from ml.recipes.table.formats.delimited import parse_csv
+from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
@@ -34,16 +34,12 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
         raise BadRecord(f"it could be the label of {' or of '.join(images)}; keep one of them")
     labels = folder.find(name, [label.with_suffix(ending) for ending in LABEL_SUFFIXES["pairs"]])
     table = _parse(folder, name, notes)
-    for rival in (rival for rival in labels if rival != name):
-        try:
-            if _slots(_parse(folder, rival, set())) == _slots(table):
-                continue
-        except ValueError:
-            continue  # it is set aside for its own fault
-        raise BadRecord(f"{rival} gives the same image another label; keep one of them")
-    splits = [SPLIT_NAMES.get(part.lower()) for part in reversed(label.parent.parts)]
+    for rival in labels:
+        if rival != name and _differs(folder, rival, table):
+            raise BadRecord(f"{rival} gives the same image another label; keep one of them")
+    split = split_named(*reversed(label.parent.parts))
     image = folder.files.read(images[0])
-    return Labelled(folder.place(images[0]).stem, image, table, next(filter(None, splits), None))
+    return Labelled(folder.place(images[0]).stem, image, table, split)
 
 
 def _parse(folder: Folder, name: str, notes: Notes) -> Table:
@@ -57,6 +53,13 @@ def _parse(folder: Folder, name: str, notes: Notes) -> Table:
 
         return parse_xlsx(data, notes, settings.decimal)
     return parse_csv(data, notes) if kind in ("csv", "tsv") else parse_html(data, notes)
+
+
+def _differs(folder: Folder, rival: str, table: Table) -> bool:
+    try:
+        return _slots(_parse(folder, rival, set())) != _slots(table)
+    except ValueError:
+        return False  # it is set aside for its own fault
 
 
 def _slots(table: Table) -> list[tuple[int, int, int, int, list[str]]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ml.reading.parsing import BadRecord
@@ -12,11 +12,13 @@ from ml.recipes.table.core.limits import MAX_SLOTS, MAX_SPAN
 from ml.recipes.table.core.table import Cell, Table
 
 
-def parse_span(name: str, value: str | None) -> int:
-    value = (value or "").strip() or "1"
-    if not re.fullmatch(r"[0-9]{1,9}", value) or not 0 < int(value) <= MAX_SPAN:
-        raise BadRecord(f'{name}="{value:.20}" is not a usable span; the limit is {MAX_SPAN:,}')
-    return int(value)
+def parse_spans(attributes: Mapping[str, str | None]) -> tuple[int, int]:
+    """A cell's rowspan and colspan."""
+    spans = {name: (attributes.get(name) or "").strip() or "1" for name in ("rowspan", "colspan")}
+    for name, value in spans.items():
+        if not re.fullmatch(r"[0-9]{1,9}", value) or not 0 < int(value) <= MAX_SPAN:
+            raise BadRecord(f'{name}="{value:.20}" is not a usable span; the limit is {MAX_SPAN:,}')
+    return int(spans["rowspan"]), int(spans["colspan"])
 
 
 def require_size(rows: int, columns: int) -> None:
@@ -35,7 +37,8 @@ def place_rows(rows: Sequence[Sequence[Cell]], header_rows: int) -> Table:
         for cell in cells:
             while busy_until.get(column, 0) > row:
                 column += 1
-            where, end = f"the cell at row {row + 1}, column {column + 1}", column + cell.colspan
+            where = f"the cell at row {row + 1}, column {column + 1}"
+            end = column + cell.colspan
             require_size(len(rows), end)
             if row + cell.rowspan > len(rows):
                 raise BadRecord(f"{where} spans {cell.rowspan} rows, past the last row")

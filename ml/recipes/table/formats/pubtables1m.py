@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 from lxml import etree
 
-from ml.datasets.settings import SPLIT_NAMES
+from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
 from ml.recipes.table.core.table import Box, Cell, Table, enclose
+from ml.recipes.table.formats.fields import as_box
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
-from ml.recipes.table.formats.parsing import as_box
 from ml.recipes.table.formats.placing import require_size
 from ml.recipes.table.formats.words import as_listed, parse_words, place_words
 
@@ -57,7 +57,7 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
     table = replace(place_words(table, words, as_listed), unplaced=())
     x0, y0, x1, y1 = map(math.floor, enclose(cell.box for cell in table.cells if cell.box))
     region = x0 - _MARGIN, y0 - _MARGIN, x1 + _MARGIN + 1, y1 + _MARGIN + 1
-    split = SPLIT_NAMES.get(label.parent.name.lower())
+    split = split_named(label.parent.name)
     return Labelled(stem, folder.files.read(images[0]), table, split, region)
 
 

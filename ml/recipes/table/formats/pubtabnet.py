@@ -1,24 +1,90 @@
-"""PubTabNet's structure tokens and cells, which SynthTabNet, FinTabNet and PPOCRLabel share."""
+"""PubTabNet's JSON Lines, one table on each, which SynthTabNet, FinTabNet and PPOCRLabel share."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
-from ml.reading.parsing import BadRecord
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
+
+from ml.datasets.settings import split_named
+from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, stream_json_lines
+from ml.recipes.table.core.limits import MAX_LABEL_BYTES
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import split_tokens
-from ml.recipes.table.formats.parsing import as_box, field, strings
-from ml.recipes.table.formats.placing import parse_span, place_rows
+from ml.recipes.table.formats import fintabnet
+from ml.recipes.table.formats.fields import as_box, validated
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing, stated_split
+from ml.recipes.table.formats.placing import parse_spans, place_rows
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>")
 _SPAN = re.compile(r"""(rowspan|colspan)\s*=\s*["']?([^"'\s]*)""")
 
 
-def parse_table(html: Any) -> Table:
-    grid = parse_structure(strings(field(html, "structure", dict), "tokens"))
-    return with_contents(grid, field(html, "cell" if "cell" in html else "cells", list))
+class Content(BaseModel):
+    tokens: list[str]
+    bbox: Any = None  # looked at only where there is text
+
+
+class _Html(BaseModel):
+    structure: list[str] = Field(validation_alias=AliasPath("structure", "tokens"))
+    cells: list[Content] = Field(validation_alias=AliasChoices("cells", "cell"))
+
+
+class _Line(BaseModel):
+    filename: str
+    html: _Html
+
+
+def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
+    with folder.files.open(name) as file:
+        number = 0
+        try:
+            for number, line in enumerate(stream_json_lines(file, MAX_LABEL_BYTES + 1), 1):
+                if len(line) > MAX_LABEL_BYTES:
+                    reason = f"the line is longer than the limit of {MAX_LABEL_BYTES:,} bytes"
+                    yield folder.bad_record(name, reason, number)
+                elif line.strip(b"\xef\xbb\xbf \t\n"):
+                    yield folder.record(name, partial(_load, folder, name, line), number)
+        except UnicodeError as error:
+            yield folder.bad_record(name, f"from about here on it is not read: {error}", number + 1)
+
+
+def _load(folder: Folder, name: str, data: bytes, notes: Notes) -> Labelled:
+    values = parse_json(decode_text(data, notes).strip())
+    line, label = validated(_Line, values), folder.place(name)
+    filename = _relative(line.filename)
+    # PaddleOCR's records have no split, but their file is named after one.
+    given = values.get("split") or (label.stem if split_named(label.stem) else "")
+    split = stated_split(given)
+    is_pdf = filename.suffix.lower() == ".pdf"
+    parts = ("", "pdf") if is_pdf else ("", given, f"images/{given}", "images")
+    places = [label.parent / part / filename for part in parts]
+    if filename.parent.name == (label.parent.name or folder.files.root.name):
+        places.append(label.parent / filename.name)  # PPOCRLabel names the label's folder too
+    if not (found := folder.find(name, [places[1], *places])):
+        raise missing("PDF" if is_pdf else "image", places[0 if ".." in filename.parts else 1])
+    table, image = parse_table(line.html), folder.files.read(found[0])
+    if is_pdf:
+        image, table = fintabnet.cut_out(image, values.get("bbox"), table)
+        return Labelled(str(values.get("table_id", filename.stem)), image, table, split)
+    return Labelled(filename.stem, image, table, split)
+
+
+def _relative(filename: str) -> PurePosixPath:
+    name = filename.replace("\\", "/")
+    if re.match("/|[A-Za-z]:/", name):
+        raise BadRecord(f"'{filename:.200}' is an absolute path; name a file inside the source")
+    return PurePosixPath(name)
+
+
+def parse_table(values: Any) -> Table:
+    html = validated(_Html, values)
+    return with_contents(parse_structure(html.structure), html.cells)
 
 
 def parse_structure(tokens: list[str]) -> Table:
@@ -35,21 +101,19 @@ def parse_structure(tokens: list[str]) -> Table:
         elif tag in ("td", "th") and not closing:
             if not rows:
                 raise BadRecord("it has a cell outside any row")
-            spans = dict(_SPAN.findall(attributes))
-            rowspan, colspan = (parse_span(n, spans.get(n)) for n in ("rowspan", "colspan"))
-            rows[-1].append(Cell(0, 0, rowspan, colspan))
+            rows[-1].append(Cell(0, 0, *parse_spans(dict(_SPAN.findall(attributes)))))
     return place_rows(rows, header_rows)
 
 
-def with_contents(grid: Table, contents: list[Any]) -> Table:
+def with_contents(grid: Table, contents: list[Content]) -> Table:
     if len(contents) != len(grid.cells):
         raise BadRecord(
             f"its structure has {len(grid.cells)} cells, but {len(contents)} are listed"
         )
     cells = []
     for cell, content in zip(grid.cells, contents, strict=True):
-        text, marks = split_tokens(strings(content, "tokens"))
+        text, marks = split_tokens(content.tokens)
         # Some sets give an empty cell a box, which hugs no text and fills no cell.
-        box = as_box(content["bbox"]) if content.get("bbox") and text.strip() else None
+        box = as_box(content.bbox) if content.bbox and text.strip() else None
         cells.append(replace(cell, text=text, marks=marks, text_box=box))
     return replace(grid, cells=tuple(cells))

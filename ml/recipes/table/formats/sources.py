@@ -34,9 +34,11 @@ class TableSource(Source):
     format: Format | None = None
     """Read only this format's labels. By default each file is read as what its name says."""
     limit: PositiveInt | None = None
+    """Use at most this many tables, chosen by a hash of their names."""
     decimal: Literal[".", ","] | None = None
     """The decimal separator that the images show, which an XLSX file does not store."""
     synthetic: PositiveInt | None = None
+    """How many tables to generate, in place of a `path`."""
     simple: Literal[True] | None = None
     """Small, clean synthetic tables, in place of realistic ones."""
 
@@ -75,5 +77,6 @@ class TableSource(Source):
 
 class ImageSource(Source):
     limit: PositiveInt | None = None
+    """Use at most this many images, chosen by a hash of their names."""
 
     suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES

@@ -13,23 +13,31 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel
 
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
 from ml.recipes.table.core.table import Box, Table, Word, enclose
-from ml.recipes.table.formats.parsing import as_box, field, read_limited
+from ml.recipes.table.formats.fields import as_box, validated
+from ml.recipes.table.formats.folder import read_limited
 from ml.recipes.table.imaging.images import text_height
 
 Words = str | Path | Sequence[Mapping[str, Any]]
 
 
+class _ListedWord(BaseModel, str_strip_whitespace=True):
+    text: str
+    bbox: Any = None  # looked at only where there is text
+
+
 def load_words(words: Words) -> list[Word]:
     name = words if isinstance(words, str | Path) else "the words"
+    notes = Notes()
     try:
         if not isinstance(words, str | Path):
             return parse_words(words)
         with Path(words).open("rb") as file:
-            text = decode_text(read_limited(file), notes := Notes())
+            text = decode_text(read_limited(file), notes)
         for note in notes:
             warnings.warn(f"{name}: {note}", UnicodeWarning, stacklevel=3)
         return parse_words(parse_json(text))
@@ -45,12 +53,12 @@ def parse_words(values: Any) -> list[Word]:
     if not isinstance(values, list | tuple):
         raise BadRecord('it should be a list of words, each as {"text": …, "bbox": …}')
     words = []
-    for number, word in enumerate(values, 1):
+    for number, value in enumerate(values, 1):
         try:
-            text = field(word, "text", str).strip()
-            text.encode()
-            words += [Word(text, as_box(word.get("bbox")))] if text else []
-        except (BadRecord, UnicodeError) as error:
+            word = validated(_ListedWord, value)
+            if text := word.text.strip():
+                words.append(Word(text, as_box(word.bbox)))
+        except BadRecord as error:
             raise BadRecord(f"word {number}: {error}") from None
     return words
 

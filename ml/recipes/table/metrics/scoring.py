@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 from ml.engine import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES
-from ml.reading.parsing import BadRecord, decode_text
+from ml.reading.parsing import BadRecord, decode_text, parse_json
 from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
 
 
@@ -30,7 +29,8 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
         if truth is None:
             raise InputError(f"{true}: {name} has no <table>")
         guess = _tree(guesses[partners[name]], predicted, name) if name in partners else None
-        blank += [name] if guess is None else []
+        if guess is None:
+            blank.append(name)
         tables[name] = similarity(guess, truth)
     if blank:
         warn(f"{len(blank):,} tables have no predicted table and score 0, such as {blank[0]}")
@@ -56,19 +56,19 @@ def _pair_names(true: list[str], predicted: list[str]) -> dict[str, str]:
 
 
 def _read_side(path: Path) -> dict[str, str]:
-    if path.is_dir():
-        files = [f for f in sorted(path.rglob("*")) if f.suffix.lower() in (".html", ".htm")]
-        named = [
-            (file.relative_to(path).with_suffix("").as_posix(), _text(file))
-            for file in files
-            if not file.name.startswith(".")
-        ]
-        tables = _without_repeats(path, named)
-    else:
-        try:
-            tables = json.loads(_text(path), object_pairs_hook=lambda p: _without_repeats(path, p))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    tables: Any = {}
+    file = path
+    try:
+        if not path.is_dir():
+            tables = parse_json(decode_text(path.read_bytes(), set()))
+        for file in sorted(path.rglob("[!.]*")):
+            if file.suffix.lower() in (".html", ".htm"):
+                name = file.relative_to(path).with_suffix("").as_posix()
+                if name in tables:
+                    raise InputError(f"{path} has the name '{name}' twice")
+                tables[name] = decode_text(file.read_bytes(), set())
+    except BadRecord as fault:
+        raise InputError(fault.at(file)) from None
     if not isinstance(tables, dict) or not tables:
         raise InputError(
             f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}"
@@ -77,21 +77,6 @@ def _read_side(path: Path) -> dict[str, str]:
     if wrong := [name for name, html in tables.items() if not isinstance(html, str)]:
         raise InputError(f'{path}: {wrong[0]} should be HTML, or an object with an "html" key')
     return tables
-
-
-def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [
-        name for name, count in Counter(name for name, _ in pairs).items() if count > 1
-    ]:
-        raise InputError(f"{path} has the name '{repeated[0]}' twice")
-    return dict(pairs)
-
-
-def _text(file: Path) -> str:
-    try:
-        return decode_text(file.read_bytes(), set())
-    except BadRecord as error:
-        raise InputError(f"{file}: {error}") from None
 
 
 def _tree(html: str, side: Path, name: str) -> TableTree | None:

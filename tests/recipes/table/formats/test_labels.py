@@ -14,7 +14,7 @@ from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import style_runs
 from ml.recipes.table.formats import otsl
-from ml.recipes.table.formats.delimited import parse_csv
+from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.workbook import parse_xlsx
@@ -61,6 +61,8 @@ def test_any_table_survives_xlsx(table):
         CLEAN.encode("cp1252"),
         f'<meta charset="cp850">{CLEAN}'.encode("cp850"),
         f'<meta charset="windows-1252">{CLEAN}'.encode(),
+        f'<meta charset="utf-8">{CLEAN}'.encode("cp1252"),
+        CLEAN.encode("utf-32"),
         "<TABLE><TR><TH>Größe<TH COLSPAN='1'>R&D <1\r\n<TR><TD>\r\n  007\r\n<TD>1.234,50".encode(),
         "<table><tfoot><tr><td>007<td>1.234,50</tfoot><thead><td>Größe<td><p>R&D  <1</p>".encode(),
         CLEAN.replace("007", "007<!-- x --><span hidden>y</span><style>td{}</style>").encode(),
@@ -91,6 +93,8 @@ def test_html_keeps_styles_and_line_breaks_and_says_what_it_leaves_out():
         ("<table><tr><td colspan=1000000000>", "limit is 1,000"),
         ("<table>" + "<tr><td colspan=1000>" * 51, "limit of 50,000"),
         ("<table><td>" + "<div>" * 101, "100 levels"),
+        ("<div>" * 1_000_000, "100 levels"),
+        ("<b " + " ".join(f"a{n}" for n in range(501)), "more attributes"),
         ("<table><td>" + "x" * 50_000, "10,000 characters"),
     ],
     ids=lambda value: value[:20],
@@ -125,14 +129,20 @@ def test_decimal_commas_are_not_taken_for_delimiters():
         (b"a, b;c\nd, e;f", "by semicolons or by commas"),
         (b"a,b\nc,d\ne,f,g", "ragged: this one has 3"),
         (b'a,b\nc,"d\ne,f', "quotes"),
-        ("имя,цена\nа,1".encode("cp1251"), "neither UTF-8 nor a Western"),
-        ("é,".encode() + "é".encode("cp1252"), "mixes"),
         (b"", "no cells"),
     ],
 )
 def test_unclear_csv_is_refused_with_its_cause(data, cause):
     with pytest.raises(BadRecord, match=cause):
         parse_csv(data, set())
+
+
+@pytest.mark.parametrize(
+    "data", ["é,1".encode("cp1252"), "имя,цена".encode("cp1251"), "é,".encode() + b"\xe9"]
+)
+def test_an_encoding_that_is_a_guess_is_named(data):
+    parse_csv(data, notes := set())
+    assert "not UTF-8, so read as Windows-1252" in notes.pop()
 
 
 @pytest.mark.parametrize(
