@@ -9,9 +9,8 @@ import pytest
 from hypothesis import settings
 
 from ml.engine.base.process import quicken_imports, set_library_defaults
-from ml.engine.tracking.client import connect
 from pipelines.cli import main
-from tests.support import Faults, Result
+from tests.support import Faults, Result, state
 
 set_library_defaults()
 quicken_imports()
@@ -28,7 +27,7 @@ def empty_database(tmp_path_factory):
     folder = tmp_path_factory.mktemp("template")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRAINWRIGHT_HOME", str(folder))
-        connect()
+        assert state().tracker.client
     return folder / "mlflow.db"
 
 

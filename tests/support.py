@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -14,9 +14,11 @@ import psutil
 import pytest
 import yaml
 
+from ml.engine.base.journal import Info, Warn
+from ml.engine.planning.plan import Plan
 from ml.engine.project.project import load_project
+from ml.engine.project.state import State
 from ml.engine.running.build import Builder
-from ml.engine.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -60,16 +62,29 @@ def toy_project(folder, **settings):
     return write_project(folder / "toy.yaml", **(defaults | settings))
 
 
+def state():
+    return State.from_environment()
+
+
+def open_project(file, *overrides):
+    return load_project(file, state(), overrides)
+
+
+def planned(file, *overrides, day=DAY):
+    project = open_project(file, *overrides)
+    return Plan(project, day, project.names()).outcomes()
+
+
 def build(file, last, *overrides, day=DAY, events=None, store=None):
     """Builds up to a step with the engine alone, and returns that step's outcome."""
-    project = load_project(file, overrides)
+    project = load_project(file, replace(state(), store=store or state().store), overrides)
     listener = (lambda _: None) if events is None else events.append
-    builder = Builder(project, day, listener, store or Store(), lambda _: None)
+    builder = Builder(Plan(project, day, project.names(last)), listener, lambda _: None)
     return [builder.build(name) for name in project.names(last)][-1]
 
 
 def texts(events):
-    return "\n".join(event["text"] for event in events if event["kind"] in ("log", "warning"))
+    return "\n".join(event.text for event in events if isinstance(event, Info | Warn))
 
 
 def program(name):

@@ -1,9 +1,8 @@
 """Trainwright's public names. `ml` and `pipelines` are private, and may change in any release."""
 
-import sys as _sys
 import typing as _typing
-from importlib import import_module as _import_module
-from pathlib import Path as _Path
+
+from trainwright import _packages
 
 if _typing.TYPE_CHECKING:
     from ml.engine import (
@@ -34,20 +33,14 @@ __all__ = [
     "load_model",
 ]
 
-# Our own folder goes first for a moment, or a user's `ml/` or `pipelines/` would be found instead.
-_sys.path.insert(0, str(_Path(__file__).parents[1]))
-try:
-    _import_module("ml")
-    _import_module("pipelines")
-finally:
-    del _sys.path[0]
+_packages.claim_names()
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "ml.recipes.table.core.table" if name == "Table" else "ml.engine"
-    return getattr(_import_module(module), name)
+    return getattr(_packages.import_ours(module), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,5 @@
 """The Dagster definitions of the project files that `TRAINWRIGHT_PROJECTS` names."""
 
-from pipelines.orchestration.definitions import load_definitions as _load_definitions
+from trainwright import _packages
 
-defs = _load_definitions()
+defs = _packages.import_ours("pipelines.orchestration.definitions").load_definitions()

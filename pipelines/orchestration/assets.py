@@ -11,16 +11,16 @@ import dagster as dg
 
 from ml.engine.base.config import digest
 from ml.engine.base.errors import InputError
-from ml.engine.base.journal import Event
-from ml.engine.planning.plan import Outcome, nodes_of
+from ml.engine.base.journal import CheckResult, Event
+from ml.engine.planning.keys import nodes_of
+from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.running.build import Builder
 from ml.engine.running.promotion import threshold_breach
-from ml.engine.store.store import Store
 from pipelines.orchestration.instance import POOL
-from pipelines.orchestration.metadata import describe
-from pipelines.orchestration.session import RESOURCE, VERSION_TAG, Session
+from pipelines.orchestration.metadata import metadata_of
+from pipelines.orchestration.run import RESOURCE, VERSION_TAG, Run
 
 QUALITY = "quality"
 Checks = dict[str, dict[str, Any]]
@@ -51,7 +51,8 @@ def assets_of(project: Project) -> list[dg.AssetsDefinition]:
 def _asset(
     project: Project, name: str, version: str, dates: dg.DailyPartitionsDefinition
 ) -> dg.AssetsDefinition:
-    key, step = dg.AssetKey([project.name, name]), project.steps.get(name)
+    key = dg.AssetKey([project.name, name])
+    step = project.steps.get(name)
     declared = [*(step.checks if step else ()), *([QUALITY] if name == "evaluate" else [])]
     spec = dg.AssetSpec(
         key,
@@ -65,7 +66,7 @@ def _asset(
     )
 
     @dg.multi_asset(
-        name=f"{identifier(project.name)}__{name}",
+        name=_op_name(project, name),
         specs=[spec],
         check_specs=[dg.AssetCheckSpec(check, asset=key) for check in declared],
         can_subset=True,
@@ -73,22 +74,23 @@ def _asset(
         pool=POOL if step and uses_devices(step) else None,
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        session: Session = getattr(context.resources, RESOURCE)
+        run: Run = getattr(context.resources, RESOURCE)
         checks: Checks = {}
         wanted = {check.name for check in context.selected_asset_check_keys}
         try:
-            with session.attempt(name, context.retry_number):
-                outcome = _build(project, name, context, session, checks)
+            with run.attempt(name, context.retry_number):
+                plan = run.plan(project.name, lambda: _plan(project, run.overrides, context))
+                outcome = _build(plan, name, context, run, checks)
         except dg.Failure:
             yield from _results(key, checks, wanted, step_failed=True)
             raise
         if outcome:
-            session.observer.finished(name, outcome)
+            run.observer.on_result(name, outcome)
         if key in context.selected_asset_keys:
             unused = {"status": "unused", "reason": "this run's overrides leave the step out"}
             yield dg.MaterializeResult(
                 asset_key=key,
-                metadata=describe(outcome) if outcome else unused,
+                metadata=metadata_of(outcome, project) if outcome else unused,
                 data_version=dg.DataVersion(outcome.key if outcome else "unused"),
             )
         yield from _results(key, checks, wanted, step_failed=False)
@@ -96,26 +98,34 @@ def _asset(
     return materialize
 
 
-def _build(
-    defined: Project, name: str, context: dg.AssetExecutionContext, session: Session, checks: Checks
-) -> Outcome | None:
-    """Fills `checks` as it goes, so that they are known even if the step then fails."""
+def _plan(defined: Project, overrides: tuple[str, ...], context: dg.AssetExecutionContext) -> Plan:
     project = defined
-    if tuple(session.overrides) != defined.overrides:
-        project = load_project(defined.file, session.overrides)
+    if overrides != defined.overrides:
+        project = load_project(defined.file, defined.state, overrides)
     if project.runtime.debug:
         raise InputError("runtime.debug stores nothing, so it works only with `trainwright run`")
+    selected = context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
+    wanted = [name for name in project.names() if dg.AssetKey([project.name, name]) in selected]
+    if ops := context.run.step_keys_to_execute:  # a rerun may be of only some of them
+        wanted = [name for name in wanted if _op_name(project, name) in ops]
+    return Plan(project, context.partition_time_window.start.date(), wanted)
+
+
+def _build(
+    plan: Plan, name: str, context: dg.AssetExecutionContext, run: Run, checks: Checks
+) -> Outcome | None:
+    """Fills `checks` as it goes, so that they are known even if the step then fails."""
+    project = plan.project
     if name not in project.names():
         return None
-    log = session.listener(name, context.log)
+    log = run.listener(name, context.log)
 
-    def hear(event: Event) -> None:
-        if event["kind"] == "check":
-            checks[event["name"]] = {"passed": event["passed"], "message": event["text"]}
+    def on_event(event: Event) -> None:
+        if isinstance(event, CheckResult):
+            checks[event.name] = {"passed": event.passed, "message": event.text}
         log(event)
 
-    day = context.partition_time_window.start.date()
-    outcome = Builder(project, day, hear, Store(), session.protect).build(name)
+    outcome = Builder(plan, on_event, run.protect).build(name)
     checks |= outcome.record.checks if outcome.record else {}
     if name == "evaluate":
         breach = threshold_breach(project, outcome.metrics)
@@ -142,6 +152,10 @@ def _results(
             description=checks[name]["message"],
             severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
         )
+
+
+def _op_name(project: Project, name: str) -> str:
+    return f"{identifier(project.name)}__{name}"
 
 
 def _description(project: Project, name: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -11,12 +12,12 @@ from ml.engine.base.config import digest
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.source import arrival
-from ml.engine.running.pending import full_plan, is_settled
-from ml.engine.store.store import Store
+from ml.engine.running.promotion import is_judged
+from ml.engine.running.registering import outcomes_with_registration
 from pipelines.orchestration.assets import identifier
 from pipelines.orchestration.instance import clear_dead_runs
 from pipelines.orchestration.jobs import promote_config, train_job_name
-from pipelines.orchestration.session import RESOURCE, VERSION_TAG
+from pipelines.orchestration.run import RESOURCE, VERSION_TAG
 
 _PROMOTE_TAG = "trainwright/promote"
 _UNFINISHED = [
@@ -39,7 +40,7 @@ def schedule_of(defined: Project) -> dg.ScheduleDefinition:
         description="Retrains if the data or the settings have changed.",
     )
     def retrain(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        project = load_project(defined.file)
+        project = load_project(defined.file, defined.state)
         return _request(project, context.scheduled_execution_time.date(), context.instance)
 
     return retrain
@@ -56,8 +57,9 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
         description="Retrains once new files have stopped arriving.",
     )
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        project = load_project(defined.file)
-        day, seen = project.today(), json.loads(context.cursor or "{}")
+        project = load_project(defined.file, defined.state)
+        day = project.today()
+        seen = json.loads(context.cursor or "{}")
         if (files := _fingerprint(project, day)) != seen.get("files"):
             seen = {"files": files, "since": time.time()}
         if seen.get("handled"):
@@ -68,7 +70,8 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
             result = busy
         else:
             # Once for each state of the files, so that bad data does not start a run every minute.
-            result, seen["handled"] = _request(project, day, context.instance), True
+            result = _request(project, day, context.instance)
+            seen["handled"] = True
         context.update_cursor(json.dumps(seen))
         return result
 
@@ -95,13 +98,16 @@ def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDe
     return after_training
 
 
-@dg.sensor(
-    name="clear_dead_runs",
-    default_status=_RUNNING,
-    description="Fails the runs whose process was killed, so that they hold up no other.",
-)
-def dead_runs_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-    return dg.SkipReason(f"Cleared {len(clear_dead_runs(context.instance))} dead runs.")
+def dead_runs_sensor(home: Path) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="clear_dead_runs",
+        default_status=_RUNNING,
+        description="Fails the runs whose process was killed, so that they hold up no other.",
+    )
+    def dead_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        return dg.SkipReason(f"Cleared {len(clear_dead_runs(context.instance, home))} dead runs.")
+
+    return dead_runs
 
 
 def _request(
@@ -111,16 +117,15 @@ def _request(
         return dg.SkipReason(f"The project starts on {project.start}.")
     if busy := _busy(project, instance):
         return busy
-    outcomes = full_plan(project, day)
-    if is_settled(project, outcomes):
-        version = outcomes["register"].metrics["version"]
-        return dg.SkipReason(
-            f"Nothing has changed: version {version} has this data and these settings."
-        )
-    if all(o.status == "cached" for o in outcomes.values()) and _awaits_gate(
-        project, int(outcomes["register"].metrics["version"]), instance
-    ):
-        return dg.SkipReason("The last run's model is waiting for the gate.")
+    outcomes = outcomes_with_registration(project, day)
+    if all(outcome.status == "cached" for outcome in outcomes.values()):
+        version = int(outcomes["register"].metrics["version"])
+        if is_judged(project, version):
+            return dg.SkipReason(
+                f"Nothing has changed: version {version} has this data and these settings."
+            )
+        if _awaits_gate(project, version, instance):
+            return dg.SkipReason("The last run's model is waiting for the gate.")
     return dg.RunRequest(partition_key=str(day), tags={_PROMOTE_TAG: project.name})
 
 
@@ -135,7 +140,7 @@ def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -
 
 
 def _busy(project: Project, instance: dg.DagsterInstance) -> dg.SkipReason | None:
-    clear_dead_runs(instance)
+    clear_dead_runs(instance, project.state.home)
     own = dg.RunsFilter(statuses=_UNFINISHED, tags={_PROMOTE_TAG: project.name})
     runs = instance.get_runs(own, limit=1)
     return dg.SkipReason(f"Run {runs[0].run_id[:8]} is still retraining.") if runs else None
@@ -148,7 +153,7 @@ def _overrides(run: dg.DagsterRun) -> list[str]:
 
 def _fingerprint(project: Project, day: date) -> str:
     """Of names, sizes and times: a file that is still being copied need not be hashed."""
-    snapshots = Snapshots(project, Store())
+    snapshots = Snapshots(project)
     listings = (snapshots.listing(n, e) for n, entries in project.sources.items() for e in entries)
     return digest(
         [{k: v for k, v in files.items() if arrival(k) <= str(day)} for files in listings]

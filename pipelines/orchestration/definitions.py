@@ -8,20 +8,21 @@ import dagster as dg
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.process import set_library_defaults
 from ml.engine.project.project import Project, load_project
+from ml.engine.project.state import State, project_files
 from pipelines.orchestration import automation
 from pipelines.orchestration.assets import assets_of, identifier
 from pipelines.orchestration.jobs import promote_job, train_job
-from pipelines.orchestration.project_files import project_files
-from pipelines.orchestration.session import RESOURCE, Observer, session_resource
+from pipelines.orchestration.run import RESOURCE, Observer, run_resource
 
 
 def load_definitions() -> dg.Definitions:
     set_library_defaults()
+    state = State.from_environment()
     projects: dict[str, Project] = {}
     broken: dict[str, list[str]] = {}
     for file in project_files():
         try:
-            project = load_project(file)
+            project = load_project(file, state)
             if rival := projects.get(identifier(project.name)):
                 raise project.document.error(["name"], f"{rival.file} has this name too")
             projects[identifier(project.name)] = project
@@ -29,15 +30,17 @@ def load_definitions() -> dg.Definitions:
             broken.setdefault(re.sub(r"\W", "_", file.stem, flags=re.ASCII), []).append(str(error))
     errors = [_error_asset(name, "\n\n".join(messages)) for name, messages in broken.items()]
     return dg.Definitions.merge(
-        definitions_of(list(projects.values()), Observer()), dg.Definitions(assets=errors)
+        definitions_of(list(projects.values()), state), dg.Definitions(assets=errors)
     )
 
 
-def definitions_of(projects: Sequence[Project], observer: Observer) -> dg.Definitions:
-    assets, jobs, schedules, sensors = [], [], [], [automation.dead_runs_sensor]
+def definitions_of(projects: Sequence[Project], state: State) -> dg.Definitions:
+    assets, jobs, schedules = [], [], []
+    sensors = [automation.dead_runs_sensor(state.home)]
     for project in projects:
         assets += assets_of(project)
-        jobs += [train_job(project), promote := promote_job(project)]
+        promote = promote_job(project)
+        jobs += [train_job(project), promote]
         if project.schedule.cron:
             schedules.append(automation.schedule_of(project))
         if project.schedule.quiet_minutes:
@@ -49,7 +52,7 @@ def definitions_of(projects: Sequence[Project], observer: Observer) -> dg.Defini
         jobs=jobs,
         schedules=schedules,
         sensors=sensors,
-        resources={RESOURCE: session_resource(observer), "io_manager": dg.mem_io_manager},
+        resources={RESOURCE: run_resource(state, Observer()), "io_manager": dg.mem_io_manager},
         # The engine gives training a process of its own; one more for each step would cost seconds.
         executor=dg.in_process_executor,
     )

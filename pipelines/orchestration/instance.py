@@ -4,8 +4,6 @@ Dagster cannot tell that a local run was killed: the run would keep its pool slo
 run holds a file lock, which the system frees however the process ends.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +13,6 @@ import dagster as dg
 from filelock import FileLock
 
 from ml.engine.base.files import write_atomically
-from ml.engine.base.home import home
 from ml.engine.base.process import repeatedly
 from ml.engine.store.leases import is_held
 
@@ -35,48 +32,49 @@ run_monitoring:
 """
 
 
-def dagster_home() -> Path:
+def dagster_home(home: Path) -> Path:
     if chosen := os.environ.get("DAGSTER_HOME"):
         return Path(chosen).expanduser().resolve()
-    folder = home() / "dagster"
+    folder = home / "dagster"
     if not (folder / "dagster.yaml").exists():
         write_atomically(folder / "dagster.yaml", _SETTINGS)
     return folder
 
 
-def open_instance() -> dg.DagsterInstance:
-    home().mkdir(parents=True, exist_ok=True)
-    with FileLock(home() / "dagster.lock"):  # two first starts would both create the tables
-        dagster_home().mkdir(parents=True, exist_ok=True)
-        instance = dg.DagsterInstance.from_config(str(dagster_home()))
+def open_instance(home: Path) -> dg.DagsterInstance:
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "dagster.lock"):  # two first starts would both create the tables
+        dagster_home(home).mkdir(parents=True, exist_ok=True)
+        instance = dg.DagsterInstance.from_config(str(dagster_home(home)))
         _limit_pool(instance)
         return instance
 
 
 @contextmanager
-def alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+def alive(instance: dg.DagsterInstance, run_id: str, home: Path) -> Iterator[None]:
     """Marks a run as alive. Meanwhile it clears dead ones, as it may be waiting for their slot."""
     if instance.is_ephemeral:
         yield
         return
     _limit_pool(instance)
-    lock = FileLock(_marks() / f"{run_id}.lock")
-    with FileLock(home() / "runs.lock"):
+    lock = FileLock(_marks(home) / f"{run_id}.lock")
+    with FileLock(home / "runs.lock"):
         lock.acquire()
-        (_marks() / f"{run_id}.run").touch()
+        (_marks(home) / f"{run_id}.run").touch()
     try:
-        clear_dead_runs(instance)
-        with repeatedly(lambda: clear_dead_runs(instance), _SECONDS_BETWEEN_SWEEPS):
+        clear_dead_runs(instance, home)
+        with repeatedly(lambda: clear_dead_runs(instance, home), _SECONDS_BETWEEN_SWEEPS):
             yield
     finally:
-        with FileLock(home() / "runs.lock"):
+        with FileLock(home / "runs.lock"):
             lock.release()
-            _unmark(run_id)
+            _unmark(run_id, home)
 
 
-def clear_dead_runs(instance: dg.DagsterInstance) -> list[str]:
-    cleared, marks = [], _marks()
-    with FileLock(home() / "runs.lock"):
+def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
+    cleared = []
+    marks = _marks(home)
+    with FileLock(home / "runs.lock"):
         for mark in marks.glob("*.run"):
             if is_held(mark.with_suffix(".lock")) or not (run := instance.get_run_by_id(mark.stem)):
                 continue
@@ -84,7 +82,7 @@ def clear_dead_runs(instance: dg.DagsterInstance) -> list[str]:
                 instance.report_run_failed(run, "Its process died. The next run resumes its work.")
                 cleared.append(run.run_id)
             instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
-            _unmark(run.run_id)
+            _unmark(run.run_id, home)
     return cleared
 
 
@@ -100,11 +98,11 @@ def _limit_pool(instance: dg.DagsterInstance) -> None:
         storage.set_concurrency_slots(POOL, 1)
 
 
-def _marks() -> Path:
-    (home() / "runs").mkdir(parents=True, exist_ok=True)
-    return home() / "runs"
+def _marks(home: Path) -> Path:
+    (home / "runs").mkdir(parents=True, exist_ok=True)
+    return home / "runs"
 
 
-def _unmark(run_id: str) -> None:
+def _unmark(run_id: str, home: Path) -> None:
     for suffix in (".run", ".lock"):
-        (_marks() / f"{run_id}{suffix}").unlink(missing_ok=True)
+        (_marks(home) / f"{run_id}{suffix}").unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from ml.engine.project.project import Project, load_project
 from ml.engine.running.promotion import apply_gate, set_champion
 from pipelines.orchestration.assets import identifier
 from pipelines.orchestration.instance import POOL
-from pipelines.orchestration.session import RESOURCE, Session
+from pipelines.orchestration.run import RESOURCE, Run
 
 
 def train_job_name(project: Project) -> str:
@@ -39,16 +39,16 @@ def promote_job(defined: Project) -> dg.JobDefinition:
         name=_gate_name(defined), config_schema=schema, required_resource_keys={RESOURCE}, pool=POOL
     )
     def gate(context: dg.OpExecutionContext) -> dg.Output[str]:
-        session: Session = getattr(context.resources, RESOURCE)
+        run: Run = getattr(context.resources, RESOURCE)
         version = context.op_config.get("version")
-        with session.attempt("promote", context.retry_number):
-            project = load_project(defined.file, session.overrides)
+        with run.attempt("promote", context.retry_number):
+            project = load_project(defined.file, defined.state, run.overrides)
             if context.op_config["by_hand"]:
                 decision = set_champion(project, version)
             else:
-                decision = apply_gate(project, session.listener("promote", context.log), version)
+                decision = apply_gate(project, run.listener("promote", context.log), version)
         context.log.info(decision.reason)
-        session.observer.finished("promote", decision)
+        run.observer.on_result("promote", decision)
         return dg.Output(decision.verdict, metadata={"reason": decision.reason, **decision.scores})
 
     @dg.job(

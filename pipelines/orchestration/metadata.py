@@ -1,23 +1,21 @@
 """What the Dagster UI shows for a finished step."""
 
-from __future__ import annotations
-
 import base64
 from typing import Any
 
 import dagster as dg
 
 from ml.engine.planning.plan import Outcome
-from ml.engine.tracking.client import run_url
+from ml.engine.project.project import Project
 
 _LARGEST_PREVIEW = 300_000  # bytes; each run keeps its own copy in the event log
 
 
-def describe(outcome: Outcome) -> dict[str, Any]:
+def metadata_of(outcome: Outcome, project: Project) -> dict[str, Any]:
     """Dagster plots every number in here over the dates."""
     metadata: dict[str, Any] = {"status": outcome.status, "reason": outcome.reason}
     if outcome.run:
-        metadata["mlflow"] = dg.MetadataValue.url(run_url(*outcome.run))
+        metadata["mlflow"] = dg.MetadataValue.url(project.state.tracker.run_url(*outcome.run))
     metadata |= {name: value for name, value in outcome.metrics.items() if name not in metadata}
     if "rows" in outcome.metrics:
         metadata["dagster/row_count"] = int(outcome.metrics["rows"])

@@ -15,13 +15,12 @@ import pytest
 import yaml
 
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.project.project import load_project
 from ml.engine.recipe.recipe import BUILT_IN, load_recipe
 from ml.engine.store.store import Store
 from ml.engine.training.loop import Loop
 from ml.recipes.table.synthetic import generate
 from tests.recipes.cases import METRICS, PROJECTS, RECORDS, results
-from tests.support import ROOT, build, write_project
+from tests.support import ROOT, build, open_project, write_project
 from trainwright import load_model
 
 
@@ -38,7 +37,7 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
         start_batch(loop, *arguments)
 
     start_batch = Loop.on_train_batch_start
-    trainings = [name for name, step in load_project(file).steps.items() if step.trains]
+    trainings = [name for name, step in open_project(file).steps.items() if step.trains]
     with monkeypatch.context() as patch:
         patch.setattr(Loop, "on_train_batch_start", stop_in_the_second_step)
         runs = [cli("run", file, "--json") for _ in set(trainings) - {"align"}]
@@ -89,7 +88,7 @@ def test_init_writes_a_project_that_is_valid_with_and_without_its_comments(recip
     workspaces = (tmp_path / "my project/workspace.yaml", ROOT / "workspace.yaml")
     assert len({workspace.read_text() for workspace in workspaces}) == 1
     file.write_text(edited := re.sub(r"(?m)^# (?!yaml-)", "", file.read_text()))
-    assert load_project(file).schedule.cron
+    assert open_project(file).schedule.cron
     schema = json.loads(file.with_suffix(".schema.json").read_text())
     jsonschema.validate(yaml.safe_load(edited), schema)
     with pytest.raises(jsonschema.ValidationError):
@@ -102,9 +101,9 @@ def test_every_preset_is_valid(name, tmp_path):
     recipe = load_recipe(name)
     assert {"smoke", "demo", "base"} <= set(recipe.presets)
     for preset in recipe.presets:
-        assert load_project(write_project(tmp_path / "p.yaml", recipe=name, preset=preset)).steps
+        assert open_project(write_project(tmp_path / "p.yaml", recipe=name, preset=preset)).steps
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda f: f.name)
 def test_shipped_configs_fit_their_schema(file):
-    jsonschema.validate(yaml.safe_load(file.read_text()), json_schema(load_project(file).recipe))
+    jsonschema.validate(yaml.safe_load(file.read_text()), json_schema(open_project(file).recipe))

@@ -9,18 +9,14 @@ from tempfile import TemporaryDirectory
 import typer.main
 
 import trainwright
-from ml.engine.planning.plan import plan
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.project.project import load_project
 from ml.engine.recipe.recipe import BUILT_IN, load_recipe, resolve
-from ml.engine.store.store import Store
 from ml.recipes.table.core.table import Cell, Word
 from ml.recipes.table.inference.model import TableModel
 from pipelines.cli import app
 from pipelines.orchestration.definitions import definitions_of
-from pipelines.orchestration.session import Observer
 from tests.recipes.cases import PROJECTS
-from tests.support import DAY, ROOT, write_project
+from tests.support import ROOT, open_project, planned, state, write_project
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
 SCHEMAS = ROOT / "docs" / "schemas"
@@ -72,12 +68,12 @@ def projects():
     found = {}
     with TemporaryDirectory() as folder:
         for case, settings in PROJECTS.items():
-            project = load_project(
+            project = open_project(
                 write_project(Path(folder, "p.yaml"), preset="smoke", **settings)
             )
-            definitions = definitions_of([project], Observer())
+            definitions = definitions_of([project], state())
             checks = (key for asset in definitions.assets for key in asset.check_keys)
-            keys = {name: o.key for name, o in plan(project, Store(Path(folder)), DAY).items()}
+            keys = {name: o.key for name, o in planned(project.file).items()}
             found[case] = {
                 "assets": [asset.key.to_user_string() for asset in definitions.assets],
                 "checks": sorted(key.to_user_string() for key in checks),

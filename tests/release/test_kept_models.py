@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from ml.engine.store.store import Store
 from tests.recipes.cases import results
 from tests.release.keeping import KEPT
+from tests.support import state
 from trainwright import InputError, load_model
 
 MODELS = sorted(file.parent for file in KEPT.glob("*/*/model.json"))
@@ -22,7 +22,7 @@ def leaves(value, path=""):
 def test_a_released_model_opens_and_predicts_the_same(folder, home):
     record = json.loads((folder / "step.json").read_bytes())
     stored = shutil.copytree(folder, home / "store/model" / record["key"])
-    assert Store().find("model", record["key"]).metrics == record["metrics"]
+    assert state().store.find("model", record["key"]).metrics == record["metrics"]
     found = leaves(results(folder.name, load_model(stored), folder.with_name("table.png")))
     expected = leaves(json.loads(folder.with_suffix(".json").read_bytes()))
     assert found.keys() >= expected.keys()

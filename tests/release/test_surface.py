@@ -36,3 +36,15 @@ def test_json_output_keeps_its_keys(cli, tmp_path):
     assert keys("predict", file, "in.csv") == ["written", "failed"]
     assert keys("score", "tables.json", "tables.json") == ["teds", "s_teds", "tables"]
     assert keys("gc") == ["deleted", "bytes", "items"]
+
+
+@pytest.mark.parametrize("recipe", BUILT_IN)
+def test_every_key_of_a_project_file_has_a_line_of_help(recipe):
+    schema = json_schema(load_recipe(recipe))
+    sections = {"": schema, **schema["$defs"]}
+    helps = {
+        f"{section}.{key}": field.get("description", "")
+        for section, fields in sections.items()
+        for key, field in fields["properties"].items()
+    }
+    assert [key for key, text in helps.items() if not text or "\n" in text] == []

@@ -12,10 +12,18 @@ import pytest
 
 import trainwright
 from ml.engine.base.errors import Failure
-from ml.engine.tracking.client import connect, tracking_uri
 from ml.recipes.table.synthetic import generate
 from tests.services.conftest import answers
-from tests.support import ROOT, build, free_port, program, texts, toy_project, wait_for
+from tests.support import (
+    ROOT,
+    build,
+    free_port,
+    program,
+    state,
+    texts,
+    toy_project,
+    wait_for,
+)
 
 
 def test_training_outlives_the_server_and_its_metrics_arrive_later(
@@ -36,9 +44,9 @@ def test_training_outlives_the_server_and_its_metrics_arrive_later(
 
     server.start()
     experiment, _ = build(file, "register").run
-    runs = {run.info.run_name: run for run in connect().search_runs([experiment])}
+    runs = {run.info.run_name: run for run in state().tracker.client.search_runs([experiment])}
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
-    curve = connect().get_metric_history(runs["train"].info.run_id, "train_loss")
+    curve = state().tracker.client.get_metric_history(runs["train"].info.run_id, "train_loss")
     assert sorted(point.step for point in curve) == list(range(2, 31, 2))
     assert runs["evaluate"].data.metrics["error"] == work.result().metrics["error"]
     assert not list((home / "outbox").iterdir())
@@ -51,7 +59,7 @@ def test_mlflow_serves_the_champion(cli):
     command = ["models", "serve", "-m", "models:/smoke@champion", "--env-manager", "local"]
     subprocess.Popen(
         [program("mlflow"), *command, "--host", "127.0.0.1", "--port", str(port)],
-        env={**os.environ, "MLFLOW_TRACKING_URI": tracking_uri(), "PATH": path},
+        env={**os.environ, "MLFLOW_TRACKING_URI": state().tracker.uri, "PATH": path},
     )
     wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"), "the model server")
     encoded, expected = (

@@ -13,7 +13,6 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ml.engine.tracking.client import connect
 from ml.engine.tracking.registry import aliases
 from pipelines.orchestration.instance import dagster_home, open_instance
 from tests.support import (
@@ -24,6 +23,7 @@ from tests.support import (
     living,
     program,
     start,
+    state,
     toy_project,
     wait_for,
     write_project,
@@ -63,7 +63,7 @@ def ui(tmp_path):
 
 @pytest.fixture
 def instance():
-    with open_instance() as opened:
+    with open_instance(state().home) as opened:
         yield opened
 
 
@@ -72,7 +72,7 @@ def runs(instance, job, status):
 
 
 def dagster(*arguments):
-    environment = {**os.environ, "DAGSTER_HOME": str(dagster_home())}
+    environment = {**os.environ, "DAGSTER_HOME": str(dagster_home(state().home))}
     subprocess.run([program("dagster"), *map(str, arguments)], env=environment, check=True)
 
 
@@ -122,7 +122,7 @@ def test_a_tick_trains_and_promotes_and_the_next_does_nothing(tmp_path, ui, inst
     toy_project(tmp_path / "configs", schedule="* * * * *")
     ui()
     wait_for(lambda: runs(instance, "toy_promote", "SUCCESS"), "the promotion", seconds=400)
-    assert aliases(connect(), "toy") == {"champion": 1}
+    assert aliases(state().tracker.client, "toy") == {"champion": 1}
     [schedule] = [s for s in instance.all_instigator_state() if s.instigator_name == "toy_schedule"]
 
     def skipped():
@@ -172,7 +172,7 @@ def test_dagsters_own_backfill_cancel_and_materialize(tmp_path, faults, ui, inst
     wait_for(lambda: len(runs(instance, "toy_train", "SUCCESS")) == 3, "the backfill", seconds=400)
     assert instance.get_run_by_id(killed).is_failure
     assert len(list(home.glob("store/train/*/step.json"))) == 2
-    assert aliases(connect(), "toy") == {}
+    assert aliases(state().tracker.client, "toy") == {}
 
     dagster(
         "asset",

@@ -1,7 +1,5 @@
 """The base of every typed setting, and what of it goes into a key."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Why work stops. The kind decides the exit status, and whether a step is tried again."""
 
-from __future__ import annotations
-
 import errno
 import traceback
 

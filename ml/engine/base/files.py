@@ -1,7 +1,5 @@
 """File writes that a crash cannot tear, and file hashes."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

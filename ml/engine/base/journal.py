@@ -1,26 +1,75 @@
-"""A step's events, as lines in a file.
+"""A step's events, and the file that holds them as lines.
 
 Rank 0 only appends to it. The terminal, Dagster and MLflow each read it at their own pace, from
 whichever machine started the step, so none of them can hold training up.
 """
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ml.engine.base.process import repeatedly
 
-Event = dict[str, Any]
+
+@dataclass(frozen=True)
+class Event:
+    time: float = field(default_factory=time.time, kw_only=True)
 
 
-def append(file: Path, kind: str, /, **details: Any) -> None:
+@dataclass(frozen=True)
+class Info(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Warn(Event):
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    label: str
+    done: int
+    total: int | None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Metrics(Event):
+    step: int
+    values: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Attachment(Event):
+    file: str
+
+
+@dataclass(frozen=True)
+class CheckResult(Event):
+    name: str
+    passed: bool
+    text: str
+
+
+Listener = Callable[[Event], None]
+_STORED_KINDS: dict[str, type[Event]] = {
+    "log": Info,
+    "warning": Warn,
+    "progress": Progress,
+    "metrics": Metrics,
+    "attachment": Attachment,
+    "check": CheckResult,
+}
+
+
+def append(file: Path, event: Event) -> None:
+    kind = next(name for name, kind in _STORED_KINDS.items() if isinstance(event, kind))
     # The newline comes first too, so that a line torn by a crash cannot swallow the next.
-    line = "\n" + json.dumps({"kind": kind, "time": time.time(), **details}) + "\n"
+    line = "\n" + json.dumps({"kind": kind, **asdict(event)}) + "\n"
     with file.open("a", encoding="utf-8") as journal:
         journal.write(line)
 
@@ -33,15 +82,17 @@ def read_from(file: Path, offset: int) -> tuple[list[Event], int]:
             data = journal.read()
     except FileNotFoundError:
         return [], offset
-    whole, events = data[: data.rfind(b"\n") + 1], []
+    whole = data[: data.rfind(b"\n") + 1]
+    events = []
     for line in filter(None, whole.splitlines()):
         with suppress(ValueError):
-            events.append(json.loads(line))
+            values = json.loads(line)
+            events.append(_STORED_KINDS[values.pop("kind")](**values))
     return events, offset + len(whole)
 
 
 @contextmanager
-def following(file: Path, listener: Callable[[Event], None]) -> Iterator[None]:
+def following(file: Path, listener: Listener) -> Iterator[None]:
     """Passes on each event that is written while the block runs."""
     offset = file.stat().st_size if file.exists() else 0
 

@@ -1,7 +1,5 @@
 """What our processes share: the libraries' defaults, stop signals and background work."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

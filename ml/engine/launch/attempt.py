@@ -52,9 +52,10 @@ class Attempt:
         return self.folder / "stop"
 
     def command(self, module: str, *arguments: object) -> list[str]:
-        # -P keeps an `ml/` in the working directory from shadowing ours.
-        module = f"ml.engine.launch.{module}"
-        return [sys.executable, "-P", "-m", module, str(self.folder), *map(str, arguments)]
+        # `trainwright` finds our `ml`, even where a user's own comes first on the path.
+        name = f"ml.engine.launch.{module}"
+        code = f"import trainwright, runpy; runpy.run_module('{name}', None, '__main__', True)"
+        return [sys.executable, "-P", "-c", code, str(self.folder), *map(str, arguments)]
 
     def report(self, report: Report) -> None:
         with (self.folder / f"rank-{report.rank}.json").open("r+b") as file:

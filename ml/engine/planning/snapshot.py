@@ -5,8 +5,6 @@ A pinned source is taken at its cutoff instead, together with its companion sour
 was once a step has been built from it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -18,8 +16,8 @@ from ml.engine.base.file_names import SNAPSHOT_FILES
 from ml.engine.base.files import read_json, write_json
 from ml.engine.project.project import Project
 from ml.engine.recipe.source import Source, SourceFiles, arrival
-from ml.engine.store.listing import Stamp, hash_files, list_files
-from ml.engine.store.store import StepRecord, Store
+from ml.engine.store.listing import Stamp
+from ml.engine.store.store import StepRecord
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Snapshot:
     entries: list[dict[str, Any]]
     """Each entry's `source`, its `settings` and the `hashes` of its files."""
     pin: str | None = None
+    """For a pinned source: the note that holds its key once a step has been built from it."""
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -43,8 +42,9 @@ class Snapshot:
 class Snapshots:
     """Takes a project's snapshots, listing each folder only once."""
 
-    def __init__(self, project: Project, store: Store) -> None:
-        self._project, self._store = project, store
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._store = project.state.store
         self._listings: dict[tuple[Path, tuple[str, ...]], dict[str, Stamp]] = {}
 
     def take(self, source: str, day: date) -> Snapshot:
@@ -55,12 +55,11 @@ class Snapshots:
             pin = f"pins/{self._address(source)}/{day}.json"
             pinned = read_json(self._store.note(self._project.name, pin))
             if pinned and self._store.find(source, pinned):
-                return Snapshot(source, pinned, self.stored(source, pinned).entries, pin)
-        entries: list[dict[str, Any]] = [
-            {"source": owner, "settings": keyed_settings(entry), "hashes": hashes}
-            for owner, entry in self.entries(source)
-            for hashes in [self._hashes(owner, entry, day)]
-        ]
+                return self.stored(source, pinned, pin)
+        entries: list[dict[str, Any]] = []
+        for owner, entry in self.entries(source):
+            hashes = self._hashes(owner, entry, day)
+            entries.append({"source": owner, "settings": keyed_settings(entry), "hashes": hashes})
         for owner in {entry["source"] for entry in entries}:
             self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
         return Snapshot(source, digest({"source": source, "entries": entries}), entries, pin)
@@ -87,18 +86,21 @@ class Snapshots:
         assert claim.record
         return claim.record, is_new
 
-    def pointed_at(self, source: str, day: date) -> str | None:
+    def pointed_at(self, source: str, day: date) -> Snapshot | None:
+        """The one that was last saved for the date, by whichever run."""
         pointer = read_json(self._pointer(source, day))
-        return pointer["key"] if pointer and self._store.find(source, pointer["key"]) else None
+        if pointer and self._store.find(source, pointer["key"]):
+            return self.stored(source, pointer["key"], pointer["pin"])
+        return None
 
-    def pin(self, source: str, day: date) -> None:
+    def pin(self, snapshot: Snapshot) -> None:
         """Not done before a step has its own copy: until then, a source may still be mended."""
-        pointer = read_json(self._pointer(source, day))
-        if pointer and pointer["pin"]:
-            write_json(self._store.note(self._project.name, pointer["pin"]), pointer["key"])
+        if snapshot.pin:
+            write_json(self._store.note(self._project.name, snapshot.pin), snapshot.key)
 
-    def stored(self, source: str, key: str) -> Snapshot:
-        return Snapshot(source, key, read_json(self._store.folder(source, key) / SNAPSHOT_FILES))
+    def stored(self, source: str, key: str, pin: str | None = None) -> Snapshot:
+        entries = read_json(self._store.folder(source, key) / SNAPSHOT_FILES)
+        return Snapshot(source, key, entries, pin)
 
     def entries(self, source: str) -> list[tuple[str, Source]]:
         companion = self._project.recipe.pinned.get(source)
@@ -106,9 +108,9 @@ class Snapshots:
         return [(owner, entry) for owner in owners for entry in self._project.sources[owner]]
 
     def root(self, entry: Source) -> Path:
-        location = (
-            self._project.file.parent if entry.path is None else self._project.location(entry)
-        )
+        if entry.path is None:
+            return self._project.file.parent
+        location = self._project.location(entry)
         return location.parent if location.is_file() else location
 
     def cutoff(self, source: str, day: date) -> date:
@@ -148,7 +150,7 @@ class Snapshots:
         if not location.exists():
             raise self._error(source, f"{location} does not exist; paths start from this file")
         try:
-            files = list_files(location, entry.suffixes)
+            files = self._project.state.scanner.list_files(location, entry.suffixes)
         except OSError as error:
             raise self._error(source, f"{error.filename}: {error.strerror}") from None
         if not files:
@@ -164,10 +166,10 @@ class Snapshots:
         return files
 
     def _hashes(self, source: str, entry: Source, day: date) -> dict[str, str]:
-        stamps, limit = self.listing(source, entry), str(day)
-        names = [name for name in stamps if arrival(name) <= limit]
+        limit = str(day)
+        stamps = {n: s for n, s in self.listing(source, entry).items() if arrival(n) <= limit}
         try:
-            return hash_files(self.root(entry), stamps, names) if names else {}
+            return self._project.state.scanner.hash_files(self.root(entry), stamps)
         except (PermissionError, FileNotFoundError) as error:
             raise self._error(source, f"{error.filename}: {error.strerror}") from None
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
 
 from ml.engine.base.errors import ProjectError
 from ml.reading.parsing import BadRecord, decode_text
@@ -17,22 +18,23 @@ from ml.reading.parsing import BadRecord, decode_text
 KeyPath = tuple[str, ...]
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads `3e-4` as a number, and leaves dates to the validation, which names their key."""
-
-    def construct_text(self, node: yaml.ScalarNode) -> str:
-        return str(node.value)
-
-    def construct_decimal(self, node: yaml.ScalarNode) -> int:
-        """YAML 1.1 would read 010 as eight."""
-        return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
+_TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
-)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+class _Values(SafeConstructor):
+    def construct_scalar_as_typed(self, node: ScalarNode) -> str | bool:
+        """A date stays text until it is validated under its key. YAML 1.1's truths still count."""
+        return _TRUTHS.get(node.value.lower(), node.value) if node.style is None else node.value
+
+
+for _kind in ("str", "timestamp"):
+    _Values.add_constructor(f"tag:yaml.org,2002:{_kind}", _Values.construct_scalar_as_typed)
+
+
+def _parser() -> YAML:
+    parser = YAML(typ="safe", pure=True)
+    parser.Constructor = _Values
+    return parser
 
 
 @dataclass
@@ -58,8 +60,8 @@ class Document:
             try:
                 if not equals or not all(path):
                     raise ValueError("write it as key.subkey=value")
-                values = _assign(values, path, yaml.load(text, _Loader))
-            except (ValueError, yaml.YAMLError) as error:
+                values = _assign(values, path, _parser().load(text))
+            except (ValueError, YAMLError) as error:
                 problem = getattr(error, "problem", error)
                 raise ProjectError(f"--set {assignment}: {problem}") from None
             origin = f" with --set {assignment}"
@@ -73,16 +75,16 @@ def read_document(file: Path) -> Document:
     try:
         # Only a comment or a path can hold an accent, and a misread path is reported as missing.
         text = decode_text(file.read_bytes(), set())
-        _note_lines(yaml.compose(text, _Loader), (), document)
-        document.values = yaml.load(text, _Loader)
+        _note_lines(_parser().compose(text), (), document)
+        document.values = _parser().load(text)
     except OSError as error:
         raise document.error((), f"cannot be read: {error.strerror}") from None
     except BadRecord as error:
         raise ProjectError(error.at(file)) from None
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ProjectError(f"{file}{place}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except (YAMLError, RecursionError) as error:
         raise document.error((), f"not valid YAML: {str(error).splitlines()[0]}") from None
     if not isinstance(document.values, dict):
         raise document.error((), "should hold keys and values, at least `recipe: table`")
@@ -111,10 +113,10 @@ def _assign(values: Any, path: KeyPath, value: Any) -> Any:
     return {**mapping, key: _assign(mapping.get(key), rest, value)}
 
 
-def _note_lines(node: yaml.Node | None, path: KeyPath, document: Document) -> None:
-    if isinstance(node, yaml.MappingNode):
+def _note_lines(node: Node | None, path: KeyPath, document: Document) -> None:
+    if isinstance(node, MappingNode):
         children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, yaml.SequenceNode):
+    elif isinstance(node, SequenceNode):
         children = [(str(index), item, item) for index, item in enumerate(node.value)]
     else:
         return

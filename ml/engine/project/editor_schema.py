@@ -1,20 +1,21 @@
 """A recipe's project file as a JSON Schema."""
 
-from __future__ import annotations
-
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import or_
 from typing import Any, Literal
 
-from pydantic import create_model
+from pydantic import Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from ml.engine.base.config import Config
 from ml.engine.project.schema import ProjectFile, Schedule
 from ml.engine.recipe.recipe import Recipe, steps_for
+
+_STEP = "The settings of this step."
+_SOURCE = "One entry, or a list of entries."
 
 
 def json_schema(recipe: Recipe) -> dict[str, Any]:
@@ -24,22 +25,28 @@ def json_schema(recipe: Recipe) -> dict[str, Any]:
         with suppress(ValueError):
             for step in steps_for(recipe, options):
                 variants.setdefault(step.name, {})[step.config] = None
-    steps: dict[str, Any] = {name: (reduce(or_, kinds), ...) for name, kinds in variants.items()}
-    sources: dict[str, Any] = {
-        name: (kind | list[kind], ...)  # type: ignore[valid-type]
+    steps = {name: (reduce(or_, kinds), _STEP) for name, kinds in variants.items()}
+    sources = {
+        name: (kind | list[kind], _SOURCE)  # type: ignore[valid-type]
         for name, kind in recipe.sources.items()
     }
-    presets: Any = Literal[*recipe.presets] if recipe.presets else None
-    sections: dict[str, Any] = {
-        "preset": (presets, ...),
-        "sources": (create_model("Sources", __base__=Config, **sources) | None, ...),
-        "options": (recipe.options | None, ...),
-        "steps": (create_model("Steps", __base__=Config, **steps) | None, ...),
-        "schedule": (str | Schedule | None, ...),
+    usual = {name: field.description for name, field in ProjectFile.model_fields.items()}
+    sections = {
+        "preset": (Literal[*recipe.presets] if recipe.presets else None, usual["preset"]),
+        "sources": (_section("Sources", sources) | None, "Where the data comes from."),
+        "options": (recipe.options | None, "Choices that can change which steps there are."),
+        "steps": (_section("Steps", steps) | None, "The settings of each step."),
+        "schedule": (str | Schedule | None, usual["schedule"]),
     }
-    whole = create_model(f"A project of the recipe {recipe.name}", __base__=ProjectFile, **sections)
+    whole = _section(f"A project of the recipe {recipe.name}", sections, ProjectFile)
     schema = whole.model_json_schema(schema_generator=_ForEditors)
     return {"$schema": _ForEditors.schema_dialect, **schema, "required": ["recipe"]}
+
+
+def _section(name: str, keys: Mapping[str, Any], base: type[Config] = Config) -> type[Config]:
+    """`keys` has each key's type and its line of help."""
+    fields: Any = {key: (kind, Field(description=about)) for key, (kind, about) in keys.items()}
+    return create_model(name, __base__=base, **fields)
 
 
 class _ForEditors(GenerateJsonSchema):
@@ -67,6 +74,6 @@ def _choices(kind: type[Config]) -> Iterator[Config]:
     """The default options, and then each other value of each option that is a choice."""
     yield kind.model_construct()
     for name, field in kind.model_fields.items():
-        is_choice = typing.get_origin(field.annotation) is Literal
-        for value in typing.get_args(field.annotation) if is_choice else ():
-            yield kind.model_construct(**{name: value})
+        if typing.get_origin(field.annotation) is Literal:
+            for value in typing.get_args(field.annotation):
+                yield kind.model_construct(**{name: value})

@@ -1,7 +1,5 @@
 """A project: its preset, file and overrides merged, then validated once."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +15,7 @@ from ml.engine.base.errors import ProjectError
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.schema import Gate, Schedule, describe, schema_of
+from ml.engine.project.state import State
 from ml.engine.recipe.recipe import Recipe, Step, anchor, load_recipe, steps_for
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import Source
@@ -25,6 +24,7 @@ from ml.engine.recipe.source import Source
 @dataclass(frozen=True)
 class Project:
     document: Document
+    state: State
     overrides: tuple[str, ...]
     name: str
     recipe: Recipe
@@ -73,7 +73,8 @@ class Project:
             raise ProjectError(f"{self.file} has no step '{last}'; it has {', '.join(everything)}")
         needed = {last}
         for name in reversed(everything):
-            needed.update(self.inputs_of(name) if name in needed else ())
+            if name in needed:
+                needed.update(self.inputs_of(name))
         return everything if last == "register" else [n for n in everything if n in needed]
 
     def check_date(self, day: date) -> None:
@@ -83,7 +84,7 @@ class Project:
             )
 
 
-def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
+def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Project:
     document = read_document(file)
     chosen = document.override(
         document.values, [item for item in overrides if item.startswith(("recipe=", "preset="))]
@@ -105,7 +106,8 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
         return document.override(merge(merge(defaults, preset), written), overrides)
 
     # The options come first, since they decide which steps there are to set.
-    options = _options(merged(options=nested_defaults(recipe.options))["options"], recipe, document)
+    given_options = merged(options=nested_defaults(recipe.options))["options"]
+    options = _options(given_options, recipe, document, state)
     try:
         all_steps = steps_for(recipe, options)
     except ValueError as problem:
@@ -123,6 +125,7 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)}
     project = Project(
         document=document,
+        state=state,
         overrides=tuple(overrides),
         name=settings.name,
         recipe=recipe,
@@ -131,7 +134,7 @@ def load_project(file: Path, overrides: Sequence[str] = ()) -> Project:
         start=settings.start,
         sources={name: entries for name, entries in settings.sources if name in read},
         options=options,
-        keyed_options=_keyed_options(options),
+        keyed_options=_keyed_options(options, state),
         steps=steps,
         configs={name: getattr(settings.steps, name) for name in steps},
         runtime=settings.runtime,
@@ -154,22 +157,22 @@ def _preset(recipe: Recipe, name: Any, options: Any, document: Document) -> Any:
         raise document.error(["preset"], str(problem)) from None
 
 
-def _options(values: Any, recipe: Recipe, document: Document) -> Config:
+def _options(values: Any, recipe: Recipe, document: Document, state: State) -> Config:
     schema = create_model("Options", __base__=Config, options=(recipe.options, ...))
     options: Config = _validate({"options": values}, schema, document).options
     if (given := getattr(options, starting_point.OPTION, None)) is None:
         return options
     try:
-        location = starting_point.locate(given, document.file.parent)
+        location = starting_point.locate(given, document.file.parent, state)
     except ValueError as problem:
         raise document.error(["options", starting_point.OPTION], str(problem)) from None
     return options.model_copy(update={starting_point.OPTION: str(location)})
 
 
-def _keyed_options(options: Config) -> dict[str, Any]:
+def _keyed_options(options: Config, state: State) -> dict[str, Any]:
     keyed = keyed_settings(options)
     if location := keyed.get(starting_point.OPTION):
-        keyed[starting_point.OPTION] = starting_point.digest_of(Path(location))
+        keyed[starting_point.OPTION] = starting_point.digest_of(Path(location), state)
     return keyed
 
 
@@ -177,20 +180,17 @@ def _validate(values: dict[str, Any], schema: type[Config], document: Document) 
     """Strictly, so that `yes` is never taken for 1; as JSON, so that a list may be a tuple."""
     if isinstance(values.get("schedule"), str):
         values["schedule"] = {"cron": values["schedule"]}
-    single = set()
-    for name, entries in (
-        values["sources"].items() if isinstance(values.get("sources"), dict) else ()
-    ):
-        if not isinstance(entries, list):
-            values["sources"][name] = [entries]
-            single.add(("sources", name))
+    sources = values["sources"] if isinstance(values.get("sources"), dict) else {}
+    single = {name for name, entries in sources.items() if not isinstance(entries, list)}
+    sources.update({name: [sources[name]] for name in single})
     try:
         return schema.model_validate_json(json.dumps(values, default=str), strict=True)
     except ValidationError as invalid:
         # A misspelt key also makes the right one missing, so unknown keys come first.
         error = min(invalid.errors(), key=lambda item: item["type"] != "extra_forbidden")
         path = error["loc"]
-        path = path[:2] + path[3:] if path[:2] in single else path
+        if path[:2] in {("sources", name) for name in single}:
+            path = path[:2] + path[3:]  # the user wrote no list
         raise document.error(path, describe(error, schema)) from None
 
 
@@ -201,7 +201,8 @@ def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) 
 
 
 def _check_agreement(project: Project) -> None:
-    recipe, error = project.recipe, project.document.error
+    recipe = project.recipe
+    error = project.document.error
     if project.metric not in recipe.metrics:
         raise error(["promote", "metric"], f"should be one of {', '.join(recipe.metrics)}")
     for name, entries in project.sources.items():

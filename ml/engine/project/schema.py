@@ -1,7 +1,5 @@
 """The keys of a project file, and pydantic's complaints about them in plain words."""
 
-from __future__ import annotations
-
 import difflib
 import typing
 from collections.abc import Sequence
@@ -29,10 +27,11 @@ from ml.engine.recipe.runtime import Runtime
 
 class Schedule(Config):
     cron: str | None = None
+    """When to retrain, as a cron string: "0 2 * * 0" is Sunday at 2:00."""
     timezone: str = "UTC"
-    """Also decides which date is today."""
+    """The time zone of `cron`, such as Europe/Paris. It also decides which date is today."""
     quiet_minutes: PositiveFloat | None = None
-    """Retrain as well once new files have come, and then none for this long."""
+    """Also retrain once new files have come, and then none for this many minutes."""
 
     @field_validator("cron")
     @classmethod
@@ -56,9 +55,13 @@ class Schedule(Config):
 
 class Gate(Config):
     metric: str | None = None
+    """The score of `evaluate` that decides. By default, the recipe's own choice."""
     min: float | None = None
+    """No model is promoted with a score below this, in the metric's unit."""
     max: float | None = None
+    """No model is promoted with a score above this, in the metric's unit."""
     margin: NonNegativeFloat = 0.0
+    """How much better than the champion a candidate must be, in the metric's unit."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -69,13 +72,21 @@ class Gate(Config):
 
 class ProjectFile(Config):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+    """The project's name in Dagster and MLflow. By default, the file's stem."""
     recipe: str
+    """table, ranking, text, lm, flow, or your own as my_recipe.py:recipe."""
     preset: str | None = None
+    """A named set of sizes and run lengths, which this file's settings override."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The number from which all randomness follows."""
     start: date = date(2026, 1, 1)
+    """The project's first date, as YYYY-MM-DD."""
     runtime: Runtime = Runtime()
+    """How and where steps run. Changing it retrains nothing."""
     schedule: Schedule = Schedule()
+    """When the project retrains by itself."""
     promote: Gate = Gate()
+    """What a model needs in order to become the champion."""
 
 
 def schema_of(recipe: Recipe, all_steps: Sequence[Step]) -> type[ProjectFile]:

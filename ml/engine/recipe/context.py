@@ -51,28 +51,29 @@ class Context:
 
     def log(self, message: str) -> None:
         """Shows in the terminal and in Dagster's run log."""
-        self._emit("log", text=message)
+        self._emit(journal.Info(message))
 
     def warn(self, message: str) -> None:
-        self._emit("warning", text=message)
+        self._emit(journal.Warn(message))
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         """Points on curves in MLflow."""
-        self._emit("metrics", step=step, values={k: float(v) for k, v in values.items()})
+        self._emit(journal.Metrics(step, {k: float(v) for k, v in values.items()}))
 
     def attach(self, file: Path) -> None:
         """Logs a file of the output to MLflow. Dagster also shows PNG and Markdown files."""
-        self._emit("attachment", file=file.relative_to(self.output).as_posix())
+        self._emit(journal.Attachment(file.relative_to(self.output).as_posix()))
 
     def check(self, name: str, passed: bool, message: str) -> None:
         """Reports one of `Step.checks`. To stop the pipeline as well, raise `InputError`."""
-        self._emit("check", name=name, passed=bool(passed), text=message)
+        self._emit(journal.CheckResult(name, bool(passed), message))
 
     def progress(
         self, items: Iterable[Item], label: str, total: int | None = None
     ) -> Iterator[Item]:
         """Yields the items, with a progress bar."""
-        total = len(items) if total is None and isinstance(items, Sized) else total
+        if total is None and isinstance(items, Sized):
+            total = len(items)
         self._advance(label, 0, total)
         for done, item in enumerate(items, 1):
             yield item
@@ -108,9 +109,9 @@ class Context:
     def _advance(self, label: str, done: int, total: int | None, note: str = "") -> None:
         if done in (0, total) or time.monotonic() - self._shown_at > 0.5:
             self._shown_at = time.monotonic()
-            self._emit("progress", label=label, done=done, total=total, text=note)
+            self._emit(journal.Progress(label, done, total, note))
 
-    def _emit(self, kind: str, **details: Any) -> None:
+    def _emit(self, event: journal.Event) -> None:
         if self.rank == 0:
             (self.output / WORK).mkdir(exist_ok=True)
-            journal.append(self.output / WORK / JOURNAL, kind, **details)
+            journal.append(self.output / WORK / JOURNAL, event)

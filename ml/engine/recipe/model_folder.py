@@ -1,7 +1,5 @@
 """A model is one self-contained folder. `model.json` says which recipe can load it."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

@@ -1,18 +1,17 @@
 """What a recipe is: sources, and steps that end in `model` and `evaluate`."""
 
-from __future__ import annotations
-
-import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import ProjectError
+from ml.engine.recipe.context import Context
 from ml.engine.recipe.source import Source
 
 BUILT_IN = {
@@ -23,6 +22,38 @@ Function = str | Callable[..., Any]
 """A function, or its name as `module:function`, which spares planning the import."""
 Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
 """Part of a project file, or a function to that from the options as the user wrote them."""
+Resolved = TypeVar("Resolved")
+
+
+class CheckHook(Protocol):
+    def __call__(
+        self, configs: Mapping[str, Any], context: Context, export: Path | None, /
+    ) -> dict[str, Any]:
+        """The count of `accepted` samples, the `rejected` ones, and any `statistics`."""
+
+
+class PredictHook(Protocol):
+    def __call__(
+        self,
+        model: Any,
+        inputs: Sequence[Path],
+        out: Path,
+        kind: str | None,
+        extras: Path | None,
+        warn: Callable[[str], None],
+        /,
+    ) -> Mapping[Path, Callable[[], Path]]:
+        """For each input file, the work that writes its result and returns that file.
+
+        `kind` is the format, and `extras` a folder of files that go with the inputs.
+        """
+
+
+class ScoreHook(Protocol):
+    def __call__(
+        self, predicted: Path, true: Path, warn: Callable[[str], None], /
+    ) -> dict[str, Any]:
+        """Scores by name. A value that is a mapping holds them for each sample."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +103,11 @@ class Recipe:
     default_preset: str | None = None
     validate: Callable[[Mapping[str, Any]], None] | None = None
     """Given the configs of the steps that exist, raises `ValueError` if they do not agree."""
-    check: Function | None = None
+    check: str | CheckHook | None = None
     """Serves `trainwright check`."""
-    predict: Function | None = None
+    predict: str | PredictHook | None = None
     """Serves `trainwright predict`, for a model that does not take records."""
-    score: Function | None = None
+    score: str | ScoreHook | None = None
     """Serves `trainwright score`."""
     example: str = ""
     """The lines that `trainwright init` writes below `recipe`."""
@@ -91,10 +122,8 @@ class Recipe:
 
 def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
     """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
-    steps, known = (
-        recipe.steps(options) if callable(recipe.steps) else recipe.steps,
-        set(recipe.sources),
-    )
+    steps = recipe.steps(options) if callable(recipe.steps) else recipe.steps
+    known = set(recipe.sources)
     for step in steps:
         if step.name in {*known, "register"} or not step.name.isidentifier():
             raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
@@ -111,13 +140,11 @@ def uses_devices(step: Step) -> bool:
     return step.trains or step.distributed
 
 
-def resolve(function: Function) -> Any:
+def resolve(function: str | Resolved) -> Resolved:
     if not isinstance(function, str):
         return function
     module, _, attribute = function.rpartition(":")
-    loaded = (
-        _import_file(Path(module)) if module.endswith(".py") else importlib.import_module(module)
-    )
+    loaded: Any = _import_file(Path(module)) if module.endswith(".py") else import_module(module)
     return reduce(getattr, attribute.split("."), loaded)
 
 
@@ -134,7 +161,7 @@ def load_recipe(reference: str) -> Recipe:
             "my_recipe.py:recipe or my_package.module:recipe"
         )
     try:
-        recipe = resolve(BUILT_IN.get(reference, reference))
+        recipe: object = resolve(BUILT_IN.get(reference, reference))
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise ProjectError(f"the recipe {reference} cannot be loaded: {cause}") from error

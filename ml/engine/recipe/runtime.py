@@ -16,35 +16,50 @@ if TYPE_CHECKING:
 
 class DDP(Config):
     find_unused_parameters: bool = False
+    """Allow parameters that get no gradient in a step, at some cost in speed."""
     static_graph: bool = False
+    """Promise that every step uses the same parameters, which lets DDP work faster."""
     gradient_as_bucket_view: bool = False
+    """Keep gradients in DDP's own buffers, which saves one copy of them."""
     bucket_cap_mb: PositiveInt = 25
+    """Megabytes of gradients that the ranks exchange at once."""
     timeout_minutes: PositiveInt = 30
-    """How long a rank waits for the others, at the start and in each exchange."""
+    """Minutes that a rank waits for the others, at the start and in each exchange."""
 
 
 class Runtime(Config):
     devices: PositiveInt = 1
     """GPUs, or CPU processes, on each machine."""
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"
+    """The kind of device. `auto` takes GPUs if there are any."""
     nodes: PositiveInt = 1
+    """The number of machines."""
     launcher: Literal["torchrun", "ray"] = "torchrun"
+    """What starts the training processes on each machine."""
     prefix: str | None = None
     """The command that starts one machine's agent. `{node}` becomes 0, 1 and so on."""
     isolate: bool = True
     """Use a subprocess even for one device, so that a crash can be retried."""
     precision: Literal[32, "bf16", "fp16"] = 32
+    """The number format in training: 32 bits, or 16 bits mixed with 32."""
     tf32: bool = False
+    """Let a GPU use its faster and less exact TF32 kernels."""
     compile: bool = False
+    """Compile the training step with `torch.compile`."""
     deterministic: bool = False
+    """Use only kernels that give the same bits every time."""
     workers: NonNegativeInt = 0
     """Data-loading processes for each device."""
     prefetch: PositiveInt = 2
     """Batches that each of those keeps ready."""
     pin_memory: bool = True
+    """Keep batches in page-locked memory, from which a GPU copies faster."""
     ddp: DDP = DDP()
+    """How several devices share their gradients."""
     debug: bool = False
+    """Train for three steps in this process, with whole tracebacks, and store nothing."""
     profile: bool = False
+    """Log a Chrome trace of five batches to MLflow."""
 
     @model_validator(mode="after")
     def _agents_can_start(self) -> Self:

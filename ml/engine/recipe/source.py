@@ -1,7 +1,5 @@
 """A source as a recipe meets it: its entry in the project file, and its files on one date."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
@@ -22,6 +20,7 @@ class Source(Config):
     """One entry under `sources`. Subclass it to give entries more settings."""
 
     path: str | None = None
+    """A folder or a file, relative to the project file."""
     refresh: tuple[date, ...] | None = None
     """For a pinned source: the dates on which it takes in new files."""
 

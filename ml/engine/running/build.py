@@ -1,145 +1,130 @@
-"""Makes one source or step exist: works out its key, and builds it if the store lacks it."""
-
-from __future__ import annotations
+"""Makes a source or a step exist: builds it, under the key in the run's plan, if need be."""
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from datetime import date
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from ml.engine.base.errors import InputError, Interrupted
 from ml.engine.base.file_names import JOURNAL, SNAPSHOT_FILES, WORK
-from ml.engine.base.journal import Event, following
+from ml.engine.base.journal import Attachment, CheckResult, Event, Info, Listener, Warn, following
 from ml.engine.launch.job import Job, JobSource
 from ml.engine.launch.supervisor import launch
-from ml.engine.planning.plan import REUSED, History, Node, Outcome, nodes_of
+from ml.engine.planning.keys import Node
+from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.planning.step_code import code_digest, outdated
 from ml.engine.project import starting_point
-from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import write_manifest
 from ml.engine.running.registering import register
 from ml.engine.store.leases import Protect
-from ml.engine.store.store import Claim, StepRecord, Store
+from ml.engine.store.store import Claim, StepRecord
 from ml.engine.tracking.outbox import Outbox, RunLog
-
-Listener = Callable[[Event], None]
 
 
 class Builder:
-    """Builds one date of one project."""
-
-    def __init__(
-        self, project: Project, day: date, listener: Listener, store: Store, protect: Protect
-    ) -> None:
-        self.project, self.day, self.store = project, day, store
-        self._listener, self._protect = listener, protect
-        self._snapshots = Snapshots(project, self.store)
+    def __init__(self, plan: Plan, listener: Listener, protect: Protect) -> None:
+        self._plan, self._listener, self._protect = plan, listener, protect
+        self._project = plan.project
+        self._store = plan.project.state.store
+        self._snapshots = Snapshots(plan.project)
 
     def build(self, name: str) -> Outcome:
-        if name in self.project.sources:
-            return self._take(name)
+        plan = self._plan
+        self._protect((node.name, node.key) for node in plan.nodes.values())
         if name == "register":
-            model, evaluation = self._require("model"), self._require("evaluate")
-            return register(self.project, self.day, model, evaluation, self.store)
-        nodes = self._nodes(name)
-        self._protect((node.name, node.key) for node in nodes.values())
-        history, node = History(self.project, self.store, nodes), nodes[name]
-        outcome = self.ensure(node, lambda: history.reason(node))
-        history.remember(node, self.day)
-        for source in set(node.inputs) & set(self.project.sources):
-            self._snapshots.pin(source, self.day)
+            model, evaluation = (self._record(n, self._node(n).key) for n in ("model", "evaluate"))
+            return register(self._project, plan.day, model, evaluation)
+        node = self._node(name)
+        if name in plan.snapshots:
+            outcome = self._save_snapshot(node)
+        else:
+            outcome = self.ensure(node, lambda: plan.history.reason(node))
+        plan.history.remember(node, plan.day)
+        for source in node.inputs.keys() & plan.snapshots.keys():
+            self._snapshots.pin(plan.snapshots[source])
         return outcome
 
     def ensure(self, node: Node, why: Callable[[], str]) -> Outcome:
-        def say(text: str) -> None:
-            self._listener({"kind": "log", "text": text})
+        def on_wait() -> None:
+            self._listener(Info("another run is building this; waiting for it"))
 
         self._protect([(node.name, node.key), *node.inputs.items()])
-        path = self.store.folder(node.name, node.key)
-        with self.store.claim(
-            node.name, node.key, lambda: say("another run is building this; waiting for it")
-        ) as claim:
+        path = self._store.folder(node.name, node.key)
+        with self._store.claim(node.name, node.key, on_wait) as claim:
             if claim.record:
-                if warning := outdated(self.project, claim.record):
-                    self._listener({"kind": "warning", "text": warning})
+                if warning := outdated(self._project, claim.record):
+                    self._listener(Warn(warning))
                 return Outcome.of("cached", claim.record, path, REUSED)
             reason = why()
-            say(f"building, because {reason}")
+            self._listener(Info(f"building, because {reason}"))
             record = self._run(node, claim, reason)
         return Outcome.of("built", record, path, reason)
 
-    def _take(self, source: str) -> Outcome:
-        snapshot = self._snapshots.take(source, self.day)
-        node = Node(source, snapshot.key, snapshot.identity)
-        history = History(self.project, self.store, {source: node}, {source: snapshot})
-        self._protect([(source, node.key)])
-        record, is_new = self._snapshots.save(snapshot, self.day)
-        reason = history.reason(node) if is_new else "these files are already listed in the store"
-        history.remember(node, self.day)
-        path = self.store.folder(source, node.key)
-        return Outcome.of("built" if is_new else "cached", record, path, reason)
+    def _save_snapshot(self, node: Node) -> Outcome:
+        record, is_new = self._snapshots.save(self._plan.snapshots[node.name], self._plan.day)
+        path = self._store.folder(node.name, node.key)
+        if is_new:
+            return Outcome.of("built", record, path, self._plan.history.reason(node))
+        return Outcome.of("cached", record, path, "these files are already listed in the store")
 
-    def _nodes(self, name: str) -> dict[str, Node]:
-        sources = {}
-        for source in (n for n in self.project.names(name) if n in self.project.sources):
-            key = self._snapshots.pointed_at(source, self.day)
-            if key is None:
-                raise self._missing(source)
-            sources[source] = Node(source, key, self._record(source, key).identity)
-        return sources | nodes_of(self.project, {n: node.key for n, node in sources.items()})
-
-    def _require(self, name: str) -> StepRecord:
-        return self._record(name, self._nodes(name)[name].key)
+    def _node(self, name: str) -> Node:
+        for needed in self._project.names(name):
+            if needed not in self._plan.nodes:
+                raise self._missing(needed)
+        return self._plan.nodes[name]
 
     def _record(self, name: str, key: str) -> StepRecord:
-        if record := self.store.find(name, key):
+        if record := self._store.find(name, key):
             return record
         raise self._missing(name)
 
     def _missing(self, name: str) -> InputError:
         return InputError(
-            f"{self.project.name}/{name} is not in the store for {self.day} with these settings; "
-            "materialize that asset first"
+            f"{self._project.name}/{name} is not in the store for {self._plan.day} with these "
+            "settings; materialize that asset first"
         )
 
     def _run(self, node: Node, claim: Claim, reason: str) -> StepRecord:
+        project = self._project
         inputs = [self._record(name, key) for name, key in node.inputs.items()]
-        job, started, events = self._job(node, claim), time.monotonic(), []
+        checks: dict[str, dict[str, Any]] = {}
+        attachments: set[str] = set()
 
-        def hear(event: Event) -> None:
-            if event["kind"] in ("check", "attachment"):
-                events.append(event)
+        def on_event(event: Event) -> None:
+            if isinstance(event, CheckResult):
+                checks[event.name] = {"passed": event.passed, "message": event.text}
+            elif isinstance(event, Attachment):
+                attachments.add(event.file)
             self._listener(event)
 
-        code, outbox = code_digest(self.project, node.name), Outbox(claim.folder, self._listener)
-        with ExitStack() as stack:
-            if not self.project.runtime.debug:
-                stack.enter_context(outbox.open(self._run_log(node, inputs, reason)))
+        code = code_digest(project)
+        started = time.monotonic()
+        fresh_log = self._run_log(node, inputs, reason)
+        outbox = Outbox(project.state.tracker, claim.folder, fresh_log, self._listener)
+        with nullcontext() if project.runtime.debug else outbox.delivering():
             try:
-                with following(claim.folder / WORK / JOURNAL, hear):
-                    metrics = launch(job)
+                with following(claim.folder / WORK / JOURNAL, on_event):
+                    metrics = launch(self._job(node, claim))
             except KeyboardInterrupt as stop:
                 raise Interrupted(str(stop) or "stopped") from None
             self._require_same_start(node)
             if node.name == "model":
-                write_manifest(claim.folder, self.project.recipe_reference, node.key)
-            record = outbox.record = claim.seal(
+                write_manifest(claim.folder, project.recipe_reference, node.key)
+            record = claim.seal(
                 node.identity,
                 metrics=metrics,
-                checks={
-                    event["name"]: {"passed": event["passed"], "message": event["text"]}
-                    for event in events
-                    if event["kind"] == "check"
-                },
-                attachments=sorted({e["file"] for e in events if e["kind"] == "attachment"}),
-                run_id=outbox.run_id,
-                experiment_id=outbox.experiment_id,
+                checks=checks,
+                attachments=sorted(attachments),
+                run_id=outbox.log.run_id,
+                experiment_id=outbox.log.experiment_id,
                 newest=max((record.newest for record in inputs), default=""),
                 code=code,
                 seconds=round(time.monotonic() - started, 1),
             )
+            outbox.log.results = record.metrics
+            outbox.log.attachments = record.attachments
         claim.publish()
         return record
 
@@ -147,20 +132,20 @@ class Builder:
         tags = {
             "trainwright.key": node.key,
             "trainwright.reason": reason[:4000],
-            "trainwright.overrides": " ".join(self.project.overrides)[:4000],
+            "trainwright.overrides": " ".join(self._project.overrides)[:4000],
             **{f"trainwright.input.{r.step}": r.key for r in inputs},
             **{f"trainwright.input_run.{r.step}": r.run_id for r in inputs if r.run_id},
         }
-        return RunLog(self.project.name, str(self.day), node.name, tags, node.identity)
+        return RunLog(self._project.name, str(self._plan.day), node.name, tags, node.identity)
 
     def _require_same_start(self, node: Node) -> None:
         if expected := node.identity["options"].get(starting_point.OPTION):
-            location = Path(getattr(self.project.options, starting_point.OPTION))
-            if starting_point.digest_of(location) != expected:
+            location = Path(getattr(self._project.options, starting_point.OPTION))
+            if starting_point.digest_of(location, self._project.state) != expected:
                 raise InputError(f"{location} has changed since the run began; run again")
 
     def _job(self, node: Node, claim: Claim) -> Job:
-        folders = {name: self.store.folder(name, key) for name, key in node.inputs.items()}
+        folders = {name: self._store.folder(name, key) for name, key in node.inputs.items()}
         sources = {
             name: JobSource(
                 manifest=folders.pop(name) / SNAPSHOT_FILES,
@@ -170,15 +155,15 @@ class Builder:
                 ],
             )
             for name in node.inputs
-            if name in self.project.recipe.sources
+            if name in self._project.recipe.sources
         }
         return Job(
-            recipe=self.project.recipe_reference,
+            recipe=self._project.recipe_reference,
             step=node.name,
-            config=self.project.configs[node.name].model_dump(mode="json"),
-            options=self.project.options.model_dump(mode="json"),
+            config=self._project.configs[node.name].model_dump(mode="json"),
+            options=self._project.options.model_dump(mode="json"),
             seed=node.identity.get("seed"),
-            runtime=self.project.runtime,
+            runtime=self._project.runtime,
             inputs=folders,
             sources=sources,
             output=claim.folder,

@@ -4,8 +4,6 @@ Kept, each with all that it was built from: every registered model, every projec
 copies made from pinned sources, and whatever a live run has touched.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +12,11 @@ from filelock import Timeout
 
 from ml.engine.base.file_names import PROJECT_NOTES, STEP_RECORD
 from ml.engine.base.files import read_json
+from ml.engine.project.state import State
 from ml.engine.store.leases import Address, collection_lock, leased
 from ml.engine.store.store import Store, remove
-from ml.engine.tracking.client import connected, is_unused
-from ml.engine.tracking.registry import EVALUATE_KEY, MODEL_KEY, versions
+from ml.engine.tracking.client import Tracker
+from ml.engine.tracking.registry import EVALUATE_KEY, MODEL_KEY, all_versions
 
 
 @dataclass(frozen=True)
@@ -28,17 +27,19 @@ class Garbage:
     size: int
 
 
-def collect(store: Store, wanted: Iterable[Address], delete: bool) -> list[Garbage]:
+def collect(state: State, wanted: Iterable[Address], delete: bool) -> list[Garbage]:
     """`wanted` is what the project files ask for today, whether or not it has been built."""
+    store = state.store
     with collection_lock(store):
-        roots = {*wanted, *_registered(), *_newest_dates(store), *leased(store)}
+        roots = {*wanted, *_registered(state.tracker), *_newest_dates(store), *leased(store)}
         inputs = {
             (record.parent.parent.name, record.parent.name): _inputs(record)
             for record in store.root.glob(f"*/*/{STEP_RECORD}")
         }
         pins = {read_json(file) for file in (store.root / PROJECT_NOTES).glob("*/pins/*/*.json")}
         roots |= {address for address, own in inputs.items() if pins & {key for _, key in own}}
-        kept, waiting = set(), list(roots)
+        kept = set()
+        waiting = list(roots)
         while waiting:
             if (address := waiting.pop()) not in kept:
                 kept.add(address)
@@ -69,11 +70,11 @@ def _inputs(record: Path) -> list[Address]:
         return []
 
 
-def _registered() -> Iterator[Address]:
-    if is_unused():
+def _registered(tracker: Tracker) -> Iterator[Address]:
+    if tracker.is_unused:
         return
-    with connected() as client:
-        for version in versions(client):
+    with tracker.connected() as client:
+        for version in all_versions(client):
             yield "model", version.tags[MODEL_KEY]
             yield "evaluate", version.tags[EVALUATE_KEY]
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Literal
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.base.file_names import TESTED_ON, TRAINED_ON
-from ml.engine.planning.plan import Outcome, node_of
+from ml.engine.base.journal import Listener
+from ml.engine.planning.keys import node_of
+from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
-from ml.engine.running.build import Builder, Listener
+from ml.engine.project.state import State
+from ml.engine.running.build import Builder
 from ml.engine.running.registering import registry_lock
 from ml.engine.store.leases import lease
-from ml.engine.store.store import Store
-from ml.engine.tracking.client import connected
 from ml.engine.tracking.registry import (
     CHALLENGER,
     CHAMPION,
@@ -58,11 +59,18 @@ def judged_tag(project: Project) -> str:
     return f"trainwright.gate.{digest({**keyed_settings(project.gate), 'metric': project.metric})}"
 
 
+def is_judged(project: Project, number: int) -> bool:
+    """Whether the gate has had its say on that version."""
+    with project.state.tracker.connected() as client:
+        is_champion = aliases(client, project.name).get(CHAMPION) == number
+        return is_champion or judged_tag(project) in versions(client, project.name)[number].tags
+
+
 def apply_gate(project: Project, listener: Listener, number: int | None = None) -> Decision:
     """Judges that version, or else the newest that is no experiment."""
-    store = Store()
-    with registry_lock(project, store), connected() as client, lease(store) as protect:
-        known = {int(version.version): version for version in versions(client, project.name)}
+    state = project.state
+    with registry_lock(project), state.tracker.connected() as client, lease(state.store) as protect:
+        known = versions(client, project.name)
         candidates = [n for n, version in known.items() if version.tags[EXPERIMENT] != "true"]
         if not (number or candidates):
             raise InputError(f"{project.name} has no candidate yet; `trainwright run` makes one")
@@ -74,16 +82,16 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             return Decision(
                 "unchanged", f"version {candidate.version} was judged before: {earlier}"
             )
-        builder = Builder(project, project.today(), listener, store, protect)
-        decision = _judge(builder, client, candidate, champion)
+        builder = Builder(Plan(project, project.today(), ()), listener, protect)
+        decision = _judge(project, builder, candidate, champion)
         _enact(client, project, candidate, decision)
         return decision
 
 
 def set_champion(project: Project, number: int) -> Decision:
     """Moves the champion by hand. The gate does not move it back."""
-    with registry_lock(project, Store()), connected() as client:
-        known = {int(version.version): version for version in versions(client, project.name)}
+    with registry_lock(project), project.state.tracker.connected() as client:
+        known = versions(client, project.name)
         chosen = _version(project, known, number)
         former = aliases(client, project.name).get(CHAMPION)
         if former == number:
@@ -105,9 +113,10 @@ def _version(project: Project, known: dict[int, ModelVersion], number: int) -> M
 
 
 def _judge(
-    builder: Builder, client: MlflowClient, candidate: ModelVersion, champion: ModelVersion | None
+    project: Project, builder: Builder, candidate: ModelVersion, champion: ModelVersion | None
 ) -> Decision:
-    project, store, metric = builder.project, builder.store, builder.project.metric
+    store = project.state.store
+    metric = project.metric
     new = f"version {candidate.version}"
     if champion and _newest_data(candidate) < _newest_data(champion):
         dates = f"{candidate.tags[NEWEST_DATA]} against {champion.tags[NEWEST_DATA]}"
@@ -122,7 +131,7 @@ def _judge(
         reason = f"{new} is the first champion, with {metric} {scores['candidate']:.4f}"
         return Decision("promoted", reason, scores)
 
-    seen = _ids(_stored_model(store, client, champion) / TRAINED_ON) or frozenset()
+    seen = _ids(_stored_model(project.state, champion) / TRAINED_ON) or frozenset()
     tested = _ids(store.folder("evaluate", evaluation.key) / TESTED_ON)
     excluded = seen if tested is None else seen & tested
 
@@ -168,14 +177,14 @@ def _enact(
         client.set_model_version_tag(name, number, key, value)
 
 
-def _stored_model(store: Store, client: MlflowClient, version: ModelVersion) -> Path:
+def _stored_model(state: State, version: ModelVersion) -> Path:
     """A champion that another machine trained is brought into this store."""
     key = version.tags[MODEL_KEY]
-    with store.claim("model", key) as claim:
+    with state.store.claim("model", key) as claim:
         if claim.record is None:
-            shutil.copytree(download(client, version), claim.folder, dirs_exist_ok=True)
+            shutil.copytree(download(state.tracker, version), claim.folder, dirs_exist_ok=True)
             claim.publish()
-    return store.folder("model", key)
+    return state.store.folder("model", key)
 
 
 def _newest_data(version: ModelVersion) -> str:

@@ -4,8 +4,6 @@ The model's `predict` takes a list of records and returns one result for each. I
 `columns` that it needs. Each output row is the input's row with its result.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -36,14 +34,11 @@ def predict_records(
     inputs: Sequence[Path],
     out: Path,
     kind: str | None,
-    words: Path | None,
     warn: Callable[[str], None],
 ) -> dict[Path, Callable[[], Path]]:
     kind = (kind or "csv").lower()
     if kind not in _WRITERS:
         raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
-    if words:
-        raise InputError("this model takes no --words")
     try:
         found = find_inputs(inputs, RECORD_SUFFIXES + TEXT_SUFFIXES, "files of records")
         files = output_files(found, out, kind)
@@ -54,7 +49,9 @@ def predict_records(
 
 def _predict_file(model: Any, source: Path, target: Path, warn: Callable[[str], None]) -> Path:
     """A row that fails keeps its place in the output, with its `error`."""
-    notes, rows, faults = Notes(), list[Record](), []
+    notes = Notes()
+    rows: list[Record] = []
+    faults = []
     try:
         with source.open("rb") as file:
             numbered = read_records(file, source.name, getattr(model, "columns", ()), notes)
@@ -101,15 +98,22 @@ def _joined(record: Record, result: Any, stem: Path) -> Record:
     row = dict(record)
     for name, value in (result if isinstance(result, Mapping) else {"prediction": result}).items():
         if isinstance(value, Image.Image) or (isinstance(value, np.ndarray) and value.ndim > 1):
-            is_picture = isinstance(value, Image.Image)
-            file = stem.with_name(f"{stem.name}-{name}.{'png' if is_picture else 'npy'}")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            value.save(file) if isinstance(value, Image.Image) else np.save(file, value)
-            value = f"{file.parent.name}/{file.name}"
+            value = _saved_apart(value, f"{stem}-{name}")
         while name in row:
             name = f"predicted_{name}"
         row[name] = value.tolist() if hasattr(value, "tolist") else value
     return row
+
+
+def _saved_apart(value: Image.Image | np.ndarray, stem: str) -> str:
+    Path(stem).parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(value, Image.Image):
+        file = Path(f"{stem}.png")
+        value.save(file)
+    else:
+        file = Path(f"{stem}.npy")
+        np.save(file, value)
+    return f"{file.parent.name}/{file.name}"
 
 
 def _columns(rows: list[Record]) -> dict[str, list[Any]]:
@@ -124,7 +128,8 @@ def _as_text(value: Any) -> str | None:
 
 
 def _csv(rows: list[Record]) -> bytes:
-    columns, file = _columns(rows), io.StringIO()
+    columns = _columns(rows)
+    file = io.StringIO()
     lines = [list(columns), *zip(*columns.values(), strict=True)] if rows else []
     csv.writer(file).writerows([defused(_as_text(value) or "") for value in line] for line in lines)
     return as_csv_file(file.getvalue())

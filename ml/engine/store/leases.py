@@ -4,8 +4,6 @@ A lease is a list of keys beside a lock that its process holds. However the proc
 frees the lock, and the lease with it.
 """
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

@@ -23,7 +23,6 @@ from filelock import FileLock, Timeout
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import CHECKPOINTS, PROJECT_NOTES, STEP_RECORD, WORK
 from ml.engine.base.files import read_json, write_json
-from ml.engine.base.home import home
 
 FORMAT = 1
 
@@ -57,9 +56,9 @@ class StepRecord:
 
 
 class Store:
-    def __init__(self, root: Path | None = None, fallback: Store | None = None) -> None:
+    def __init__(self, root: Path, fallback: Store | None = None) -> None:
         """Finished work is also looked for in `fallback`, which is never written to."""
-        self.root = root or home() / "store"
+        self.root = root
         self._fallback = fallback
 
     def folder(self, step: str, key: str) -> Path:

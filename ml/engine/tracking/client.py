@@ -1,12 +1,12 @@
-"""The connection to MLflow: embedded SQLite under the home folder, unless a URI is set."""
+"""The connection to MLflow: embedded SQLite under the home folder, unless a URI is given."""
 
 from __future__ import annotations
 
-import os
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,68 +14,108 @@ from filelock import FileLock
 
 from ml.engine.base.errors import Failure
 from ml.engine.base.files import read_json, write_json
-from ml.engine.base.home import home
 from ml.engine.base.process import set_library_defaults
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_clients: dict[str, MlflowClient] = {}
-_PATH_COLUMNS = {
-    "experiments": ["artifact_location"],
-    "runs": ["artifact_uri"],
-    "model_versions": ["source", "storage_location"],
-}
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
+class Tracker:
+    def __init__(self, home: Path, uri: str | None = None) -> None:
+        self.home = home
+        self._database = home / "mlflow.db"
+        self._is_embedded = not uri
+        self.uri = uri or f"sqlite:///{self._database}"
+        self.is_server = self.uri.startswith(("http://", "https://"))
+        self.artifact_root = home / "artifacts"
 
+    @property
+    def is_unused(self) -> bool:
+        """The embedded database does not exist, and a mere question need not make it."""
+        return self._is_embedded and not self._database.exists()
 
-def is_server() -> bool:
-    return tracking_uri().startswith(("http://", "https://"))
-
-
-def is_unused() -> bool:
-    """True while the embedded database does not exist, so that a mere question need not make it."""
-    return not os.environ.get("MLFLOW_TRACKING_URI") and not (home() / "mlflow.db").exists()
-
-
-def artifact_root() -> Path:
-    return home() / "artifacts"
-
-
-def run_url(experiment_id: str, run_id: str) -> str:
-    local = f"http://127.0.0.1:{read_json(home() / 'ui.json', {}).get('mlflow_port', 5000)}"
-    base = tracking_uri().rstrip("/") if is_server() else local
-    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}"
-
-
-def connect() -> MlflowClient:
-    uri = tracking_uri()
-    if uri not in _clients:
+    @cached_property
+    def client(self) -> MlflowClient:
         set_library_defaults()
         from mlflow import MlflowClient
 
-        with _lock():  # first starts that overlap crash in MLflow's migration
-            _follow_moved_home()
-            client = MlflowClient(uri, uri)
+        with self._lock():  # first starts that overlap crash in MLflow's migration
+            self._follow_moved_home()
+            client = MlflowClient(self.uri, self.uri)
             client.search_registered_models(max_results=1)
-        _clients[uri] = client
-    return _clients[uri]
+        return client
 
+    @contextmanager
+    def connected(self) -> Iterator[MlflowClient]:
+        """For work that cannot wait for MLflow to come back."""
+        set_library_defaults()
+        from mlflow.exceptions import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
 
-@contextmanager
-def connected() -> Iterator[MlflowClient]:
-    """For work that cannot wait for MLflow to come back."""
-    set_library_defaults()
-    from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import SQLAlchemyError
+        try:
+            yield self.client
+        except (MlflowException, SQLAlchemyError) as error:
+            raise Failure(f"MLflow could not do its part: {brief(error)}") from None
 
-    try:
-        yield connect()
-    except (MlflowException, SQLAlchemyError) as error:
-        raise Failure(f"MLflow could not do its part: {brief(error)}") from None
+    def remember_ui_port(self, port: int) -> None:
+        write_json(self.home / "ui.json", {"mlflow_port": port})
+
+    def run_url(self, experiment_id: str, run_id: str) -> str:
+        port = read_json(self.home / "ui.json", {}).get("mlflow_port", 5000)
+        base = self.uri.rstrip("/") if self.is_server else f"http://127.0.0.1:{port}"
+        return f"{base}/#/experiments/{experiment_id}/runs/{run_id}"
+
+    def start_run(self, project: str, day: str, step: str, tags: dict[str, str]) -> tuple[str, str]:
+        """A run in the project's experiment, nested under its date. Returns the ids of both."""
+        client = self.client
+        with self._lock():
+            experiment_id = self._experiment(project)
+            parent = self._run_of_date(experiment_id, day)
+        own = {"mlflow.parentRunId": parent, "trainwright.date": day, "trainwright.step": step}
+        run = client.create_run(experiment_id, tags=tags | own, run_name=step)
+        return experiment_id, run.info.run_id
+
+    def _experiment(self, project: str) -> str:
+        experiment = self.client.get_experiment_by_name(project)
+        if experiment is None:
+            location = None if self.is_server else (self.artifact_root / project).as_uri()
+            # Without it, MLflow's UI opens on its pages for language models.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(project, location, kind)
+        if experiment.lifecycle_stage != "active":
+            self.client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    def _run_of_date(self, experiment_id: str, day: str) -> str:
+        if runs := self.client.search_runs([experiment_id], f"tags.`trainwright.group` = '{day}'"):
+            return runs[0].info.run_id
+        run = self.client.create_run(experiment_id, tags={"trainwright.group": day}, run_name=day)
+        self.client.set_terminated(run.info.run_id)
+        return run.info.run_id
+
+    def _lock(self) -> FileLock:
+        self.home.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.home / "mlflow.lock")
+
+    def _follow_moved_home(self) -> None:
+        """MLflow stores the absolute place of every artifact, so it has to be told of a move."""
+        marker = self.home / "artifacts.json"
+        earlier, here = read_json(marker), self.artifact_root.as_uri()
+        if earlier == here:
+            return
+        if earlier and self._database.exists():
+            with closing(sqlite3.connect(self._database)) as connection, connection:
+                for table, column in _PATH_COLUMNS:
+                    update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                    connection.execute(update, (earlier, here))
+        write_json(marker, here)
 
 
 def brief(error: Exception) -> str:
@@ -83,55 +123,6 @@ def brief(error: Exception) -> str:
     if "Max retries exceeded" in text or "Connection aborted" in text:
         return "its server does not answer; see MLFLOW_TRACKING_URI"
     return text.splitlines()[0][:300]
-
-
-def start_run(project: str, day: str, name: str, tags: dict[str, str]) -> tuple[str, str]:
-    """A run in the project's experiment, nested under its date. Returns the ids of both."""
-    client = connect()
-    with _lock():
-        experiment = client.get_experiment_by_name(project)
-        if experiment is None:
-            location = None if is_server() else (artifact_root() / project).as_uri()
-            # Without it, MLflow's UI opens on its pages for language models.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            experiment = client.get_experiment(client.create_experiment(project, location, kind))
-        experiment_id = experiment.experiment_id
-        if experiment.lifecycle_stage != "active":
-            client.restore_experiment(experiment_id)
-        groups = client.search_runs([experiment_id], f"tags.`trainwright.group` = '{day}'")
-        if groups:
-            group = groups[0].info.run_id
-        else:
-            group_tags = {"trainwright.group": day}
-            group = client.create_run(experiment_id, tags=group_tags, run_name=day).info.run_id
-            client.set_terminated(group)
-    tags = {**tags, "mlflow.parentRunId": group, "trainwright.date": day, "trainwright.step": name}
-    return experiment_id, client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
-
-
-def _lock() -> FileLock:
-    home().mkdir(parents=True, exist_ok=True)
-    return FileLock(home() / "mlflow.lock")
-
-
-def _follow_moved_home() -> None:
-    """MLflow stores the absolute place of every artifact, so a moved home has to be told to it."""
-    marker, database, here = (
-        home() / "artifacts.json",
-        home() / "mlflow.db",
-        artifact_root().as_uri(),
-    )
-    earlier = read_json(marker)
-    if earlier == here:
-        return
-    if earlier and database.exists():
-        with closing(sqlite3.connect(database)) as connection, connection:
-            for table, columns in _PATH_COLUMNS.items():
-                for column in columns:
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (earlier, here)
-                    )
-    write_json(marker, here)
 
 
 def accepted_name(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -10,29 +11,36 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from ml.engine.base.errors import InputError, ProjectError
-from ml.engine.base.home import home
-from ml.engine.tracking.client import connected, is_unused
+from ml.engine.tracking.client import Tracker
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion
 
-MODEL_KEY, EVALUATE_KEY = "trainwright.model", "trainwright.evaluate"
-NEWEST_DATA, EXPERIMENT = "trainwright.newest_data", "trainwright.experiment"
+MODEL_KEY = "trainwright.model"
+EVALUATE_KEY = "trainwright.evaluate"
+NEWEST_DATA = "trainwright.newest_data"
+EXPERIMENT = "trainwright.experiment"
 CHAMPION, CHALLENGER = "champion", "challenger"
 
 _URI = re.compile(r"models:/(?P<name>[\w-]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
-_INNER_FOLDER = "artifacts/model"
+_MODEL_FOLDER = "model/artifacts/model"
 
 
-def versions(client: MlflowClient, name: str | None = None) -> list[ModelVersion]:
-    """Of one project or of all, oldest first."""
-    found, token = [], None
+def all_versions(client: MlflowClient, name: str | None = None) -> Iterator[ModelVersion]:
+    """Those that Trainwright registered, for one project or for all."""
+    token = None
     while True:
         page = client.search_model_versions(name and f"name = '{name}'", 1000, page_token=token)
-        found += [version for version in page if MODEL_KEY in version.tags]
+        yield from (version for version in page if MODEL_KEY in version.tags)
         if not (token := page.token):
-            return sorted(found, key=lambda version: int(version.version))
+            return
+
+
+def versions(client: MlflowClient, name: str) -> dict[int, ModelVersion]:
+    """A project's, by number, oldest first."""
+    found = {int(version.version): version for version in all_versions(client, name)}
+    return dict(sorted(found.items()))
 
 
 def aliases(client: MlflowClient, name: str) -> dict[str, int]:
@@ -41,17 +49,17 @@ def aliases(client: MlflowClient, name: str) -> dict[str, int]:
     return {alias: int(v) for alias, v in client.get_registered_model(name).aliases.items()}
 
 
-def fetch(uri: str) -> Path:
+def fetch(uri: str, tracker: Tracker) -> Path:
     """The model folder behind a `models:/` URI."""
     parts = _URI.fullmatch(uri)
     if parts is None:
         raise ProjectError(f"{uri} should be models:/NAME@ALIAS or models:/NAME/VERSION")
     name, alias = parts["name"], parts["alias"]
     absent = InputError(f"{name} has no registered model yet; `trainwright run` makes one")
-    if is_unused():
+    if tracker.is_unused:
         raise absent
-    with connected() as client:
-        known = {int(version.version): version for version in versions(client, name)}
+    with tracker.connected() as client:
+        known = versions(client, name)
         if not known:
             raise absent
         if alias:
@@ -63,17 +71,14 @@ def fetch(uri: str) -> Path:
                 f"{name} has no {alias or f'version {number}'}; its newest version is "
                 f"models:/{name}/{max(known)}, and `trainwright promote` sets the champion"
             )
-        return download(client, known[number])
+        return download(tracker, known[number])
 
 
-def download(client: MlflowClient, version: ModelVersion) -> Path:
-    folder = home() / "models" / version.tags[MODEL_KEY]
+def download(tracker: Tracker, version: ModelVersion) -> Path:
+    folder = tracker.home / "models" / version.tags[MODEL_KEY]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with FileLock(f"{folder}.lock"), TemporaryDirectory(dir=folder.parent) as temporary:
         if not folder.exists():
-            with TemporaryDirectory(dir=folder.parent) as temporary:
-                inner = f"model/{_INNER_FOLDER}"
-                Path(client.download_artifacts(str(version.run_id), inner, temporary)).rename(
-                    folder
-                )
+            copy = tracker.client.download_artifacts(str(version.run_id), _MODEL_FOLDER, temporary)
+            Path(copy).rename(folder)
     return folder

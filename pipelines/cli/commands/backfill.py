@@ -1,18 +1,15 @@
 """`trainwright backfill`. It keeps no state: the store already knows which dates are done."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
 from ml.engine.base.errors import EmptyOnDate, ProjectError
-from ml.engine.planning.plan import Outcome
+from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
-from ml.engine.running.pending import full_plan
+from ml.engine.running.registering import outcomes_with_registration
 from pipelines.cli.commands.plan import as_report, open_project
-from pipelines.cli.commands.run import plan_run
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 Dates = Iterator[tuple[date, dict[str, Outcome]]]
@@ -27,7 +24,7 @@ def run_backfill(
         raise ProjectError(f"--to {last} is before --from {first}")
     if project.runtime.debug:
         raise ProjectError("runtime.debug stores nothing, so it works only with `trainwright run`")
-    plan_run(project, last)  # a mistake that every date shares is reported once
+    Plan(project, last, project.names())  # a mistake that every date shares is reported once
     days = [first + timedelta(days=n) for n in range((last - first).days + 1)]
     results: dict[date, dict[str, Outcome]] = {}
     if dry_run:
@@ -55,7 +52,7 @@ def _run(project: Project, days: list[date], results: dict[date, dict[str, Outco
             for day in days:
                 Terminal().say(str(day), f"date {days.index(day) + 1} of {len(days)}")
                 try:
-                    results[day] = execution.train(day, plan_run(project, day))
+                    results[day] = execution.train(Plan(project, day, project.names()))
                 except EmptyOnDate as error:
                     results[day] = _without_data(error)
                     continue
@@ -73,7 +70,7 @@ def _rehearse(project: Project, days: list[date]) -> Dates:
     builders: dict[tuple[str, str], date] = {}
     for day in days:
         try:
-            outcomes = full_plan(project, day)
+            outcomes = outcomes_with_registration(project, day)
         except EmptyOnDate as error:
             yield day, _without_data(error)
             continue
@@ -92,11 +89,11 @@ def _summary(project: Project, outcomes: dict[str, Outcome]) -> str:
     for name, outcome in outcomes.items():
         if outcome.status == "failed":
             return f"failed in {name}: {outcome.reason.splitlines()[0]}"
-    parts = [
-        f"{verb} {', '.join(names)}"
-        for status, verb in (("built", "built"), ("missing", "would build"))
-        if (names := [name for name, outcome in outcomes.items() if outcome.status == status])
-    ] or ["nothing to build"]
+    parts = []
+    for status, verb in (("built", "built"), ("missing", "would build")):
+        if names := [name for name, outcome in outcomes.items() if outcome.status == status]:
+            parts.append(f"{verb} {', '.join(names)}")
+    parts = parts or ["nothing to build"]
     if (score := outcomes["evaluate"].metrics.get(project.metric)) is not None:
         parts.append(f"{project.metric} {score:.4f}")
     if version := outcomes["register"].metrics.get("version"):

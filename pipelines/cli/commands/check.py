@@ -1,7 +1,5 @@
 """`trainwright check`, which passes the sources' files to the recipe."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -10,11 +8,10 @@ from typing import Any
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.file_names import JOURNAL, WORK
-from ml.engine.base.journal import Event, following
+from ml.engine.base.journal import CheckResult, Event, following
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.recipe import resolve
-from ml.engine.store.store import Store
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
@@ -23,15 +20,17 @@ def check_project(
     file: Path, export: Path | None, day: date | None, overrides: Sequence[str], as_json: bool
 ) -> int:
     project, day = open_project(file, day, overrides)
-    snapshots, terminal, failed = Snapshots(project, Store()), Terminal(), []
+    snapshots = Snapshots(project)
+    terminal = Terminal()
+    failed = []
     sources = {name: snapshots.current_files(name, day) for name in project.sources}
     if project.recipe.check is None and export:
         raise ProjectError(f"the recipe {project.recipe.name} has nothing to export")
 
-    def hear(event: Event) -> None:
-        if event["kind"] == "check" and not event["passed"]:
-            failed.append(event["text"])
-        terminal.hear("check", event)
+    def on_event(event: Event) -> None:
+        if isinstance(event, CheckResult) and not event.passed:
+            failed.append(event.text)
+        terminal.on_event("check", event)
 
     files = sum(len(entry.hashes) for entries in sources.values() for entry in entries)
     result: dict[str, Any] = {"accepted": files, "rejected": []}
@@ -39,7 +38,7 @@ def check_project(
         with TemporaryDirectory() as folder, stdout_reserved():
             context = Context(Path(folder), sources=sources, options=dict(project.options))
             try:
-                with following(context.output / WORK / JOURNAL, hear):
+                with following(context.output / WORK / JOURNAL, on_event):
                     result = resolve(project.recipe.check)(project.configs, context, export)
             finally:
                 terminal.clear()

@@ -1,25 +1,22 @@
 """`trainwright gc`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from rich.filesize import decimal
 
 from ml.engine.base.errors import ProjectError
-from ml.engine.planning.plan import plan
+from ml.engine.planning.plan import Plan
 from ml.engine.project.project import load_project
+from ml.engine.project.state import State, project_files
 from ml.engine.running.garbage import collect
 from ml.engine.store.leases import Address
-from ml.engine.store.store import Store
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
-from pipelines.orchestration.project_files import project_files
 
 
 def collect_garbage(delete: bool, as_json: bool) -> None:
-    store = Store()
+    state = State.from_environment()
     with stdout_reserved():
-        garbage = collect(store, list(_wanted_today(store)), delete)
+        garbage = collect(state, list(_wanted_today(state)), delete)
     total = sum(item.size for item in garbage)
     if as_json:
         items = [
@@ -28,21 +25,20 @@ def collect_garbage(delete: bool, as_json: bool) -> None:
         print_json({"deleted": delete, "bytes": total, "items": items})
         return
     for item in garbage:
-        print(f"{decimal(item.size):>10}  {item.path.relative_to(store.root)}")
+        print(f"{decimal(item.size):>10}  {item.path.relative_to(state.store.root)}")
     if not garbage:
         print("Nothing to free.")
+    elif delete:
+        print(f"Freed {decimal(total)}.")
     else:
-        print(
-            f"Freed {decimal(total)}."
-            if delete
-            else f"`trainwright gc --delete` frees {decimal(total)}."
-        )
+        print(f"`trainwright gc --delete` frees {decimal(total)}.")
 
 
-def _wanted_today(store: Store) -> Iterator[Address]:
+def _wanted_today(state: State) -> Iterator[Address]:
     for file in project_files():
         try:
-            project = load_project(file)
-            yield from ((name, o.key) for name, o in plan(project, store, project.today()).items())
+            project = load_project(file, state)
+            plan = Plan(project, project.today(), project.names())
+            yield from ((name, node.key) for name, node in plan.nodes.items())
         except ProjectError as error:
             Terminal().warn("gc", f"keeping only what it last ran for {error}")

@@ -1,18 +1,15 @@
 """`trainwright init`."""
 
-from __future__ import annotations
-
+import json
 import os
 import re
 import shlex
 from pathlib import Path
 
-import yaml
-
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.files import write_json
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import anchor, load_recipe
+from ml.engine.recipe.recipe import BUILT_IN, anchor, load_recipe
 
 _WORKSPACE = """\
 load_from:
@@ -29,18 +26,21 @@ _FOR_ANY_RECIPE = """\
 
 
 def start_project(reference: str, folder: Path) -> None:
-    recipe, configs = load_recipe(anchor(reference, Path())), folder / "configs"
+    recipe = load_recipe(anchor(reference, Path()))
+    configs = folder / "configs"
     name = re.sub(r"[^\w-]", "_", recipe.name, flags=re.ASCII)
-    file, schema = configs / f"{name}.yaml", configs / f"{name}.schema.json"
+    file = configs / f"{name}.yaml"
+    schema = configs / f"{name}.schema.json"
     if file.exists():
         raise ProjectError(f"{file} exists already; rename it, or name another folder")
     module, _, attribute = reference.rpartition(":")
     if module.endswith(".py"):
         reference = f"{os.path.relpath(Path(module).resolve(), configs.resolve())}:{attribute}"
+    quoted = json.dumps(reference, ensure_ascii=False)
     write_json(schema, json_schema(recipe))
     file.write_text(
         f"# yaml-language-server: $schema={schema.name}\n"
-        + yaml.safe_dump({"recipe": reference}, allow_unicode=True, width=1000)
+        + f"recipe: {reference if reference in BUILT_IN else quoted}\n"
         + recipe.example
         + _FOR_ANY_RECIPE.format(metric=recipe.metric),
         "utf-8",

@@ -1,7 +1,5 @@
 """`trainwright plan`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -10,13 +8,14 @@ from typing import Any
 from ml.engine.planning.plan import Outcome
 from ml.engine.planning.step_code import outdated
 from ml.engine.project.project import Project, load_project
-from ml.engine.running.pending import full_plan
+from ml.engine.project.state import State
+from ml.engine.running.registering import outcomes_with_registration
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 
 def open_project(file: Path, day: date | None, overrides: Sequence[str]) -> tuple[Project, date]:
     with stdout_reserved():
-        project = load_project(file, overrides)
+        project = load_project(file, State.from_environment(), overrides)
     day = day or project.today()
     project.check_date(day)
     return project, day
@@ -30,7 +29,7 @@ def as_report(day: date, outcomes: Mapping[str, Outcome], promoted: bool = False
 def show_plan(file: Path, day: date | None, overrides: Sequence[str], as_json: bool) -> None:
     project, day = open_project(file, day, overrides)
     with stdout_reserved():
-        outcomes = full_plan(project, day)
+        outcomes = outcomes_with_registration(project, day)
     for name, outcome in outcomes.items():
         if outcome.record and (warning := outdated(project, outcome.record)):
             Terminal().warn(name, warning)

@@ -1,29 +1,19 @@
-"""`trainwright run` and `trainwright promote`."""
-
-from __future__ import annotations
+"""`trainwright run`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ml.engine.planning.plan import Outcome, plan
+from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.build import Builder
-from ml.engine.running.registering import registration
 from ml.engine.store.store import Store
 from pipelines.cli.commands.plan import as_report, open_project
 from pipelines.cli.console.summary import print_summary
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
-
-
-def plan_run(project: Project, day: date, last: str = "register") -> dict[str, Outcome]:
-    """Finds every mistake in the sources before any work starts. It does not ask MLflow."""
-    planned = plan(project, Store(), day, last)
-    if last == "register":
-        planned["register"] = registration(project, planned["model"].key, None)
-    return planned
 
 
 def run_project(
@@ -31,14 +21,16 @@ def run_project(
 ) -> int:
     project, day = open_project(file, day, overrides)
     last = last.removeprefix(f"{project.name}/")
-    planned, decision, status = plan_run(project, day, last), None, 0
+    plan = Plan(project, day, project.names(last))  # finds every mistake in the sources first
+    decision = None
+    status = 0
     if project.runtime.debug:
-        outcomes = _debug(project, day, [name for name in planned if name != "register"])
+        outcomes = _debug(project, day, [name for name in plan.wanted if name != "register"])
     else:
         from pipelines.cli.console.execution import executing
 
         with executing(project) as execution:
-            outcomes = execution.train(day, planned)
+            outcomes = execution.train(plan)
             if not execution.errors and "register" in outcomes and not project.is_experiment:
                 decision = execution.promote(int(outcomes["register"].metrics["version"]))
             status = execution.status
@@ -53,11 +45,13 @@ def run_project(
 
 def _debug(project: Project, day: date, names: list[str]) -> dict[str, Outcome]:
     """In this process and without Dagster, so that a debugger works and a traceback is whole."""
-    terminal, outcomes = Terminal(), {}
+    terminal = Terminal()
+    outcomes = {}
     with TemporaryDirectory() as folder, stdout_reserved():
-        store = Store(Path(folder), fallback=Store())
+        state = replace(project.state, store=Store(Path(folder), fallback=project.state.store))
+        plan = Plan(replace(project, state=state), day, names)
         for name in names:
-            builder = Builder(project, day, partial(terminal.hear, name), store, lambda _: None)
+            builder = Builder(plan, partial(terminal.on_event, name), lambda _: None)
             try:
                 done = builder.build(name)
             finally:

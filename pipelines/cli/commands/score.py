@@ -1,7 +1,5 @@
 """`trainwright score`, which passes its work to the recipe."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

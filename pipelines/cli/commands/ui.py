@@ -17,12 +17,10 @@ import psutil
 
 from ml.engine.base.errors import Failure, ProjectError
 from ml.engine.base.files import write_json
-from ml.engine.base.home import home
 from ml.engine.project.project import load_project
-from ml.engine.tracking.client import artifact_root, connected, is_server, tracking_uri
+from ml.engine.project.state import PROJECTS_VARIABLE, State, project_files
 from pipelines.cli.console.terminal import Terminal
 from pipelines.orchestration.instance import dagster_home, open_instance
-from pipelines.orchestration.project_files import VARIABLE, project_files
 
 _HOST = "127.0.0.1"
 _SECONDS_TO_START, _SECONDS_TO_STOP = 300, 60
@@ -33,9 +31,10 @@ class _Service:
     name: str
     process: subprocess.Popen[bytes]
     health_url: str
+    log_file: Path
 
     @classmethod
-    def start(cls, name: str, arguments: list[str], health_url: str) -> _Service:
+    def start(cls, name: str, arguments: list[str], health_url: str, home: Path) -> _Service:
         environment = {
             # A first tick may have to hash a whole source.
             "DAGSTER_GRPC_TIMEOUT_SECONDS": "600",
@@ -43,11 +42,12 @@ class _Service:
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             **os.environ,
             "PYTHONSAFEPATH": "1",
-            "TRAINWRIGHT_HOME": str(home()),
-            "DAGSTER_HOME": str(dagster_home()),
+            "TRAINWRIGHT_HOME": str(home),
+            "DAGSTER_HOME": str(dagster_home(home)),
         }
-        _log_file(name).parent.mkdir(exist_ok=True)
-        with _log_file(name).open("wb") as log:
+        log_file = home / "logs" / f"{name}.log"
+        log_file.parent.mkdir(exist_ok=True)
+        with log_file.open("wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", name, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -56,14 +56,12 @@ class _Service:
                 env=environment,
                 start_new_session=True,
             )
-        return cls(name, process, health_url)
+        return cls(name, process, health_url, log_file)
 
     def require_running(self) -> None:
         if self.process.poll() is not None:
-            end = "\n".join(_log_file(self.name).read_text(errors="replace").splitlines()[-10:])
-            raise Failure(
-                f"{self.name} has stopped; the end of {_log_file(self.name)} says:\n{end}"
-            )
+            end = "\n".join(self.log_file.read_text(errors="replace").splitlines()[-10:])
+            raise Failure(f"{self.name} has stopped; the end of {self.log_file} says:\n{end}")
 
     def wait_until_ready(self) -> None:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -73,32 +71,34 @@ class _Service:
             with suppress(OSError), direct.open(self.health_url, timeout=5):
                 return
             time.sleep(0.5)
-        raise Failure(f"{self.name} does not answer; see {_log_file(self.name)}")
+        raise Failure(f"{self.name} does not answer; see {self.log_file}")
 
 
 def serve(port: int, mlflow_port: int) -> int:
-    _check_projects()
-    _require_free({"--port": port} | ({} if is_server() else {"--mlflow-port": mlflow_port}))
+    state = State.from_environment()
+    home, tracker = state.home, state.tracker
+    _check_projects(state)
+    _require_free({"--port": port} | ({} if tracker.is_server else {"--mlflow-port": mlflow_port}))
     dagster_url, mlflow_url = f"http://{_HOST}:{port}", f"http://{_HOST}:{mlflow_port}"
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     services = []
     try:
-        Terminal().say("ui", f"starting; the logs are in {home() / 'logs'}", "dim")
-        open_instance().dispose()
-        workspace = home() / "workspace.yaml"
+        Terminal().say("ui", f"starting; the logs are in {home / 'logs'}", "dim")
+        open_instance(home).dispose()
+        workspace = home / "workspace.yaml"
         location = {"module_name": "trainwright.definitions", "location_name": "trainwright"}
         write_json(workspace, {"load_from": [{"python_module": location}]})
         arguments = ["dev", "-w", str(workspace), "--host", _HOST, "--port", str(port)]
-        services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info"))
-        if is_server():
-            mlflow_url = tracking_uri()
+        services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info", home))
+        if tracker.is_server:
+            mlflow_url = tracker.uri
         else:
-            with connected():  # creates the database under our lock
-                write_json(home() / "ui.json", {"mlflow_port": mlflow_port})
+            with tracker.connected():  # creates the database under our lock
+                tracker.remember_ui_port(mlflow_port)
             arguments = ["server", "--host", _HOST, "--port", str(mlflow_port), "--workers", "1"]
-            arguments += ["--backend-store-uri", tracking_uri(), "--no-serve-artifacts"]
-            arguments += ["--default-artifact-root", artifact_root().as_uri()]
-            services.append(_Service.start("mlflow", arguments, f"{mlflow_url}/health"))
+            arguments += ["--backend-store-uri", tracker.uri, "--no-serve-artifacts"]
+            arguments += ["--default-artifact-root", tracker.artifact_root.as_uri()]
+            services.append(_Service.start("mlflow", arguments, f"{mlflow_url}/health", home))
         for service in services:
             service.wait_until_ready()
         print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nCtrl-C stops them.", flush=True)
@@ -109,15 +109,17 @@ def serve(port: int, mlflow_port: int) -> int:
     except KeyboardInterrupt:
         return 0
     finally:
-        _stop(services)
+        _stop(services, home)
 
 
-def _check_projects() -> None:
+def _check_projects(state: State) -> None:
     if not (files := project_files()):
-        raise ProjectError(f"no project files: put them in configs/, or name them in {VARIABLE}")
+        raise ProjectError(
+            f"no project files: put them in configs/, or name them in {PROJECTS_VARIABLE}"
+        )
     for file in files:
         try:
-            load_project(file)
+            load_project(file, state)
         except ProjectError as error:
             Terminal().warn("ui", str(error))
 
@@ -133,7 +135,7 @@ def _require_free(ports: dict[str, int]) -> None:
             raise ProjectError(f"port {port}: {cause}; choose another with {flag}") from None
 
 
-def _stop(services: list[_Service]) -> None:
+def _stop(services: list[_Service], home: Path) -> None:
     """Runs in progress are told first, so that they checkpoint. A second Ctrl-C does not wait."""
     family = []
     for service in services:
@@ -144,7 +146,7 @@ def _stop(services: list[_Service]) -> None:
         Terminal().say("ui", "stopping", "dim")
         for process in family:
             with suppress(psutil.Error):
-                if _is_run(process) or process.ppid() == os.getpid():
+                if _is_run(process, home) or process.ppid() == os.getpid():
                     process.terminate()
         deadline = time.monotonic() + _SECONDS_TO_STOP
         while any(map(_is_alive, family)) and time.monotonic() < deadline:
@@ -155,8 +157,8 @@ def _stop(services: list[_Service]) -> None:
                 process.kill()
 
 
-def _is_run(process: psutil.Process) -> bool:
-    return any(Path(file.path).parent == home() / "runs" for file in process.open_files())
+def _is_run(process: psutil.Process, home: Path) -> bool:
+    return any(Path(file.path).parent == home / "runs" for file in process.open_files())
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -164,7 +166,3 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-def _log_file(name: str) -> Path:
-    return home() / "logs" / f"{name}.log"

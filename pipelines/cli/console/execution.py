@@ -1,13 +1,11 @@
 """Runs a project's Dagster jobs in this process, on the instance that the UI shows."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any
 
 import dagster as dg
@@ -15,14 +13,15 @@ import dagster as dg
 from ml.engine.base.errors import Failure
 from ml.engine.base.journal import Event
 from ml.engine.base.process import repeatedly
-from ml.engine.planning.plan import Outcome
+from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.promotion import Decision
+from ml.engine.running.registering import registration
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.instance import POOL, open_instance
 from pipelines.orchestration.jobs import promote_config, promote_job_name, train_job_name
-from pipelines.orchestration.session import Observer, run_config
+from pipelines.orchestration.run import RESOURCE, Observer, run_config, run_resource
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -34,7 +33,7 @@ class Execution(Observer):
         self.errors: dict[str, BaseException] = {}
         """Of the last job, by step."""
         self._project, self._instance, self._terminal = project, instance, terminal
-        self._definitions = definitions_of([project], self)
+        self._definitions = definitions_of([project], project.state)
         self._results: dict[str, Any] = {}
         self._told_of_wait = False
 
@@ -46,29 +45,27 @@ class Execution(Observer):
     def status(self) -> int:
         return 130 if self.interrupted else 1 if self.errors else 0
 
-    def train(self, day: date, planned: dict[str, Outcome]) -> dict[str, Outcome]:
-        """Materializes the planned steps. Those that did not finish come back as not built."""
-        selection = [dg.AssetKey([self._project.name, name]) for name in planned]
-        self._execute(
-            train_job_name(self._project), {}, partition_key=str(day), asset_selection=selection
-        )
-        outcomes = {}
-        for name, plan in planned.items():
-            if name in self.errors:
-                outcomes[name] = Outcome("failed", plan.key, None, str(self.errors[name]))
-            else:
-                outcomes[name] = self._results.get(name, plan)
-        return outcomes
+    def train(self, plan: Plan) -> dict[str, Outcome]:
+        """Materializes what the plan wants. Steps that did not finish come back as not built."""
+        planned = plan.outcomes()
+        if "register" in plan.wanted:  # MLflow is not asked: training can start without it
+            planned["register"] = registration(plan.project, planned["model"].key, None)
+        selection = [dg.AssetKey([plan.project.name, name]) for name in planned]
+        job = train_job_name(plan.project)
+        self._execute(job, {}, plan, partition_key=str(plan.day), asset_selection=selection)
+        for name in self.errors.keys() & planned.keys():
+            planned[name] = Outcome("failed", planned[name].key, None, str(self.errors[name]))
+        return {name: self._results.get(name, outcome) for name, outcome in planned.items()}
 
     def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
         config = promote_config(self._project, version, by_hand)
         self._execute(promote_job_name(self._project), config)
         return self._results.get("promote")
 
-    def hear(self, step: str, event: Event) -> None:
-        self._terminal.hear(step, event)
+    def on_event(self, step: str, event: Event) -> None:
+        self._terminal.on_event(step, event)
 
-    def finished(self, step: str, result: Any) -> None:
+    def on_result(self, step: str, result: Outcome | Decision) -> None:
         self._terminal.clear()
         self._results[step] = result
         if isinstance(result, Outcome):
@@ -77,7 +74,7 @@ class Execution(Observer):
             text = result.reason if step == "register" else result.status + took
             self._terminal.say(step, text, "green" if result.status == "built" else "")
 
-    def failed(self, step: str, error: BaseException) -> None:
+    def on_failure(self, step: str, error: BaseException) -> None:
         self._terminal.clear()
         self.errors[step] = error
         if isinstance(error, KeyboardInterrupt):
@@ -85,22 +82,24 @@ class Execution(Observer):
         else:
             self._terminal.say(step, f"error: {error}", "red")
 
-    def _execute(self, job: str, config: dict[str, Any], **selection: Any) -> None:
-        self.errors, self._results = {}, {}
+    def _execute(self, job: str, config: dict[str, Any], *plans: Plan, **selection: Any) -> None:
+        self.errors = {}
+        self._results = {}
+        resources = {RESOURCE: run_resource(self._project.state, self, *plans)}
         config = {**config, **_QUIET, **run_config(self._project.overrides)}
         try:
             with repeatedly(self._mention_waiting, 5):
                 result = self._definitions.resolve_job_def(job).execute_in_process(
-                    config, self._instance, raise_on_error=False, **selection
+                    config, self._instance, raise_on_error=False, resources=resources, **selection
                 )
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             if not self.interrupted:
-                self.failed("run", KeyboardInterrupt("stopped"))
+                self.on_failure("run", KeyboardInterrupt("stopped"))
             return
         if not result.success and not self.errors:
             texts = [str(e.event_specific_data) for e in result.all_events if e.is_failure]
             stopped = not texts or "Interrupted" in texts[0]
-            self.failed("run", KeyboardInterrupt("stopped") if stopped else Failure(texts[0]))
+            self.on_failure("run", KeyboardInterrupt("stopped") if stopped else Failure(texts[0]))
 
     def _mention_waiting(self) -> None:
         storage = self._instance.event_log_storage
@@ -118,7 +117,7 @@ def executing(project: Project) -> Iterator[Execution]:
     with screen, stdout_reserved(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dagster")
         try:
-            with open_instance() as instance:
+            with open_instance(project.state.home) as instance:
                 yield Execution(project, instance, terminal)
         finally:
             terminal.clear()

@@ -1,7 +1,5 @@
 """The end of a run: its scores, an example, the gate's decision, and what to try next."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
@@ -15,8 +13,8 @@ from rich.table import Table
 
 from ml.engine.planning.plan import Outcome
 from ml.engine.project.project import Project
+from ml.engine.project.state import PROJECTS_VARIABLE, project_files
 from ml.engine.running.promotion import Decision
-from pipelines.orchestration.project_files import VARIABLE, project_files
 
 _SLICES_ACROSS = 5
 
@@ -28,9 +26,7 @@ def print_summary(
     name, last = [item for item in outcomes.items() if item[0] != "register"][-1]
     if last.metrics:
         console.print(_scores(name, last.metrics))
-    attached = (
-        [last.path / name for name in last.record.attachments] if last.path and last.record else []
-    )
+    attached = last.attachments
     for file in (file for file in attached if file.suffix == ".md"):
         console.print(Markdown(file.read_text("utf-8")))
     for file in (file for file in attached if file.suffix == ".html"):
@@ -39,21 +35,16 @@ def print_summary(
         print(f"{name} is in {_shown(last.path)}" if last.path else "Nothing was stored.")
         return
     version = outcomes["register"].metrics["version"]
-    reason = (
-        decision.reason
-        if decision
-        else f"version {version} is an experiment, so the gate leaves it alone"
-    )
+    experiment = f"version {version} is an experiment, so the gate leaves it alone"
+    reason = decision.reason if decision else experiment
     print(f"\n{reason[0].upper()}{reason[1:]}.\n\nTry next:")
     program = "trainwright" if shutil.which("trainwright") else _shown(Path(sys.argv[0]))
-    example = next(
-        (_shown(file) for file in attached if file.stem == "example" and file.suffix != ".md"),
-        "INPUT",
-    )
+    examples = [file for file in attached if file.stem == "example" and file.suffix != ".md"]
+    example = _shown(examples[0]) if examples else "INPUT"
     loaded = project.file.resolve() in project_files()
     print(f"  {program} predict models:/{project.name}/{version} {example}")
     print(f"  {program} plan {_shown(project.file)} --set seed={project.seed + 1}")
-    print(f"  {'' if loaded else f'{VARIABLE}={_shown(project.file)} '}{program} ui")
+    print(f"  {'' if loaded else f'{PROJECTS_VARIABLE}={_shown(project.file)} '}{program} ui")
 
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:

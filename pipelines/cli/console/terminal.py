@@ -1,7 +1,5 @@
 """Progress and messages on standard error. Standard output is kept for a command's result."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -9,18 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskID,
-    TextColumn,
-    TimeRemainingColumn,
-)
 from rich.text import Text
 
-from ml.engine.base.journal import Event
+from ml.engine.base.journal import Event, Info, Progress, Warn
 from pipelines.orchestration.progress import ProgressLines
 
 _STEP_WIDTH = 10
@@ -30,7 +21,7 @@ class Terminal:
     def __init__(self, file: TextIO | None = None) -> None:
         self._console = Console(file=file, stderr=True, highlight=False, soft_wrap=True)
         self._lines = ProgressLines()
-        self._bar: tuple[Progress, TaskID, str] | None = None
+        self._bar: bars.Progress | None = None
 
     def say(self, step: str, text: str, style: str = "") -> None:
         self._console.print(Text.assemble((f"{step:<{_STEP_WIDTH}} ", "bold"), (text, style)))
@@ -38,40 +29,39 @@ class Terminal:
     def warn(self, step: str, text: str) -> None:
         self.say(step, f"warning: {text}", "yellow")
 
-    def hear(self, step: str, event: Event) -> None:
-        if event["kind"] == "log":
-            self.say(step, event["text"], "dim")
-        elif event["kind"] == "warning":
-            self.warn(step, event["text"])
-        elif event["kind"] == "progress" and self._console.is_interactive:
+    def on_event(self, step: str, event: Event) -> None:
+        if isinstance(event, Info):
+            self.say(step, event.text, "dim")
+        elif isinstance(event, Warn):
+            self.warn(step, event.text)
+        elif isinstance(event, Progress) and self._console.is_interactive:
             self._draw(step, event)
-        elif event["kind"] == "progress" and (line := self._lines.line(event)):
+        elif isinstance(event, Progress) and (line := self._lines.line(event)):
             self.say(step, line)
 
     def clear(self) -> None:
         if self._bar:
-            self._bar[0].stop()
+            self._bar.stop()
         self._bar = None
 
-    def _draw(self, step: str, event: Event) -> None:
-        label = f"{step:<{_STEP_WIDTH}} {event['label']}"
-        if self._bar is None or self._bar[2] != label or event["done"] == 0:
+    def _draw(self, step: str, event: Progress) -> None:
+        label = f"{step:<{_STEP_WIDTH}} {event.label}"
+        if self._bar is None or self._bar.tasks[0].description != label or event.done == 0:
             self.clear()
-            progress = Progress(
-                TextColumn("{task.description}", markup=False),
-                BarColumn(24),
-                MofNCompleteColumn(),
-                TimeRemainingColumn(),
-                TextColumn("left  {task.fields[note]}", markup=False),
+            self._bar = bars.Progress(
+                bars.TextColumn("{task.description}", markup=False),
+                bars.BarColumn(24),
+                bars.MofNCompleteColumn(),
+                bars.TimeRemainingColumn(),
+                bars.TextColumn("left  {task.fields[note]}", markup=False),
                 console=self._console,
                 transient=True,
                 refresh_per_second=2,
                 speed_estimate_period=120,
             )
-            task = progress.add_task(label, total=event["total"], completed=event["done"], note="")
-            progress.start()
-            self._bar = progress, task, label
-        self._bar[0].update(self._bar[1], completed=event["done"], note=event.get("text", ""))
+            self._bar.add_task(label, total=event.total, completed=event.done, note="")
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=event.done, note=event.text)
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from safetensors.torch import load_file
 
 from ml.engine.base.errors import Failure, InputError
 from ml.engine.store.store import Store
-from ml.engine.tracking.client import connect
 from tests.support import (
     DAY,
     build,
@@ -19,6 +18,7 @@ from tests.support import (
     listening,
     living,
     start,
+    state,
     texts,
     toy_project,
     wait_for,
@@ -91,7 +91,7 @@ def test_no_kill_or_signal_loses_work_or_leaves_a_process(tmp_path, faults, home
     assert command.wait(60) == 130
     assert "resuming from step 12" in log.read_text()
     assert "checkpoint at step 22" in log.read_text() and "Traceback" not in log.read_text()
-    assert Store().find("train", whole.key) is None
+    assert state().store.find("train", whole.key) is None
 
     events = []
     resumed = build(file, "train", events=events)
@@ -99,7 +99,7 @@ def test_no_kill_or_signal_loses_work_or_leaves_a_process(tmp_path, faults, home
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
     assert resumed.metrics == whole.metrics
 
-    client = connect()
+    client = state().tracker.client
     [run] = client.search_runs([resumed.run[0]], "tags.`trainwright.step` = 'train'")
     assert (run.info.run_id, run.info.status) == (resumed.run[1], "FINISHED")
     curve = client.get_metric_history(run.info.run_id, "train_loss")

@@ -6,14 +6,17 @@ import pytest
 from ml.engine import Config
 from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError, ProjectError
-from ml.engine.planning.plan import plan
-from ml.engine.project.project import load_project
-from ml.engine.store.store import Store
-from tests.support import DAY, build, toy_project, write_project, write_rows
-
-
-def planned(file, *overrides, day=DAY):
-    return plan(load_project(file, overrides), Store(), day)
+from ml.engine.planning.plan import Plan
+from ml.engine.running.build import Builder
+from tests.support import (
+    DAY,
+    build,
+    open_project,
+    planned,
+    toy_project,
+    write_project,
+    write_rows,
+)
 
 
 def changed(before, after):
@@ -74,22 +77,32 @@ def test_plan_names_the_root_cause_for_every_step_that_it_reaches(tmp_path):
     assert planned(file)["model"].reason == "data has 1 added file, new.csv"
 
 
-def test_a_late_file_is_not_seen_and_an_overwritten_one_is_an_error(tmp_path):
-    from ml.engine.running.build import Builder
+def start_run(file, *wanted):
+    project = open_project(file)
+    return Builder(Plan(project, DAY, wanted or project.names()), lambda _: None, lambda _: None)
 
-    project = load_project(toy_project(tmp_path))
-    builder = Builder(project, DAY, lambda _: None, Store(), lambda _: None)
-    builder.build("data")
+
+def test_a_late_file_is_not_seen_and_an_overwritten_one_is_an_error(tmp_path):
+    file = toy_project(tmp_path)
+    builder = start_run(file)
     write_rows(tmp_path / "data/late.csv", range(100, 110))
+    builder.build("data")
     assert builder.build("rows").metrics["rows"] == 61
 
-    builder = Builder(project, DAY, lambda _: None, Store(), lambda _: None)
+    builder = start_run(file)
     builder.build("data")
     write_rows(tmp_path / "data/late.csv", range(200, 210))
     with pytest.raises(InputError, match=r"late\.csv has changed"):
         builder.build("rows")
     with pytest.raises(InputError, match="toy/rows is not in the store"):
         builder.build("train")
+
+
+def test_a_step_that_runs_alone_takes_the_dates_last_snapshot(tmp_path):
+    file = toy_project(tmp_path)
+    build(file, "data")
+    write_rows(tmp_path / "data/late.csv", range(100, 110))
+    assert start_run(file, "rows").build("rows").metrics["rows"] == 61
 
 
 def test_a_rewrite_that_keeps_the_size_and_the_time_is_noticed(tmp_path, monkeypatch):

@@ -34,11 +34,13 @@ HELPERS = "def used():\n    return 3\n\n\ndef unused():\n    return 4\n"
         ("scaled(used())", "used()", True),
         ("FACTOR = 2", "FACTOR = 5", True),
         ("return 3", "return 6", True),
-        ("return 4", "return 6", False),
+        ("return 4", "return 6", True),
         ("FACTOR = 2", "FACTOR = (2)  # a comment", False),
     ],
 )
-def test_an_edit_that_reaches_a_stored_step_gets_a_warning(cli, tmp_path, run, old, new, warns):
+def test_an_edit_to_the_recipe_or_a_file_beside_it_gets_a_warning(
+    cli, tmp_path, run, old, new, warns
+):
     sources = {
         tmp_path / "own.py": RECIPE.format(name=tmp_path.name, run=run),
         tmp_path / f"helpers_{tmp_path.name}.py": HELPERS,
@@ -51,4 +53,6 @@ def test_an_edit_that_reaches_a_stored_step_gets_a_warning(cli, tmp_path, run, o
         file.write_text(text.replace(old, new))
     assert build(project, "model", events=events).status == "cached"
     for said in (texts(events), cli("plan", project).err):
-        assert ("the code of model has changed" in said and "`version=2`" in said) == warns
+        assert (
+            "code has changed since model was stored" in said and "`version=2`" in said
+        ) == warns

@@ -1,14 +1,13 @@
 import pytest
 
 from ml.engine.base.errors import ProjectError
-from ml.engine.project.project import load_project
-from tests.support import ROOT, toy_project
+from tests.support import ROOT, open_project, toy_project
 
 
 def load(tmp_path, text, *overrides, encoding="utf-8"):
     file = tmp_path / "invoices.yaml"
     file.write_bytes(text.encode(encoding))
-    return load_project(file, overrides)
+    return open_project(file, *overrides)
 
 
 def test_only_the_recipe_is_required(tmp_path):
@@ -38,7 +37,7 @@ def test_a_source_replaces_the_built_in_data(tmp_path):
 
 
 def test_setting_one_nested_key_keeps_the_other_defaults(tmp_path):
-    train = load_project(toy_project(tmp_path), ["steps.train.train.lr=0.5"]).configs["train"].train
+    train = open_project(toy_project(tmp_path), "steps.train.train.lr=0.5").configs["train"].train
     assert (train.lr, train.max_steps) == (0.5, 30)
 
 
@@ -93,4 +92,4 @@ def test_a_wrong_override_is_blamed_and_not_the_file(tmp_path):
 
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda f: f.name)
 def test_every_shipped_config_loads(file):
-    assert load_project(file).name == file.stem
+    assert open_project(file).name == file.stem

@@ -3,10 +3,8 @@ from datetime import date
 
 import pytest
 
-from ml.engine.project.project import load_project
 from ml.engine.running.promotion import apply_gate, set_champion
-from ml.engine.tracking.client import connect
-from tests.support import DAY, build, toy_project, write_rows
+from tests.support import DAY, build, open_project, state, toy_project, write_rows
 from trainwright import load_model
 
 
@@ -14,7 +12,7 @@ def candidate(folder, offset, day=DAY, **settings):
     """Registers a model that is wrong by about `offset`."""
     file = toy_project(folder, steps={"model": {"offset": offset}}, **settings)
     build(file, "register", day=day)
-    return load_project(file)
+    return open_project(file)
 
 
 def error_with(folder, offset):
@@ -26,7 +24,9 @@ def gate(project):
 
 
 def aliases():
-    return {k: int(v) for k, v in connect().get_registered_model("toy").aliases.items()}
+    return {
+        k: int(v) for k, v in state().tracker.client.get_registered_model("toy").aliases.items()
+    }
 
 
 def test_only_a_better_candidate_becomes_champion(tmp_path):
@@ -35,7 +35,7 @@ def test_only_a_better_candidate_becomes_champion(tmp_path):
     assert (lost.verdict, aliases()) == ("lost", {"champion": 1, "challenger": 2})
     assert lost.scores["champion"] == pytest.approx(error_with(tmp_path, 2.0))
     assert lost.scores["candidate"] == pytest.approx(lost.scores["champion"] + 3)
-    tags = connect().get_model_version("toy", "2").tags
+    tags = state().tracker.client.get_model_version("toy", "2").tags
     assert (tags["trainwright.decision"], float(tags["trainwright.decision.champion"])) == (
         "lost",
         lost.scores["champion"],

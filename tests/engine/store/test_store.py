@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ml.engine.base.errors import Failure
-from ml.engine.store.store import Store
-from tests.support import build, texts, toy_project, wait_for
+from tests.support import build, state, texts, toy_project, wait_for
 
 
 def test_a_finished_step_explains_itself(tmp_path):
@@ -27,22 +26,22 @@ def test_a_step_that_lost_a_file_is_built_again(tmp_path):
 
 
 def test_a_failed_attempt_leaves_its_checkpoints_and_nothing_else():
-    with pytest.raises(ZeroDivisionError), Store().claim("step", "key") as claim:
+    with pytest.raises(ZeroDivisionError), state().store.claim("step", "key") as claim:
         (claim.folder / "half.txt").write_text("half")
         (claim.folder / "step-00000001.ckpt").write_text("saved")
         raise ZeroDivisionError
-    assert Store().find("step", "key") is None
-    with Store().claim("step", "key") as claim:
+    assert state().store.find("step", "key") is None
+    with state().store.claim("step", "key") as claim:
         assert [file.name for file in claim.folder.glob("[!.]*")] == ["step-00000001.ckpt"]
 
 
 def test_a_crash_between_sealing_and_renaming_loses_nothing():
-    with Store().claim("step", "key") as claim:
+    with state().store.claim("step", "key") as claim:
         (claim.folder / "whole.txt").write_text("whole")
         claim.seal({})
-    with Store().claim("step", "key") as claim:
+    with state().store.claim("step", "key") as claim:
         assert claim.record.files == {"whole.txt": 5}
-    assert Store().find("step", "key")
+    assert state().store.find("step", "key")
 
 
 def test_a_record_from_a_newer_release_is_refused_and_kept(tmp_path):

@@ -49,7 +49,7 @@ class Run:
         return sorted(self.context.output.glob("*.ckpt"))
 
     def curve(self, name):
-        return {e["step"]: e["values"][name] for e in self.events if name in e.get("values", ())}
+        return {e.step: e.values[name] for e in self.events if name in getattr(e, "values", ())}
 
 
 def same(first, second):
@@ -228,7 +228,7 @@ def test_profile_mode_attaches_a_chrome_trace():
     run = Run(profile=True).fit()
     trace = json.loads((run.context.output / "trace.json").read_text())
     assert any(event.get("name") == "aten::linear" for event in trace["traceEvents"])
-    assert "trace.json" in [event.get("file") for event in run.events]
+    assert "trace.json" in [getattr(event, "file", None) for event in run.events]
 
 
 def test_debug_mode_takes_a_few_batches_and_finds_the_operation():

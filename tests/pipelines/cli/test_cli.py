@@ -11,10 +11,16 @@ import dagster as dg
 import pytest
 
 from ml.engine.store.leases import lease
-from ml.engine.store.store import Store
-from ml.engine.tracking.client import connect
 from pipelines.orchestration.instance import open_instance
-from tests.support import ROOT, build, program, toy_project, write_project, write_rows
+from tests.support import (
+    ROOT,
+    build,
+    program,
+    state,
+    toy_project,
+    write_project,
+    write_rows,
+)
 from trainwright import load_model
 
 STEPS = {"data", "rows", "train", "model", "evaluate", "register"}
@@ -30,7 +36,7 @@ def test_definitions_and_plans_import_no_torch_and_ignore_a_users_ml(tmp_path):
     (tmp_path / "ml").mkdir()
     (tmp_path / "ml/__init__.py").write_text("raise SystemExit('the wrong ml')")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
-    code = "import sys, trainwright.definitions, pipelines.cli.planning; print(*sys.modules)"
+    code = "import sys, trainwright.definitions, pipelines.cli.commands.plan; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "lightning", "mlflow"} & set(loaded)
 
@@ -79,7 +85,7 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     assert first.steps("built") == STEPS - {"data", "rows"} and first.json["promoted"]
     again = cli("run", file, "--json")
     assert again.steps("cached") == STEPS and not again.json["promoted"]
-    with open_instance() as instance:
+    with open_instance(state().home) as instance:
         event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "evaluate"]))
         assert {run.job_name for run in instance.get_runs()} == {"toy_train", "toy_promote"}
     shown = event.asset_materialization
@@ -88,7 +94,7 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     assert shown.metadata["status"].value == "cached" and "/runs/" in shown.metadata["mlflow"].value
 
 
-def test_a_worse_model_is_told_so_and_can_be_crowned_by_hand(cli, tmp_path):
+def test_a_worse_model_is_told_so_and_can_be_promoted_by_hand(cli, tmp_path):
     cli("run", toy_project(tmp_path))
     file = toy_project(tmp_path, steps={"model": {"offset": 3.0}})
     result = cli("run", file)
@@ -120,7 +126,10 @@ def test_debug_mode_stores_nothing(cli, tmp_path, home):
         "run", toy_project(tmp_path), "--set", "runtime={debug: true, devices: 2}", "--json"
     )
     assert result.json["steps"]["train"]["metrics"]["steps"] == 3
-    assert not (home / "store").exists() and connect().get_experiment_by_name("toy") is None
+    assert (
+        not (home / "store").exists()
+        and state().tracker.client.get_experiment_by_name("toy") is None
+    )
 
 
 def test_losing_dagsters_database_or_moving_the_home_retrains_nothing(
@@ -152,7 +161,7 @@ def test_a_backfill_carries_on_where_it_stopped_and_never_promotes(cli, tmp_path
     assert "resuming from step 11" in done.err
     assert [day["steps"]["train"]["status"] for day in done.json] == ["built", "cached", "built"]
     assert [day["steps"]["rows"]["metrics"]["rows"] for day in done.json] == [40, 40, 60]
-    assert not connect().get_registered_model("toy").aliases
+    assert not state().tracker.client.get_registered_model("toy").aliases
 
 
 def test_a_date_that_fails_shows_in_the_status_and_the_rest_go_on(cli, tmp_path):
@@ -181,7 +190,7 @@ def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faul
         build(file, "train", "seed=3"),
     )
     faults.order("pause", 5)
-    with ThreadPoolExecutor() as pool, lease(Store()) as protect:
+    with ThreadPoolExecutor() as pool, lease(state().store) as protect:
         protect([("train", in_use.key)])
         running = pool.submit(build, file, "train", "seed=4")
         faults.paused_at(5)
@@ -191,7 +200,9 @@ def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faul
         faults.release(5)
     assert existed and [item["key"] for item in listed["items"]] == [waste.key]
     assert freed["bytes"] == listed["bytes"] > 0 and not waste.path.exists()
-    assert all(Store().find("train", o.key) for o in (registered, newest, in_use, running.result()))
+    assert all(
+        state().store.find("train", o.key) for o in (registered, newest, in_use, running.result())
+    )
     assert cli("plan", file, "--set", "seed=1", "--json").steps("cached") == STEPS
 
 

@@ -1,6 +1,8 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import dagster as dg
@@ -8,8 +10,8 @@ import pytest
 
 from pipelines.orchestration.definitions import load_definitions
 from pipelines.orchestration.instance import POOL, open_instance
-from pipelines.orchestration.session import run_config
-from tests.support import toy_project, write_project, write_rows
+from pipelines.orchestration.run import run_config
+from tests.support import build, state, toy_project, write_project, write_rows
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +21,7 @@ def projects(tmp_path, monkeypatch):
 
 @pytest.fixture
 def instance():
-    with open_instance() as opened:
+    with open_instance(state().home) as opened:
         yield opened
 
 
@@ -140,3 +142,21 @@ def test_the_sensor_waits_until_files_have_stopped_arriving(tmp_path, instance, 
     (tmp_path / "data/more.csv").touch()
     tick(0)
     assert tick(11).startswith("Nothing has changed")
+
+
+def test_a_run_keeps_its_snapshot_when_another_run_takes_a_newer_one(tmp_path, instance, faults):
+    file = toy_project(tmp_path)
+    faults.order("pause", 5)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(materialize, load_definitions(), instance)
+        faults.paused_at(5)
+        write_rows(tmp_path / "data/late.csv", range(100, 130))
+        assert build(file, "rows").metrics["rows"] == 91
+        faults.release(5)
+    assert first.result().success
+    [model] = first.result().asset_materializations_for_node("toy__model")
+    assert "row-100" not in Path(model.metadata["path"].value, "trained_on.txt").read_text()
+    alone = materialize(
+        load_definitions(), instance, asset_selection=[dg.AssetKey(["toy", "rows"])]
+    )
+    assert alone.asset_materializations_for_node("toy__rows")[0].metadata["rows"].value == 91

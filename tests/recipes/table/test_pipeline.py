@@ -11,12 +11,19 @@ import pandas as pd
 from PIL import Image
 
 import trainwright
-from ml.engine.tracking.client import connect, tracking_uri
 from ml.reading.inputs import output_names
 from ml.recipes.table.data.shards import read_shard_index
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import write_pubtabnet
-from tests.support import ROOT, SHARED, build, needs_real_data, texts, write_project
+from tests.support import (
+    ROOT,
+    SHARED,
+    build,
+    needs_real_data,
+    state,
+    texts,
+    write_project,
+)
 
 SMOKE = ROOT / "configs/smoke.yaml"
 
@@ -37,7 +44,7 @@ def test_from_a_project_file_to_a_model_in_use(cli, tmp_path, home, monkeypatch)
         ("evaluate", "report.html"),
     ):
         run_id = json.loads(Path(steps[step]["path"], "step.json").read_text())["run_id"]
-        assert name in [artifact.path for artifact in connect().list_artifacts(run_id)]
+        assert name in [artifact.path for artifact in state().tracker.client.list_artifacts(run_id)]
 
     again = cli("run", SMOKE)
     assert "building" not in again.err
@@ -64,7 +71,7 @@ def test_from_a_project_file_to_a_model_in_use(cli, tmp_path, home, monkeypatch)
     assert (
         isinstance(table, trainwright.Table) and table.to_html() in Path("out/a.html").read_text()
     )
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", state().tracker.uri)
     pyfunc = mlflow.pyfunc.load_model("models:/smoke@champion")
     frame = pd.DataFrame({"image": [base64.b64encode(image).decode()]})
     assert pyfunc.predict([image]) == pyfunc.predict(frame) == [table.to_html()]
@@ -159,7 +166,7 @@ def test_ten_dates_over_two_drops_of_real_tables(cli, tmp_path):
     assert [day["steps"]["dataset"]["metrics"]["rows"] for day in results] == [20] * 2 + [
         10
     ] * 7 + [20]
-    assert connect().get_registered_model("p").aliases == {"champion": 1}
+    assert state().tracker.client.get_registered_model("p").aliases == {"champion": 1}
 
     record = json.loads(lines[0])
     record["html"]["cells"][0]["tokens"] = ["!"]

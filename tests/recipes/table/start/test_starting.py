@@ -8,11 +8,10 @@ import pytest
 
 import trainwright
 from ml.engine.base.errors import ProjectError
-from ml.engine.project.project import load_project
 from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import write_pubtabnet
-from tests.support import build, texts, write_project
+from tests.support import build, open_project, texts, write_project
 
 
 def project(file, **options):
@@ -24,7 +23,7 @@ def test_a_finished_model_is_fine_tuned_or_just_evaluated(cli, tmp_path, archite
     first = project(tmp_path / "first.yaml", architecture=architecture, pretrain=False)
     earlier = build(first, "register").path
     file = project(tmp_path / "next.yaml", architecture=architecture, init_from="models:/first/1")
-    parts = [name for name in load_project(file).steps if name in ("structure", "bbox", "cell")]
+    parts = [name for name in open_project(file).steps if name in ("structure", "bbox", "cell")]
 
     untouched = cli("run", file, *(f"--set=steps.{p}.train.max_steps=0" for p in parts), "--json")
     steps, image = untouched.json["steps"], generate(99, simple=True)[0]
@@ -64,4 +63,4 @@ def test_a_wrong_starting_point_is_an_error_before_any_work(tmp_path, given, mes
         (tmp_path / name).mkdir()
     (tmp_path / "other/ssp_2m_large.pt").touch()
     with pytest.raises(ProjectError, match=message):
-        load_project(project(tmp_path / "p.yaml", init_from=given))
+        open_project(project(tmp_path / "p.yaml", init_from=given))

@@ -14,7 +14,6 @@ from safetensors.torch import load_file
 import trainwright
 from ml.engine import InputError
 from ml.engine.base.errors import ProjectError
-from ml.engine.project.project import load_project
 from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.pretraining.vqvae import load_vqvae
@@ -22,7 +21,7 @@ from ml.recipes.table.steps.architectures import inspect_start
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.published import import_published
 from ml.recipes.table.unitable.settings import PARTS, BeitSettings
-from tests.support import SHARED, build, needs_real_data, texts, write_project
+from tests.support import SHARED, build, needs_real_data, open_project, texts, write_project
 
 pytestmark = needs_real_data
 FILES = SHARED / "unitable"
@@ -112,7 +111,7 @@ def test_a_pretrained_part_replaces_its_steps(tmp_path, name, dropped):
     (tmp_path / "weights").mkdir()
     shutil.copy(FILES / name, tmp_path / "weights")
     file, events = project(tmp_path, "weights"), []
-    assert {"corpus", "vqvae", "beit"} - set(load_project(file).steps) == dropped
+    assert {"corpus", "vqvae", "beit"} - set(open_project(file).steps) == dropped
     settings = json.loads((build(file, "cell", events=events).path / "settings.json").read_text())
     assert "loaded (model.encoder)" in texts(events)
     assert settings["encoder"]["width"] == (32 if "beit" in dropped else 16)
@@ -133,4 +132,4 @@ def test_files_that_cannot_be_used_say_why_and_no_pickled_code_runs(tmp_path):
     assert not Path("ran").exists()
     shutil.copy(FILES / "unitable_tiny_bbox.pt", folder)
     with pytest.raises(ProjectError, match=r"but no unitable_\*structure\.pt"):
-        load_project(project(tmp_path, folder))
+        open_project(project(tmp_path, folder))

@@ -1,0 +1,108 @@
+"""The change that explains a key that the store lacks."""
+
+import json
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ml.engine.base.config import flatten
+from ml.engine.base.files import read_json, write_json
+from ml.engine.planning.keys import Node
+from ml.engine.planning.snapshot import Snapshot, Snapshots
+from ml.engine.project.project import Project
+
+_REMEMBERED = 20
+_NAMED_CAUSES = 4
+
+
+class History:
+    """The keys that a project has used lately. They explain work, and never decide it."""
+
+    def __init__(
+        self, project: Project, nodes: Mapping[str, Node], snapshots: Mapping[str, Snapshot]
+    ) -> None:
+        self._project, self._nodes, self._snapshots = project, nodes, snapshots
+        self._store = project.state.store
+
+    def remember(self, node: Node, day: date) -> None:
+        if not self._project.is_experiment:  # `gc` keeps the newest of these dates
+            write_json(
+                self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key
+            )
+        others = [item for item in self._used(node.name) if item["key"] != node.key]
+        used = [{"key": node.key, "identity": node.identity}, *others][:_REMEMBERED]
+        write_json(self._file(node.name), used, indent=None)
+
+    def reason(self, node: Node) -> str:
+        """Against the nearest earlier build, so that an experiment in between adds no noise."""
+        used = self._used(node.name)
+        if not used:
+            return "it has not been built before"
+        if any(item["key"] == node.key for item in used):
+            return "its output is no longer whole in the store"
+        now = flatten(node.identity)
+        nearest = min(used, key=lambda item: len(self._differing(flatten(item["identity"]), now)))
+        found = dict.fromkeys(self._causes(node, nearest["key"]))
+        # An option can change a whole preset, so it is the cause that is worth naming.
+        causes = sorted(found, key=lambda cause: not cause.startswith("options."))
+        if len(causes) > _NAMED_CAUSES + 1:
+            causes[_NAMED_CAUSES:] = [f"and {len(causes) - _NAMED_CAUSES} more changes"]
+        return "; ".join(causes) or "its inputs changed"
+
+    def _causes(self, node: Node, earlier_key: str) -> list[str]:
+        earlier = next((i for i in self._used(node.name) if i["key"] == earlier_key), None)
+        if earlier is None:
+            return [f"{node.name} changed"]
+        before, now = flatten(earlier["identity"]), flatten(node.identity)
+        causes = []
+        for path in self._differing(before, now):
+            section, _, rest = path.partition(".")
+            if section != "inputs":
+                label = {
+                    "config": f"steps.{node.name}.{rest}",
+                    "settings": f"sources.{node.name}",
+                    "version": f"the version of {node.name}",
+                }.get(section, path)
+                old, new = (json.dumps(values.get(path)) for values in (before, now))
+                causes.append(f"{label} changed from {old} to {new}")
+            elif path in before and path in now and rest in self._nodes:
+                causes += self._causes(self._nodes[rest], before[path])
+            else:
+                causes.append(f"{node.name} {'now' if path in now else 'no longer'} reads {rest}")
+        if node.name in self._project.sources:
+            causes += self._file_changes(node, earlier_key)
+        return causes
+
+    def _file_changes(self, node: Node, earlier_key: str) -> list[str]:
+        if not self._store.find(node.name, earlier_key):
+            return [f"the files of {node.name} changed"]
+        before = _files(Snapshots(self._project).stored(node.name, earlier_key))
+        now = _files(self._snapshots[node.name])
+        changes = {
+            "added": now.keys() - before.keys(),
+            "changed": {file for file in now.keys() & before.keys() if now[file] != before[file]},
+            "removed": before.keys() - now.keys(),
+        }
+        return [
+            f"{node.name} has {len(files):,} {verb} file{'s, such as' if len(files) > 1 else ','} "
+            f"{min(files)[1]}"
+            for verb, files in changes.items()
+            if files
+        ]
+
+    @staticmethod
+    def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+        return [path for path in {**now, **before} if before.get(path) != now.get(path)]
+
+    def _used(self, name: str) -> list[dict[str, Any]]:
+        return read_json(self._file(name), [])
+
+    def _file(self, name: str) -> Path:
+        return self._store.note(self._project.name, f"history/{name}.json")
+
+
+def _files(snapshot: Snapshot) -> dict[tuple[int, str], str]:
+    """Each hash by its entry's number and its file's name."""
+    entries = enumerate(snapshot.entries)
+    return {(n, name): sha for n, entry in entries for name, sha in entry["hashes"].items()}

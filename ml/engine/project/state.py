@@ -1,0 +1,43 @@
+"""Where things are. Entry points read that from the environment once, and pass it down."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from ml.engine.store.listing import Scanner
+from ml.engine.store.store import Store
+from ml.engine.tracking.client import Tracker
+
+PROJECTS_VARIABLE = "TRAINWRIGHT_PROJECTS"
+_NOT_PROJECTS = ("workspace", "dagster")
+
+
+@dataclass(frozen=True)
+class State:
+    home: Path
+    store: Store
+    tracker: Tracker
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        home = Path(os.environ.get("TRAINWRIGHT_HOME") or ".trainwright").expanduser().resolve()
+        tracker = Tracker(home, os.environ.get("MLFLOW_TRACKING_URI"))
+        return cls(home, Store(home / "store"), tracker)
+
+    @property
+    def scanner(self) -> Scanner:
+        return Scanner(self.home)
+
+
+def project_files() -> list[Path]:
+    """`TRAINWRIGHT_PROJECTS` lists files and folders as `PATH` does. The default is `configs/`."""
+    named = [Path(part) for part in os.environ.get(PROJECTS_VARIABLE, "").split(os.pathsep) if part]
+    files: list[Path] = []
+    for path in named or filter(Path.is_dir, [Path("configs")]):
+        files += filter(_is_project, sorted(path.glob("[!.]*"))) if path.is_dir() else [path]
+    return list(dict.fromkeys(file.expanduser().resolve() for file in files))
+
+
+def _is_project(file: Path) -> bool:
+    return file.suffix.lower() in (".yaml", ".yml") and file.stem not in _NOT_PROJECTS

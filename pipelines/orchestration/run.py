@@ -1,0 +1,95 @@
+"""What the assets and jobs of one Dagster run share: its plan, its lease and its observer."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from ml.engine.base.errors import StepDied, explain
+from ml.engine.base.journal import Event, Info, Listener, Progress, Warn
+from ml.engine.planning.plan import Outcome, Plan
+from ml.engine.project.state import State
+from ml.engine.running.promotion import Decision
+from ml.engine.store.leases import Protect, lease
+from pipelines.orchestration.instance import alive
+from pipelines.orchestration.progress import ProgressLines
+
+RESOURCE = "trainwright"
+VERSION_TAG = "trainwright/version"
+_RETRIES = 2
+
+
+class Observer:
+    """Whoever follows a run besides Dagster. By default, nobody."""
+
+    def on_event(self, step: str, event: Event) -> None:
+        pass
+
+    def on_result(self, step: str, result: Outcome | Decision) -> None:
+        pass
+
+    def on_failure(self, step: str, error: BaseException) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Run:
+    overrides: tuple[str, ...]
+    observer: Observer
+    protect: Protect
+    plans: dict[str, Plan]
+
+    def plan(self, project: str, make: Callable[[], Plan]) -> Plan:
+        """The project's first asset makes it, unless the command that started the run did."""
+        if project not in self.plans:
+            self.plans[project] = make()
+        return self.plans[project]
+
+    def listener(self, step: str, log: dg.DagsterLogManager) -> Listener:
+        lines = ProgressLines()
+
+        def on_event(event: Event) -> None:
+            self.observer.on_event(step, event)
+            if isinstance(event, Warn):
+                log.warning(event.text)
+            elif isinstance(event, Info):
+                log.info(event.text)
+            elif isinstance(event, Progress) and (line := lines.line(event)):
+                log.info(line)
+
+        return on_event
+
+    @contextmanager
+    def attempt(self, step: str, retries_so_far: int) -> Iterator[None]:
+        """Turns the engine's failures into Dagster's. Only a step that died is retried."""
+        try:
+            yield
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError) as stop:
+            self.observer.on_failure(step, KeyboardInterrupt(str(stop) or "stopped"))
+            raise dg.DagsterExecutionInterruptedError(str(stop)) from None
+        except Exception as error:
+            failure = explain(error)
+            if isinstance(failure, StepDied) and retries_so_far < _RETRIES:
+                self.observer.on_event(step, Warn(f"{failure}. Trying again"))
+                raise dg.RetryRequested(_RETRIES, seconds_to_wait=1) from failure
+            self.observer.on_failure(step, failure)
+            raise dg.Failure(str(failure), allow_retries=False) from None
+
+
+def run_resource(state: State, observer: Observer, *plans: Plan) -> dg.ResourceDefinition:
+    about = "Overrides as for --set, such as seed=1. They make the run an experiment."
+
+    @dg.resource(config_schema={"set": dg.Field([str], default_value=[], description=about)})
+    def run(context: dg.InitResourceContext) -> Iterator[Run]:
+        assert context.instance and context.run
+        overrides = tuple(context.resource_config["set"])
+        with alive(context.instance, context.run.run_id, state.home), lease(state.store) as protect:
+            yield Run(overrides, observer, protect, {plan.project.name: plan for plan in plans})
+
+    return run
+
+
+def run_config(overrides: tuple[str, ...]) -> dict[str, Any]:
+    return {"resources": {RESOURCE: {"config": {"set": list(overrides)}}}}
