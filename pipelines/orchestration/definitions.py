@@ -7,6 +7,7 @@ import dagster as dg
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.process import set_library_defaults
+from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State, project_files
 from pipelines.orchestration import automation
@@ -30,11 +31,14 @@ def load_definitions() -> dg.Definitions:
             broken.setdefault(re.sub(r"\W", "_", file.stem, flags=re.ASCII), []).append(str(error))
     errors = [_error_asset(name, "\n\n".join(messages)) for name, messages in broken.items()]
     return dg.Definitions.merge(
-        definitions_of(list(projects.values()), state), dg.Definitions(assets=errors)
+        definitions_of(list(projects.values()), state, Observer()), dg.Definitions(assets=errors)
     )
 
 
-def definitions_of(projects: Sequence[Project], state: State) -> dg.Definitions:
+def definitions_of(
+    projects: Sequence[Project], state: State, observer: Observer, *plans: Plan
+) -> dg.Definitions:
+    resource = run_resource(state, observer, *plans)
     assets, jobs, schedules = [], [], []
     sensors = [automation.dead_runs_sensor(state.home)]
     for project in projects:
@@ -52,7 +56,7 @@ def definitions_of(projects: Sequence[Project], state: State) -> dg.Definitions:
         jobs=jobs,
         schedules=schedules,
         sensors=sensors,
-        resources={RESOURCE: run_resource(state, Observer()), "io_manager": dg.mem_io_manager},
+        resources={RESOURCE: resource, "io_manager": dg.mem_io_manager},
         # The engine gives training a process of its own; one more for each step would cost seconds.
         executor=dg.in_process_executor,
     )

@@ -15,6 +15,7 @@ from ml.recipes.table.core.table import Cell, Word
 from ml.recipes.table.inference.model import TableModel
 from pipelines.cli import app
 from pipelines.orchestration.definitions import definitions_of
+from pipelines.orchestration.run import Observer
 from tests.recipes.cases import PROJECTS
 from tests.support import ROOT, open_project, planned, state, write_project
 
@@ -71,7 +72,7 @@ def projects():
             project = open_project(
                 write_project(Path(folder, "p.yaml"), preset="smoke", **settings)
             )
-            definitions = definitions_of([project], state())
+            definitions = definitions_of([project], state(), Observer())
             checks = (key for asset in definitions.assets for key in asset.check_keys)
             keys = {name: o.key for name, o in planned(project.file).items()}
             found[case] = {

@@ -18,13 +18,16 @@ from ml.reading.parsing import BadRecord, decode_text
 KeyPath = tuple[str, ...]
 
 
-_TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
+_TRUTHS = {
+    **dict.fromkeys(("yes", "Yes", "YES", "on", "On", "ON"), True),
+    **dict.fromkeys(("no", "No", "NO", "off", "Off", "OFF"), False),
+}
 
 
 class _Values(SafeConstructor):
     def construct_scalar_as_typed(self, node: ScalarNode) -> str | bool:
         """A date stays text until it is validated under its key. YAML 1.1's truths still count."""
-        return _TRUTHS.get(node.value.lower(), node.value) if node.style is None else node.value
+        return _TRUTHS.get(node.value, node.value) if node.style is None else node.value
 
 
 for _kind in ("str", "timestamp"):

@@ -21,7 +21,7 @@ from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.instance import POOL, open_instance
 from pipelines.orchestration.jobs import promote_config, promote_job_name, train_job_name
-from pipelines.orchestration.run import RESOURCE, Observer, run_config, run_resource
+from pipelines.orchestration.run import Observer, run_config
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -33,7 +33,6 @@ class Execution(Observer):
         self.errors: dict[str, BaseException] = {}
         """Of the last job, by step."""
         self._project, self._instance, self._terminal = project, instance, terminal
-        self._definitions = definitions_of([project], project.state)
         self._results: dict[str, Any] = {}
         self._told_of_wait = False
 
@@ -85,12 +84,12 @@ class Execution(Observer):
     def _execute(self, job: str, config: dict[str, Any], *plans: Plan, **selection: Any) -> None:
         self.errors = {}
         self._results = {}
-        resources = {RESOURCE: run_resource(self._project.state, self, *plans)}
+        definitions = definitions_of([self._project], self._project.state, self, *plans)
         config = {**config, **_QUIET, **run_config(self._project.overrides)}
         try:
             with repeatedly(self._mention_waiting, 5):
-                result = self._definitions.resolve_job_def(job).execute_in_process(
-                    config, self._instance, raise_on_error=False, resources=resources, **selection
+                result = definitions.resolve_job_def(job).execute_in_process(
+                    config, self._instance, raise_on_error=False, **selection
                 )
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             if not self.interrupted:

@@ -93,3 +93,25 @@ def test_a_wrong_override_is_blamed_and_not_the_file(tmp_path):
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda f: f.name)
 def test_every_shipped_config_loads(file):
     assert open_project(file).name == file.stem
+
+
+def test_yaml_as_people_type_it(tmp_path):
+    text = """
+        recipe: table
+        options: {pretrain: no}
+        start: 2026-02-01
+        name: 'no'
+        steps:
+          structure: {train: &usual {lr: 3e-4, max_steps: 1_000}}
+          cell: {train: {<<: *usual, lr: .5}}
+    """
+    project = load(tmp_path, text)
+    assert (project.options.pretrain, str(project.start), project.name) == (
+        False,
+        "2026-02-01",
+        "no",
+    )
+    assert (project.configs["cell"].train.max_steps, project.configs["cell"].train.lr) == (
+        1000,
+        0.5,
+    )
