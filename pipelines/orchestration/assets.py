@@ -79,8 +79,9 @@ def _asset(
         wanted = {check.name for check in context.selected_asset_check_keys}
         try:
             with run.attempt(name, context.retry_number):
-                plan = run.plan(project.name, lambda: _plan(project, run.overrides, context))
-                outcome = _build(plan, name, context, run, checks)
+                if project.name not in run.plans:
+                    run.plans[project.name] = _plan(project, run.overrides, context)
+                outcome = _build(run.plans[project.name], name, context, run, checks)
         except dg.Failure:
             yield from _results(key, checks, wanted, step_failed=True)
             raise

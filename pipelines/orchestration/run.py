@@ -1,6 +1,6 @@
 """What the assets and jobs of one Dagster run share: its plan, its lease and its observer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -40,12 +40,7 @@ class Run:
     observer: Observer
     protect: Protect
     plans: dict[str, Plan]
-
-    def plan(self, project: str, make: Callable[[], Plan]) -> Plan:
-        """The project's first asset makes it, unless the command that started the run did."""
-        if project not in self.plans:
-            self.plans[project] = make()
-        return self.plans[project]
+    """By project. Its first asset makes one, unless the command that started the run did."""
 
     def listener(self, step: str, log: dg.DagsterLogManager) -> Listener:
         lines = ProgressLines()

@@ -51,11 +51,11 @@ class Attempt:
     def stop_file(self) -> Path:
         return self.folder / "stop"
 
-    def command(self, module: str, *arguments: object) -> list[str]:
+    def command(self, module: str) -> list[str]:
         # `trainwright` finds our `ml`, even where a user's own comes first on the path.
         name = f"ml.engine.launch.{module}"
         code = f"import trainwright, runpy; runpy.run_module('{name}', None, '__main__', True)"
-        return [sys.executable, "-P", "-c", code, str(self.folder), *map(str, arguments)]
+        return [sys.executable, "-P", "-c", code, str(self.folder)]
 
     def report(self, report: Report) -> None:
         with (self.folder / f"rank-{report.rank}.json").open("r+b") as file:

@@ -80,7 +80,8 @@ class Snapshots:
             if is_new:
                 write_json(claim.folder / SNAPSHOT_FILES, snapshot.entries, indent=None)
                 files = sum(len(entry["hashes"]) for entry in snapshot.entries)
-                claim.finish(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
+                claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
+                claim.publish()
         pointer = {"key": snapshot.key, "pin": snapshot.pin}
         write_json(self._pointer(snapshot.source, day), pointer)
         assert claim.record

@@ -101,11 +101,6 @@ class Claim:
         self.folder = destination.with_name(f"{key}.partial")
         self.record = record or self._reopen()
 
-    def finish(self, identity: dict[str, Any], **details: Any) -> StepRecord:
-        self.record = self.seal(identity, **details)
-        self.publish()
-        return self.record
-
     def seal(self, identity: dict[str, Any], **details: Any) -> StepRecord:
         """Makes the output durable and writes its record; from here on no work is redone."""
         files = {}
