@@ -126,15 +126,15 @@ def predict(
         typer.Argument(metavar="MODEL", help="A model folder, a models:/ URI or a project file."),
     ],
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", exists=True, help="Files or folders.")
+        list[Path], typer.Argument(metavar="INPUT...", readable=False, help="Files or folders.")
     ],
-    kind: Annotated[
-        str | None,
+    kinds: Annotated[
+        list[str] | None,
         typer.Option(
             "--format",
             metavar="F",
             help="For tables: html (default), csv, xlsx, md, json or png. "
-            "For records: csv (default), jsonl or parquet.",
+            "For records: csv (default), jsonl or parquet. Repeat it for several.",
         ),
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
@@ -149,11 +149,14 @@ def predict(
         ),
     ] = None,
     as_json: Json = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Also replace files that a person wrote or changed.")
+    ] = False,
 ) -> None:
     """Run a model on files."""
     from pipelines.cli.commands.predict import predict_files
 
-    raise typer.Exit(predict_files(model, inputs, kind, out, words, as_json))
+    raise typer.Exit(predict_files(model, inputs, kinds or [], out, words, overwrite, as_json))
 
 
 @app.command()

@@ -33,7 +33,7 @@ def test_json_output_keeps_its_keys(cli, tmp_path):
         assert list(report["steps"]["model"]) == ["status", "key", "path", "reason", "metrics"]
     assert keys("check", file) == ["accepted", "rejected", "statistics"]
     assert keys("promote", file) == ["promoted", "verdict", "reason", "scores"]
-    assert keys("predict", file, "in.csv") == ["written", "failed"]
+    assert keys("predict", file, "in.csv") == ["written", "failed", "warnings", "model"]
     assert keys("score", "tables.json", "tables.json") == ["teds", "s_teds", "tables"]
     assert keys("gc") == ["deleted", "bytes", "items"]
 

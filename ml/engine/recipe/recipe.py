@@ -42,10 +42,11 @@ class PredictHook(Protocol):
         extras: Path | None,
         warn: Callable[[str], None],
         /,
-    ) -> Mapping[Path, Callable[[], Path]]:
+    ) -> Mapping[Path, Callable[[], Path | Mapping[Path, bytes | None]]]:
         """For each input file, the work that writes its result and returns that file.
 
-        `kind` is the format, and `extras` a folder of files that go with the inputs.
+        `kind` is the format, and `extras` a folder of files that go with the inputs. Work
+        may instead return each file's bytes, the result first and None for a file to remove.
         """
 
 

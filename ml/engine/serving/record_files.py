@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from ml.engine.base.errors import InputError
-from ml.engine.base.files import write_atomically
-from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs, output_files
+from ml.engine.serving.outputs import Outputs
+from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
 from ml.reading.spreadsheets import as_csv_file, defused
@@ -32,26 +33,44 @@ _AT_ONCE = 256
 def predict_records(
     model: Any,
     inputs: Sequence[Path],
-    out: Path,
-    kind: str | None,
+    kinds: Sequence[str],
+    outputs: Outputs,
     warn: Callable[[str], None],
-) -> dict[Path, Callable[[], Path]]:
-    kind = (kind or "csv").lower()
-    if kind not in _WRITERS:
-        raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
+) -> dict[Path, Callable[[], list[Path]]]:
+    """For each input, the work that writes it in each format and returns those files."""
+    kinds = [kind.lower() for kind in kinds] or ["csv"]
+    if unknown := [kind for kind in kinds if kind not in _WRITERS]:
+        raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{unknown[0]}'")
+    suffixes = RECORD_SUFFIXES + TEXT_SUFFIXES
     try:
-        found = find_inputs(inputs, RECORD_SUFFIXES + TEXT_SUFFIXES, "files of records")
-        files = output_files(found, out, kind)
+        found = find_inputs(inputs, suffixes, "files of records", outputs.folder, kinds)
     except ValueError as error:
         raise InputError(str(error)) from None
-    return {file: partial(_predict_file, model, file, to, warn) for file, to in files.items()}
+
+    def write(source: Path) -> list[Path]:
+        if source in found.refused:
+            raise InputError(found.refused[source])
+        # Pictures and arrays wait there, so that a refusal leaves every earlier file as it was.
+        with TemporaryDirectory() as waiting:
+            _predict_file(model, source, found.outputs[source], Path(waiting), outputs, warn)
+        return found.outputs[source]
+
+    return {source: partial(write, source) for source in (*found.outputs, *found.refused)}
 
 
-def _predict_file(model: Any, source: Path, target: Path, warn: Callable[[str], None]) -> Path:
+def _predict_file(
+    model: Any,
+    source: Path,
+    targets: list[Path],
+    waiting: Path,
+    outputs: Outputs,
+    warn: Callable[[str], None],
+) -> None:
     """A row that fails keeps its place in the output, with its `error`."""
     notes = Notes()
     rows: list[Record] = []
     faults = []
+    apart = waiting / targets[0].stem
     try:
         with source.open("rb") as file:
             numbered = read_records(file, source.name, getattr(model, "columns", ()), notes)
@@ -63,20 +82,21 @@ def _predict_file(model: Any, source: Path, target: Path, warn: Callable[[str], 
                         faults.append(f"line {line}: {result}")
                         result = {"error": faults[-1]}
                     own = record if isinstance(record, dict) else {}
-                    rows.append(_joined(own, result, target.with_suffix("") / str(len(rows) + 1)))
+                    rows.append(_joined(own, result, apart / str(len(rows) + 1)))
     except BadRecord as fault:
         raise InputError(fault.at(source)) from None
     except OSError as error:
         raise InputError(f"{error.filename or source}: {error.strerror}") from None
     for note in notes:
         warn(f"{source}: {note}")
-    write_atomically(target, _WRITERS[target.suffix[1:]](rows))
+    row_files = {target: _WRITERS[target.suffix[1:]](rows) for target in targets}
+    side_files = {targets[0].with_suffix("") / file.name: file for file in apart.glob("*")}
+    outputs.write({**row_files, **side_files})
     if faults:
         raise InputError(
-            f"{source}, {faults[0]}. {len(faults):,} of {len(rows):,} records failed; {target} has "
-            "their errors, and the results of the others"
+            f"{source}, {faults[0]}. {len(faults):,} of {len(rows):,} records failed; {targets[0]} "
+            "has their errors, and the results of the others"
         )
-    return target
 
 
 def _results(model: Any, records: list[Record]) -> list[Any]:

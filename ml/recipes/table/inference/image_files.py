@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from ml.engine import InputError
-from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs, output_files, output_names
+from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs, output_names
 from ml.reading.spreadsheets import as_csv_file
 from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Table
@@ -41,53 +42,61 @@ def predict_files(
     kind: str | None,
     words: Path | None,
     warn: Callable[[str], None],
-) -> dict[Path, Callable[[], Path]]:
-    """For each image, the work that writes its table and returns the file."""
+) -> dict[Path, Callable[[], dict[Path, bytes | None]]]:
+    """For each image, the work that reads its table and returns the files to write."""
     kind = (kind or "html").lower().replace("markdown", "md")
     if kind not in _WRITERS:
         raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
     try:
-        images = find_inputs(inputs, IMAGE_SUFFIXES, "images")
-        files = output_files(images, out, kind)
+        found = find_inputs(inputs, IMAGE_SUFFIXES, "images", out, [kind])
     except ValueError as error:
         raise InputError(str(error)) from None
-    names, stems = output_names(images), Counter(image.stem for image in images)
+    names, stems = output_names(found.places), Counter(image.stem for image in found.places)
+    order = list(found.places)
+    numbers = {image: number for number, image in enumerate(order)}
 
     def words_of(image: Path) -> Path | None:
         if words is None:
             return None
+        choices = [names[image], found.places[image].with_suffix("")]
         # Where a stem is not one image's alone, a flat folder cannot say whose words they are.
-        choices = [names[image], images[image].with_suffix("")] + [image.stem] * (
-            stems[image.stem] == 1
-        )
+        if stems[image.stem] == 1:
+            choices.append(image.stem)
         places = [words / f"{choice}_words.{end}" for choice in choices for end in ("json", "JSON")]
-        return next(filter(Path.exists, places), places[0])
+        return next(filter(os.path.exists, places), places[0])
 
-    @lru_cache(1)
-    def read_batch(first: int) -> list[Table | InputError]:
-        batch = order[first : first + model.batch_size]
-        with warnings.catch_warnings(
-            record=True, action="always", category=UnicodeWarning
-        ) as heard:
-            tables = model.predict_batch(batch, map(words_of, batch), progress=False)
-        for warning in heard:
-            warn(str(warning.message))
-        return tables
-
-    def write(number: int) -> Path:
-        image, place = order[number], number % model.batch_size
-        if isinstance(table := read_batch(number - place)[place], InputError):
+    def files_of(image: Path) -> dict[Path, bytes | None]:
+        if image in found.refused:
+            raise InputError(found.refused[image])
+        place = numbers[image] % model.batch_size
+        first = numbers[image] - place
+        batch = tuple(order[first : first + model.batch_size])
+        tables, notes = _read_batch(model, batch, tuple(map(words_of, batch)))
+        for note in notes:
+            if note.startswith(f"{words_of(image)}: "):
+                warn(note)
+        if isinstance(table := tables[place], InputError):
             raise table
-        _write(table, image, files[image], warn)
-        return files[image]
+        return _files(table, image, found.outputs[image][0], warn)
 
     for warning in model.warnings if words is None else ():
         warn(warning)
-    order = list(images)
-    return {image: partial(write, number) for number, image in enumerate(order)}
+    return {image: partial(files_of, image) for image in (*order, *found.refused)}
 
 
-def _write(table: Table, image: Path, file: Path, warn: Callable[[str], None]) -> None:
+@lru_cache(1)
+def _read_batch(
+    model: TableModel, images: tuple[Path, ...], words: tuple[Path | None, ...]
+) -> tuple[list[Table | InputError], list[str]]:
+    """The tables, and notes on the words' files. All formats of all its images share one call."""
+    with warnings.catch_warnings(record=True, action="always", category=UnicodeWarning) as heard:
+        tables = model.predict_batch(images, words, progress=False)
+    return tables, [str(warning.message) for warning in heard]
+
+
+def _files(
+    table: Table, image: Path, file: Path, warn: Callable[[str], None]
+) -> dict[Path, bytes | None]:
     for warning in table.warnings:
         warn(f"{image}: {warning}")
     if table.unplaced:
@@ -98,10 +107,8 @@ def _write(table: Table, image: Path, file: Path, warn: Callable[[str], None]) -
         data = _WRITERS[file.suffix[1:]](table, image)
     except ValueError as error:
         raise InputError(f"{image}: {error}") from None
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(data)
+    lines = None
     # The other formats have no place for a warning that would not pass for data.
-    beside = file.with_name(f"{file.name}.warnings.txt")
-    beside.unlink(missing_ok=True)
     if table.warnings and file.suffix not in (".html", ".json"):
-        beside.write_text("".join(f"{warning}\n" for warning in table.warnings), "utf-8")
+        lines = "".join(f"{warning}\n" for warning in table.warnings).encode()
+    return {file: data, file.with_name(f"{file.name}.warnings.txt"): lines}

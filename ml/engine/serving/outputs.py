@@ -1,0 +1,150 @@
+"""Writes the files of `predict`, and never over a person's work.
+
+Two kinds of file count as a person's: one that `predict` wrote and that has changed since, and one
+beside an input that `predict` did not write. Any other file in the output folder is replaced, since
+release 0.1.0 kept no receipts for what it wrote.
+"""
+
+import errno
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from itertools import filterfalse
+from os.path import realpath
+from pathlib import Path
+from typing import Any
+
+from ml.engine.base.errors import InputError
+from ml.engine.base.files import sha256_of, write_atomically
+from ml.reading.receipts import RECEIPTS, Receipts
+
+Files = Mapping[Path, bytes | Path | None]
+"""The result, and then its side files: each one's bytes, a file to copy, or None to remove it."""
+
+
+class Outputs:
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder = folder
+        self._overwrite = overwrite
+        self._receipts = Receipts()
+        self._input_folders: set[Path] = set()
+
+    def note_inputs(self, inputs: Iterable[Path]) -> None:
+        """A link lies beside its own neighbours, and beside those of its target."""
+        for file in filterfalse(os.path.isdir, inputs):
+            self._input_folders |= {Path(realpath(file.parent)), Path(realpath(file)).parent}
+
+    def write(self, files: Files) -> None:
+        """Each file atomically. If one is refused, none is written."""
+        is_beside = self._is_beside_an_input(next(iter(files)))
+        allowed = {}
+        for file, content in files.items():
+            objection = self._objection(file, is_beside)
+            if not objection:
+                allowed[file] = content
+            elif content is not None and not _holds(file, content):
+                raise InputError(objection)
+        # The result comes last, so that it never names a side file that is not there yet.
+        for file, content in reversed(allowed.items()):
+            if content is not None:
+                self._replace(file, _as_bytes(content))
+            elif file.is_file():
+                file.unlink(missing_ok=True)
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """For a recipe that writes its own files: stops it before it replaces a person's.
+
+        Only what is written through Python shows here, and only below the output folder.
+        """
+        real_folder = realpath(self.folder)
+        touched: set[Path] = set()
+
+        def approve(path: Path) -> None:
+            file = Path(realpath(path.parent), path.name)
+            if file in touched or file.name == RECEIPTS or not file.is_relative_to(real_folder):
+                return
+            if objection := self._objection(file, self._is_beside_an_input(file)):
+                raise InputError(objection)
+            touched.add(file)
+
+        guards = _write_guards()
+        guards.append(approve)
+        try:
+            yield
+        finally:
+            guards.remove(approve)
+            for file in filter(os.path.isfile, touched):
+                self._receipts.add(file, sha256_of(file))
+
+    def _is_beside_an_input(self, file: Path) -> bool:
+        return Path(realpath(file.parent)) in self._input_folders
+
+    def _objection(self, file: Path, is_beside: bool) -> str | None:
+        if file.is_dir():
+            return f"{file} is a folder; move it, or choose another --out"
+        if not file.exists():
+            return None
+        if not os.access(file, os.W_OK):  # a rename would pay no heed to that
+            return f"{file}: {os.strerror(errno.EACCES)}"
+        if self._overwrite:
+            return None
+        # Hashed first: whatever another process has put here by then, it has also noted by then.
+        digest = sha256_of(file)
+        written = self._receipts.digests(file)
+        if digest in written or not (written or is_beside):
+            return None
+        if written:
+            cause = "has been changed since predict wrote it"
+        else:
+            cause = "is beside an input, and predict has no record of writing it"
+        return f"{file} {cause}. It is kept: choose another --out, or add --overwrite to replace it"
+
+    def _replace(self, file: Path, data: bytes) -> None:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Noted first: after a crash, the old bytes and the new both count as ours.
+            self._receipts.add(file, hashlib.sha256(data).hexdigest())
+            write_atomically(file, data)
+        except OSError as error:
+            raise InputError(f"{file} cannot be written: {error.strerror}") from None
+
+
+def _as_bytes(content: bytes | Path) -> bytes:
+    return content.read_bytes() if isinstance(content, Path) else content
+
+
+def _holds(file: Path, content: bytes | Path) -> bool:
+    return file.is_file() and file.read_bytes() == _as_bytes(content)
+
+
+@cache
+def _write_guards() -> list[Callable[[Path], None]]:
+    """Each is called with a path that Python is about to write over or remove.
+
+    An audit hook cannot be taken away again, so there is one for the whole process.
+    """
+    guards: list[Callable[[Path], None]] = []
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if not guards:
+            return
+        if event == "open":
+            path, _, flags = arguments
+            if not flags & (os.O_WRONLY | os.O_RDWR) or flags & (os.O_APPEND | os.O_EXCL):
+                return
+        elif event == "os.rename":
+            path = arguments[1]
+        elif event == "os.remove" and arguments[1] == -1:  # not relative to an open folder
+            path = arguments[0]
+        else:
+            return
+        if not isinstance(path, int):
+            for guard in guards:
+                guard(Path(os.fsdecode(path)))
+
+    sys.addaudithook(audit)
+    return guards

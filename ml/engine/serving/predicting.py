@@ -1,0 +1,128 @@
+"""Runs a model on files. Whatever goes wrong with one input, the others go on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ml.engine.base.errors import Failure, InputError, ProjectError
+from ml.engine.base.journal import Event, Progress, Warn
+from ml.engine.recipe.recipe import PredictHook, Recipe, resolve
+from ml.engine.serving.outputs import Outputs
+
+Work = Mapping[Path, Callable[[], list[Path]]]
+"""For each input, what writes its result in each format and returns those files."""
+
+
+class Prediction:
+    """One run of `predict`. Its results, by input, are whole as far as it has come."""
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        on_event: Callable[[Event], None],
+        on_failure: Callable[[str], None],
+    ) -> None:
+        self.written: dict[str, list[str]] = {}
+        self.failed: dict[str, str] = {}
+        self.warnings: dict[str, list[str]] = {}
+        self._outputs = outputs
+        self._on_event = on_event
+        self._on_failure = on_failure
+        self._current: Path | None = None
+        self._warnings_for_all: list[str] = []
+
+    def run(
+        self,
+        recipe: Recipe,
+        model: Any,
+        inputs: Sequence[Path],
+        kinds: Sequence[str],
+        extras: Path | None,
+    ) -> None:
+        """Raises `ProjectError` if there is nothing that it could work on."""
+        present = [given for given in inputs if self._is_there(given)]
+        if not present:
+            raise ProjectError("there is no input to read")
+        try:
+            work = self._plan(recipe, model, present, kinds, extras)
+        except Exception as error:
+            self.failed |= {str(given): _reason(given, error) for given in present}
+            if isinstance(error, InputError):
+                raise ProjectError(str(error)) from None
+            raise
+        self._outputs.note_inputs(work)
+        for done, (file, write) in enumerate(work.items()):
+            self._on_event(Progress("reading", done, len(work)))
+            self._current = file
+            if self._warnings_for_all:
+                self.warnings[str(file)] = list(self._warnings_for_all)
+            try:
+                self.written[str(file)] = [str(output) for output in write()]
+            except Exception as error:
+                self._fail(file, error)
+
+    def _plan(
+        self,
+        recipe: Recipe,
+        model: Any,
+        inputs: Sequence[Path],
+        kinds: Sequence[str],
+        extras: Path | None,
+    ) -> Work:
+        if recipe.predict is None:
+            from ml.engine.serving.record_files import predict_records
+
+            return predict_records(model, inputs, kinds, self._outputs, self._warn)
+        hook: PredictHook = resolve(recipe.predict)
+        by_input: dict[Path, list[Callable[[], Any]]] = {}
+        self._outputs.note_inputs(inputs)
+        formats: Sequence[str | None] = kinds or [None]
+        with self._outputs.guarding():
+            for kind in formats:
+                work = hook(model, inputs, self._outputs.folder, kind, extras, self._warn)
+                for file, step in work.items():
+                    by_input.setdefault(Path(file), []).append(step)
+        return {file: partial(self._write, steps) for file, steps in by_input.items()}
+
+    def _write(self, steps: Sequence[Callable[[], Any]]) -> list[Path]:
+        """Each step has either written its file, or returns the bytes of its files."""
+        with self._outputs.guarding():
+            results = [step() for step in steps]
+        unwritten = [result for result in results if isinstance(result, Mapping)]
+        if unwritten:
+            self._outputs.write({file: data for part in unwritten for file, data in part.items()})
+        return [next(iter(r)) if isinstance(r, Mapping) else r for r in results]
+
+    def _is_there(self, given: Path) -> bool:
+        try:
+            given.stat()
+        except OSError as error:
+            self._fail(given, error)
+            return False
+        return True
+
+    def _fail(self, file: Path, error: Exception) -> None:
+        self.failed[str(file)] = _reason(file, error)
+        self._on_failure(self.failed[str(file)])
+
+    def _warn(self, text: str) -> None:
+        """A warning is about the input at hand or, before the first, about all. Each shows once."""
+        if self._current is None:
+            said = self._warnings_for_all
+        else:
+            said = self.warnings.setdefault(str(self._current), [])
+        plain = text.removeprefix(f"{self._current}: ")
+        if plain not in said:
+            said.append(plain)
+            self._on_event(Warn(text))
+
+
+def _reason(file: Path, error: Exception) -> str:
+    if isinstance(error, Failure):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or file}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"{file}: there is not enough memory for it"
+    return f"{file}: {type(error).__name__}: {error}"
