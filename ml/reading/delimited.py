@@ -9,12 +9,29 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ml.reading.parsing import BadRecord, Notes
+from ml.reading.parsing import BadRecord, Notes, quoted
 
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 _LINES_ABOVE_HEADER, _LINES_SAMPLED = 20, 1000
 
-Rows = Iterator[tuple[int, list[str] | BadRecord]]
+
+class Misquoted(BadRecord):
+    """One line whose quotes break the rules. Its other fields may still be sound."""
+
+    def __init__(self, reason: str, line: int, text: str, delimiter: str) -> None:
+        super().__init__(reason, line)
+        self.fields = _fields(text, delimiter)
+        self._text = text
+        self._edge = re.escape(delimiter)
+
+    def is_sound(self, field: str) -> bool:
+        """Whether the line has it as one field, bare or in quotes."""
+        bare, escaped = re.escape(field), re.escape(field.replace('"', '""'))
+        whole = f'(^|{self._edge}) *+({bare}|" *+{escaped} *+") *+($|{self._edge})'
+        return bool(re.search(whole, self._text))
+
+
+Rows = Iterator[tuple[int, list[str] | Misquoted]]
 """Each row by its first line. Blank lines are none."""
 
 
@@ -24,10 +41,17 @@ def read_rows(text: str, columns: Sequence[str], notes: Notes) -> tuple[Rows, st
     lines, candidates = text.split("\n"), list(DELIMITERS)
     if declared := re.fullmatch(r'"?sep=([^"])"?', lines[0], re.IGNORECASE):  # Excel's convention
         lines[0], candidates = "", [declared[1]]
+    if lines[0].startswith("```"):  # as copied from a chat
+        notes.add("its code fence (```) is left out")
+        lines[0] = ""
+        last = max((n for n, line in enumerate(lines) if line.strip()), default=0)
+        lines[last] = lines[last].strip().removesuffix("```")
     start, delimiter = _by_columns(lines, candidates, columns)
     delimiter = delimiter or _by_shape(lines[:_LINES_SAMPLED], candidates, notes)
-    if any(line.strip(f" {delimiter}") for line in lines[:start]):
-        notes.add(f"its header is on line {start + 1}, and the lines above it are not read")
+    if above := [text for line in lines[:start] if (text := line.strip(f" {delimiter}"))]:
+        notes.add(
+            f"its header is on line {start + 1}, and what is above is left out: {quoted(above)}"
+        )
     return _rows(lines, delimiter, start), delimiter
 
 
@@ -43,7 +67,7 @@ def _by_columns(
     best, choice = (0, 1, 0), (0, None if len(candidates) > 1 else candidates[0])
     for start, line in enumerate(lines[:_LINES_ABOVE_HEADER] if wanted else ()):
         for delimiter in candidates:
-            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            fields = _fields(line, delimiter)
             rank = len(wanted.intersection(map(folded, fields))), -start, len(fields)
             if rank > best:
                 best, choice = rank, (start, delimiter)
@@ -62,9 +86,15 @@ def _by_shape(lines: list[str], candidates: list[str], notes: Notes) -> str:
     if commas_are_in_numbers and rivals:
         fits.pop(",", None)  # rows such as 1,5;2,5 fit commas as well
     best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values())]
-    is_doubtful = fits[best[0]] < 0.5 or (best == [","] and commas_are_in_numbers)
-    if is_doubtful and not any(delimiter in filled[0] for delimiter in fits):
-        notes.add("it has no delimiter in its first line, so it is read as a single column")
+    is_rare = 2 * sum(best[0] in line for line in filled) < len(filled)
+    has_none_on_top = not any(delimiter in filled[0] for delimiter in fits)
+    if best == [","] and commas_are_in_numbers and all(map(_is_one_value, filled)):
+        is_one_column = has_none_on_top or is_rare
+    else:
+        is_in_prose = bare.count(best[0]) in (1, bare.count(f"{best[0]} "))
+        is_one_column = has_none_on_top and is_rare and is_in_prose
+    if is_one_column:
+        notes.add(f"it is read as a single column; a first line sep={best[0]} would part it")
         return "\t"
     if len(best) > 1 and "\t" not in best and fits[best[0]]:
         best.reverse()
@@ -73,6 +103,13 @@ def _by_shape(lines: list[str], candidates: list[str], notes: Notes) -> str:
             f"which with a first line such as sep={best[0]}"
         )
     return "\t" if "\t" in best else best[0]
+
+
+def _is_one_value(line: str) -> bool:
+    """Whether its commas, if any, could be those of one number. Two years are not one."""
+    if re.fullmatch(r"\s*(19|20)\d\d,(19|20)\d\d\s*", line):
+        return False
+    return line.count(",") < 2 or bool(re.fullmatch(r"\D*\d{1,3}(,\d{3})+[^,]*", line))
 
 
 def _share_of_one_width(lines: list[str], delimiter: str) -> float:
@@ -85,6 +122,12 @@ def _share_of_one_width(lines: list[str], delimiter: str) -> float:
     return max((n / widths.total() for width, n in widths.items() if width > 1), default=0)
 
 
+def _fields(line: str, delimiter: str) -> list[str]:
+    """Of one line, whatever its quotes."""
+    reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    return [field.strip() for field in next(reader)]
+
+
 def _rows(lines: list[str], delimiter: str, start: int = 0) -> Rows:
     """A fault in one line takes its row's place. One in several lines could hide many rows."""
     ended = (f"{line}\n" for line in islice(lines, start, None))
@@ -93,10 +136,10 @@ def _rows(lines: list[str], delimiter: str, start: int = 0) -> Rows:
         try:
             fields = [field.strip() for field in next(reader)]
         except csv.Error as error:
-            fault = BadRecord(f"not valid CSV ({error}); look at its quotes", line)
+            reason = f"not valid CSV ({error}); look at its quotes"
             if start + reader.line_num > line:
-                raise fault from None
-            yield line, fault
+                raise BadRecord(reason, line) from None
+            yield line, Misquoted(reason, line, lines[line - 1], delimiter)
             continue
         if len(fields) > 1 or lines[line - 1].strip():
             yield line, fields

@@ -6,8 +6,9 @@ import io
 import json
 import logging
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, BinaryIO
 
@@ -16,11 +17,14 @@ from bs4.dammit import EncodingDetector, UnicodeDammit
 MAX_NESTING = 100
 
 Notes = set[str]
-"""What a reader had to assume or leave out. The user is told of each."""
+"""What a reader had to assume or leave out. The user is told of each.
+
+What is particular to one file follows the first colon."""
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its warning names no file
 
 _LATIN_1 = ("iso-8859-1", "latin1", "latin-1", "us-ascii")  # browsers read these as Windows-1252
+_ACCENTED = re.compile(r".[\u0300-\u036f\u1160-\u11ff\u3099\u309a]{1,8}")
 _JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 
 
@@ -49,15 +53,27 @@ def decode_text(data: bytes, notes: Notes) -> str:
         notes.add(
             f"not UTF-8, so read as {encoding.title()}; if accents look wrong, save it as UTF-8"
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def decode_plain_text(data: bytes, notes: Notes) -> str:
+def require_text(text: str) -> str:
     """For formats without a syntax, which would take any bytes for their content."""
-    text = decode_text(data, notes).rstrip("\x1a")
     if "\0" in text:
         raise BadRecord("it is not a text file", text.count("\n", 0, text.index("\0")) + 1)
     return text
+
+
+def composed(text: str) -> str:
+    """With accents joined to their letters. NFC alone would also replace signs, such as the ohm."""
+    if text.isascii():
+        return text
+    return _ACCENTED.sub(lambda match: unicodedata.normalize("NFC", match[0]), text)
+
+
+def quoted(texts: Sequence[str]) -> str:
+    """For a note that names what was left out."""
+    shown = ", ".join(repr((text.strip() or text)[:60]) for text in texts[:5])
+    return shown + (f" and {len(texts) - 5:,} more" if len(texts) > 5 else "")
 
 
 def stream_json_lines(file: BinaryIO, longest: int) -> Iterator[bytes]:
@@ -72,12 +88,16 @@ def stream_json_lines(file: BinaryIO, longest: int) -> Iterator[bytes]:
     lines.detach()
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, **hooks: Any) -> Any:
+    """`hooks` are those of `json.loads`. By default no object may have a key twice."""
+    if text.lstrip().startswith("```"):
+        raise BadRecord("not valid JSON: it starts with a code fence (```)")
     brackets = re.findall(r"[\[\]{}]", _JSON_STRING.sub("", text))
     if max(accumulate(1 if b in "[{" else -1 for b in brackets), default=0) > MAX_NESTING:
         raise BadRecord(f"its JSON is nested deeper than the limit of {MAX_NESTING} levels")
+    hooks.setdefault("object_pairs_hook", _without_repeats)
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if error.lineno > 1 else ""
         problem = error.msg.removesuffix(" at")

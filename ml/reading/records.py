@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import difflib
 import io
+import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -17,23 +20,29 @@ import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.implementations.zip import ZipFileSystem
 
-from ml.reading.delimited import folded, read_rows
+from ml.reading.delimited import Misquoted, folded, read_rows
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, unpacked_name
-from ml.reading.parsing import BadRecord, Notes, decode_plain_text, parse_json
+from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, printable, require_text
 
 Record = dict[str, Any]
 Numbered = Iterator[tuple[int, Record | BadRecord]]
 """Each record by its first line, or in Parquet its row."""
 
 MAX_FILE_BYTES = 2_000_000_000
+_NO_PYTHON_VALUE = (OverflowError, ValueError, LookupError, pa.ArrowException)
 # By their first bytes, since a download often unpacks a file and leaves its name, or the reverse.
 _PACKINGS = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh.1AY&SY)|(?P<xz>\xfd7zXZ)|(?P<zstd>\(\xb5/\xfd)|(?P<zip>PK\x03\x04)"
 )
 
 
-def read_records(file: BinaryIO, name: str, columns: Sequence[str], notes: Notes) -> Numbered:
-    """`columns` must be there. They are found whatever their case, and named as they are given."""
+def read_records(
+    file: BinaryIO, name: str, columns: Sequence[str], notes: Notes, last_break: str = "\n"
+) -> Numbered:
+    """`columns` must be there. They are found whatever their case, and named as they are given.
+
+    Nothing in another column is a fault. A plain text ends in `last_break`, however it was saved.
+    """
     kind = unpacked_name(name).suffix.lower()
     if kind not in RECORD_SUFFIXES + TEXT_SUFFIXES:
         raise BadRecord("it should end in .csv, .tsv, .jsonl, .parquet or .txt")
@@ -41,22 +50,26 @@ def read_records(file: BinaryIO, name: str, columns: Sequence[str], notes: Notes
         is_plain = name.lower().endswith(kind)
         yield from _parquet(file if is_plain else io.BytesIO(_unpacked(file)), columns)
         return
-    text = decode_plain_text(_unpacked(file), notes)
+    text = decode_text(_unpacked(file), notes)
     if not text.strip():
         notes.add("it is empty")
     elif kind in TEXT_SUFFIXES:
         _require(["text"], columns)
-        yield 1, {"text": text}
+        if "\xa0" in text:
+            notes.add("it has no-break spaces, which stay other characters than spaces")
+        if kind == ".txt":  # in Markdown, spaces at a line's end are a line break
+            text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+        yield 1, {"text": require_text(text).rstrip() + last_break}
     elif kind in (".csv", ".tsv"):
         yield from _csv(text, columns, notes)
     else:
+        require_text(text.partition("\n")[0])
         yield from _json_lines(text, columns)
 
 
 def _unpacked(file: BinaryIO) -> bytes:
     packing = _PACKINGS.match(file.read(10))
     file.seek(0)
-    unpacked = io.BytesIO()
     try:
         if packing and packing.lastgroup == "zip":
             archive = ZipFileSystem(file, skip_instance_cache=True)
@@ -68,18 +81,19 @@ def _unpacked(file: BinaryIO) -> bytes:
             file = archive.open(names[0])
         elif packing:
             file = compr[packing.lastgroup](file, mode="rb")
-        while unpacked.tell() <= MAX_FILE_BYTES and unpacked.write(file.read(2**24)):
-            pass
+        file.seek(MAX_FILE_BYTES)  # unpacks, but keeps nothing
+        if not file.read(1):
+            file.seek(0)
+            return file.read()
     except MemoryError:
         raise
     except Exception as error:  # each codec has its own kinds
         raise BadRecord(f"it cannot be unpacked: {error}") from None
-    if unpacked.tell() > MAX_FILE_BYTES:
-        raise BadRecord(f"it holds more than {MAX_FILE_BYTES:,} bytes; split it")
-    return unpacked.getvalue()
+    raise BadRecord(f"it holds more than the limit of {MAX_FILE_BYTES:,} bytes; split it")
 
 
 def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
+    require_text(text.partition("\n")[0])
     found, _ = read_rows(text, columns, notes)
     rows = ((line, row) for line, row in found if isinstance(row, BadRecord) or any(row))
     _, header = next(rows, (0, []))
@@ -89,32 +103,44 @@ def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
     _require(names, columns)
     line = 0
     for line, row in rows:
-        if isinstance(row, BadRecord):
-            yield line, row
-        elif row == header:
+        if row == header:
             notes.add("its header is repeated below, and is not taken for a record")
-        elif len(row) != len(names):
-            breaks = sum(field.count("\n") for field in row)
-            spread = f" on {breaks + 1} lines" if breaks else ""
-            problem = f"it has {len(row)} fields{spread}, and the header has {len(names)}"
-            yield line, BadRecord(problem)
-        else:
-            yield line, {n: v for n, v in zip(names, row, strict=True) if n or v}
+            continue
+        try:
+            yield line, _csv_record(row, names, columns)
+        except BadRecord as fault:
+            yield line, fault
     if not line:
         notes.add("it has a header and no records")
 
 
+def _csv_record(row: list[str] | Misquoted, names: list[str], columns: Sequence[str]) -> Record:
+    fields = row.fields if isinstance(row, Misquoted) else row
+    record = {name: value for name, value in zip(names, fields, strict=False) if name or value}
+    used = [record.get(column, "") for column in columns or record]
+    if isinstance(row, Misquoted) and (
+        len(fields) != len(names) or not all(map(row.is_sound, used))
+    ):
+        raise row
+    if len(fields) != len(names):
+        breaks = sum(field.count("\n") for field in fields)
+        spread = f" on {breaks + 1} lines" if breaks else ""
+        raise BadRecord(f"it has {len(fields)} fields{spread}, and the header has {len(names)}")
+    if any("\0" in value for value in used):
+        raise BadRecord("it holds a NUL character, which is not text")
+    return record
+
+
 def _json_lines(text: str, columns: Sequence[str]) -> Numbered:
     """A record may leave a key out, but some record must have it."""
+    if re.match(r"\s*\[\s*{", text):
+        raise BadRecord("it is a JSON array; write one object on each line, without the brackets")
     seen: dict[str, None] = {}
     for line, content in enumerate(text.split("\n"), 1):
         if not content.strip():
             continue
         try:
-            values = parse_json(content.strip())
-            if not isinstance(values, dict):
-                raise BadRecord("it should be one JSON object")
-            record = dict(zip(_named(values, columns), values.values(), strict=True))
+            record = _json_record(content.strip(), columns)
         except BadRecord as fault:
             yield line, fault
             continue
@@ -124,15 +150,61 @@ def _json_lines(text: str, columns: Sequence[str]) -> Numbered:
         _require(list(seen), columns)
 
 
+def _json_record(text: str, columns: Sequence[str]) -> Record:
+    objects = []  # the outermost comes last
+
+    def keep_pairs(pairs: list[tuple[str, Any]]) -> Record:
+        objects.append(pairs)
+        return dict(pairs)
+
+    def whole_number(digits: str) -> int | str:
+        return int(digits) if len(digits) < sys.int_info.default_max_str_digits else digits
+
+    if not isinstance(parse_json(text, object_pairs_hook=keep_pairs, parse_int=whole_number), dict):
+        raise BadRecord("it should be one JSON object")
+    names = _named((printable(name) for name, _ in objects[-1]), columns)
+    record = dict(zip(names, (value for _, value in objects[-1]), strict=True))
+    if "\\ud" in text.lower():  # an emoji that was cut in half could not be written out again
+        for name in record.keys() - set(columns):
+            record[name] = json.loads(
+                json.dumps(record[name], ensure_ascii=False).encode(errors="replace")
+            )
+    return record
+
+
 def _parquet(file: BinaryIO, columns: Sequence[str]) -> Numbered:
     try:
         table = pq.ParquetFile(file)
         names = _named(table.schema_arrow.names, columns)
         _require(names, columns)
-        batches = (batch.rename_columns(names) for batch in table.iter_batches(4096))
-        yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
+        batches = (map(_python_values, batch.columns) for batch in table.iter_batches(4096))
+        rows = (row for batch in batches for row in zip(*batch, strict=True))
+        for number, row in enumerate(rows, 1):
+            yield number, _parquet_record(dict(zip(names, row, strict=True)), columns)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise BadRecord(f"it cannot be read as Parquet: {error}") from None
+
+
+def _python_values(column: pa.Array) -> list[Any]:
+    """A value that Python has none for, such as an infinite date, gives its error instead."""
+    with suppress(*_NO_PYTHON_VALUE):
+        return list(column.to_pylist())
+    values = []
+    for value in column:
+        try:
+            values.append(value.as_py())
+        except _NO_PYTHON_VALUE as error:
+            values.append(error)
+    return values
+
+
+def _parquet_record(values: Record, columns: Sequence[str]) -> Record | BadRecord:
+    for name, value in values.items():
+        if isinstance(value, Exception):
+            if name in columns:
+                return BadRecord(f"its '{name}' cannot be read: {value}")
+            values[name] = None
+    return values
 
 
 def _named(found: Iterable[str], columns: Sequence[str]) -> list[str]:
@@ -144,7 +216,9 @@ def _named(found: Iterable[str], columns: Sequence[str]) -> list[str]:
         name = absent.get(folded(name), name) if absent else name
         if name in taken and name in columns:
             raise BadRecord(f"it has the column '{name}' twice")
-        taken[f"{name}.{place}" if name in taken else name] = None
+        while name in taken:
+            name = f"{name}.{place}"
+        taken[name] = None
     return list(taken)
 
 

@@ -9,7 +9,7 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from ml.reading.parsing import BadRecord, parse_json
+from ml.reading.parsing import BadRecord, composed, parse_json
 
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"}
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -72,7 +72,7 @@ def as_text(value: Any, column: str) -> str:
         text.encode()
     except UnicodeError:
         raise BadRecord(f"'{column}' holds half of a Unicode character") from None
-    return text
+    return composed(text)
 
 
 def as_list(value: Any, column: str) -> list[Any]:

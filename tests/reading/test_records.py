@@ -1,18 +1,20 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import math
 import zipfile
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from ml.datasets.settings import RowSource
 from ml.reading.parsing import BadRecord
 from ml.reading.records import read_records
-from ml.reading.values import as_flag, as_name, as_number
+from ml.reading.values import as_flag, as_name, as_number, as_text
 
 PLAIN = 'name,note\nZoë,"a, b"\nAl,c\n'
 ROWS = [{"name": "Zoë", "note": "a, b"}, {"name": "Al", "note": "c"}]
@@ -126,3 +128,59 @@ def test_names_and_flags_agree_across_formats():
 def test_a_files_name_gives_its_split():
     names = ("test.csv.gz", "val/a.csv", "train-00001-of-00004.parquet", "test_tubes.csv")
     assert list(map(RowSource(path="x").split_of, names)) == ["test", "val", "train", None]
+
+
+def parquet_with(extra, name="extra"):
+    columns = {key: [row[key] for row in ROWS] for key in ("name", "note")} | {name: extra}
+    pq.write_table(pa.table(columns), file := io.BytesIO())
+    return file.getvalue()
+
+
+def lines_with(extra):
+    return "".join(f"{json.dumps(row)[:-1]}, {extra}}}\n" for row in ROWS)
+
+
+INFINITE_DATES = pa.array([2**31 - 1, 0], pa.date32())
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.parquet", parquet_with(INFINITE_DATES)),
+        ("a.parquet", parquet_with(pa.array([[-(2**63) + 1], []], pa.list_(pa.timestamp("us"))))),
+        ("a.parquet", parquet_with(pa.array([0, 1], pa.timestamp("us", "Nowhere/Town")))),
+        ("a.parquet", parquet_with(pa.array([b"\xff", b""]).view(pa.string()))),
+        ("a.jsonl", lines_with('"x": 1, "x": {"y": 1, "y": 2}')),
+        ("a.jsonl", lines_with(f'"x": {"9" * 5000}')),
+        ("a.jsonl", lines_with('"x": ["cut \\ud83d"]')),
+        ("a.csv", 'name,note,x\nZoë,"a, b",pad\0\0\nAl,c,"Best" shop\n'),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_nothing_in_an_unused_column_is_a_fault(name, data):
+    records = list(read(data, name).values())
+    assert [{key: record[key] for key in ("name", "note")} for record in records] == ROWS
+    assert json.dumps(records, ensure_ascii=False, default=str).encode()
+
+
+def test_the_same_in_a_used_column_sets_its_record_aside():
+    assert "'note' cannot be read" in str(
+        read(parquet_with(INFINITE_DATES, "note"), "a.parquet")[1]
+    )
+    assert "'note' twice" in str(read(lines_with('"note": 1'), "a.jsonl")[1])
+    assert "NUL" in str(read("name,note\nA,b\0\n")[2])
+
+
+@pytest.mark.parametrize(
+    "text", ["Zoë\n\nwaves", "Zoë \r\n  \r\nwaves \r\n\r\n", "Zoe\u0308\n\nwaves\n"]
+)
+def test_a_text_is_the_same_however_its_editor_ends_lines_and_stores_accents(text):
+    [(_, record)] = read_records(io.BytesIO(text.encode()), "a.txt", ["text"], set())
+    assert as_text(record["text"], "text") == "Zoë\n\nwaves\n"
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("ml.reading.records.MAX_FILE_BYTES", 1000)
+    for data in (gzip.compress(b" " * 1001), zipped(" " * 1001), " " * 1001):
+        with pytest.raises(BadRecord, match="limit of 1,000 bytes"):
+            read(data)

@@ -73,7 +73,8 @@ def _predict_file(
     apart = waiting / targets[0].stem
     try:
         with source.open("rb") as file:
-            numbered = read_records(file, source.name, getattr(model, "columns", ()), notes)
+            columns = getattr(model, "columns", ())
+            numbered = read_records(file, source.name, columns, notes, last_break="")
             while batch := dict(islice(numbered, _AT_ONCE)):
                 results = iter(_results(model, [r for r in batch.values() if isinstance(r, dict)]))
                 for line, record in batch.items():

@@ -71,6 +71,7 @@ recipe = Recipe(
             Columns,
             inputs=["rows"],
             description="Validated rows, split into train, val and test.",
+            version=2,
             checks=CHECKS,
         ),
         Step(

@@ -58,6 +58,7 @@ def _steps(options: Options) -> list[Step]:
             DatasetSettings,
             inputs=["tables"],
             description="Validated tables in Parquet shards, split into train, val and test.",
+            version=2,
             checks=CHECKS,
         ),
         Step(
@@ -73,6 +74,7 @@ def _steps(options: Options) -> list[Step]:
             f"{_HERE}.data.corpus:build_corpus",
             inputs=["images"],
             description="A copy of the images for pretraining, without the test images.",
+            version=2,
             when=lambda _: pretrains,
         ),
         Step(

@@ -52,6 +52,7 @@ recipe = Recipe(
             Columns,
             inputs=["texts"],
             description="Validated texts, with each class in train, val and test.",
+            version=2,
             checks=CHECKS,
         ),
         Step(

@@ -61,6 +61,7 @@ def test_scoring_counts_each_token_once(length):
 
 def test_a_long_file_is_cut_without_loss_and_any_text_survives_the_tokenizer(tmp_path):
     text = "".join(f"Line {n}: 1,234.56 Müller 表\n" + "\n" * (n % 7 == 0) for n in range(400))
+    text += "The end\n"
     (tmp_path / "book.txt").write_text(text, "utf-8")
     file = project(tmp_path, "book.txt", corpus={"passage": 200})
     passages = [

@@ -7,3 +7,5 @@ MAX_LABEL_BYTES = 16_000_000
 """For one table's label: a file, or a line of JSON Lines."""
 MAX_UNPACKED_BYTES = 64_000_000
 """For a workbook."""
+MAX_WORDS = 100_000
+"""For one image."""

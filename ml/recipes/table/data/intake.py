@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +20,13 @@ from ml.recipes.table.formats.listing import list_records
 from ml.recipes.table.imaging.grid_labels import has_grid
 from ml.recipes.table.imaging.images import text_height
 
+_MOST_DETAILED = 20
+
 
 class TableIntake(Intake[ShardRow]):
     def __init__(self) -> None:
         super().__init__("tables")
+        self._detailed: Counter[str] = Counter()
 
     def read(
         self, entries: Sequence[SourceFiles], context: Context
@@ -40,14 +44,20 @@ class TableIntake(Intake[ShardRow]):
                 line = record.line or getattr(error, "line", None)
                 self.reject(file, line, error)
                 continue
-            for note in notes:
-                self.note(note, file)
+            for note in sorted(notes):
+                self._note_with_details(note, file)
             row = len(self.accepted)
             placed = ShardRow(row, digest, labelled.split, has_boxes, source=record.entry)
             label = zlib.crc32(table.to_html().encode()) if table else 0
             submission = Submission(placed, sample.id, record.arrival, record.synthetic, label)
             self.accepted.append(submission)
             yield submission, sample, table
+
+    def _note_with_details(self, note: str, file: str) -> None:
+        """The first files with one kind of note are each named. The rest are counted."""
+        kind = note.partition(": ")[0]
+        self._detailed[kind] += 1
+        self.note(printable(note) if self._detailed[kind] <= _MOST_DETAILED else kind, file)
 
     def _note_unlabelled(self, files: SourceFiles, images: list[str]) -> None:
         for name in images:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
@@ -59,9 +60,8 @@ class Folder:
     def record(
         self, name: str, load: Callable[[Notes], Labelled], line: int | None = None
     ) -> UnreadSample:
-        return UnreadSample(
-            f"{self.place(name)}:{line}", load, name, line, self.files.arrival(name)
-        )
+        arrival = self.files.arrival(name)
+        return UnreadSample(f"{self.place(name)}:{line}", load, name, line, arrival)
 
     def bad_record(self, name: str, reason: str, line: int | None = None) -> UnreadSample:
         def fail(_: Notes) -> Labelled:
@@ -76,15 +76,25 @@ class Folder:
         with self.files.open(name) as file:
             return read_limited(file)
 
-    def find(self, label: str, places: Iterable[PurePosixPath]) -> list[str]:
+    def find(self, label: str, places: Sequence[PurePosixPath]) -> list[str]:
         """The files at these places that are nearest to the label in time, in their order."""
         arrival = self.files.arrival
         keys = [key for key in map(_folded, map(str, places)) if key in self._by_name]
+        if not keys:  # Windows and macOS do not tell names apart by their case
+            alike = (self._by_any_case.get(_folded(str(place)).casefold(), []) for place in places)
+            keys = [same[0] for same in alike if len(same) == 1]
         self._unclaimed.difference_update(keys)
         found = [name for key in dict.fromkeys(keys) for name in self._by_name[key]]
         days = [arrival(name) for name in found]
         best = max((day for day in days if day <= arrival(label)), default=min(days, default=""))
         return [name for name in found if arrival(name) == best]
+
+    @cached_property
+    def _by_any_case(self) -> dict[str, list[str]]:
+        keys = defaultdict(list)
+        for key in self._by_name:
+            keys[key.casefold()].append(key)
+        return keys
 
     def unlabelled(self) -> list[str]:
         """The images that no label has asked for so far."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from ml.engine import SourceFiles
-from ml.reading.parsing import Notes
+from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table import synthetic
 from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
-from ml.recipes.table.formats.sources import ImageSource, TableSource
+from ml.recipes.table.formats.sources import LABEL_SUFFIXES, ImageSource, TableSource
 
 _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "pubtables1m": pubtables1m.records,
@@ -23,6 +25,9 @@ _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "otsl": otsl.records,
     "pairs": pairs.records,
 }
+_PAGE_PARTS = re.compile(
+    r"/(sheet\d{3}|tabstrip)\.html?$|(_files|\.fld)/(header|saved_resource[^/]*)\.html?$"
+)
 
 
 def list_records(
@@ -57,10 +62,28 @@ def _lot(record: UnreadSample) -> bytes:
 
 def _labelled(folder: Folder, settings: TableSource) -> Iterator[UnreadSample]:
     for name in folder.files.hashes:
-        if kind := settings.format_of(name):
+        if (kind := settings.format_of(name)) and _is_label(folder, name, kind):
             records = _READERS[kind](folder, name)
             yield next(records, None) or folder.bad_record(name, "it is empty")
             yield from records
+
+
+def _is_label(folder: Folder, name: str, kind: str) -> bool:
+    """Other files have the same endings: `latest.txt`, or those that Office saves with a page."""
+    place = folder.place(name)
+    if kind == "pairs":
+        return not _PAGE_PARTS.search(name) or bool(pairs.find_images(folder, name))
+    if kind == "pubtables1m" and not pairs.find_images(folder, name):
+        return bool(re.search(r"<(\w+:)?(annotation|object)\b", _start(folder, name), re.I))
+    if kind == "ppocrlabel" and place.name.lower() not in LABEL_SUFFIXES[kind]:
+        return _start(folder, name).startswith("{")
+    return True
+
+
+def _start(folder: Folder, name: str) -> str:
+    with folder.files.open(name) as file, suppress(BadRecord):
+        return decode_text(file.read(4096), set()).lstrip()
+    return ""
 
 
 def _synthetic(numbers: range, simple: bool) -> Iterator[UnreadSample]:

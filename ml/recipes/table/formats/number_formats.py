@@ -20,7 +20,13 @@ _TOKEN = re.compile(
 )
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
 _COMPARISONS = {"<=": "le", ">=": "ge", "<>": "ne", "<": "lt", ">": "gt", "=": "eq"}
+_LONGEST_CODE = 255  # as in Excel
+# Other digits than ours, another calendar, or a year of an era.
+_OTHER_SYSTEM = re.compile(
+    r"\[(dbnum|natnum|~|\$[^-]*-((?!0*(10[01]|1)?[\da-f]{4}\])[\da-f]{5,}\]|.*,))", re.I
+)
 _DIGITS = ("0", "#", "?")
+_ERA_CODES = set("abegr上")
 _SYSTEM_DATES = {"mm-dd-yy": "m/d/yyyy", "m/d/yy h:mm": "m/d/yyyy h:mm"}
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -32,6 +38,8 @@ def display(value: Any, code: str, notes: Notes, decimal: str | None = None) -> 
     if isinstance(value, date | time) and code in _SYSTEM_DATES:
         notes.add("a date has the computer's own short format, and is read as month/day/year")
         code = _SYSTEM_DATES[code]
+    if len(code) > _LONGEST_CODE:
+        raise BadRecord(f"its number format is above the limit of {_LONGEST_CODE} characters")
     sections: list[list[str]] = [[]]
     for match in _TOKEN.finditer(code):
         if match[0] == ";":
@@ -44,14 +52,22 @@ def display(value: Any, code: str, notes: Notes, decimal: str | None = None) -> 
         shown = "".join(value if token == "@" else _literal(token) for token in sections[-1])
         return value if shown.strip() == value.strip() else shown.strip()
     if isinstance(value, date | time | timedelta):
+        _require_known(sections[0], code, _ERA_CODES)
         return " ".join(_moment(value, sections[0], code).split())
     tokens, negative = _section(value, sections)
+    shows_number = any(token in _DIGITS or token.lower() == "general" for token in tokens)
+    _require_known(tokens, code, set() if shows_number else _ERA_CODES)
     # A spreadsheet keeps 15 digits, and rounds halves away from zero.
     text = " ".join(_number(abs(Decimal(f"{value:.15g}")), tokens).split())
     if decimal is None and re.search("[\1\2]", text):
         notes.add("numbers are read as 1,234.5; if the image has 1.234,5, set decimal: ','")
     text = text.translate({1: ",", 2: "."} if decimal == "," else {1: ".", 2: ","})
     return f"-{text}" if negative and re.search("[1-9]", text) else text
+
+
+def _require_known(tokens: list[str], code: str, unknown: set[str]) -> None:
+    if any(token.lower() in unknown or _OTHER_SYSTEM.match(token) for token in tokens):
+        raise BadRecord(f"the number format {code} is not supported; store the cell as text")
 
 
 def _section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
@@ -77,8 +93,10 @@ def _number(value: Decimal, tokens: list[str]) -> str:
     if not any(token in _DIGITS for token in tokens):
         return "".join(map(_literal, tokens))
     value *= 100 ** tokens.count("%")
-    if "/" in tokens and tokens[tokens.index("/") - 1] == "?":
-        return _fraction(value, "".join(tokens))
+    if tokens.count("/") == 1 and tokens[tokens.index("/") - 1] in _DIGITS and "." not in tokens:
+        after = tokens[tokens.index("/") + 1 :][:1]
+        if after and after[0] in "#?0123456789":
+            return _fraction(value, tokens)
     if mark := next((n for n, token in enumerate(lowered) if token in ("e+", "e-")), 0):
         step = max(1, sum(token in _DIGITS for token in _parts(tokens[:mark])[0]))
         power = value.adjusted() // step * step if value else 0
@@ -142,16 +160,27 @@ def _general(value: Decimal) -> str:
     return f"{_rounded(value, places).normalize():f}".replace(".", "\1")
 
 
-def _fraction(value: Decimal, code: str) -> str:
-    parts = re.fullmatch(r"([#0]+\\? )?\?+/(\?+|[1-9]\d*)", code)
+def _fraction(value: Decimal, tokens: list[str]) -> str:
+    places = [n for n, token in enumerate(tokens) if token in _DIGITS or token.isdigit()]
+    before, after = tokens[: places[0]], tokens[places[-1] + 1 :]
+    code = "".join(map(_literal, tokens[places[0] : places[-1] + 1]))
+    parts = re.fullmatch(r"(?:([#0?,]+)([ -]))?([#0?]+)/([#0?]{1,7}|[1-9]\d*)", code)
     if parts is None:
-        raise BadRecord(f"the number format {code} is not supported; store the cell as text")
-    if parts[2].isdigit():
-        top, bottom = int(_rounded(value * int(parts[2]), 0)), int(parts[2])
+        raise BadRecord(
+            f"the number format {''.join(tokens)} is not supported; store the cell as text"
+        )
+    integer, gap, above, below = parts.groups()
+    if below[0] in _DIGITS:
+        top, bottom = Fraction(value).limit_denominator(10 ** len(below) - 1).as_integer_ratio()
     else:
-        top, bottom = Fraction(value).limit_denominator(10 ** len(parts[2]) - 1).as_integer_ratio()
-    whole, top = divmod(top, bottom) if parts[1] else (0, top)
-    return f"{whole or ''} {top}/{bottom}" if top else str(whole)
+        top, bottom = int(_rounded(value * int(below), 0)), int(below)
+    whole, top = divmod(top, bottom) if integer else (0, top)
+    zeros = below.count("0") if below[0] in _DIGITS else 0
+    text = f"{top:0{above.count('0')}}/{bottom:0{zeros}}"
+    if integer:
+        units = _number(Decimal(whole), list(integer))
+        text = f"{units}{gap if units else ''}{text}" if top else units or "0"
+    return "".join([*map(_literal, before), text, *map(_literal, after)])
 
 
 def _moment(value: date | time | timedelta, tokens: list[str], code: str) -> str:

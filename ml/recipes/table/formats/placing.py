@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ml.reading.parsing import BadRecord
+from ml.reading.parsing import BadRecord, composed
 from ml.recipes.table.core.limits import MAX_SLOTS, MAX_SPAN
 from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import style_runs, tag_runs
 
 
 def parse_spans(attributes: Mapping[str, str | None]) -> tuple[int, int]:
@@ -58,3 +60,31 @@ def place_rows(rows: Sequence[Sequence[Cell]], header_rows: int) -> Table:
                 f"{widths.index(usual) + 1} for {usual}"
             )
     return Table(len(rows), usual, tuple(placed), header_rows)
+
+
+def with_accents_joined(table: Table) -> Table:
+    """macOS stores them apart from their letters, which would make two labels of one text."""
+
+    def joined(cell: Cell) -> Cell:
+        if composed(cell.text) == cell.text:
+            return cell
+        runs = style_runs(cell.text, cell.marks)
+        text, marks = tag_runs((composed(run), styles) for run, styles in runs)
+        return replace(cell, text=text, marks=marks)
+
+    if all(cell.text.isascii() for cell in table.cells):
+        return table
+    return replace(table, cells=tuple(map(joined, table.cells)))
+
+
+def without_columns(table: Table, hidden: set[int]) -> Table:
+    if not hidden:
+        return table
+    shown = [column for column in range(table.columns) if column not in hidden]
+    require_size(table.rows, len(shown))
+    cells = []
+    for cell in table.cells:
+        start, stop = (bisect_left(shown, x) for x in (cell.column, cell.column + cell.colspan))
+        if start < stop:
+            cells.append(replace(cell, column=start, colspan=stop - start))
+    return replace(table, columns=len(shown), cells=tuple(cells))

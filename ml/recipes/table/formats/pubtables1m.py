@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from lxml import etree
 
 from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
-from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
+from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.core.table import Box, Cell, Table, enclose
 from ml.recipes.table.formats.fields import as_box
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.formats.words import as_listed, parse_words, place_words
+from ml.recipes.table.formats.word_files import read_words
+from ml.recipes.table.formats.words import as_listed, place_words
 
 _MARGIN = 5
 """Pixels kept around the table; further out there are captions."""
@@ -50,7 +53,7 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
         raise missing("words file", words_places[0])
     table = _grid(_objects(folder.read_label(name), notes))
     try:
-        words = parse_words(parse_json(decode_text(folder.read_label(words_files[0]), notes)))
+        words = read_words(folder.read_label(words_files[0]), notes)
     except BadRecord as error:
         raise BadRecord(f"{words_files[0]}: {error}") from None
     # The words that lie outside the table are its caption and its footnotes.
@@ -87,14 +90,14 @@ def _objects(data: bytes, notes: Notes) -> dict[str, list[Box]]:
 
 
 def _grid(objects: dict[str, list[Box]]) -> Table:
-    rows = sorted((box[1], box[3]) for box in objects["table row"])
-    columns = sorted((box[0], box[2]) for box in objects["table column"])
+    rows = sorted(((box[1], box[3]) for box in objects["table row"]), key=fmean)
+    columns = sorted(((box[0], box[2]) for box in objects["table column"]), key=fmean)
     if not (rows and columns):
         raise BadRecord(f"it has {len(rows)} 'table row' and {len(columns)} 'table column' objects")
     require_size(len(rows), len(columns))
 
-    def within(bands: list[tuple[float, float]], start: float, stop: float) -> list[int]:
-        return [n for n, (low, high) in enumerate(bands) if start <= (low + high) / 2 <= stop]
+    def within(bands: list[tuple[float, float]], start: float, stop: float) -> range:
+        return range(bisect_left(bands, start, key=fmean), bisect_right(bands, stop, key=fmean))
 
     spans = set()
     for box in objects["table spanning cell"] + objects["table projected row header"]:
@@ -102,12 +105,16 @@ def _grid(objects: dict[str, list[Box]]) -> Table:
         if len(down) * len(across) > 1:
             spans.add((down[0], across[0], len(down), len(across)))
     covered = np.zeros((len(rows), len(columns)), bool)
-    for row, column, rowspan, colspan in spans:
+    for row, column, rowspan, colspan in sorted(spans):
+        if covered[row, column]:
+            raise BadRecord(f"the cell at row {row + 1}, column {column + 1} overlaps another cell")
         covered[row : row + rowspan, column : column + colspan] = True
     singles = [(row, column, 1, 1) for row, column in np.argwhere(~covered).tolist()]
     cells = tuple(
         Cell(r, c, h, w, box=(columns[c][0], rows[r][0], columns[c + w - 1][1], rows[r + h - 1][1]))
         for r, c, h, w in (*sorted(spans), *singles)
     )
-    header = [n for box in objects["table column header"] for n in within(rows, box[1], box[3])]
+    header = [
+        n for box in objects["table column header"] for n in within(rows, box[1], box[3])[-1:]
+    ]
     return Table(len(rows), len(columns), cells, max(header, default=-1) + 1)

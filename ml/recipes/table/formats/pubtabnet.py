@@ -19,7 +19,12 @@ from ml.recipes.table.core.tokens import split_tokens
 from ml.recipes.table.formats import fintabnet
 from ml.recipes.table.formats.fields import as_box, validated
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing, stated_split
-from ml.recipes.table.formats.placing import parse_spans, place_rows
+from ml.recipes.table.formats.placing import (
+    parse_spans,
+    place_rows,
+    require_size,
+    with_accents_joined,
+)
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>")
 _SPAN = re.compile(r"""(rowspan|colspan)\s*=\s*["']?([^"'\s]*)""")
@@ -101,6 +106,7 @@ def parse_structure(tokens: list[str]) -> Table:
         elif tag in ("td", "th") and not closing:
             if not rows:
                 raise BadRecord("it has a cell outside any row")
+            require_size(len(rows), len(rows[-1]) + 1)
             rows[-1].append(Cell(0, 0, *parse_spans(dict(_SPAN.findall(attributes)))))
     return place_rows(rows, header_rows)
 
@@ -116,4 +122,4 @@ def with_contents(grid: Table, contents: list[Content]) -> Table:
         # Some sets give an empty cell a box, which hugs no text and fills no cell.
         box = as_box(content.bbox) if content.bbox and text.strip() else None
         cells.append(replace(cell, text=text, marks=marks, text_box=box))
-    return replace(grid, cells=tuple(cells))
+    return with_accents_joined(replace(grid, cells=tuple(cells)))

@@ -19,8 +19,8 @@ LABEL_SUFFIXES = {
     "fintabnet": (".jsonl",),
     "ppocrlabel": ("gt.txt", "train.txt", "val.txt", "test.txt"),
     "otsl": (".parquet",),
-    # The last two only to say that they cannot be read.
-    "pairs": (".html", ".htm", ".xlsx", ".csv", ".tsv", ".xls", ".ods"),
+    # The last three only to say that they cannot be read.
+    "pairs": (".html", ".htm", ".xlsx", ".xlsm", ".csv", ".tsv", ".xls", ".xlsb", ".ods"),
 }
 _HOLD_IMAGES = (*IMAGE_SUFFIXES, ".pdf", ".parquet")
 

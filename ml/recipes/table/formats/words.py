@@ -1,66 +1,26 @@
-"""Words with their boxes, from a PDF or any OCR, and the cells that they belong to."""
+"""The cells that words belong to, and their order in each."""
 
 from __future__ import annotations
 
 import unicodedata
-import warnings
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel
 
 from ml.engine import InputError
-from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
+from ml.reading.parsing import BadRecord
 from ml.recipes.table.core.table import Box, Table, Word, enclose
-from ml.recipes.table.formats.fields import as_box, validated
-from ml.recipes.table.formats.folder import read_limited
 from ml.recipes.table.imaging.images import text_height
 
-Words = str | Path | Sequence[Mapping[str, Any]]
-
-
-class _ListedWord(BaseModel, str_strip_whitespace=True):
-    text: str
-    bbox: Any = None  # looked at only where there is text
-
-
-def load_words(words: Words) -> list[Word]:
-    name = words if isinstance(words, str | Path) else "the words"
-    notes = Notes()
-    try:
-        if not isinstance(words, str | Path):
-            return parse_words(words)
-        with Path(words).open("rb") as file:
-            text = decode_text(read_limited(file), notes)
-        for note in notes:
-            warnings.warn(f"{name}: {note}", UnicodeWarning, stacklevel=3)
-        return parse_words(parse_json(text))
-    except BadRecord as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
-
-
-def parse_words(values: Any) -> list[Word]:
-    """A list of `{"bbox": …, "text": …}`, which may stand under the key `words`."""
-    values = values.get("words") if isinstance(values, dict) else values
-    if not isinstance(values, list | tuple):
-        raise BadRecord('it should be a list of words, each as {"text": …, "bbox": …}')
-    words = []
-    for number, value in enumerate(values, 1):
-        try:
-            word = validated(_ListedWord, value)
-            if text := word.text.strip():
-                words.append(Word(text, as_box(word.bbox)))
-        except BadRecord as error:
-            raise BadRecord(f"word {number}: {error}") from None
-    return words
+_AT_ONCE = 64
+_NEAR_LINES = 4
+_MOST_MEETINGS = 200_000_000
+"""Of a word with a cell. Only boxes that cover much of a huge table come near it."""
 
 
 def as_listed(words: list[Word]) -> str:
@@ -69,15 +29,17 @@ def as_listed(words: list[Word]) -> str:
 
 def as_laid_out(words: list[Word]) -> str:
     """Line by line, whatever order they were listed in."""
-    lines: list[list[Word]] = []
-    for word in sorted(words, key=lambda word: word.box[1] - word.box[3]):  # the tallest first
-        line = next((line for line in lines if _on_one_line(line[0], word)), None)
-        if line is None:
-            lines.append(line := [])
-        line.append(word)
+    lines: list[list[Word]] = []  # from the top, each led by its tallest word
+    for word in sorted(words, key=_height, reverse=True):
+        place = bisect_right(lines, word.box[1], key=lambda line: line[0].box[1])
+        near = lines[max(0, place - _NEAR_LINES) : place + _NEAR_LINES]
+        if fitting := [line for line in near if _on_one_line(line[0], word)]:
+            max(fitting, key=lambda line: _height(line[0])).append(word)
+        else:
+            lines.insert(place, [word])
     listed = {id(word): place for place, word in enumerate(words)}
     texts = []
-    for line in sorted(lines, key=lambda line: line[0].box[1]):
+    for line in lines:
         if any(unicodedata.bidirectional(c) in ("R", "AL") for word in line for c in word.text):
             # Only the listing knows the order of a line that runs both ways.
             texts.append(as_listed(sorted(line, key=lambda word: listed[id(word)])))
@@ -91,7 +53,10 @@ def fill_from_words(table: Table, words: Sequence[Word], image: Image.Image) -> 
     """For a predicted table, whose edges hug the ink more tightly than words' boxes do."""
     reach, frame = text_height(image.convert("L")) / 2, (0, 0, *image.size)
     cells = tuple(replace(cell, text_box=None) for cell in table.cells)
-    return place_words(replace(table, cells=cells), words, as_laid_out, reach, frame)
+    try:
+        return place_words(replace(table, cells=cells), words, as_laid_out, reach, frame)
+    except BadRecord as error:
+        raise InputError(str(error)) from None
 
 
 def place_words(
@@ -113,19 +78,48 @@ def place_words(
         regions = regions.clip(frame[:2] * 2, frame[2:] * 2) if frame else regions
     owned: dict[int, list[Word]] = defaultdict(list)
     unplaced = []
-    for word in words:
-        x0, y0, x1, y1 = word.box
-        x1, y1 = max(x1, x0 + 0.01), max(y1, y0 + 0.01)  # a box without area still has a place
-        sides = np.minimum(regions[:, 2:], (x1, y1)) - np.maximum(regions[:, :2], (x0, y0))
-        shared = sides.clip(0).prod(axis=1)
-        if shared.sum() > (x1 - x0) * (y1 - y0) / 2:
-            owned[int(shared.argmax())].append(word)
-        else:
+    for word, owner in zip(words, _owners(words, regions), strict=True):
+        if owner < 0:
             unplaced.append(word)
+        else:
+            owned[owner].append(word)
     cells = list(table.cells)
     for index, own in owned.items():
         cells[index] = replace(cells[index], text=join(own), text_box=enclose(w.box for w in own))
     return replace(table, cells=tuple(cells), unplaced=tuple(unplaced))
+
+
+def _owners(words: Sequence[Word], regions: np.ndarray) -> list[int]:
+    """Each word's cell, or -1. Neighbours go together, and meet only the cells around them."""
+    boxes = np.array([word.box for word in words], float).reshape(-1, 4)
+    boxes[:, 2:] = np.maximum(
+        boxes[:, 2:], boxes[:, :2] + 0.01
+    )  # without area it still has a place
+    is_wide = len(np.unique(regions[:, 0])) > len(np.unique(regions[:, 1]))
+    axis = 0 if is_wide else 1
+    order = boxes[:, axis].argsort()
+    owners = np.full(len(boxes), -1)
+    meetings = 0
+    for start in range(0, len(order), _AT_ONCE):
+        chosen = order[start : start + _AT_ONCE]
+        group = boxes[chosen, None]  # (words, 1, 4)
+        low, high = group[..., axis].min(), group[..., axis + 2].max()
+        near = np.flatnonzero((regions[:, axis] < high) & (regions[:, axis + 2] > low))
+        meetings += len(chosen) * len(near)
+        if meetings > _MOST_MEETINGS:
+            raise BadRecord("its words' boxes each cover too many cells to be words")
+        if len(near):
+            starts = np.maximum(regions[near, :2], group[..., :2])
+            shared = (np.minimum(regions[near, 2:], group[..., 2:]) - starts).clip(0).prod(axis=2)
+            areas = (group[:, 0, 2:] - group[:, 0, :2]).prod(axis=1)
+            owners[chosen] = np.where(
+                shared.sum(axis=1) > areas / 2, near[shared.argmax(axis=1)], -1
+            )
+    return list(owners.tolist())
+
+
+def _height(word: Word) -> float:
+    return word.box[3] - word.box[1]
 
 
 def _on_one_line(tall: Word, word: Word) -> bool:

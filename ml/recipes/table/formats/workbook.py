@@ -10,22 +10,30 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from ml.reading.parsing import BadRecord, Notes
-from ml.recipes.table.core.limits import MAX_SLOTS, MAX_UNPACKED_BYTES
+from ml.reading.parsing import BadRecord, Notes, quoted
+from ml.recipes.table.core.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import Marks, tag_runs
+from ml.recipes.table.formats.extent import Bounds, Entry, find_table, note_left_out
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.placing import require_size
 
 _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([^"']*)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
-Bounds = tuple[int, int, int, int]
-"""The first column and row, and the last, from 1."""
+_CELL = re.compile(rb"<(?:\w+:)?c[\s>/]")
+_MOST_TAGS = 2_000_000
+# openpyxl has these two wrong.
+_BUILT_IN_FORMATS = {
+    44: r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)',
+    47: "mm:ss.0",
+}
+_REGIONAL_FORMATS = {*range(27, 37), *range(50, 82)}
 
 
 def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
@@ -34,9 +42,10 @@ def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), data_only=True, rich_text=True)
             formulas = openpyxl.load_workbook(io.BytesIO(data)) if has_formulas else None
+        _require_short(book)
         if formulas:
             _require_results(book, formulas)
-        return _table(_only_sheet(book), notes, decimal)
+        return _table(_only_sheet(book, notes), notes, decimal)
     except BadRecord:
         raise
     except zipfile.BadZipFile:
@@ -51,12 +60,15 @@ def _inspect(data: bytes) -> bool:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise BadRecord(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-        for xml in (archive.read(name) for name in archive.namelist() if name.endswith(".xml")):
+        parts = [archive.read(name) for name in archive.namelist() if "/media/" not in name]
+        if sum(xml.count(b"<") for xml in parts) > _MOST_TAGS:
+            raise BadRecord(f"it has more XML tags than the limit of {_MOST_TAGS:,}")
+        for xml in parts:
             if b"<!ENTITY" in xml:
                 raise BadRecord("it declares XML entities, which are not expanded")
             ranges = (_bounds(reference.decode()) for reference in _RANGE.findall(xml))
             merged = sum((x1 - x0 + 1) * (y1 - y0 + 1) for x0, y0, x1, y1 in ranges)
-            if max(merged, xml.count(b"<c ") // 4) > MAX_SLOTS:
+            if max(merged, len(_CELL.findall(xml)) // 4) > MAX_SLOTS:
                 raise BadRecord(f"it has more cells than the limit of {MAX_SLOTS:,}")
             has_formulas |= bool(_FORMULA.search(xml))
     return has_formulas
@@ -73,29 +85,38 @@ def _require_results(book: Any, formulas: Any) -> None:
                 )
 
 
-def _only_sheet(book: Any) -> Any:
-    filled = [s for s in _visible(book) if any(cell.value is not None for cell in _cells(s))]
-    if len(filled) > 1:
-        names = ", ".join(sheet.title for sheet in filled)
+def _only_sheet(book: Any, notes: Notes) -> Any:
+    """A sheet with text in one column alone, beside a sheet with more, holds notes."""
+    columns = {
+        s: {cell.column for cell in _cells(s) if _text(cell).strip()} for s in _visible(book)
+    }
+    filled = [sheet for sheet in columns if columns[sheet]]
+    tables = [sheet for sheet in filled if len(columns[sheet]) > 1] or filled
+    if len(tables) > 1:
+        names = ", ".join(sheet.title for sheet in tables)
         raise BadRecord(f"it has several sheets with data ({names}); keep one, or hide the others")
-    return (filled or _visible(book))[0]
+    if others := [sheet.title for sheet in filled if sheet not in tables]:
+        notes.add(f"sheets of a single column are left out: {quoted(others)}")
+    return (tables or list(columns))[0]
 
 
 def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:
     merges = [merged.bounds for merged in sheet.merged_cells.ranges]
-    x0, y0, x1, y1 = _extent(sheet, merges, notes)
+    covered = {(x, y) for a, b, c, d in merges for x in range(a, c + 1) for y in range(b, d + 1)}
+    x0, y0, x1, y1 = _extent(sheet, merges, covered, notes)
     require_size(max(0, y1 - y0 + 1), max(0, x1 - x0 + 1))
-    hidden_columns = [d for d in sheet.column_dimensions.values() if d.hidden]
-    shown_xs = [
-        x for x in range(x0, x1 + 1) if not any(d.min <= x <= d.max for d in hidden_columns)
-    ]
+    hidden = np.zeros(x1 + 1, bool)
+    for dimension in sheet.column_dimensions.values():
+        if dimension.hidden:
+            hidden[dimension.min : dimension.max + 1] = True
+    shown_xs = [x for x in range(x0, x1 + 1) if not hidden[x]]
     shown_ys = [y for y in range(y0, y1 + 1) if not sheet.row_dimensions[y].hidden]
     if len(shown_xs) * len(shown_ys) < (x1 - x0 + 1) * (y1 - y0 + 1):
         notes.add("hidden rows and columns are not part of the label")
     require_size(len(shown_ys), len(shown_xs))
-    columns, rows = ({place: n for n, place in enumerate(shown)} for shown in (shown_xs, shown_ys))
+    columns = {x: place for place, x in enumerate(shown_xs)}
+    rows = {y: place for place, y in enumerate(shown_ys)}
 
-    covered = {(x, y) for a, b, c, d in merges for x in range(a, c + 1) for y in range(b, d + 1)}
     singles = [(x, y, x, y) for y in rows for x in columns if (x, y) not in covered]
     cells = []
     for left, top, right, bottom in (*merges, *singles):
@@ -108,23 +129,69 @@ def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:
     return Table(len(rows), len(columns), tuple(cells), sum(y <= header_end for y in rows))
 
 
-def _extent(sheet: Any, merges: list[Bounds], notes: Notes) -> Bounds:
-    """All that has a value, borders or a merge, within the print area if there is one."""
-    used = [
-        (cell.column, cell.row, cell.column, cell.row)
-        for cell in _cells(sheet)
-        if cell.value not in (None, "") or _has_border(cell)
-    ]
-    if not used + merges:
-        raise BadRecord("it has no cells")
-    lefts, tops, rights, bottoms = zip(*used, *merges, strict=True)
-    x0, y0, x1, y1 = min(lefts), min(tops), max(rights), max(bottoms)
+def _extent(
+    sheet: Any, merges: list[Bounds], covered: set[tuple[int, int]], notes: Notes
+) -> Bounds:
+    """An Excel table's range. Else the table is looked for, in the print area if there is one."""
+    entries, blanks = [], []
+    for bounds in merges:
+        cell = sheet.cell(bounds[1], bounds[0])
+        entries.append(Entry(*bounds, _text(cell), _has_border(cell), may_span=True))
+    for cell in _cells(sheet):
+        x, y = cell.column, cell.row
+        if (x, y) not in covered:
+            entry = Entry(x, y, x, y, _text(cell), _has_border(cell))
+            if entry.text.strip() or entry.is_ruled:
+                entries.append(entry)
+            elif entry.text:
+                blanks.append(entry._replace(text=f"the spaces in {cell.coordinate}"))
+    if len(sheet.tables) > 1:
+        raise BadRecord(f"it has several Excel tables ({', '.join(sheet.tables)}); keep one")
     if area := re.fullmatch(r"[^,]*!(\$[A-Z]+\$\d+:\$[A-Z]+\$\d+)", sheet.print_area or ""):
-        a, b, c, d = _bounds(area[1])
-        if x0 < a or y0 < b or x1 > c or y1 > d:
-            notes.add("cells outside the print area are not part of the label")
-        return max(a, x0), max(b, y0), min(c, x1), min(d, y1)
-    return x0, y0, x1, y1
+        printed = _within(entries, _bounds(area[1]))
+        if unprinted := [entry.text for entry in entries if not _within([entry], _bounds(area[1]))]:
+            notes.add(f"cells outside the print area are left out: {quoted(unprinted)}")
+        entries = printed
+    if not entries:
+        raise BadRecord("it has no cells")
+    if sheet.tables and not area:
+        bounds = _bounds(next(iter(sheet.tables.values())).ref)
+        blanks += entries
+    else:
+        bounds = find_table(entries, notes)
+    note_left_out({entry for entry in blanks if not _within([entry], bounds)}, notes)
+    return bounds
+
+
+def _within(entries: list[Entry], bounds: Bounds) -> list[Entry]:
+    """Those that reach into these bounds, cut to them."""
+    x0, y0, x1, y1 = bounds
+    cut = (
+        Entry(
+            max(e.left, x0),
+            max(e.top, y0),
+            min(e.right, x1),
+            min(e.bottom, y1),
+            e.text,
+            e.is_ruled,
+            e.may_span,
+        )
+        for e in entries
+    )
+    return [entry for entry in cut if entry.left <= entry.right and entry.top <= entry.bottom]
+
+
+def _text(cell: Any) -> str:
+    return "" if cell.value is None else str(cell.value)
+
+
+def _require_short(book: Any) -> None:
+    """A workbook stores a text once, however many cells show it."""
+    total = 0
+    for cell in (cell for sheet in _visible(book) for cell in _cells(sheet)):
+        total += len(_text(cell))
+        if total > MAX_LABEL_BYTES:
+            raise BadRecord(f"its text is above the limit of {MAX_LABEL_BYTES:,} characters")
 
 
 def _header_end(sheet: Any) -> int:
@@ -144,9 +211,19 @@ def _content(cell: Any, notes: Notes, decimal: str | None) -> tuple[str, Marks]:
         return tag_runs((unescape("".join(map(str, run))), styles) for styles, run in runs)
     try:
         value = unescape(value) if isinstance(value, str) else value
-        return display(value, cell.number_format, notes, decimal), ()
+        return display(value, _number_format(cell), notes, decimal), ()
     except BadRecord as error:
         raise BadRecord(f"{cell.coordinate}: {error}") from None
+
+
+def _number_format(cell: Any) -> str:
+    number = cell._style.numFmtId if cell.has_style else 0
+    if number in _REGIONAL_FORMATS and cell.data_type == "n" and cell.value is not None:
+        raise BadRecord(
+            f"the built-in number format {number} depends on the computer's region; give the "
+            "cell an explicit format, or store it as text"
+        )
+    return str(_BUILT_IN_FORMATS.get(number, cell.number_format))
 
 
 def _styles(font: Any) -> tuple[str, ...]:

@@ -62,7 +62,9 @@ def predict_files(
         # Where a stem is not one image's alone, a flat folder cannot say whose words they are.
         if stems[image.stem] == 1:
             choices.append(image.stem)
-        places = [words / f"{choice}_words.{end}" for choice in choices for end in ("json", "JSON")]
+        places = [
+            words / f"{choice}_words.{end}" for choice in choices for end in ("json", "JSON", "tsv")
+        ]
         return next(filter(os.path.exists, places), places[0])
 
     def files_of(image: Path) -> dict[Path, bytes | None]:

@@ -16,7 +16,7 @@ from ml.engine import InputError
 from ml.recipes.table.core.pictures import ImageLike, open_image
 from ml.recipes.table.core.table import Cell, InvalidTable, Table, Word
 from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
-from ml.recipes.table.formats.words import Words, load_words
+from ml.recipes.table.formats.word_files import Words, load_words
 
 
 class Request(NamedTuple):

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from html import unescape
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from ml.engine import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES
-from ml.reading.parsing import BadRecord, decode_text, parse_json
+from ml.reading.parsing import BadRecord, Notes, composed, decode_text, parse_json
 from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
+
+_LARGEST_FILE = 2_000_000_000
 
 
 def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dict[str, Any]:
     """Every true table counts; one without a prediction scores 0."""
-    guesses, truths = _read_side(predicted), _read_side(true)
+    guesses, truths = _read_side(predicted, warn), _read_side(true, warn)
     partners = _pair_names(list(truths), list(guesses))
     if not partners:
         raise InputError(
@@ -32,12 +35,21 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
         if guess is None:
             blank.append(name)
         tables[name] = similarity(guess, truth)
+    if spaced := [n for n, p in partners.items() if _has_nbsp(truths[n]) != _has_nbsp(guesses[p])]:
+        warn(
+            f"{len(spaced):,} tables have no-break spaces on one side only, such as {min(spaced)}; "
+            "TEDS counts them as other characters than spaces"
+        )
     if blank:
         warn(f"{len(blank):,} tables have no predicted table and score 0, such as {blank[0]}")
     if extra := sorted(set(guesses) - set(partners.values())):
         warn(f"{len(extra):,} predictions have no true table and are left out, such as {extra[0]}")
     means = {m: fmean(table[m] for table in tables.values()) for m in ("teds", "s_teds")}
     return {**means, "tables": tables}
+
+
+def _has_nbsp(table: str) -> bool:
+    return "\xa0" in unescape(table)
 
 
 def _pair_names(true: list[str], predicted: list[str]) -> dict[str, str]:
@@ -55,20 +67,33 @@ def _pair_names(true: list[str], predicted: list[str]) -> dict[str, str]:
     }
 
 
-def _read_side(path: Path) -> dict[str, str]:
+def _text(file: Path, noted: dict[str, list[Path]]) -> str:
+    notes = Notes()
+    if file.stat().st_size > _LARGEST_FILE:
+        raise BadRecord(f"it is larger than the limit of {_LARGEST_FILE:,} bytes")
+    text = decode_text(file.read_bytes(), notes)
+    for note in notes:
+        noted[note].append(file)
+    return text
+
+
+def _read_side(path: Path, warn: Callable[[str], None]) -> dict[str, str]:
     tables: Any = {}
+    noted: dict[str, list[Path]] = defaultdict(list)
     file = path
     try:
         if not path.is_dir():
-            tables = parse_json(decode_text(path.read_bytes(), set()))
+            tables = parse_json(_text(path, noted))
         for file in sorted(path.rglob("[!.]*")):
             if file.suffix.lower() in (".html", ".htm"):
                 name = file.relative_to(path).with_suffix("").as_posix()
                 if name in tables:
                     raise InputError(f"{path} has the name '{name}' twice")
-                tables[name] = decode_text(file.read_bytes(), set())
+                tables[name] = _text(file, noted)
     except BadRecord as fault:
         raise InputError(fault.at(file)) from None
+    for note, (first, *others) in noted.items():
+        warn(f"{first}{f' and {len(others):,} more' if others else ''}: {note}")
     if not isinstance(tables, dict) or not tables:
         raise InputError(
             f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}"
@@ -76,7 +101,10 @@ def _read_side(path: Path) -> dict[str, str]:
     tables = {k: v.get("html") if isinstance(v, dict) else v for k, v in tables.items()}
     if wrong := [name for name, html in tables.items() if not isinstance(html, str)]:
         raise InputError(f'{path}: {wrong[0]} should be HTML, or an object with an "html" key')
-    return tables
+    joined = {composed(name): composed(html) for name, html in tables.items()}
+    if len(joined) < len(tables):
+        raise InputError(f"{path} has two names that differ only in how an accent is stored")
+    return joined
 
 
 def _tree(html: str, side: Path, name: str) -> TableTree | None:

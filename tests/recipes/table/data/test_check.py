@@ -50,7 +50,7 @@ def test_above_the_allowed_share_it_exits_1_and_still_reports_and_exports(cli, t
     (tmp_path / "data/1.png").unlink()
     (tmp_path / "data/2.csv").write_text("another,label")
     (tmp_path / "data/3.html").unlink()
-    (tmp_path / "data/3.csv").write_text("a,b\nc,d\ne\n")
+    (tmp_path / "data/3.csv").write_text("a,b\nc,d\ne,f,g\n")
     Image.new("1", (10_000, 9_000)).save(tmp_path / "data/4.png")
     (tmp_path / "data/5.jpg").write_bytes(generate(7)[0])
     (tmp_path / "data/empty.jsonl").touch()

@@ -211,6 +211,10 @@ def test_a_workbook_reads_as_it_is_displayed():
     assert "hidden" in notes.pop()
 
 
+def far_row(book):
+    book.active["B1000000"], book.active["D1000000"] = 8, 0.5
+
+
 def edited(old, new):
     with zipfile.ZipFile(io.BytesIO(workbook())) as before:
         parts = {name: before.read(name).replace(old, new) for name in before.namelist()}
@@ -223,9 +227,9 @@ def edited(old, new):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: workbook(lambda book: book["Empty"].append([1])), "several sheets"),
+        (lambda: workbook(lambda book: book["Empty"].append([1, 2])), "several sheets"),
         (lambda: workbook(lambda book: book.active.append(["=1+1"])), "A4 has no saved result"),
-        (lambda: workbook(lambda book: book.active.cell(10**6, 10**4, 1)), "limit of 50,000"),
+        (lambda: workbook(far_row), "limit of 50,000"),
         (lambda: edited(b'"B2:D2"', b'"A1:XFD1048576"'), "limit of 50,000"),
         (lambda: edited(b"Cost", b" " * 70_000_000), "unpacks to more"),
         (lambda: edited(b"<worksheet", b'<!DOCTYPE a [<!ENTITY a "b">]><worksheet'), "entities"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,8 @@ from PIL import Image
 
 from ml.engine import InputError
 from ml.recipes.table.core.table import Cell, Table, Word
-from ml.recipes.table.formats.words import as_laid_out, fill_from_words, load_words, place_words
+from ml.recipes.table.formats.word_files import load_words
+from ml.recipes.table.formats.words import as_laid_out, fill_from_words, place_words
 
 GRID = Table(1, 2, (Cell(0, 0, box=(0, 0, 50, 40)), Cell(0, 1, box=(50, 0, 100, 40))))
 
@@ -42,3 +45,39 @@ def test_a_words_file_takes_corner_points_and_names_its_faults(tmp_path):
 def test_a_caption_that_the_crop_cuts_through_is_in_no_cell():
     caption = word("Table", 20, -6)
     assert fill_from_words(GRID, [caption], Image.new("L", (100, 40))).unplaced == (caption,)
+
+
+CORNERS = [[1, 2], [5, 2], [5, 6], [1, 6]]
+TESSERACT = "level\tpage_num\tleft\ttop\twidth\theight\tconf\ttext\n4\t1\t0\t0\t9\t9\t-1\t\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TESSERACT + '5\t1\t1\t2\t4\t4\t96.1\t"a\n',
+        {"left": [0, 1], "top": [0, 2], "width": [9, 4], "height": [9, 4], "text": ["", '"a']},
+        [{"left": 1, "top": 2, "width": 4, "height": 4, "text": text} for text in (None, '"a')],
+        [[[CORNERS, ['"a', 0.9]]]],
+        [[CORNERS, ['"a', 0.9]]],
+        [[CORNERS, '"a', 0.9]],
+        [{"res": {"rec_texts": ['"a'], "rec_polys": [CORNERS]}}],
+        [{"transcription": '"a', "points": CORNERS}],
+    ],
+)
+def test_words_are_read_as_ocr_programs_write_them(tmp_path, content):
+    file = tmp_path / "a_words.json"
+    file.write_text(content if isinstance(content, str) else json.dumps(content))
+    assert load_words(file) == [Word('"a', (1, 2, 5, 6))]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([{"text": "a", "x0": 1, "top": 2, "x1": 5, "bottom": 6}], r"pdfplumber.*dpi / 72"),
+        ([{"text": "a", "box": [1, 2, 5, 6]}], r"'bbox' is missing.*\[x0, y0, x1, y1\]"),
+        ([{"text": ""}] * 100_001, "limit of 100,000"),
+    ],
+)
+def test_other_words_are_refused_with_the_shape_that_is_wanted(words, cause):
+    with pytest.raises(InputError, match=cause):
+        load_words(words)

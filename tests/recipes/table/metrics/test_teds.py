@@ -83,3 +83,12 @@ def test_score_counts_a_missing_prediction_and_names_a_broken_file(cli, tmp_path
         (tmp_path / "bad.json").write_text(text)
         result = cli("score", "bad.json", "true.json")
         assert result.status == 1 and "bad.json" in result.err and cause in result.err
+
+
+def test_score_joins_accents_and_names_a_guessed_encoding_and_no_break_spaces(cli, tmp_path):
+    true = json.dumps({"a": row("é"), "b": row("1 2")}, ensure_ascii=False)
+    (tmp_path / "true.json").write_text(true, "cp1252")
+    (tmp_path / "some.json").write_text(json.dumps({"a": row("e\u0301"), "b": row("1&nbsp;2")}))
+    result = cli("score", "some.json", "true.json", "--json")
+    assert result.json["tables"]["a"]["teds"] == 1
+    assert "Windows-1252" in result.err and "no-break" in result.err
