@@ -163,12 +163,15 @@ def predict(
 def score(
     predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", exists=True)],
     true: Annotated[Path, typer.Argument(metavar="TRUE", exists=True)],
+    project: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score as this project's recipe does.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score tables with TEDS. Each side is a folder of HTML files, or JSON as {name: html}."""
     from pipelines.cli.commands.score import score_files
 
-    score_files(predicted, true, as_json)
+    score_files(predicted, true, project, as_json)
 
 
 @app.command()

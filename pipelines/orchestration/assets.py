@@ -17,18 +17,15 @@ from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.running.build import Builder
-from ml.engine.running.promotion import threshold_breach
+from ml.engine.running.gate import threshold_breach
+from ml.engine.running.promotion import require_comparable
 from pipelines.orchestration.instance import POOL
 from pipelines.orchestration.metadata import metadata_of
-from pipelines.orchestration.run import RESOURCE, VERSION_TAG, Run
+from pipelines.orchestration.names import identifier, op_name, promote_job_name
+from pipelines.orchestration.run import PROMOTE_TAG, RESOURCE, VERSION_TAG, Run
 
 QUALITY = "quality"
 Checks = dict[str, dict[str, Any]]
-
-
-def identifier(name: str) -> str:
-    """Dagster's groups and jobs take fewer characters than its asset keys."""
-    return name.replace("-", "_")
 
 
 def dates_of(project: Project) -> dg.DailyPartitionsDefinition:
@@ -66,7 +63,7 @@ def _asset(
     )
 
     @dg.multi_asset(
-        name=_op_name(project, name),
+        name=op_name(project, name),
         specs=[spec],
         check_specs=[dg.AssetCheckSpec(check, asset=key) for check in declared],
         can_subset=True,
@@ -91,7 +88,7 @@ def _asset(
             unused = {"status": "unused", "reason": "this run's overrides leave the step out"}
             yield dg.MaterializeResult(
                 asset_key=key,
-                metadata=metadata_of(outcome, project) if outcome else unused,
+                metadata=metadata_of(name, outcome, run.plans[project.name]) if outcome else unused,
                 data_version=dg.DataVersion(outcome.key if outcome else "unused"),
             )
         yield from _results(key, checks, wanted, step_failed=False)
@@ -108,8 +105,9 @@ def _plan(defined: Project, overrides: tuple[str, ...], context: dg.AssetExecuti
     selected = context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
     wanted = [name for name in project.names() if dg.AssetKey([project.name, name]) in selected]
     if ops := context.run.step_keys_to_execute:  # a rerun may be of only some of them
-        wanted = [name for name in wanted if _op_name(project, name) in ops]
-    return Plan(project, context.partition_time_window.start.date(), wanted)
+        wanted = [name for name in wanted if op_name(project, name) in ops]
+    gated = context.run.tags.get(PROMOTE_TAG) == project.name and "register" in wanted
+    return Plan(project, context.partition_time_window.start.date(), wanted, gated)
 
 
 def _build(
@@ -126,6 +124,8 @@ def _build(
             checks[event.name] = {"passed": event.passed, "message": event.text}
         log(event)
 
+    if plan.needs_comparing and _would_train(plan, name):
+        plan.needs_comparing = not require_comparable(plan, Builder(plan, log, run.protect))
     outcome = Builder(plan, on_event, run.protect).build(name)
     checks |= outcome.record.checks if outcome.record else {}
     if name == "evaluate":
@@ -138,6 +138,13 @@ def _build(
         )
     context.log.info(f"{outcome.status}: {outcome.reason}")
     return outcome
+
+
+def _would_train(plan: Plan, name: str) -> bool:
+    step = plan.project.steps.get(name)
+    if not (step and step.trains and "evaluate" in plan.nodes):
+        return False
+    return plan.project.state.store.find(name, plan.nodes[name].key) is None
 
 
 def _results(
@@ -155,14 +162,11 @@ def _results(
         )
 
 
-def _op_name(project: Project, name: str) -> str:
-    return f"{identifier(project.name)}__{name}"
-
-
 def _description(project: Project, name: str) -> str:
     if name in project.steps:
         return project.steps[name].description or f"The {name} step of {project.recipe.name}."
     if name == "register":
-        return f"The model as a version of `{project.name}` in MLflow. It sets no alias."
+        job = promote_job_name(project)
+        return f"The model as a version of `{project.name}` in MLflow. The job `{job}` promotes it."
     when = "at its cutoff" if name in project.recipe.pinned else "on this date"
     return f"The files of the source `{name}` {when}, with their hashes."

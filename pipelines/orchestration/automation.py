@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,17 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.base.config import digest
+from ml.engine.base.errors import Unavailable
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.source import arrival
 from ml.engine.running.promotion import is_judged
 from ml.engine.running.registering import outcomes_with_registration
-from pipelines.orchestration.assets import identifier
 from pipelines.orchestration.instance import clear_dead_runs
-from pipelines.orchestration.jobs import promote_config, train_job_name
-from pipelines.orchestration.run import RESOURCE, VERSION_TAG
+from pipelines.orchestration.jobs import promote_config
+from pipelines.orchestration.names import identifier, train_job_name
+from pipelines.orchestration.run import PROMOTE_TAG, RESOURCE, VERSION_TAG
 
-_PROMOTE_TAG = "trainwright/promote"
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.STARTING,
@@ -91,9 +92,10 @@ def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDe
         run = context.dagster_run
         # A rerun from the UI inherits the tags, but may have been given overrides.
         overrides = _overrides(run)
-        if run.tags.get(_PROMOTE_TAG) != project.name or VERSION_TAG not in run.tags or overrides:
+        if run.tags.get(PROMOTE_TAG) != project.name or VERSION_TAG not in run.tags or overrides:
             return dg.SkipReason("That run was not this project's own retraining.")
-        return dg.RunRequest(run.run_id, promote_config(project, int(run.tags[VERSION_TAG])))
+        config = promote_config(project, int(run.tags[VERSION_TAG]))
+        return dg.RunRequest(run.run_id, config, {PROMOTE_TAG: project.name})
 
     return after_training
 
@@ -117,6 +119,16 @@ def _request(
         return dg.SkipReason(f"The project starts on {project.start}.")
     if busy := _busy(project, instance):
         return busy
+    # Training needs no MLflow, and a run that we start waits for it afterwards.
+    with suppress(Unavailable):
+        if reason := _nothing_to_do(project, day, instance):
+            return reason
+    return dg.RunRequest(partition_key=str(day), tags={PROMOTE_TAG: project.name})
+
+
+def _nothing_to_do(
+    project: Project, day: date, instance: dg.DagsterInstance
+) -> dg.SkipReason | None:
     outcomes = outcomes_with_registration(project, day)
     if all(outcome.status == "cached" for outcome in outcomes.values()):
         version = int(outcomes["register"].metrics["version"])
@@ -126,14 +138,14 @@ def _request(
             )
         if _awaits_gate(project, version, instance):
             return dg.SkipReason("The last run's model is waiting for the gate.")
-    return dg.RunRequest(partition_key=str(day), tags={_PROMOTE_TAG: project.name})
+    return None
 
 
 def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -> bool:
     """The gate follows a run by a moment. If it is long overdue, another run brings it on."""
     just_done = dg.RunsFilter(
         statuses=[dg.DagsterRunStatus.SUCCESS],
-        tags={_PROMOTE_TAG: project.name, VERSION_TAG: str(version)},
+        tags={PROMOTE_TAG: project.name, VERSION_TAG: str(version)},
         updated_after=datetime.now(UTC) - timedelta(minutes=10),
     )
     return bool(instance.get_runs(just_done, limit=1))
@@ -141,7 +153,7 @@ def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -
 
 def _busy(project: Project, instance: dg.DagsterInstance) -> dg.SkipReason | None:
     clear_dead_runs(instance, project.state.home)
-    own = dg.RunsFilter(statuses=_UNFINISHED, tags={_PROMOTE_TAG: project.name})
+    own = dg.RunsFilter(statuses=_UNFINISHED, tags={PROMOTE_TAG: project.name})
     runs = instance.get_runs(own, limit=1)
     return dg.SkipReason(f"Run {runs[0].run_id[:8]} is still retraining.") if runs else None
 

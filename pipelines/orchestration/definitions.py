@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from ml.engine.base.errors import ProjectError
+from ml.engine.base.errors import ProjectError, explain
 from ml.engine.base.process import set_library_defaults
 from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State, project_files
 from pipelines.orchestration import automation
-from pipelines.orchestration.assets import assets_of, identifier
+from pipelines.orchestration.assets import assets_of
+from pipelines.orchestration.cron import require_valid_schedule
 from pipelines.orchestration.jobs import promote_job, train_job
+from pipelines.orchestration.names import identifier
 from pipelines.orchestration.run import RESOURCE, Observer, run_resource
 
 
@@ -26,9 +28,12 @@ def load_definitions() -> dg.Definitions:
             project = load_project(file, state)
             if rival := projects.get(identifier(project.name)):
                 raise project.document.error(["name"], f"{rival.file} has this name too")
+            require_valid_schedule(project)
+            dg.Definitions.validate_loadable(definitions_of([project], state, Observer()))
             projects[identifier(project.name)] = project
-        except ProjectError as error:
-            broken.setdefault(re.sub(r"\W", "_", file.stem, flags=re.ASCII), []).append(str(error))
+        except Exception as error:
+            message = str(error) if isinstance(error, ProjectError) else f"{file}: {explain(error)}"
+            broken.setdefault(re.sub(r"\W", "_", file.stem, flags=re.ASCII), []).append(message)
     errors = [_error_asset(name, "\n\n".join(messages)) for name, messages in broken.items()]
     return dg.Definitions.merge(
         definitions_of(list(projects.values()), state, Observer()), dg.Definitions(assets=errors)

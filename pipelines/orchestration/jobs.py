@@ -6,17 +6,9 @@ import dagster as dg
 
 from ml.engine.project.project import Project, load_project
 from ml.engine.running.promotion import apply_gate, set_champion
-from pipelines.orchestration.assets import identifier
 from pipelines.orchestration.instance import POOL
+from pipelines.orchestration.names import gate_op_name, promote_job_name, train_job_name
 from pipelines.orchestration.run import RESOURCE, Run
-
-
-def train_job_name(project: Project) -> str:
-    return f"{identifier(project.name)}_train"
-
-
-def promote_job_name(project: Project) -> str:
-    return f"{identifier(project.name)}_promote"
 
 
 def train_job(project: Project) -> Any:
@@ -36,7 +28,10 @@ def promote_job(defined: Project) -> dg.JobDefinition:
     }
 
     @dg.op(
-        name=_gate_name(defined), config_schema=schema, required_resource_keys={RESOURCE}, pool=POOL
+        name=gate_op_name(defined),
+        config_schema=schema,
+        required_resource_keys={RESOURCE},
+        pool=POOL,
     )
     def gate(context: dg.OpExecutionContext) -> dg.Output[str]:
         run: Run = getattr(context.resources, RESOURCE)
@@ -49,7 +44,8 @@ def promote_job(defined: Project) -> dg.JobDefinition:
                 decision = apply_gate(project, run.listener("promote", context.log), version)
         context.log.info(decision.reason)
         run.observer.on_result("promote", decision)
-        return dg.Output(decision.verdict, metadata={"reason": decision.reason, **decision.scores})
+        evidence = {"reason": decision.reason, "samples": decision.samples, **decision.scores}
+        return dg.Output(decision.verdict, metadata=evidence)
 
     @dg.job(
         name=promote_job_name(defined),
@@ -63,8 +59,4 @@ def promote_job(defined: Project) -> dg.JobDefinition:
 
 def promote_config(project: Project, version: int | None, by_hand: bool = False) -> dict[str, Any]:
     config = {"by_hand": by_hand, **({} if version is None else {"version": version})}
-    return {"ops": {_gate_name(project): {"config": config}}}
-
-
-def _gate_name(project: Project) -> str:
-    return f"{identifier(project.name)}_gate"
+    return {"ops": {gate_op_name(project): {"config": config}}}

@@ -5,28 +5,61 @@ from typing import Any
 
 import dagster as dg
 
-from ml.engine.planning.plan import Outcome
-from ml.engine.project.project import Project
+from ml.engine.planning.plan import Outcome, Plan
+from pipelines.orchestration.names import promote_job_name
 
 _LARGEST_PREVIEW = 300_000  # bytes; each run keeps its own copy in the event log
 
 
-def metadata_of(outcome: Outcome, project: Project) -> dict[str, Any]:
+def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
     """Dagster plots every number in here over the dates."""
     metadata: dict[str, Any] = {"status": outcome.status, "reason": outcome.reason}
-    if outcome.run:
-        metadata["mlflow"] = dg.MetadataValue.url(project.state.tracker.run_url(*outcome.run))
-    metadata |= {name: value for name, value in outcome.metrics.items() if name not in metadata}
+    for label, path in _pages(name, outcome, plan).items():
+        if url := plan.project.state.tracker.page(path):
+            metadata[label] = dg.MetadataValue.url(url)
+    if name == "register":
+        metadata["next"] = dg.MetadataValue.md(
+            "Registering does not make it the champion. After a run that you started here, launch "
+            f"the job `{promote_job_name(plan.project)}`, or run "
+            f"`trainwright promote {plan.project.file.name}`."
+        )
     if "rows" in outcome.metrics:
         metadata["dagster/row_count"] = int(outcome.metrics["rows"])
-    if outcome.path is None or outcome.record is None:
-        return metadata
-    metadata["path"] = dg.MetadataValue.path(outcome.path)
-    for name in outcome.record.attachments:
-        file = outcome.path / name
-        if file.suffix == ".md" and file.stat().st_size <= _LARGEST_PREVIEW:
-            metadata[name] = dg.MetadataValue.md(file.read_text("utf-8"))
+    if outcome.path and outcome.record:
+        metadata["path"] = dg.MetadataValue.path(outcome.path)
+    metadata |= {name: value for name, value in outcome.metrics.items() if name not in metadata}
+    for file in outcome.attachments:
+        label = file.relative_to(outcome.path or "").as_posix()
+        if file.suffix == ".html":
+            metadata[label] = dg.MetadataValue.path(file)
+        elif file.suffix == ".md" and file.stat().st_size <= _LARGEST_PREVIEW:
+            metadata[label] = dg.MetadataValue.md(file.read_text("utf-8"))
         elif file.suffix == ".png" and file.stat().st_size <= _LARGEST_PREVIEW:
             encoded = base64.b64encode(file.read_bytes()).decode()
-            metadata[name] = dg.MetadataValue.md(f"![{name}](data:image/png;base64,{encoded})")
+            metadata[label] = dg.MetadataValue.md(f"![](data:image/png;base64,{encoded})")
     return metadata
+
+
+def _pages(name: str, outcome: Outcome, plan: Plan) -> dict[str, str]:
+    """In MLflow's UI, by what to call each link."""
+    project = plan.project
+    pages = {}
+    if name == "register":
+        pages["registered version"] = f"models/{project.name}/versions/{outcome.metrics['version']}"
+    if outcome.run:
+        pages["mlflow"] = _run_page(*outcome.run)
+        for file in outcome.record.attachments if outcome.record else []:
+            if file.endswith(".html"):
+                pages[f"open {file}"] = f"{pages['mlflow']}/artifacts/{file}"
+    if name in ("model", "evaluate"):
+        for step in (project.steps.get(upstream) for upstream in project.names(name)):
+            if step and step.trains:
+                record = project.state.store.find(step.name, plan.nodes[step.name].key)
+                if record and record.run_id and record.metrics.get("steps"):
+                    run = _run_page(record.experiment_id, record.run_id)
+                    pages[f"curves of {step.name}"] = f"{run}/model-metrics"
+    return pages
+
+
+def _run_page(experiment_id: str | None, run_id: str) -> str:
+    return f"experiments/{experiment_id}/runs/{run_id}"

@@ -7,18 +7,22 @@ from typing import Any
 
 import dagster as dg
 
-from ml.engine.base.errors import StepDied, explain
+from ml.engine.base.errors import StepDied, Unavailable, explain
 from ml.engine.base.journal import Event, Info, Listener, Progress, Warn
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.state import State
-from ml.engine.running.promotion import Decision
+from ml.engine.running.gate import Decision
 from ml.engine.store.leases import Protect, lease
 from pipelines.orchestration.instance import alive
 from pipelines.orchestration.progress import ProgressLines
 
 RESOURCE = "trainwright"
 VERSION_TAG = "trainwright/version"
+PROMOTE_TAG = "trainwright/promote"
+"""On a run that the schedule or a sensor started: the project whose gate is to follow."""
 _RETRIES = 2
+_WAITS_FOR_MLFLOW = 300
+_LONGEST_WAIT = 600  # seconds, which makes two days in all
 
 
 class Observer:
@@ -39,6 +43,7 @@ class Run:
     overrides: tuple[str, ...]
     observer: Observer
     protect: Protect
+    is_unattended: bool
     plans: dict[str, Plan]
     """By project. Its first asset makes one, unless the command that started the run did."""
 
@@ -58,7 +63,7 @@ class Run:
 
     @contextmanager
     def attempt(self, step: str, retries_so_far: int) -> Iterator[None]:
-        """Turns the engine's failures into Dagster's. Only a step that died is retried."""
+        """Turns the engine's failures into Dagster's. Only what may pass by itself is retried."""
         try:
             yield
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError) as stop:
@@ -66,9 +71,15 @@ class Run:
             raise dg.DagsterExecutionInterruptedError(str(stop)) from None
         except Exception as error:
             failure = explain(error)
+            error.__context__ = (
+                None  # Dagster logs the whole chain, which may hold a URI's password
+            )
             if isinstance(failure, StepDied) and retries_so_far < _RETRIES:
                 self.observer.on_event(step, Warn(f"{failure}. Trying again"))
                 raise dg.RetryRequested(_RETRIES, seconds_to_wait=1) from failure
+            if isinstance(failure, Unavailable) and self.is_unattended:
+                wait = min(5 * 2**retries_so_far, _LONGEST_WAIT)
+                raise dg.RetryRequested(_WAITS_FOR_MLFLOW, wait) from failure
             self.observer.on_failure(step, failure)
             raise dg.Failure(str(failure), allow_retries=False) from None
 
@@ -81,7 +92,8 @@ def run_resource(state: State, observer: Observer, *plans: Plan) -> dg.ResourceD
         assert context.instance and context.run
         overrides = tuple(context.resource_config["set"])
         with alive(context.instance, context.run.run_id, state.home), lease(state.store) as protect:
-            yield Run(overrides, observer, protect, {plan.project.name: plan for plan in plans})
+            by_project = {plan.project.name: plan for plan in plans}
+            yield Run(overrides, observer, protect, PROMOTE_TAG in context.run.tags, by_project)
 
     return run
 

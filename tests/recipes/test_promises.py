@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import jsonschema
 import pandas as pd
@@ -50,6 +51,10 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
     assert not cli("run", file, "--json").steps("built")
     reported = {name.rpartition("/")[2] for name in last.json["steps"]["evaluate"]["metrics"]}
     assert reported >= set(METRICS[case].split())
+    evaluation = last.json["steps"]["evaluate"]
+    by_sample = json.loads(Path(evaluation["path"], "sample_scores.json").read_text())
+    for name in open_project(file).recipe.metrics.keys() & evaluation["metrics"].keys():
+        assert fmean(by_sample[name].values()) == pytest.approx(evaluation["metrics"][name], 1e-4)
 
     (image := tmp_path / "table.png").write_bytes(generate(7, simple=True)[0])
     expected = results(case, load_model(file), image)

@@ -47,11 +47,17 @@ def test_its_work_is_reused_and_its_champions_load(release, cli, tmp_path, home)
 
     found = [load_model(tables).predict("table.png").to_json(), load_model(toy).predict(0.5)]
     assert found == json.loads((tmp_path / "results.json").read_text())
-    again = cli("run", toy, "--json")
-    assert again.steps("cached") == set(open_project(toy).names())
-    assert "version 1 is the champion already" in again.err and "warning" not in again.err
-    # A step whose version has risen since then runs again, and for that reason alone.
-    dataset = cli("plan", tables, "--json").json["steps"]["dataset"]
-    assert dataset["reason"] == "the version of dataset changed from 1 to 2"
+    made = [json.loads(file.read_text())["identity"] for file in home.glob("store/*/*/step.json")]
+    versions = {(i["recipe"], i["step"]): i["version"] for i in made if "step" in i}
+    for file in (toy, tables):
+        project = open_project(file)
+        # Only a step whose version has risen is built again, with all that follows it.
+        risen = {
+            n for n, s in project.steps.items() if s.version > versions[project.recipe.name, n]
+        }
+        reused = {name for name in project.steps if not risen & set(project.names(name))}
+        again = cli("run", file, "--json")
+        assert again.steps("cached") - {"register"} == {*project.sources, *reused}
+        assert "version 1" in again.err and "code has changed" not in again.err
     better = cli("run", toy_project(tmp_path, steps={"model": {"offset": 1.0}}), "--json")
     assert better.steps("built") == {"model", "evaluate", "register"} and better.json["promoted"]

@@ -32,7 +32,14 @@ def test_json_output_keeps_its_keys(cli, tmp_path):
         assert list(report) == ["date", "promoted", "steps"]
         assert list(report["steps"]["model"]) == ["status", "key", "path", "reason", "metrics"]
     assert keys("check", file) == ["accepted", "rejected", "statistics"]
-    assert keys("promote", file) == ["promoted", "verdict", "reason", "scores"]
+    assert keys("promote", file) == [
+        "promoted",
+        "verdict",
+        "reason",
+        "scores",
+        "samples",
+        "interval",
+    ]
     assert keys("predict", file, "in.csv") == ["written", "failed", "warnings", "model"]
     assert keys("score", "tables.json", "tables.json") == ["teds", "s_teds", "tables"]
     assert keys("gc") == ["deleted", "bytes", "items"]

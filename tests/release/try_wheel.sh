@@ -24,4 +24,4 @@ test "$(find predictions -name '*.xlsx' | wc -l)" = 12
 
 trainwright init text
 if trainwright run configs/text.yaml --set preset=smoke 2>text.log; then exit 1; fi
-grep -F "pip install 'trainwright[text]'" text.log
+grep -F "pip install 'transformers>=5'" text.log

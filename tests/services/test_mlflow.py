@@ -6,13 +6,17 @@ import subprocess
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
+import dagster as dg
 import pytest
 
 import trainwright
 from ml.engine.base.errors import Failure
 from ml.recipes.table.synthetic import generate
+from pipelines.orchestration.definitions import load_definitions
+from pipelines.orchestration.instance import open_instance
 from tests.services.conftest import answers
 from tests.support import (
     ROOT,
@@ -74,3 +78,36 @@ def test_mlflow_serves_the_champion(cli):
         )
         with urllib.request.urlopen(request) as response:
             assert json.load(response) == {"predictions": [expected.to_html()]}
+
+
+def test_a_tick_while_mlflow_is_away_trains_and_registers_once_it_is_back(
+    tmp_path, home, monkeypatch, mlflow_server, empty_database
+):
+    server = mlflow_server(f"sqlite:///{shutil.copy(empty_database, tmp_path / 'served.db')}")
+    monkeypatch.setenv("TRAINWRIGHT_PROJECTS", str(toy_project(tmp_path, schedule="0 2 * * 0")))
+    server.kill()
+    definitions = load_definitions()
+    moment = datetime(2026, 3, 1, 2, tzinfo=UTC)
+    with open_instance(home) as instance, ThreadPoolExecutor() as pool:
+        repository = definitions.get_repository_def()
+        with dg.build_schedule_context(instance, moment, repository_def=repository) as context:
+            tick = definitions.resolve_schedule_def("toy_schedule").evaluate_tick(context)
+        [request] = tick.run_requests
+        job = definitions.resolve_job_def("toy_train")
+        options = {"partition_key": request.partition_key, "tags": request.tags}
+        run = pool.submit(job.execute_in_process, instance=instance, **options)
+
+        def is_waiting():
+            retry = dg.DagsterEventType.STEP_UP_FOR_RETRY
+            return run.done() or any(
+                instance.all_logs(r.run_id, retry) for r in instance.get_runs()
+            )
+
+        wait_for(is_waiting, "register to wait")
+        server.start()
+        assert run.result().success
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url.replace("//", "//me:hunter2@"))
+    assert "hunter2" not in state().tracker.page()
+    assert trainwright.load_model("models:/toy/1").offset == 0
+    server.kill()
+    assert trainwright.load_model("models:/toy/1").offset == 0, "as `init_from` needs at a tick"

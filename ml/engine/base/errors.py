@@ -1,14 +1,17 @@
 """Why work stops. The kind decides the exit status, and whether a step is tried again."""
 
 import errno
+import re
 import traceback
 
-_EXTRAS = {
-    "transformers": "text",
-    "ray": "ray",
-    "psycopg2": "postgres",
-    "dagster_postgres": "postgres",
+# What our extras install. They are named outright, since no package index has Trainwright itself.
+_PACKAGES = {
+    "transformers": "'transformers>=5'",
+    "ray": "'ray>=2.40'",
+    "psycopg2": "psycopg2-binary",
+    "dagster_postgres": "dagster-postgres psycopg2-binary",
 }
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*")
 
 
 class Failure(Exception):
@@ -35,17 +38,26 @@ class StepDied(Failure):
     """A step's process ended without saying why. It is worth trying again."""
 
 
+class Unavailable(Failure):
+    """MLflow does not answer. It may later."""
+
+
 class Interrupted(KeyboardInterrupt):
     """The step was asked to stop, and has saved what it could."""
+
+
+def without_credentials(text: str) -> str:
+    """Of any URL in it."""
+    return _CREDENTIALS.sub("", text)
 
 
 def explain(error: BaseException) -> Failure:
     """Any exception as a failure that names its cause. Only a bug keeps its traceback."""
     if isinstance(error, Failure):
         return error
-    text = str(error)
-    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name))):
-        return InputError(f"{error.name} is not installed: pip install 'trainwright[{extra}]'")
+    text = without_credentials(str(error))
+    if isinstance(error, ModuleNotFoundError) and (package := _PACKAGES.get(str(error.name))):
+        return InputError(f"{error.name} is not installed: pip install {package}")
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in text:
         return Failure(
             f"the disk is full ({text}). Free some space, for one with `trainwright gc`, and run "
@@ -57,5 +69,5 @@ def explain(error: BaseException) -> Failure:
             f"out of memory ({text or 'MemoryError'}). Lower the step's train.micro_batch_size "
             "and run again: that keeps its checkpoints"
         )
-    trace = "".join(traceback.format_exception(error)).rstrip()
+    trace = without_credentials("".join(traceback.format_exception(error)).rstrip())
     return Failure(f"{type(error).__name__}: {text}\n\n{trace}")

@@ -13,6 +13,8 @@ TRAINED_ON = "trained_on.txt"
 PRETRAINED_ON = "pretrained_on.txt"
 TESTED_ON = "tested_on.txt"
 """These three list sample ids, one on a line: the first two in a model, this in an evaluation."""
+SAMPLE_SCORES = "sample_scores.json"
+"""In an evaluation: scores by metric, and then by sample."""
 
 WORK = ".work"
 """The part of an unfinished step that outlives a failed attempt, along with its checkpoints."""

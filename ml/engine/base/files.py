@@ -34,6 +34,15 @@ def read_json(path: Path, default: Any = None) -> Any:
         return default
 
 
+def read_note(path: Path, default: Any) -> Any:
+    """For what we can do without: a damaged file counts as an absent one."""
+    try:
+        value = read_json(path)
+    except ValueError:
+        return default
+    return value if isinstance(value, type(default)) else default
+
+
 def sha256_of(path: str | Path) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

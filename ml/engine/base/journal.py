@@ -55,8 +55,14 @@ class CheckResult(Event):
     text: str
 
 
+@dataclass(frozen=True)
+class Began(Event):
+    """An attempt at the step. It may go over ground that an earlier attempt covered."""
+
+
 Listener = Callable[[Event], None]
 _STORED_KINDS: dict[str, type[Event]] = {
+    "began": Began,
     "log": Info,
     "warning": Warn,
     "progress": Progress,

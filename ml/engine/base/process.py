@@ -24,6 +24,7 @@ def on_stop_signal(handler: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _LIBRARY_DEFAULTS = {
     "DAGSTER_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -32,7 +33,7 @@ _LIBRARY_DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow would retry a dead server for four minutes; the outbox makes that needless.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    _TIMEOUT: "30",
     # torch compiles a CPU kernel for each input size; its usual cache is too small for images.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "4096",
 }
@@ -41,6 +42,18 @@ _LIBRARY_DEFAULTS = {
 def set_library_defaults() -> None:
     for name, value in _LIBRARY_DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+@contextmanager
+def transferring_a_model() -> Iterator[None]:
+    """MLflow has one timeout for all requests, and ours is too short for a large file."""
+    earlier = os.environ.setdefault(_TIMEOUT, _LIBRARY_DEFAULTS[_TIMEOUT])
+    if earlier == _LIBRARY_DEFAULTS[_TIMEOUT]:
+        os.environ[_TIMEOUT] = "3600"
+    try:
+        yield
+    finally:
+        os.environ[_TIMEOUT] = earlier
 
 
 def quicken_imports() -> None:

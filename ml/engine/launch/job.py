@@ -39,6 +39,7 @@ class Job(BaseModel):
     sources: dict[str, JobSource]
     output: Path
     excluded: frozenset[str]
+    title: str
 
     def definition(self) -> Step:
         recipe = load_recipe(self.recipe)
@@ -58,6 +59,7 @@ class Job(BaseModel):
             rank=rank,
             world_size=world_size,
             excluded=self.excluded,
+            title=self.title,
             _seed=self.seed,
         )
         run = resolve(step.run)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.base.config import flatten
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.files import read_note, write_json
 from ml.engine.planning.keys import Node
 from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
@@ -17,7 +17,7 @@ _NAMED_CAUSES = 4
 
 
 class History:
-    """The keys that a project has used lately. They explain work, and never decide it."""
+    """The keys that a project file has used lately. They explain work, and never decide it."""
 
     def __init__(
         self, project: Project, nodes: Mapping[str, Node], snapshots: Mapping[str, Snapshot]
@@ -26,23 +26,26 @@ class History:
         self._store = project.state.store
 
     def remember(self, node: Node, day: date) -> None:
-        if not self._project.is_experiment:  # `gc` keeps the newest of these dates
-            write_json(
-                self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key
-            )
+        if self._project.is_experiment:
+            return
+        # `gc` keeps the newest of these dates.
+        write_json(self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key)
         others = [item for item in self._used(node.name) if item["key"] != node.key]
         used = [{"key": node.key, "identity": node.identity}, *others][:_REMEMBERED]
         write_json(self._file(node.name), used, indent=None)
 
     def reason(self, node: Node) -> str:
-        """Against the nearest earlier build, so that an experiment in between adds no noise."""
+        """Against the nearest of the project file's own last builds, one for each date."""
         used = self._used(node.name)
         if not used:
             return "it has not been built before"
         if any(item["key"] == node.key for item in used):
             return "its output is no longer whole in the store"
         now = flatten(node.identity)
-        nearest = min(used, key=lambda item: len(self._differing(flatten(item["identity"]), now)))
+        dates = self._store.note(self._project.name, "dates").glob(f"*/{node.name}.json")
+        last = {read_note(file, "") for file in dates}
+        own = [item for item in used if item["key"] in last] or used
+        nearest = min(own, key=lambda item: len(self._differing(flatten(item["identity"]), now)))
         found = dict.fromkeys(self._causes(node, nearest["key"]))
         # An option can change a whole preset, so it is the cause that is worth naming.
         causes = sorted(found, key=lambda cause: not cause.startswith("options."))
@@ -96,7 +99,7 @@ class History:
         return [path for path in {**now, **before} if before.get(path) != now.get(path)]
 
     def _used(self, name: str) -> list[dict[str, Any]]:
-        return read_json(self._file(name), [])
+        return read_note(self._file(name), [])
 
     def _file(self, name: str) -> Path:
         return self._store.note(self._project.name, f"history/{name}.json")

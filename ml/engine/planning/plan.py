@@ -12,7 +12,10 @@ from ml.engine.planning.history import History
 from ml.engine.planning.keys import Node, nodes_of
 from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
+from ml.engine.project.starting_point import location_in
+from ml.engine.store.leases import Address
 from ml.engine.store.store import StepRecord
+from ml.engine.tracking.registry import COPIES
 
 REUSED = "the same settings and inputs are already in the store"
 
@@ -54,9 +57,13 @@ class Outcome:
 class Plan:
     """It takes its snapshots once. Neither a file that lands nor another run can change it then."""
 
-    def __init__(self, project: Project, day: date, wanted: Collection[str]) -> None:
+    def __init__(
+        self, project: Project, day: date, wanted: Collection[str], gated: bool = False
+    ) -> None:
         """`wanted` names sources and steps. Another source is as the date last saw it."""
         self.project, self.day, self.wanted = project, day, wanted
+        self.needs_comparing = gated and not project.is_experiment
+        """Its model will meet the gate, and it is not yet known that the gate can judge it."""
         self.snapshots: dict[str, Snapshot] = {}
         sources = Snapshots(project)
         for name in project.sources:
@@ -66,6 +73,13 @@ class Plan:
         self.nodes = {name: Node(name, s.key, s.identity) for name, s in self.snapshots.items()}
         self.nodes |= nodes_of(project, {name: node.key for name, node in self.nodes.items()})
         self.history = History(project, self.nodes, self.snapshots)
+
+    def addresses(self) -> list[Address]:
+        """All that it uses, which `gc` must leave alone."""
+        used = [(name, node.key) for name, node in self.nodes.items()]
+        used += [(name, snapshot.listed_as) for name, snapshot in self.snapshots.items()]
+        start = location_in(self.project.options)
+        return [*used, (COPIES, start.name)] if start else used
 
     def outcomes(self) -> dict[str, Outcome]:
         """Of the wanted sources and stored steps, as the store stands. It is left as it is."""

@@ -1,21 +1,24 @@
 """A source on one date: its files and their hashes, named by a digest of just that.
 
 The digest holds neither the date nor the folder's place, so dates with equal data share all work.
+Renaming date folders without changing their order keeps the key that the files first had.
 A pinned source is taken at its cutoff instead, together with its companion source, and stays as it
 was once a step has been built from it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.base.errors import EmptyOnDate, ProjectError
 from ml.engine.base.file_names import SNAPSHOT_FILES
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.files import read_json, read_note, write_json
+from ml.engine.planning.keys import nodes_of
 from ml.engine.project.project import Project
-from ml.engine.recipe.source import Source, SourceFiles, arrival
+from ml.engine.recipe.source import DATE_FOLDER, Source, SourceFiles, arrival
 from ml.engine.store.listing import Stamp
 from ml.engine.store.store import StepRecord
 
@@ -24,10 +27,29 @@ from ml.engine.store.store import StepRecord
 class Snapshot:
     source: str
     key: str
+    """What steps know it by: `listed_as`, unless only date folders were renamed since another."""
     entries: list[dict[str, Any]]
     """Each entry's `source`, its `settings` and the `hashes` of its files."""
     pin: str | None = None
     """For a pinned source: the note that holds its key once a step has been built from it."""
+
+    @cached_property
+    def listed_as(self) -> str:
+        """The key under which the store has these very names."""
+        return digest({"source": self.source, "entries": self.entries})
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest that knows the date folders only by their order."""
+        names = [name for entry in self.entries for name in entry["hashes"]]
+        days = sorted({day for name in names for day in DATE_FOLDER.findall(name)})
+        places = {day: f"//{place}/" for place, day in enumerate(days)}
+        entries = []
+        for entry in self.entries:
+            hashes = entry["hashes"].items()
+            files = {DATE_FOLDER.sub(lambda day: places[day[1]], n): sha for n, sha in hashes}
+            entries.append({**entry, "hashes": files})
+        return digest({"source": self.source, "entries": entries})
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -53,16 +75,22 @@ class Snapshots:
         if source in self._project.recipe.pinned:
             day = self.cutoff(source, day)
             pin = f"pins/{self._address(source)}/{day}.json"
-            pinned = read_json(self._store.note(self._project.name, pin))
+            pinned = read_note(self._store.note(self._project.name, pin), "")
             if pinned and self._store.find(source, pinned):
-                return self.stored(source, pinned, pin)
+                snapshot = self.stored(source, pinned, pin)
+                if self._still_serves(snapshot, day):
+                    return snapshot
         entries: list[dict[str, Any]] = []
         for owner, entry in self.entries(source):
             hashes = self._hashes(owner, entry, day)
             entries.append({"source": owner, "settings": keyed_settings(entry), "hashes": hashes})
         for owner in {entry["source"] for entry in entries}:
             self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
-        return Snapshot(source, digest({"source": source, "entries": entries}), entries, pin)
+        snapshot = Snapshot(source, "", entries, pin)
+        twin = read_note(self._first_key(snapshot), "")
+        return replace(
+            snapshot, key=twin if twin and self._store.find(source, twin) else snapshot.listed_as
+        )
 
     def current_files(self, source: str, day: date) -> list[SourceFiles]:
         """The source's own files on that date, pinned or not."""
@@ -75,23 +103,27 @@ class Snapshots:
 
     def save(self, snapshot: Snapshot, day: date) -> tuple[StepRecord, bool]:
         """Stores the snapshot and points the date at it. Also says whether it was new."""
-        with self._store.claim(snapshot.source, snapshot.key) as claim:
+        with self._store.claim(snapshot.source, snapshot.listed_as) as claim:
             is_new = claim.record is None
             if is_new:
                 write_json(claim.folder / SNAPSHOT_FILES, snapshot.entries, indent=None)
                 files = sum(len(entry["hashes"]) for entry in snapshot.entries)
                 claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
                 claim.publish()
-        pointer = {"key": snapshot.key, "pin": snapshot.pin}
+        write_json(self._first_key(snapshot), snapshot.key)
+        pointer = {"key": snapshot.key, "pin": snapshot.pin, "listed_as": snapshot.listed_as}
         write_json(self._pointer(snapshot.source, day), pointer)
-        assert claim.record
-        return claim.record, is_new
+        record = self._store.find(snapshot.source, snapshot.key)
+        assert record
+        return record, is_new and snapshot.key == snapshot.listed_as
 
     def pointed_at(self, source: str, day: date) -> Snapshot | None:
         """The one that was last saved for the date, by whichever run."""
-        pointer = read_json(self._pointer(source, day))
-        if pointer and self._store.find(source, pointer["key"]):
-            return self.stored(source, pointer["key"], pointer["pin"])
+        pointer = read_note(self._pointer(source, day), {})
+        key = pointer.get("key", "")
+        listed_as = pointer.get("listed_as", key)
+        if key and self._store.find(source, key) and self._store.find(source, listed_as):
+            return replace(self.stored(source, listed_as, pointer["pin"]), key=key)
         return None
 
     def pin(self, snapshot: Snapshot) -> None:
@@ -130,6 +162,17 @@ class Snapshots:
         if (location, entry.suffixes) not in self._listings:
             self._listings[location, entry.suffixes] = self._list(source, entry, location)
         return self._listings[location, entry.suffixes]
+
+    def _still_serves(self, pinned: Snapshot, day: date) -> bool:
+        """A step that has to be built from it again, as after an upgrade, needs its very files."""
+        nodes = nodes_of(self._project, {pinned.source: pinned.key}).values()
+        if all(self._store.find(n.name, n.key) for n in nodes if pinned.source in n.inputs):
+            return True
+        pairs = zip(self.entries(pinned.source), pinned.entries, strict=True)
+        return all(
+            listed["hashes"].items() <= self._hashes(owner, entry, day).items()
+            for (owner, entry), listed in pairs
+        )
 
     def _require_files(self, source: str, day: date, hashes: list[dict[str, str]]) -> None:
         if not any(hashes) and any(e.path is not None for e in self._project.sources[source]):
@@ -182,6 +225,9 @@ class Snapshots:
         refreshes = [str(d) for _, entry in self.entries(source) for d in entry.refresh or ()]
         name = f"pointers/{day}/{self._address(source)}-{digest(refreshes)[:6]}.json"
         return self._store.note(self._project.name, name)
+
+    def _first_key(self, snapshot: Snapshot) -> Path:
+        return self._store.note("_contents", f"{snapshot.contents}.json")
 
     def _error(self, source: str, problem: str) -> ProjectError:
         return self._project.document.error(["sources", source], problem)

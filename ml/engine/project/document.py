@@ -18,6 +18,12 @@ from ml.reading.parsing import BadRecord, decode_text
 KeyPath = tuple[str, ...]
 
 
+_MAX_BYTES = 250_000
+_MAX_EXPANDED = 1_000_000
+"""Characters, with each alias written out. A value counts as at least `_VALUE`."""
+_VALUE = 10
+_MAX_DEPTH = 50
+_TOO_DEEP = f"it is nested deeper than the limit of {_MAX_DEPTH} levels"
 _TRUTHS = {
     **dict.fromkeys(("yes", "Yes", "YES", "on", "On", "ON"), True),
     **dict.fromkeys(("no", "No", "NO", "off", "Off", "OFF"), False),
@@ -63,8 +69,9 @@ class Document:
             try:
                 if not equals or not all(path):
                     raise ValueError("write it as key.subkey=value")
+                _require_bounded(_parser().compose(text))
                 values = _assign(values, path, _parser().load(text))
-            except (ValueError, YAMLError) as error:
+            except (ValueError, YAMLError, RecursionError) as error:
                 problem = getattr(error, "problem", error)
                 raise ProjectError(f"--set {assignment}: {problem}") from None
             origin = f" with --set {assignment}"
@@ -77,9 +84,15 @@ def read_document(file: Path) -> Document:
     document = Document(file)
     try:
         # Only a comment or a path can hold an accent, and a misread path is reported as missing.
-        text = decode_text(file.read_bytes(), set())
-        _note_lines(_parser().compose(text), (), document)
-        document.values = _parser().load(text)
+        with file.open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise BadRecord(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
+        parser = _parser()
+        tree = parser.compose(decode_text(data, set()))
+        _require_bounded(tree)
+        _note_lines(tree, (), document)
+        document.values = tree and parser.constructor.construct_document(tree)
     except OSError as error:
         raise document.error((), f"cannot be read: {error.strerror}") from None
     except BadRecord as error:
@@ -87,7 +100,9 @@ def read_document(file: Path) -> Document:
     except MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ProjectError(f"{file}{place}: not valid YAML: {error.problem}") from None
-    except (YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise document.error((), _TOO_DEEP) from None
+    except (YAMLError, ValueError, TypeError) as error:
         raise document.error((), f"not valid YAML: {str(error).splitlines()[0]}") from None
     if not isinstance(document.values, dict):
         raise document.error((), "should hold keys and values, at least `recipe: table`")
@@ -114,6 +129,26 @@ def _assign(values: Any, path: KeyPath, value: Any) -> Any:
     # A mapping replaces a list, exactly as it would in the file.
     mapping = values if isinstance(values, dict) else {}
     return {**mapping, key: _assign(mapping.get(key), rest, value)}
+
+
+def _require_bounded(tree: Node | None) -> None:
+    """Aliases of aliases grow by powers, and one can hold itself."""
+    size = 0
+    waiting = [(tree, 0)] if tree else []
+    while waiting:
+        node, depth = waiting.pop()
+        size += max(_VALUE, len(node.value)) if isinstance(node, ScalarNode) else _VALUE
+        if depth > _MAX_DEPTH:
+            raise BadRecord(_TOO_DEEP)
+        if size > _MAX_EXPANDED:
+            raise BadRecord(
+                "with its aliases written out, it is above the limit of "
+                f"{_MAX_EXPANDED // _VALUE:,} values or {_MAX_EXPANDED:,} characters"
+            )
+        if isinstance(node, MappingNode):
+            waiting += [(child, depth + 1) for pair in node.value for child in pair]
+        elif isinstance(node, SequenceNode):
+            waiting += [(child, depth + 1) for child in node.value]
 
 
 def _note_lines(node: Node | None, path: KeyPath, document: Document) -> None:

@@ -1,6 +1,5 @@
 """A project: its preset, file and overrides merged, then validated once."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -8,14 +7,15 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError, create_model
+from pydantic import BaseModel, create_model
 
 from ml.engine.base.config import Config, keyed_settings, nested_defaults
 from ml.engine.base.errors import ProjectError
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
-from ml.engine.project.schema import Gate, Schedule, describe, schema_of
+from ml.engine.project.schema import Gate, Schedule, schema_of
 from ml.engine.project.state import State
+from ml.engine.project.validation import validate
 from ml.engine.recipe.recipe import Recipe, Step, anchor, load_recipe, steps_for
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import Source
@@ -53,6 +53,10 @@ class Project:
     @property
     def is_experiment(self) -> bool:
         return bool(self.overrides)
+
+    def better(self, metric: str) -> str | None:
+        """`higher` or `lower`. A slice, such as `spanning/teds`, goes as its metric does."""
+        return self.recipe.metrics.get(metric) or self.recipe.metrics.get(metric.rpartition("/")[2])
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.schedule.timezone)).date()
@@ -102,23 +106,26 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     own_options = document.override(written, overrides).get("options")
     preset = _preset(recipe, chosen.get("preset"), own_options, document)
 
-    def merged(**defaults: Any) -> dict[str, Any]:
-        return document.override(merge(merge(defaults, preset), written), overrides)
+    def validated(schema: type[BaseModel], **defaults: Any) -> Any:
+        base = merge(defaults, preset)
+        values = document.override(merge(base, written), overrides)
+        return validate(values, base, schema, document)
 
     # The options come first, since they decide which steps there are to set.
-    given_options = merged(options=nested_defaults(recipe.options))["options"]
-    options = _options(given_options, recipe, document, state)
+    only_options = create_model("Options", options=(recipe.options, ...))
+    options = validated(only_options, options=nested_defaults(recipe.options)).options
+    options, keyed_options = _with_starting_point(options, document, state)
     try:
         all_steps = steps_for(recipe, options)
     except ValueError as problem:
         raise document.error(["options"], str(problem)) from None
-    values = merged(
+    settings = validated(
+        schema_of(recipe, all_steps),
         name=file.stem,
         sources={},
         options=nested_defaults(recipe.options),
         steps={step.name: nested_defaults(step.config) for step in all_steps},
     )
-    settings = _validate(values, schema_of(recipe, all_steps), document)
 
     steps = _existing_steps(recipe, all_steps, options)
     read = {name for step in steps.values() for name in step.inputs}
@@ -134,7 +141,7 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         start=settings.start,
         sources={name: entries for name, entries in settings.sources if name in read},
         options=options,
-        keyed_options=_keyed_options(options, state),
+        keyed_options=keyed_options,
         steps=steps,
         configs={name: getattr(settings.steps, name) for name in steps},
         runtime=settings.runtime,
@@ -157,41 +164,24 @@ def _preset(recipe: Recipe, name: Any, options: Any, document: Document) -> Any:
         raise document.error(["preset"], str(problem)) from None
 
 
-def _options(values: Any, recipe: Recipe, document: Document, state: State) -> Config:
-    schema = create_model("Options", __base__=Config, options=(recipe.options, ...))
-    options: Config = _validate({"options": values}, schema, document).options
-    if (given := getattr(options, starting_point.OPTION, None)) is None:
-        return options
+def _with_starting_point(
+    options: Config, document: Document, state: State
+) -> tuple[Config, dict[str, Any]]:
+    """The options as steps get them, and as keys hold them."""
+    name = starting_point.OPTION
+    if (given := getattr(options, name, None)) is None:
+        return options, keyed_settings(options)
     try:
         location = starting_point.locate(given, document.file.parent, state)
-    except ValueError as problem:
-        raise document.error(["options", starting_point.OPTION], str(problem)) from None
-    return options.model_copy(update={starting_point.OPTION: str(location)})
-
-
-def _keyed_options(options: Config, state: State) -> dict[str, Any]:
-    keyed = keyed_settings(options)
-    if location := keyed.get(starting_point.OPTION):
-        keyed[starting_point.OPTION] = starting_point.digest_of(Path(location), state)
-    return keyed
-
-
-def _validate(values: dict[str, Any], schema: type[Config], document: Document) -> Any:
-    """Strictly, so that `yes` is never taken for 1; as JSON, so that a list may be a tuple."""
-    if isinstance(values.get("schedule"), str):
-        values["schedule"] = {"cron": values["schedule"]}
-    sources = values["sources"] if isinstance(values.get("sources"), dict) else {}
-    single = {name for name, entries in sources.items() if not isinstance(entries, list)}
-    sources.update({name: [sources[name]] for name in single})
-    try:
-        return schema.model_validate_json(json.dumps(values, default=str), strict=True)
-    except ValidationError as invalid:
-        # A misspelt key also makes the right one missing, so unknown keys come first.
-        error = min(invalid.errors(), key=lambda item: item["type"] != "extra_forbidden")
-        path = error["loc"]
-        if path[:2] in {("sources", name) for name in single}:
-            path = path[:2] + path[3:]  # the user wrote no list
-        raise document.error(path, describe(error, schema)) from None
+        located = options.model_copy(update={name: str(location)})
+        keyed = keyed_settings(located)
+        if name in keyed:
+            keyed[name] = starting_point.digest_of(location, state)
+    except (ValueError, RuntimeError) as problem:  # the second for a loop of links
+        raise document.error(["options", name], str(problem)) from None
+    except OSError as error:
+        raise document.error(["options", name], f"{error.filename}: {error.strerror}") from None
+    return located, keyed
 
 
 def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) -> dict[str, Step]:
@@ -205,6 +195,12 @@ def _check_agreement(project: Project) -> None:
     error = project.document.error
     if project.metric not in recipe.metrics:
         raise error(["promote", "metric"], f"should be one of {', '.join(recipe.metrics)}")
+    for name in project.gate.guard or ():
+        if project.better(name) is None:
+            choices = ", ".join(recipe.metrics)
+            raise error(
+                ["promote", "guard", name], f"should be one of {choices}, or a slice of one"
+            )
     for name, entries in project.sources.items():
         if name in recipe.pinned:
             continue

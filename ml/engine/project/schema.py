@@ -1,24 +1,19 @@
-"""The keys of a project file, and pydantic's complaints about them in plain words."""
+"""The keys of a project file."""
 
-import difflib
-import typing
 from collections.abc import Sequence
-from datetime import date, datetime
-from functools import reduce
+from datetime import date
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
-    BaseModel,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     create_model,
     field_validator,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
 from ml.engine.base.config import Config
 from ml.engine.recipe.recipe import Recipe, Step
@@ -32,16 +27,6 @@ class Schedule(Config):
     """The time zone of `cron`, such as Europe/Paris. It also decides which date is today."""
     quiet_minutes: PositiveFloat | None = None
     """Also retrain once new files have come, and then none for this many minutes."""
-
-    @field_validator("cron")
-    @classmethod
-    def _is_cron(cls, cron: str | None) -> str | None:
-        try:
-            if cron is not None and (len(cron.split()) != 5 or not CronSim(cron, datetime.min)):
-                raise CronSimError("it needs five fields")
-        except CronSimError as error:
-            raise ValueError(f"'{cron}' is no cron string like '0 2 * * 0': {error}") from None
-        return cron
 
     @field_validator("timezone")
     @classmethod
@@ -62,6 +47,12 @@ class Gate(Config):
     """No model is promoted with a score above this, in the metric's unit."""
     margin: NonNegativeFloat = 0.0
     """How much better than the champion a candidate must be, in the metric's unit."""
+    min_samples: NonNegativeInt = 10
+    """The fewest unseen test samples on which a candidate may replace the champion."""
+    confidence: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """How sure it must be that the candidate is better, as a share such as 0.9."""
+    guard: dict[str, NonNegativeFloat] | None = None
+    """Other metrics or slices, each with the most that it may get worse, in its own unit."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -103,31 +94,3 @@ def schema_of(recipe: Recipe, all_steps: Sequence[Step]) -> type[ProjectFile]:
         options=(recipe.options, ...),
         steps=(create_model("Steps", __base__=Config, **steps), ...),
     )
-
-
-def describe(error: ErrorDetails, schema: type[BaseModel]) -> str:
-    kind = error["type"]
-    if kind == "extra_forbidden":
-        keys = list(getattr(reduce(_field_type, error["loc"][:-1], schema), "model_fields", ()))
-        if close := difflib.get_close_matches(str(error["loc"][-1]), keys, 1):
-            return f"unknown key; did you mean '{close[0]}'?"
-        return f"unknown key; the keys here are {', '.join(keys)}" if keys else "unknown key"
-    if kind == "missing":
-        return "is required"
-    if kind == "value_error":
-        return error["msg"].removeprefix("Value error, ")
-    wanted = {
-        "model_type": "should hold keys and values",
-        "tuple_type": "should be a list",
-        "string_pattern_mismatch": "should be letters, digits, - and _",
-    }.get(kind, error["msg"].removeprefix("Input "))
-    return f"{wanted}, not {error['input']!r}"
-
-
-def _field_type(owner: Any, key: str | int) -> Any:
-    """The config class under a key, looking through lists and optional values."""
-    if key not in getattr(owner, "model_fields", ()):
-        return owner
-    annotation = owner.model_fields[key].annotation
-    candidates = (annotation, *typing.get_args(annotation))
-    return next((kind for kind in candidates if hasattr(kind, "model_fields")), None)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ml.engine.base.config import digest
+from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import STEP_RECORD
 from ml.engine.project.state import State
@@ -25,9 +25,15 @@ def locate(given: str, folder: Path, state: State) -> Path:
             "a retraining each time that it moves"
         )
     try:
-        return fetch(given, state.tracker)
+        return fetch(given, state.tracker, state.store)
     except Failure as error:
         raise ValueError(str(error)) from None
+
+
+def location_in(options: Config) -> Path | None:
+    """Of a project's options, in which it has been located."""
+    location = getattr(options, OPTION, None)
+    return Path(location) if location else None
 
 
 def digest_of(location: Path, state: State) -> str:

@@ -22,7 +22,9 @@ class State:
     @classmethod
     def from_environment(cls) -> Self:
         home = Path(os.environ.get("TRAINWRIGHT_HOME") or ".trainwright").expanduser().resolve()
-        tracker = Tracker(home, os.environ.get("MLFLOW_TRACKING_URI"))
+        tracker = Tracker(
+            home, os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_REGISTRY_URI")
+        )
         return cls(home, Store(home / "store"), tracker)
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ml.engine.base import journal
 from ml.engine.base.errors import InputError
-from ml.engine.base.file_names import JOURNAL, WORK
+from ml.engine.base.file_names import JOURNAL, SAMPLE_SCORES, WORK
+from ml.engine.base.files import read_json, write_json
 from ml.engine.recipe.runtime import Runtime, choose_device
 from ml.engine.recipe.source import SourceFiles
 from ml.engine.store.store import remove
@@ -35,9 +37,12 @@ class Context:
     rank: int = 0
     world_size: int = 1
     excluded: frozenset[str] = frozenset()
-    """For `evaluate`: ids of test samples to leave out, which a rival model was trained on."""
+    """For `evaluate`: ids of test samples to leave out, which this model or its rival has seen."""
     _seed: int | None = None
     _shown_at: float = 0.0
+    _next_steps: dict[str, int] = field(default_factory=dict)
+    title: str = field(default="", kw_only=True)
+    """The project and the date, to head a report. It is in no key: others may reuse the output."""
 
     @property
     def seed(self) -> int:
@@ -56,9 +61,21 @@ class Context:
     def warn(self, message: str) -> None:
         self._emit(journal.Warn(message))
 
-    def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
-        """Points on curves in MLflow."""
-        self._emit(journal.Metrics(step, {k: float(v) for k, v in values.items()}))
+    def log_metrics(self, values: Mapping[str, float], step: int | None = None) -> None:
+        """Points on curves in MLflow. Without a `step`, each follows its curve's last point."""
+        if step is None:
+            step = max((self._next_steps.get(name, 0) for name in values), default=0)
+        self._next_steps |= dict.fromkeys(values, step + 1)
+        self._emit(journal.Metrics(step, {name: float(value) for name, value in values.items()}))
+
+    def log_samples(self, scores: Mapping[str, Mapping[Any, float]]) -> None:
+        """For `evaluate`: by metric, each sample's score by its id. Their mean is the metric."""
+        if self.rank == 0:
+            plain = {m: {str(n): float(v) for n, v in own.items()} for m, own in scores.items()}
+            if not all(math.isfinite(v) for own in plain.values() for v in own.values()):
+                raise InputError("log_samples was given a score that is not finite")
+            file = self.output / SAMPLE_SCORES
+            write_json(file, read_json(file, {}) | plain, indent=None)
 
     def attach(self, file: Path) -> None:
         """Logs a file of the output to MLflow. Dagster also shows PNG and Markdown files."""

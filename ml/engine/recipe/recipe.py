@@ -163,7 +163,7 @@ def load_recipe(reference: str) -> Recipe:
         )
     try:
         recipe: object = resolve(BUILT_IN.get(reference, reference))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}"
         raise ProjectError(f"the recipe {reference} cannot be loaded: {cause}") from error
     if not isinstance(recipe, Recipe):

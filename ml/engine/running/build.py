@@ -16,7 +16,7 @@ from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.planning.step_code import code_digest, outdated
 from ml.engine.project import starting_point
-from ml.engine.recipe.model_folder import write_manifest
+from ml.engine.recipe.model_folder import inherit_seen, write_manifest
 from ml.engine.running.registering import register
 from ml.engine.store.leases import Protect
 from ml.engine.store.store import Claim, StepRecord
@@ -32,10 +32,14 @@ class Builder:
 
     def build(self, name: str) -> Outcome:
         plan = self._plan
-        self._protect((node.name, node.key) for node in plan.nodes.values())
+        self._protect(plan.addresses())
         if name == "register":
-            model, evaluation = (self._record(n, self._node(n).key) for n in ("model", "evaluate"))
-            return register(self._project, plan.day, model, evaluation)
+            if "evaluate" not in plan.nodes:
+                raise self._missing(name)
+            model, evaluation = (
+                self._record(n, plan.nodes[n].key, name) for n in ("model", "evaluate")
+            )
+            return register(plan, model, evaluation, self._listener)
         node = self._node(name)
         if name in plan.snapshots:
             outcome = self._save_snapshot(node)
@@ -70,25 +74,34 @@ class Builder:
         return Outcome.of("cached", record, path, "these files are already listed in the store")
 
     def _node(self, name: str) -> Node:
-        for needed in self._project.names(name):
-            if needed not in self._plan.nodes:
-                raise self._missing(needed)
+        if name not in self._plan.nodes:
+            raise self._missing(name)
         return self._plan.nodes[name]
 
-    def _record(self, name: str, key: str) -> StepRecord:
+    def _record(self, name: str, key: str, reader: str) -> StepRecord:
         if record := self._store.find(name, key):
             return record
-        raise self._missing(name)
+        raise self._missing(reader)
 
-    def _missing(self, name: str) -> InputError:
+    def _missing(self, reader: str) -> InputError:
+        """Names all that `reader` still waits for, in the order of work."""
+        project = self._project
+        keys = {name: node.key for name, node in self._plan.nodes.items()}
+        lacking = [
+            f"{project.name}/{name}"
+            for name in project.names(reader)[:-1]
+            if not (name in keys and self._store.find(name, keys[name]))
+        ]
+        are, them = ("are", "them") if len(lacking) > 1 else ("is", "it")
         return InputError(
-            f"{self._project.name}/{name} is not in the store for {self._plan.day} with these "
-            "settings; materialize that asset first"
+            f"{', '.join(lacking) or f'an input of {reader}'} {are} not in the store for "
+            f"{self._plan.day} with these settings; materialize {them} first, or select "
+            f'+key:"{project.name}/{reader}" to have it all done in one run'
         )
 
     def _run(self, node: Node, claim: Claim, reason: str) -> StepRecord:
         project = self._project
-        inputs = [self._record(name, key) for name, key in node.inputs.items()]
+        inputs = [self._record(name, key, node.name) for name, key in node.inputs.items()]
         checks: dict[str, dict[str, Any]] = {}
         attachments: set[str] = set()
 
@@ -111,7 +124,7 @@ class Builder:
                 raise Interrupted(str(stop) or "stopped") from None
             self._require_same_start(node)
             if node.name == "model":
-                write_manifest(claim.folder, project.recipe_reference, node.key)
+                self._describe_model(node, claim)
             record = claim.seal(
                 node.identity,
                 metrics=metrics,
@@ -127,6 +140,15 @@ class Builder:
             outbox.log.attachments = record.attachments
         claim.publish()
         return record
+
+    def _describe_model(self, node: Node, claim: Claim) -> None:
+        project = self._project
+        steps = [project.steps[name] for name in project.names("model") if name in project.steps]
+        start = starting_point.location_in(project.options)
+        if start and start.is_dir() and any(starting_point.OPTION in s.options for s in steps):
+            inherit_seen(claim.folder, start)
+        files = [name for name in claim.files() if not name.startswith(".")]
+        write_manifest(claim.folder, files, project.recipe_reference, node.key)
 
     def _run_log(self, node: Node, inputs: list[StepRecord], reason: str) -> RunLog:
         tags = {
@@ -146,6 +168,9 @@ class Builder:
 
     def _job(self, node: Node, claim: Claim) -> Job:
         folders = {name: self._store.folder(name, key) for name, key in node.inputs.items()}
+        for name, snapshot in self._plan.snapshots.items():
+            if node.inputs.get(name) == snapshot.key:  # under the names that the files have now
+                folders[name] = self._store.folder(name, snapshot.listed_as)
         sources = {
             name: JobSource(
                 manifest=folders.pop(name) / SNAPSHOT_FILES,
@@ -168,4 +193,5 @@ class Builder:
             sources=sources,
             output=claim.folder,
             excluded=node.excluded,
+            title=f"{self._project.name}, {self._plan.day}",
         )

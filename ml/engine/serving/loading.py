@@ -25,4 +25,4 @@ def locate_model(model: str | Path, state: State) -> Path:
                 f"{model} does not exist; name a model folder, a project file or a models:/ URI"
             )
         uri = f"models:/{load_project(Path(model), state).name}@champion"
-    return fetch(uri, state.tracker)
+    return fetch(uri, state.tracker, state.store)

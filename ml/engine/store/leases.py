@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ml.engine.base.file_names import PROJECT_NOTES
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.files import read_note, write_json
 from ml.engine.store.store import Store
 
 Address = tuple[str, str]
@@ -48,7 +48,7 @@ def lease(store: Store) -> Iterator[Protect]:
 def leased(store: Store) -> Iterator[Address]:
     for file in _folder(store).glob("*.json"):
         if is_held(file.with_suffix(".lock")):
-            yield from map(tuple, read_json(file, []))
+            yield from map(tuple, read_note(file, []))
         else:
             _drop(file)
 

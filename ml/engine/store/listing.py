@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ml.engine.base.config import digest
-from ml.engine.base.files import read_json, sha256_of, write_json
+from ml.engine.base.files import read_note, sha256_of, write_json
 
 Stamp = list[int]
 """Size, modification time and change time."""
@@ -29,7 +29,7 @@ class Scanner:
 
     def hash_files(self, root: Path, stamps: dict[str, Stamp]) -> dict[str, str]:
         cache_file = self.home / "hashes" / f"{digest(str(root))}.json"
-        remembered = read_json(cache_file, {})
+        remembered = read_note(cache_file, {})
         settled = time.time_ns() - _CLOCK_TICK_NS
         hashes, learnt = {}, {}
         for name, stamp in stamps.items():

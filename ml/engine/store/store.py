@@ -6,12 +6,11 @@ again. No record holds a path, so the store can be moved.
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -19,10 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import CHECKPOINTS, PROJECT_NOTES, STEP_RECORD, WORK
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.files import read_note, write_json
 
 FORMAT = 1
 
@@ -36,7 +36,7 @@ class StepRecord:
     identity: dict[str, Any]
     """All that the key hashes: the version, config, options, seed and inputs."""
     files: dict[str, int]
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float | int] = field(default_factory=dict)
     checks: dict[str, dict[str, Any]] = field(default_factory=dict)
     attachments: list[str] = field(default_factory=list)
     run_id: str | None = None
@@ -55,6 +55,9 @@ class StepRecord:
         return self.identity.get("inputs", {})
 
 
+_RECORDS = TypeAdapter(StepRecord)
+
+
 class Store:
     def __init__(self, root: Path, fallback: Store | None = None) -> None:
         """Finished work is also looked for in `fallback`, which is never written to."""
@@ -68,7 +71,7 @@ class Store:
 
     def find(self, step: str, key: str) -> StepRecord | None:
         """The record of a finished step whose files are all there."""
-        return _whole_record(self.folder(step, key))
+        return whole_record(self.folder(step, key))
 
     def note(self, project: str, name: str) -> Path:
         """Where a project keeps its pointers, pins and history."""
@@ -101,14 +104,18 @@ class Claim:
         self.folder = destination.with_name(f"{key}.partial")
         self.record = record or self._reopen()
 
+    def files(self) -> list[str]:
+        """All that publishing keeps."""
+        paths = (path for entry in self._outputs() for path in (entry, *entry.rglob("*")))
+        return sorted(path.relative_to(self.folder).as_posix() for path in paths if path.is_file())
+
     def seal(self, identity: dict[str, Any], **details: Any) -> StepRecord:
         """Makes the output durable and writes its record; from here on no work is redone."""
         files = {}
-        for entry in self._outputs():
-            for path in sorted(p for p in (entry, *entry.rglob("*")) if p.is_file()):
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-                files[path.relative_to(self.folder).as_posix()] = path.stat().st_size
+        for name in self.files():
+            with (self.folder / name).open("rb") as file:
+                os.fsync(file.fileno())
+            files[name] = (self.folder / name).stat().st_size
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self.record = StepRecord(
             self._step, self._key, identity, files, finished=now, libraries=_libraries(), **details
@@ -124,7 +131,7 @@ class Claim:
 
     def _reopen(self) -> StepRecord | None:
         self.folder.mkdir(exist_ok=True)
-        if sealed := _whole_record(self.folder):
+        if sealed := whole_record(self.folder):
             self.publish()
             return sealed
         for entry in self._outputs():
@@ -144,19 +151,15 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _whole_record(folder: Path) -> StepRecord | None:
-    try:
-        values = read_json(folder / STEP_RECORD)
-    except json.JSONDecodeError:
-        return None
-    if values is None:
-        return None
-    if values["format"] > FORMAT:
+def whole_record(folder: Path) -> StepRecord | None:
+    """None if the record is absent or damaged, or if any of its files is."""
+    values: dict[str, Any] = read_note(folder / STEP_RECORD, {})
+    if isinstance(values.get("format"), int) and values["format"] > FORMAT:
         raise Failure(f"{folder} was stored by a newer Trainwright; upgrade to use this store")
-    record = StepRecord(**{f.name: values[f.name] for f in fields(StepRecord) if f.name in values})
     try:
+        record = _RECORDS.validate_python(values)
         whole = all((folder / name).stat().st_size == size for name, size in record.files.items())
-    except FileNotFoundError:
+    except (ValidationError, FileNotFoundError, NotADirectoryError):
         return None
     return record if whole else None
 

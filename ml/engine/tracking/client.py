@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from filelock import FileLock
 
-from ml.engine.base.errors import Failure
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.config import digest
+from ml.engine.base.errors import Failure, Unavailable, without_credentials
+from ml.engine.base.files import read_note, write_json
 from ml.engine.base.process import set_library_defaults
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_SILENCES = ("Max retries exceeded", "Connection aborted", "timed out", "Connection refused")
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -28,12 +33,14 @@ _PATH_COLUMNS = (
 
 
 class Tracker:
-    def __init__(self, home: Path, uri: str | None = None) -> None:
+    def __init__(self, home: Path, uri: str | None = None, registry_uri: str | None = None) -> None:
         self.home = home
         self._database = home / "mlflow.db"
-        self._is_embedded = not uri
+        self._is_embedded = not (uri or registry_uri)
         self.uri = uri or f"sqlite:///{self._database}"
-        self.is_server = self.uri.startswith(("http://", "https://"))
+        self._registry_uri = registry_uri or self.uri
+        self.is_remote = not self.uri.startswith(_DATABASES)
+        """A server or a hosted service, which has its own UI and its own place for artifacts."""
         self.artifact_root = home / "artifacts"
 
     @property
@@ -48,7 +55,7 @@ class Tracker:
 
         with self._lock():  # first starts that overlap crash in MLflow's migration
             self._follow_moved_home()
-            client = MlflowClient(self.uri, self.uri)
+            client = MlflowClient(self.uri, self._registry_uri)
             client.search_registered_models(max_results=1)
         return client
 
@@ -62,15 +69,33 @@ class Tracker:
         try:
             yield self.client
         except (MlflowException, SQLAlchemyError) as error:
-            raise Failure(f"MLflow could not do its part: {brief(error)}") from None
+            kind = Unavailable if _is_silence(error) else Failure
+            raise kind(f"MLflow could not do its part: {brief(error)}") from None
 
     def remember_ui_port(self, port: int) -> None:
         write_json(self.home / "ui.json", {"mlflow_port": port})
 
-    def run_url(self, experiment_id: str, run_id: str) -> str:
-        port = read_json(self.home / "ui.json", {}).get("mlflow_port", 5000)
-        base = self.uri.rstrip("/") if self.is_server else f"http://127.0.0.1:{port}"
-        return f"{base}/#/experiments/{experiment_id}/runs/{run_id}"
+    def page(self, path: str = "") -> str | None:
+        """Its address in MLflow's UI. A hosted service has addresses of its own."""
+        if self.uri.startswith(("http://", "https://")):
+            base = without_credentials(self.uri).rstrip("/")
+        elif self.is_remote:
+            return None
+        else:
+            port = read_note(self.home / "ui.json", {}).get("mlflow_port", 5000)
+            base = f"http://127.0.0.1:{port}"
+        # Otherwise the UI opens on its pages for language models, which have no registry.
+        return f"{base}/#/{quote(path)}?workflowType=machine_learning"
+
+    def has_run(self, run_id: str) -> bool:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self.client.get_run(run_id) is not None
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return False
+            raise
 
     def start_run(self, project: str, day: str, step: str, tags: dict[str, str]) -> tuple[str, str]:
         """A run in the project's experiment, nested under its date. Returns the ids of both."""
@@ -85,7 +110,7 @@ class Tracker:
     def _experiment(self, project: str) -> str:
         experiment = self.client.get_experiment_by_name(project)
         if experiment is None:
-            location = None if self.is_server else (self.artifact_root / project).as_uri()
+            location = None if self.is_remote else (self.artifact_root / project).as_uri()
             # Without it, MLflow's UI opens on its pages for language models.
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return self.client.create_experiment(project, location, kind)
@@ -107,7 +132,7 @@ class Tracker:
     def _follow_moved_home(self) -> None:
         """MLflow stores the absolute place of every artifact, so it has to be told of a move."""
         marker = self.home / "artifacts.json"
-        earlier, here = read_json(marker), self.artifact_root.as_uri()
+        earlier, here = read_note(marker, ""), self.artifact_root.as_uri()
         if earlier == here:
             return
         if earlier and self._database.exists():
@@ -119,13 +144,25 @@ class Tracker:
 
 
 def brief(error: Exception) -> str:
-    text = str(error).strip() or repr(error)
-    if "Max retries exceeded" in text or "Connection aborted" in text:
+    if _is_silence(error):
         return "its server does not answer; see MLFLOW_TRACKING_URI"
-    return text.splitlines()[0][:300]
+    return without_credentials(str(error).strip() or repr(error)).splitlines()[0][:300]
 
 
-def accepted_name(name: str) -> str:
-    """MLflow takes names for paths, and one that it refuses would hold up all the rest."""
-    parts = re.sub(r"[^\w\-. /]", "_", name)[:250].split("/")
-    return "/".join(part if part.strip(".") and part[:2] != ".." else "_" for part in parts)
+def _is_silence(error: Exception) -> bool:
+    return any(sign in str(error) for sign in _SILENCES)
+
+
+def accepted_names(names: Iterable[str]) -> dict[str, str]:
+    """As MLflow takes them, which is for paths. Names that would become one get a mark each."""
+
+    def accepted(name: str) -> str:
+        parts = re.sub(r"[^\w\-. /]", "_", name)[:240].split("/")
+        return "/".join(part if part.strip(".") and part[:2] != ".." else "_" for part in parts)
+
+    plain = {name: accepted(name) for name in names}
+    uses = Counter(plain.values())
+    return {
+        name: own if own == name or uses[own] == 1 else f"{own}-{digest(name)[:6]}"
+        for name, own in plain.items()
+    }

@@ -4,12 +4,12 @@ How far delivery has come is on disk too. So a retry continues the same run, rep
 second points, and what an absent MLflow missed arrives when it is back.
 """
 
+import math
 import shutil
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from filelock import FileLock
 
 from ml.engine.base.config import flatten
 from ml.engine.base.file_names import JOURNAL, WORK
-from ml.engine.base.files import read_json, write_json
-from ml.engine.base.journal import Info, Listener, Metrics, Warn, read_from
+from ml.engine.base.files import read_json, read_note, write_json
+from ml.engine.base.journal import Began, Info, Listener, Metrics, Warn, append, read_from
 from ml.engine.base.process import repeatedly
 from ml.engine.store.store import remove
-from ml.engine.tracking.client import Tracker, accepted_name, brief
+from ml.engine.tracking.client import Tracker, accepted_names, brief
 
 _STATE = "outbox.json"
 _SECONDS_BETWEEN_DELIVERIES = 5
@@ -40,6 +40,8 @@ class RunLog:
     experiment_id: str | None = None
     offset: int = 0
     last_steps: dict[str, int] = field(default_factory=dict)
+    replayed: dict[str, int] = field(default_factory=dict)
+    """How far each curve had come when the present attempt began."""
     status: str = "RUNNING"
     results: dict[str, float] = field(default_factory=dict)
     attachments: list[str] = field(default_factory=list)
@@ -47,7 +49,7 @@ class RunLog:
 
 class Outbox:
     def __init__(self, tracker: Tracker, folder: Path, fresh: RunLog, listener: Listener) -> None:
-        saved = read_json(folder / WORK / _STATE)
+        saved = read_note(folder / WORK / _STATE, {})
         self.log = RunLog(**saved) if saved else fresh
         self._tracker, self._folder, self._listener = tracker, folder, listener
         self._opened = self._failing = False
@@ -56,6 +58,7 @@ class Outbox:
     def delivering(self) -> Iterator[None]:
         """Before it ends, the block fills in the log's `results` and `attachments`."""
         self.log.status = "RUNNING"
+        append(self._folder / WORK / JOURNAL, Began())
         self._try_delivery()
         try:
             with repeatedly(self._try_delivery, _SECONDS_BETWEEN_DELIVERIES):
@@ -76,7 +79,7 @@ class Outbox:
             _deliver(self._tracker, self._folder, self.log)
         except Exception as error:
             if not self._failing:
-                text = f"cannot log to MLflow ({brief(error)}); metrics are kept on disk meanwhile"
+                text = f"cannot log to MLflow ({brief(error)}); what it lacks is kept on disk"
                 self._listener(Warn(text))
             self._failing = True
             return False
@@ -97,15 +100,19 @@ class Outbox:
         )
 
 
-def deliver_overdue(tracker: Tracker) -> None:
-    """Sends what finished steps had to set aside."""
+def deliver_overdue(tracker: Tracker, listener: Listener) -> None:
+    """Sends what finished steps had to set aside. One that MLflow refuses holds up no other."""
     with FileLock(tracker.home / "outbox.lock"):
         for state in sorted(tracker.home.glob(f"outbox/*/{WORK}/{_STATE}")):
             folder = state.parents[1]
-            log = RunLog(**read_json(state))
-            _open_run(tracker, folder, log)
-            _deliver(tracker, folder, log)
-            remove(folder)
+            try:
+                log = RunLog(**read_json(state))
+                _open_run(tracker, folder, log)
+                _deliver(tracker, folder, log)
+                remove(folder)
+            except Exception as error:
+                problem = f"MLflow still does not take all of {folder} ({brief(error)})"
+                listener(Warn(f"{problem}; to give up on it, delete that folder"))
 
 
 def _open_run(tracker: Tracker, folder: Path, log: RunLog) -> None:
@@ -117,43 +124,60 @@ def _open_run(tracker: Tracker, folder: Path, log: RunLog) -> None:
     if not (log.run_id and client.search_runs([log.experiment_id or ""], own_run)):
         log.experiment_id, log.run_id = tracker.start_run(log.project, log.day, log.step, log.tags)
         log.offset = 0
-        log.last_steps = {}
+        log.last_steps, log.replayed = {}, {}
         _save(folder, log)
     client.update_run(log.run_id, "RUNNING")
     settings = {k: v for k, v in log.identity.items() if k in ("options", "seed", "version")}
     values = flatten(log.identity["config"]) | flatten(settings)
-    params = [Param(accepted_name(name), str(value)[:500]) for name, value in values.items()]
-    client.log_batch(log.run_id, params=params)
-    client.log_dict(log.run_id, log.identity, "config.json")  # whole, as params are cut short
+    names = accepted_names(values)
+    client.log_batch(log.run_id, params=[Param(names[k], str(v)[:500]) for k, v in values.items()])
 
 
 def _deliver(tracker: Tracker, folder: Path, log: RunLog) -> None:
+    """Files come last: their place may be unwritable, or refuse us, while metrics are taken."""
+    assert log.run_id
+    _deliver_curves(tracker, folder, log)
+    if log.status == "RUNNING":
+        return
+    # A result that is also a curve is that curve's value at the best checkpoint.
+    results = {f"best/{k}" if k in log.last_steps else k: v for k, v in log.results.items()}
+    _log_points(tracker, log, [Metrics(0, results)])
+    log.results = {}
+    _save(folder, log)
+    tracker.client.set_terminated(log.run_id, log.status)
+    tracker.client.log_dict(log.run_id, log.identity, "config.json")  # params are cut short
+    for name in log.attachments:
+        tracker.client.log_artifact(log.run_id, str(folder / name), name.rpartition("/")[0] or None)
+
+
+def _deliver_curves(tracker: Tracker, folder: Path, log: RunLog) -> None:
+    last_steps, replayed = dict(log.last_steps), log.replayed
+    points = []
+    events, offset = read_from(folder / WORK / JOURNAL, log.offset)
+    for event in events:
+        if isinstance(event, Began):
+            replayed = dict(last_steps)
+        elif isinstance(event, Metrics):
+            new = {k: v for k, v in event.values.items() if event.step > replayed.get(k, -math.inf)}
+            last_steps |= {name: max(event.step, last_steps.get(name, 0)) for name in new}
+            points.append(replace(event, values=new))
+    if points:
+        _log_points(tracker, log, points)
+        log.offset, log.last_steps, log.replayed = offset, last_steps, replayed
+        _save(folder, log)
+
+
+def _log_points(tracker: Tracker, log: RunLog, points: list[Metrics]) -> None:
     from mlflow.entities import Metric
 
     assert log.run_id
-    client = tracker.client
-    last_steps = dict(log.last_steps)
-    points = []
-    events, offset = read_from(folder / WORK / JOURNAL, log.offset)
-    for event in (event for event in events if isinstance(event, Metrics)):
-        moment = int(event.time * 1000)
-        for name, value in event.values.items():
-            if event.step > last_steps.get(name, -1):
-                last_steps[name] = event.step
-                points.append(Metric(accepted_name(name), value, moment, event.step))
-    if points:
-        client.log_batch(log.run_id, metrics=points)
-        log.offset, log.last_steps = offset, last_steps
-        _save(folder, log)
-    if log.status == "RUNNING":
-        return
-    now = int(time.time() * 1000)
-    # A result that is also a curve is that curve's value at the best checkpoint.
-    results = {f"best/{k}" if k in last_steps else k: v for k, v in log.results.items()}
-    client.log_batch(log.run_id, [Metric(accepted_name(k), v, now, 0) for k, v in results.items()])
-    for name in log.attachments:
-        client.log_artifact(log.run_id, str(folder / name), name.rpartition("/")[0] or None)
-    client.set_terminated(log.run_id, log.status)
+    names = accepted_names([*log.last_steps, *(name for point in points for name in point.values)])
+    metrics = [
+        Metric(names[name], value, int(point.time * 1000), point.step)
+        for point in points
+        for name, value in point.values.items()
+    ]
+    tracker.client.log_batch(log.run_id, metrics)
 
 
 def _save(folder: Path, log: RunLog) -> None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from ml.engine.base.errors import InputError, ProjectError
-from ml.engine.tracking.client import Tracker
+from ml.engine.base.errors import InputError, ProjectError, Unavailable
+from ml.engine.base.files import read_note, write_json
+from ml.engine.base.process import transferring_a_model
+from ml.engine.store.store import Store, remove, whole_record
+from ml.engine.tracking.client import Tracker, brief
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -22,9 +26,10 @@ EVALUATE_KEY = "trainwright.evaluate"
 NEWEST_DATA = "trainwright.newest_data"
 EXPERIMENT = "trainwright.experiment"
 CHAMPION, CHALLENGER = "champion", "challenger"
+COPIES = "models"
+"""The folder in the home that holds downloaded versions."""
 
 _URI = re.compile(r"models:/(?P<name>[\w-]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
-_MODEL_FOLDER = "model/artifacts/model"
 
 
 def all_versions(client: MlflowClient, name: str | None = None) -> Iterator[ModelVersion]:
@@ -49,36 +54,86 @@ def aliases(client: MlflowClient, name: str) -> dict[str, int]:
     return {alias: int(v) for alias, v in client.get_registered_model(name).aliases.items()}
 
 
-def fetch(uri: str, tracker: Tracker) -> Path:
-    """The model folder behind a `models:/` URI."""
+def fetch(uri: str, tracker: Tracker, store: Store) -> Path:
+    """The model folder behind a `models:/` URI. A numbered version loads while MLflow is away."""
     parts = _URI.fullmatch(uri)
     if parts is None:
         raise ProjectError(f"{uri} should be models:/NAME@ALIAS or models:/NAME/VERSION")
-    name, alias = parts["name"], parts["alias"]
-    absent = InputError(f"{name} has no registered model yet; `trainwright run` makes one")
-    if tracker.is_unused:
-        raise absent
-    with tracker.connected() as client:
-        known = versions(client, name)
-        if not known:
-            raise absent
-        if alias:
-            number = aliases(client, name).get(alias)
-        else:
-            number = max(known) if parts["number"] == "latest" else int(parts["number"])
-        if number not in known:
-            raise InputError(
-                f"{name} has no {alias or f'version {number}'}; its newest version is "
-                f"models:/{name}/{max(known)}, and `trainwright promote` sets the champion"
-            )
-        return download(tracker, known[number])
-
-
-def download(tracker: Tracker, version: ModelVersion) -> Path:
-    folder = tracker.home / "models" / version.tags[MODEL_KEY]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"), TemporaryDirectory(dir=folder.parent) as temporary:
-        if not folder.exists():
-            copy = tracker.client.download_artifacts(str(version.run_id), _MODEL_FOLDER, temporary)
-            Path(copy).rename(folder)
+    name = parts["name"]
+    try:
+        with nullcontext() if tracker.is_unused else tracker.connected() as client:
+            version = _named(client, name, parts["alias"], parts["number"])
+    except Unavailable:
+        key = read_note(_key_note(tracker, name, parts["number"]), "")
+        if key and (folder := _at_hand(tracker, store, key)):
+            return folder
+        raise
+    folder = download(tracker, store, version)
+    note = _key_note(tracker, name, version.version)
+    if read_note(note, "") != version.tags[MODEL_KEY]:
+        write_json(note, version.tags[MODEL_KEY])
     return folder
+
+
+def copies_folder(tracker: Tracker) -> Path:
+    return tracker.home / COPIES
+
+
+def download(tracker: Tracker, store: Store, version: ModelVersion) -> Path:
+    """A whole copy of the version. The store's serves only where MLflow has lost its own."""
+    from mlflow.artifacts import download_artifacts
+
+    key = version.tags[MODEL_KEY]
+    folder = copies_folder(tracker) / key
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    problem = "its files are not whole"
+    with FileLock(f"{folder}.lock"):
+        if not whole_record(folder):
+            remove(folder)
+            try:
+                with TemporaryDirectory(dir=folder.parent) as temporary, transferring_a_model():
+                    place = {"dst_path": temporary, "tracking_uri": tracker.uri}
+                    Path(download_artifacts(_files_of(version), **place)).rename(folder)
+            except Exception as error:  # each kind of artifact store has its own
+                problem = brief(error)
+    if found := _at_hand(tracker, store, key):
+        return found
+    raise InputError(
+        f"version {version.version} of {version.name} is not in this store, and MLflow cannot "
+        f"supply it: {problem}"
+    )
+
+
+def has_files(tracker: Tracker, version: ModelVersion) -> bool:
+    from mlflow.artifacts import list_artifacts
+
+    return bool(list_artifacts(_files_of(version), tracking_uri=tracker.uri))
+
+
+def _files_of(version: ModelVersion) -> str:
+    return f"{version.source}/artifacts/model"
+
+
+def _at_hand(tracker: Tracker, store: Store, key: str) -> Path | None:
+    return next(
+        filter(whole_record, [copies_folder(tracker) / key, store.folder("model", key)]), None
+    )
+
+
+def _key_note(tracker: Tracker, name: str, number: object) -> Path:
+    return copies_folder(tracker) / f"{name}-{number}.json"
+
+
+def _named(client: MlflowClient | None, name: str, alias: str | None, number: str) -> ModelVersion:
+    if not (client and (known := versions(client, name))):
+        raise InputError(f"{name} has no registered model yet; `trainwright run` makes one")
+    if alias:
+        wanted = aliases(client, name).get(alias)
+    else:
+        wanted = max(known) if number == "latest" else int(number)
+    if wanted not in known:
+        raise InputError(
+            f"{name} has no {alias or f'version {wanted}'}; its newest version is "
+            f"models:/{name}/{max(known)}, and `trainwright promote` sets the champion"
+        )
+    return known[wanted]

@@ -11,6 +11,7 @@ from sklearn.neural_network import MLPClassifier
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from ml.datasets.comparing import pseudo_values, require_same_classes
 from ml.datasets.stored import note_testing
 from ml.engine import Context, InputError
 from ml.recipes.flow.dataset import Samples, load_domain
@@ -29,12 +30,11 @@ class Judge:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._network.fit(_flat(images), labels.numpy())
 
-    def accuracy(self, images: Tensor, labels: Tensor) -> float:
-        return float(self._network.score(_flat(images), labels.numpy()))
+    def agrees(self, images: Tensor, labels: Tensor) -> np.ndarray:
+        return self._network.predict(_flat(images)) == labels.numpy()
 
-    def distance(self, images: Tensor, others: Tensor) -> float:
-        weights, biases = self._network.coefs_[0], self._network.intercepts_[0]
-        return frechet(*((_flat(part) @ weights + biases).clip(0) for part in (images, others)))
+    def features(self, images: Tensor) -> np.ndarray:
+        return (_flat(images) @ self._network.coefs_[0] + self._network.intercepts_[0]).clip(0)
 
 
 def frechet(first: np.ndarray, second: np.ndarray) -> float:
@@ -55,16 +55,14 @@ def evaluate_model(config: EvaluateSettings, context: Context) -> dict[str, floa
     if not len(test):
         return {}
     if (domain.shape, domain.is_latent) != (data.shape, data.is_latent):
-        raise InputError(
-            "the champion draws samples of another shape, so the gate cannot compare. Choose by "
-            "hand, with `trainwright promote --version`"
-        )
+        raise InputError(f"it draws samples of the shape {domain.shape}, and not these")
+    real, labels = _some(test)
+    require_same_classes(domain.classes, data.classes, [data.classes[n] for n in labels.tolist()])
     note_testing(context, dataset)
     network.to(device)
-    # A champion may know other classes than the data has now.
+    # A champion may not know every class that the data has now.
     ids = {name: number for number, name in enumerate(domain.classes)}
     as_its_own = torch.tensor([ids.get(name, network.no_class) for name in data.classes])
-    real, labels = _some(test)
     known, known_labels = _some(Samples(dataset, "train"))
     judge = Judge(known, known_labels)
     wanted = torch.arange(config.samples) % len(data.classes)
@@ -86,19 +84,35 @@ def evaluate_model(config: EvaluateSettings, context: Context) -> dict[str, floa
         drawn = sample(network, noise, as_its_own[wanted[chosen]].to(device), settings)
         return drawn if domain.is_latent else drawn.clamp(-1, 1)
 
-    metrics = {"velocity_error": shared_out(len(real), "scoring", errors).mean().item()}
+    by_sample = {"velocity_error": shared_out(len(real), "scoring", errors).mean(dim=1).numpy()}
+    metrics = {"velocity_error": by_sample["velocity_error"].mean()}
+    real_features = judge.features(real)
     for name in SAMPLERS:
         settings = sampling.model_copy(update={"sampler": name})
         drawn = shared_out(config.samples, f"sampling with {name}", partial(draw, settings))
-        metrics[f"{name}/class_accuracy"] = judge.accuracy(drawn, wanted)
-        metrics[f"{name}/frechet"] = judge.distance(drawn, real)
+        agreed, features = judge.agrees(drawn, wanted), judge.features(drawn)
+        metrics[f"{name}/class_accuracy"] = agreed.mean()
+        metrics[f"{name}/frechet"] = frechet(features, real_features)
+        if name == sampling.sampler and context.rank == 0:
+            by_sample["class_accuracy"] = agreed
+            by_sample["frechet"] = _frechet_by_sample(features, real_features)
         if context.rank == 0:
             sample_grid(network, domain, settings).save(context.output / f"{name}.png")
             context.attach(context.output / f"{name}.png")
     metrics |= {m: metrics[f"{sampling.sampler}/{m}"] for m in ("class_accuracy", "frechet")}
-    metrics["real/class_accuracy"] = judge.accuracy(real, labels)
-    metrics["real/frechet"] = judge.distance(known, real)
+    metrics["real/class_accuracy"] = judge.agrees(real, labels).mean()
+    metrics["real/frechet"] = frechet(judge.features(known), real_features)
+    context.log_samples({name: dict(enumerate(values)) for name, values in by_sample.items()})
     return metrics
+
+
+def _frechet_by_sample(drawn: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The distance varies with the choice of either set, so both count as its samples."""
+    whole = frechet(drawn, real)
+    without = [frechet(np.delete(drawn, n, 0), real) for n in range(len(drawn))]
+    for n in range(len(real)):
+        without.append(frechet(drawn, np.delete(real, n, 0)) if len(real) > 1 else whole)
+    return pseudo_values(whole, without)
 
 
 def _some(samples: Samples) -> list[Tensor]:

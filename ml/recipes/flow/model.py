@@ -28,6 +28,7 @@ class Generator:
     def __init__(self, folder: Path) -> None:
         self._domain, self._sampling, self._network = load_parts(folder)
         self.columns, self.classes = ["class"], list(self._domain.classes)
+        self._served_columns = ["class", "seed"]
 
     def to(self, device: str | torch.device) -> Self:
         self._network.to(device)

@@ -93,6 +93,7 @@ recipe = Recipe(
             settings.EvaluateSettings,
             inputs=["dataset", "model"],
             description="Velocity error on the test split, and each sampler's samples, judged.",
+            version=2,
             distributed=True,
         ),
     ],

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from ml.datasets.comparing import ratio_values
 from ml.datasets.model_inputs import refusing_bad_records
 from ml.datasets.stored import note_testing, read_ids, read_index, read_rows
-from ml.engine import Config, Context
+from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import TRAINED_ON
 from ml.nn.saved import load_settings
 from ml.reading.values import as_text
@@ -36,24 +37,40 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     if leaked := seen & set(read_index(folder, "test", without=context.excluded).values()):
         context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
     vocabulary, network = load_parts(context.inputs["model"])
+    if bool(vocabulary.shape.codebooks) != (context.options["mode"] == "semantic"):
+        raise InputError(f"it was not trained in the mode {context.options['mode']}")
     network.to(context.device)
-    own = Counter[str]()
+    own = {}
     for number in context.progress(context.share(len(records)), "scoring"):
         with refusing_bad_records():
             sequence = vocabulary.sequence(records[number], corpus)
-        own["bytes"] += len(as_text(records[number][corpus.text], corpus.text).encode())
-        own.update(score_sequence(network, sequence))
+        own[number] = Counter(score_sequence(network, sequence))
+        own[number]["bytes"] = len(as_text(records[number][corpus.text], corpus.text).encode())
         if vocabulary.shape.codebooks and number < _GENERATED:
-            own.update(generated=1, exact=_is_generated(network, sequence))
+            own[number].update(generated=1, exact=_is_generated(network, sequence))
+    gathered = {number: counts for part in context.gather(own) for number, counts in part.items()}
+    by_text = [gathered[number] for number in range(len(records))]
+    context.log_samples(_score_texts(by_text))
     sums = Counter[str]()
-    for part in context.gather(own):
-        sums.update(part)
+    for counts in by_text:
+        sums.update(counts)
     metrics = {"bits_per_byte": sums["nats"] / math.log(2) / sums["bytes"], "bytes": sums["bytes"]}
     if sums["codes"]:
         metrics["code_accuracy"] = sums["top1"] / sums["codes"]
         metrics["code_top5"] = sums["top5"] / sums["codes"]
         metrics["exact_generations"] = sums["exact"] / sums["generated"]
     return metrics
+
+
+def _score_texts(by_text: list[Counter[str]]) -> dict[str, dict[int, float]]:
+    def column(name: str) -> np.ndarray:
+        return np.array([counts[name] for counts in by_text], float)
+
+    scores = {"bits_per_byte": ratio_values(column("nats") / math.log(2), column("bytes"))}
+    if column("codes").any():
+        scores["code_top5"] = ratio_values(column("top5"), column("codes"))
+        scores["exact_generations"] = column("exact")[:_GENERATED]
+    return {name: dict(enumerate(values)) for name, values in scores.items()}
 
 
 def score_sequence(network: Llama, sequence: np.ndarray) -> Mapping[str, float]:

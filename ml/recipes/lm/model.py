@@ -20,6 +20,7 @@ class LanguageModel:
     def __init__(self, folder: Path) -> None:
         self._vocabulary, self._network = load_parts(folder)
         self.columns = [self._vocabulary.shape.text]
+        self._served_columns = self.columns
 
     def to(self, device: str | torch.device) -> Self:
         self._network.to(device)

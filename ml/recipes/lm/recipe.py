@@ -134,6 +134,8 @@ recipe = Recipe(
             f"{_HERE}.evaluation:evaluate_model",
             inputs=["corpus", "finetune_corpus", "model"],
             description="Bits per byte on the test split.",
+            version=2,
+            options=["mode"],
             distributed=True,
         ),
     ],

@@ -3,8 +3,11 @@
 from statistics import fmean
 
 import numpy as np
+from scipy.special import entr
+from scipy.stats import rankdata
 from sklearn.metrics import log_loss, roc_auc_score
 
+from ml.datasets.comparing import pseudo_values
 from ml.datasets.stored import note_testing, read_rows
 from ml.engine import Config, Context, InputError
 from ml.nn.saved import load_settings
@@ -20,14 +23,13 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     records = list(read_rows(dataset, "test", without=context.excluded))
     if not records:
         return {}
-    if set(model.labels) != set(columns.labels) or set(model.columns) - set(records[0]):
-        raise InputError(
-            "the champion has other labels, or needs columns that the data no longer has, so the "
-            "gate cannot compare. Choose by hand, with `trainwright promote --version`"
-        )
+    if set(model.labels) != set(columns.labels):
+        raise InputError(f"it predicts {', '.join(model.labels)}, not {', '.join(columns.labels)}")
+    if lacking := sorted(set(model.columns) - set(records[0])):
+        raise InputError(f"it needs the columns {', '.join(lacking)}, which the data no longer has")
     note_testing(context, dataset)
     predicted = model.predict(records)
-    tasks = {}
+    tasks, by_row = {}, []
     labels = np.array([read_labels(record, columns) for record in records])
     for name, true in zip(columns.labels, labels.T, strict=True):
         if true.all() or not true.any():
@@ -35,7 +37,9 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
             continue
         chances = np.array([row[f"{name}_probability"] for row in predicted])
         tasks[name] = score_task(true, chances, columns.sampled.get(name, 1))
+        by_row.append(_score_rows(true, chances, columns.sampled.get(name, 1), tasks[name]))
     means = {m: fmean(task[m] for task in tasks.values()) for m in ("rce", "auroc") if tasks}
+    context.log_samples({m: dict(enumerate(np.mean([t[m] for t in by_row], 0))) for m in means})
     each = {f"{name}/{m}": value for name, task in tasks.items() for m, value in task.items()}
     return {**means, "rows": len(records), **each}
 
@@ -51,3 +55,25 @@ def score_task(true: np.ndarray, chances: np.ndarray, sampled: float) -> dict[st
         "true_rate": rate,
         "predicted_rate": np.average(chances, weights=weights),
     }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _score_rows(
+    true: np.ndarray, chances: np.ndarray, sampled: float, whole: dict[str, float]
+) -> dict[str, np.ndarray]:
+    def without_each(values: np.ndarray) -> np.ndarray:
+        return values.sum() - values
+
+    weights = np.where(true, 1, 1 / sampled)
+    losses = -np.log(np.where(true, chances, 1 - chances).clip(np.finfo(float).eps))
+    total = without_each(weights)
+    rate = without_each(weights * true) / total
+    rce = 100 * (1 - without_each(weights * losses) / total / (entr(rate) + entr(1 - rate)))
+
+    # For each row, the rows of the other class that it is rightly ranked against.
+    below = rankdata(chances)
+    for side in (true, ~true):
+        below[side] -= rankdata(chances[side])
+    right = np.where(true, below, true.sum() - below)
+    auroc = (below[true].sum() - right) / (without_each(true * 1) * without_each(~true * 1))
+    return {"rce": pseudo_values(whole["rce"], rce), "auroc": pseudo_values(whole["auroc"], auroc)}

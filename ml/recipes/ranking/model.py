@@ -25,6 +25,7 @@ class Ranker:
         self._features = features
         self._network = load_network(folder, MaskNet(settings, features))
         self.columns, self.labels = features.columns.features, features.columns.labels
+        self._served_columns = self.columns
         weights = json.loads((folder / _SCORE).read_bytes())
         self._weights = torch.tensor([weights[label] for label in self.labels], dtype=torch.float64)
 

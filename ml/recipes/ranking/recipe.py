@@ -101,6 +101,7 @@ recipe = Recipe(
             f"{_HERE}.evaluation:evaluate_model",
             inputs=["dataset", "model"],
             description="AUROC, RCE and calibration on the test split.",
+            version=2,
         ),
     ],
     presets=_PRESETS,

@@ -108,6 +108,7 @@ def _steps(options: Options) -> list[Step]:
             f"{_HERE}.steps.evaluate:evaluate_model",
             inputs=["dataset", "model", "start"],
             description="The saved model's scores on the test split, from the images alone.",
+            version=2,
             distributed=True,
             checks=["test_set_unseen"],
         ),

@@ -22,6 +22,7 @@ class TextClassifier:
         self._vocabulary = Vocabulary(folder)
         settings = load_settings(folder, FinetuneSettings)
         self.columns, self.classes = self._vocabulary.columns, self._vocabulary.classes
+        self._served_columns = self.columns
         network = Classifier(empty_encoder(folder), settings, len(self.classes))
         self._network = load_network(folder, network)
 

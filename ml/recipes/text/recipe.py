@@ -87,6 +87,7 @@ recipe = Recipe(
             f"{_HERE}.evaluation:evaluate_model",
             inputs=["dataset", "model"],
             description="Precision, recall and F1 on the test split, weighted and for each class.",
+            version=2,
             distributed=True,
         ),
     ],

@@ -1,6 +1,7 @@
 """`trainwright gc`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rich.filesize import decimal
 
@@ -16,7 +17,9 @@ from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 def collect_garbage(delete: bool, as_json: bool) -> None:
     state = State.from_environment()
     with stdout_reserved():
-        garbage = collect(state, list(_wanted_today(state)), delete)
+        garbage = collect(
+            state, list(_wanted_today(state)), delete, partial(Terminal().on_event, "gc")
+        )
     total = sum(item.size for item in garbage)
     if as_json:
         items = [
@@ -25,7 +28,7 @@ def collect_garbage(delete: bool, as_json: bool) -> None:
         print_json({"deleted": delete, "bytes": total, "items": items})
         return
     for item in garbage:
-        print(f"{decimal(item.size):>10}  {item.path.relative_to(state.store.root)}")
+        print(f"{decimal(item.size):>10}  {item.path.relative_to(state.home)}")
     if not garbage:
         print("Nothing to free.")
     elif delete:
@@ -39,6 +42,6 @@ def _wanted_today(state: State) -> Iterator[Address]:
         try:
             project = load_project(file, state)
             plan = Plan(project, project.today(), project.names())
-            yield from ((name, node.key) for name, node in plan.nodes.items())
+            yield from plan.addresses()
         except ProjectError as error:
             Terminal().warn("gc", f"keeping only what it last ran for {error}")

@@ -21,7 +21,10 @@ _FOR_ANY_RECIPE = """\
 # seed: 0
 # runtime: {{accelerator: cuda, devices: 2, precision: bf16}}
 # schedule: "0 2 * * 0"  # retrain on Sundays, while `trainwright ui` runs
-# promote: {{metric: {metric}, margin: 0.002}}
+promote:
+  confidence: 0.9  # replace the champion only when it is 90% sure that the new model is better
+#   metric: {metric}
+#   margin: 0.002
 """
 
 

@@ -11,11 +11,13 @@ from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
 from ml.engine.running.registering import outcomes_with_registration
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+from pipelines.orchestration.cron import require_valid_schedule
 
 
 def open_project(file: Path, day: date | None, overrides: Sequence[str]) -> tuple[Project, date]:
     with stdout_reserved():
         project = load_project(file, State.from_environment(), overrides)
+    require_valid_schedule(project)
     day = day or project.today()
     project.check_date(day)
     return project, day

@@ -21,7 +21,8 @@ def run_project(
 ) -> int:
     project, day = open_project(file, day, overrides)
     last = last.removeprefix(f"{project.name}/")
-    plan = Plan(project, day, project.names(last))  # finds every mistake in the sources first
+    # This finds every mistake in the sources before any work starts.
+    plan = Plan(project, day, project.names(last), gated=last == "register")
     decision = None
     status = 0
     if project.runtime.debug:

@@ -9,20 +9,24 @@ import subprocess
 import sys
 import time
 import urllib.request
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from ml.engine.base.errors import Failure, ProjectError
+from ml.engine.base.errors import Failure, ProjectError, without_credentials
 from ml.engine.base.files import write_json
 from ml.engine.project.project import load_project
 from ml.engine.project.state import PROJECTS_VARIABLE, State, project_files
 from pipelines.cli.console.terminal import Terminal
+from pipelines.orchestration.cron import require_valid_schedule
 from pipelines.orchestration.instance import dagster_home, open_instance
 
 _HOST = "127.0.0.1"
+_OWNER, _IDENTITY = "TRAINWRIGHT_UI", uuid.uuid4().hex
+"""This variable marks all that we start, even a process whose parent has ended."""
 _SECONDS_TO_START, _SECONDS_TO_STOP = 300, 60
 
 
@@ -34,7 +38,8 @@ class _Service:
     log_file: Path
 
     @classmethod
-    def start(cls, name: str, arguments: list[str], health_url: str, home: Path) -> _Service:
+    def start(cls, name: str, arguments: list[str], health_url: str, state: State) -> _Service:
+        home = state.home
         environment = {
             # A first tick may have to hash a whole source.
             "DAGSTER_GRPC_TIMEOUT_SECONDS": "600",
@@ -44,6 +49,9 @@ class _Service:
             "PYTHONSAFEPATH": "1",
             "TRAINWRIGHT_HOME": str(home),
             "DAGSTER_HOME": str(dagster_home(home)),
+            # Not an argument, which would show its password to anyone who lists processes.
+            "MLFLOW_BACKEND_STORE_URI": state.tracker.uri,
+            _OWNER: _IDENTITY,
         }
         log_file = home / "logs" / f"{name}.log"
         log_file.parent.mkdir(exist_ok=True)
@@ -61,6 +69,7 @@ class _Service:
     def require_running(self) -> None:
         if self.process.poll() is not None:
             end = "\n".join(self.log_file.read_text(errors="replace").splitlines()[-10:])
+            end = without_credentials(end)
             raise Failure(f"{self.name} has stopped; the end of {self.log_file} says:\n{end}")
 
     def wait_until_ready(self) -> None:
@@ -78,7 +87,7 @@ def serve(port: int, mlflow_port: int) -> int:
     state = State.from_environment()
     home, tracker = state.home, state.tracker
     _check_projects(state)
-    _require_free({"--port": port} | ({} if tracker.is_server else {"--mlflow-port": mlflow_port}))
+    _require_free({"--port": port} | ({} if tracker.is_remote else {"--mlflow-port": mlflow_port}))
     dagster_url, mlflow_url = f"http://{_HOST}:{port}", f"http://{_HOST}:{mlflow_port}"
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     services = []
@@ -89,19 +98,18 @@ def serve(port: int, mlflow_port: int) -> int:
         location = {"module_name": "trainwright.definitions", "location_name": "trainwright"}
         write_json(workspace, {"load_from": [{"python_module": location}]})
         arguments = ["dev", "-w", str(workspace), "--host", _HOST, "--port", str(port)]
-        services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info", home))
-        if tracker.is_server:
-            mlflow_url = tracker.uri
-        else:
+        services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info", state))
+        if not tracker.is_remote:
             with tracker.connected():  # creates the database under our lock
                 tracker.remember_ui_port(mlflow_port)
             arguments = ["server", "--host", _HOST, "--port", str(mlflow_port), "--workers", "1"]
-            arguments += ["--backend-store-uri", tracker.uri, "--no-serve-artifacts"]
+            arguments += ["--no-serve-artifacts"]
             arguments += ["--default-artifact-root", tracker.artifact_root.as_uri()]
-            services.append(_Service.start("mlflow", arguments, f"{mlflow_url}/health", home))
+            services.append(_Service.start("mlflow", arguments, f"{mlflow_url}/health", state))
         for service in services:
             service.wait_until_ready()
-        print(f"Dagster  {dagster_url}\nMLflow   {mlflow_url}\nCtrl-C stops them.", flush=True)
+        page = tracker.page("models") or without_credentials(tracker.uri)
+        print(f"Dagster  {dagster_url}\nMLflow   {page}\nCtrl-C stops them.", flush=True)
         while True:
             for service in services:
                 service.require_running()
@@ -119,7 +127,7 @@ def _check_projects(state: State) -> None:
         )
     for file in files:
         try:
-            load_project(file, state)
+            require_valid_schedule(load_project(file, state))
         except ProjectError as error:
             Terminal().warn("ui", str(error))
 
@@ -136,33 +144,32 @@ def _require_free(ports: dict[str, int]) -> None:
 
 
 def _stop(services: list[_Service], home: Path) -> None:
-    """Runs in progress are told first, so that they checkpoint. A second Ctrl-C does not wait."""
-    family = []
-    for service in services:
-        with suppress(psutil.Error):
-            root = psutil.Process(service.process.pid)
-            family += [root, *root.children(recursive=True)]
+    """Runs in progress are told to stop, so that they checkpoint. A second Ctrl-C does not wait."""
+    told: set[psutil.Process] = set()
+    deadline = time.monotonic() + _SECONDS_TO_STOP
     try:
         Terminal().say("ui", "stopping", "dim")
-        for process in family:
-            with suppress(psutil.Error):
-                if _is_run(process, home) or process.ppid() == os.getpid():
-                    process.terminate()
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+        for service in services:
+            service.process.terminate()
+        # Looked for again and again, since a run that is still starting is not yet known as one.
+        while (family := _family()) and time.monotonic() < deadline:
+            for process in set(family) - told:
+                with suppress(psutil.Error):
+                    if _is_run(process, home):
+                        told.add(process)
+                        process.terminate()
             time.sleep(0.2)
     finally:
-        for process in family:
+        for process in _family():
             with suppress(psutil.Error):
                 process.kill()
 
 
+def _family() -> list[psutil.Process]:
+    """A process that has ended has no environment."""
+    processes = psutil.process_iter(["environ"])
+    return [each for each in processes if (each.info["environ"] or {}).get(_OWNER) == _IDENTITY]
+
+
 def _is_run(process: psutil.Process, home: Path) -> bool:
     return any(Path(file.path).parent == home / "runs" for file in process.open_files())
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

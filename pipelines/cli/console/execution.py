@@ -15,12 +15,13 @@ from ml.engine.base.journal import Event
 from ml.engine.base.process import repeatedly
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
-from ml.engine.running.promotion import Decision
+from ml.engine.running.gate import Decision
 from ml.engine.running.registering import registration
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.instance import POOL, open_instance
-from pipelines.orchestration.jobs import promote_config, promote_job_name, train_job_name
+from pipelines.orchestration.jobs import promote_config
+from pipelines.orchestration.names import promote_job_name, train_job_name
 from pipelines.orchestration.run import Observer, run_config
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

@@ -14,7 +14,7 @@ from rich.table import Table
 from ml.engine.planning.plan import Outcome
 from ml.engine.project.project import Project
 from ml.engine.project.state import PROJECTS_VARIABLE, project_files
-from ml.engine.running.promotion import Decision
+from ml.engine.running.gate import Decision
 
 _SLICES_ACROSS = 5
 
@@ -49,19 +49,18 @@ def print_summary(
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:
     """Metrics named `slice/metric` get a column for each slice, or a row if there are many."""
-    values = {
-        (key.rpartition("/")[0] or "all", key.rpartition("/")[2]): v for key, v in metrics.items()
-    }
+    values = {(key.rpartition("/")[0], key.rpartition("/")[2]): v for key, v in metrics.items()}
     if len({part for part, _ in values}) > _SLICES_ACROSS:
         values = {(metric, part): value for (part, metric), value in values.items()}
     columns = list(dict.fromkeys(column for column, _ in values))
     table = Table(step, box=box.SIMPLE_HEAD)
     for column in columns:
-        table.add_column(column, justify="right")
+        table.add_column(column or "all", justify="right")
     for row in dict.fromkeys(row for _, row in values):
         found = (values.get((column, row)) for column in columns)
         table.add_row(
-            row, *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found)
+            row or "all",
+            *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found),
         )
     return table
 

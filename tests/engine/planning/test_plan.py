@@ -8,6 +8,7 @@ from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.planning.plan import Plan
 from ml.engine.running.build import Builder
+from ml.recipes.table.synthetic import generate
 from tests.support import (
     DAY,
     build,
@@ -120,3 +121,44 @@ def test_a_folder_that_only_looks_like_a_date_is_refused(tmp_path):
     write_rows(tmp_path / "data/2026-31-01/a.csv", range(9))
     with pytest.raises(ProjectError, match="2026-31-01"):
         planned(toy_project(tmp_path))
+
+
+def test_a_change_is_explained_against_the_file_and_not_against_an_experiment(tmp_path):
+    file = toy_project(tmp_path)
+    build(file, "train")
+    build(file, "train", "steps.train.train.lr=0.2")
+    reason = planned(file, "steps.train.train.lr=0.5")["train"].reason
+    assert reason == "steps.train.train.lr changed from 0.03 to 0.5"
+
+
+def test_renaming_a_date_folder_retrains_nothing_unless_the_order_changes(tmp_path):
+    write_rows(tmp_path / "data/2026-02-01/a.csv", range(40))
+    write_rows(tmp_path / "data/2026-02-08/a.csv", range(30, 60))
+    file = toy_project(tmp_path)
+    rows = build(file, "rows")
+    before = planned(file)
+    (tmp_path / "data/2026-02-08").rename(tmp_path / "data/2026-02-09")
+    assert not changed(before, planned(file))
+    assert build(file, "data").status == "cached"
+    shutil.rmtree(rows.path)
+    assert start_run(file, "rows").build("rows").metrics == rows.metrics
+    (tmp_path / "data/2026-02-09").rename(tmp_path / "data/2026-01-09")
+    assert "train" in changed(before, planned(file))
+
+
+def test_a_pinned_source_whose_copy_and_files_are_gone_is_taken_anew(tmp_path):
+    (tmp_path / "scans").mkdir()
+    for number in range(3):
+        (tmp_path / f"scans/{number}.png").write_bytes(generate(900 + number, simple=True)[0])
+    sources = {"images": {"path": "scans"}}
+    file = write_project(tmp_path / "p.yaml", recipe="table", preset="smoke", sources=sources)
+    corpus = build(file, "corpus")
+    (tmp_path / "scans/0.png").unlink()
+    assert build(file, "corpus").status == "cached"
+    shutil.rmtree(corpus.path)
+    assert build(file, "corpus").metrics["rows"] == 2
+
+
+def test_a_step_names_all_that_it_waits_for(tmp_path):
+    with pytest.raises(InputError, match=r"^toy/data, toy/rows, toy/train are not in the store"):
+        start_run(toy_project(tmp_path), "model").build("model")

@@ -69,7 +69,16 @@ def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
         ("sources: {tables: []}", "sources.tables: is empty"),
         ("sources: {tables: {path: a, synthetic: 3}}", "either a `path` or"),
         ("sources: {tables: {path: a, refresh: [2026-01-01]}}", "takes no `refresh`"),
-        ("schedule: every sunday", "no cron string"),
+        ("steps: {cell: {train: {max_steps: 1.5}}}", "should be a valid integer, not 1.5"),
+        ("steps: {cell: {train: {lr: }}}", "should be a valid number"),
+        ("seed: &a [*a]", "deeper than the limit"),
+        pytest.param("seed: " + "[" * 900, "deeper than the limit", id="deep"),
+        pytest.param("#" * 300_000, "larger than the limit of 250,000 bytes", id="large"),
+        pytest.param(
+            "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(7)),
+            "above the limit of 100,000 values",
+            id="aliases",
+        ),
         ("schedule: {timezone: Mars/Base}", "no time zone"),
         ("promote: {metric: luck}", "should be one of teds"),
         ("runtime: {nodes: 2}", "need a `prefix`"),
@@ -115,3 +124,23 @@ def test_yaml_as_people_type_it(tmp_path):
         1000,
         0.5,
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "steps:\n  cell:\n    # width: 9",
+        "steps: {cell: {train: }}",
+        "sources: {tables: }",
+        "runtime: {ddp: }",
+    ],
+)
+def test_an_empty_section_leaves_the_preset_as_it_is(tmp_path, text):
+    plain = load(tmp_path, "recipe: table\npreset: smoke")
+    project = load(tmp_path, f"recipe: table\npreset: smoke\n{text}")
+    assert (project.configs, project.sources) == (plain.configs, plain.sources)
+
+
+def test_a_whole_number_may_have_an_exponent(tmp_path):
+    project = load(tmp_path, "recipe: table\nsources: {tables: {synthetic: 2.5e3}}", "seed=1e4")
+    assert (project.sources["tables"][0].synthetic, project.seed) == (2500, 10_000)

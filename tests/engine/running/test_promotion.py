@@ -79,7 +79,16 @@ def test_older_data_is_refused_however_well_it_scores(tmp_path):
     gate(candidate(tmp_path, 5.0))
     decision = gate(candidate(tmp_path, 0.0, day=date(2026, 2, 2)))
     assert (decision.verdict, aliases()) == ("refused", {"champion": 1})
-    assert "2026-02-01 against 2026-02-08" in decision.reason
+    assert "2026-02-01 against 2026-02-08" in decision.reason and "--version 2" in decision.reason
+
+
+def test_a_champion_whose_date_folder_was_renamed_has_the_new_date(tmp_path):
+    write_rows(tmp_path / "data/2026-02-20/rows.csv", range(60))
+    gate(candidate(tmp_path, 2.0))
+    (tmp_path / "data/2026-02-20").rename(tmp_path / "data/2026-02-02")
+    assert gate(candidate(tmp_path, 2.0)).verdict == "unchanged"
+    write_rows(tmp_path / "data/2026-02-09/rows.csv", range(60, 70))
+    assert gate(candidate(tmp_path, 1.0)).verdict == "promoted"
 
 
 def test_both_are_scored_on_the_new_test_set_less_what_the_champion_saw(tmp_path, home):

@@ -1,12 +1,16 @@
 import json
+import shutil
 import subprocess
 import sys
 from datetime import date
 
 import pytest
+from mlflow import MlflowClient
 
 from ml.engine.base.errors import Failure
-from tests.support import build, state, toy_project
+from ml.engine.tracking.client import Tracker
+from tests.support import build, free_port, state, texts, toy_project, write_project
+from trainwright import load_model
 
 
 def test_each_step_has_a_run_under_its_date_with_config_curves_and_lineage(tmp_path):
@@ -63,3 +67,88 @@ def test_first_starts_that_overlap_do_not_crash(home):
         [state().tracker.client.get_experiment_by_name("a").experiment_id]
     )
     assert sorted(run.info.run_name for run in runs) == ["2026-01-01", "s", "s"]
+
+
+def test_a_run_whose_files_mlflow_refuses_keeps_its_metrics_and_holds_up_no_other(tmp_path, home):
+    (tmp_path / "a file").touch()
+    client = state().tracker.client
+    client.create_experiment("blocked", (tmp_path / "a file/artifacts").as_uri())
+    events = []
+    blocked = build(toy_project(tmp_path), "train", "name=blocked")
+    run = client.get_run(blocked.run[1])
+    assert run.info.status == "FINISHED" and "train_loss" in run.data.metrics
+    assert build(toy_project(tmp_path), "register", events=events).status == "built"
+    assert "still does not take" in texts(events)
+    (tmp_path / "a file").unlink()
+    build(toy_project(tmp_path), "register")
+    assert not list((home / "outbox").iterdir())
+    assert len(client.get_metric_history(blocked.run[1], "best/val_loss")) == 1
+
+
+OWN = """
+from trainwright import Recipe, Step, TrainConfig, fit
+from tests.toy_recipe import Line, Rows
+
+
+def model(config, context):
+    for value in (3, 1, 2):
+        context.log_metrics({"plain": value})
+        context.log_metrics({"again": value}, 7)
+    fit(Line(), Rows([("a", 0.1, 0.2)]), None, TrainConfig(max_steps=2), context)
+
+
+def score(predicted, true, warn):
+    return {"same": float(predicted.read_text() == true.read_text())}
+
+
+steps = [Step("model", model, trains=True), Step("evaluate", lambda *_: {"x": 1}, inputs=["model"])]
+recipe = Recipe("own", steps, load=lambda folder: folder, metric="x", score=score)
+"""
+
+
+@pytest.fixture
+def own_project(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return write_project(tmp_path / "own.yaml", recipe="own.py:recipe", runtime={"isolate": False})
+
+
+def test_every_logged_point_arrives(own_project):
+    run = build(own_project, "model").run[1]
+    history = state().tracker.client.get_metric_history
+    assert sorted((p.step, p.value) for p in history(run, "plain")) == [(0, 3), (1, 1), (2, 2)]
+    assert sorted(point.value for point in history(run, "again")) == [1, 2, 3]
+
+
+def test_a_model_step_may_train(own_project):
+    build(own_project, "register")
+    assert (load_model("models:/own/1") / "weights.safetensors").exists()
+
+
+def test_a_recipes_own_score_is_called(own_project, cli, monkeypatch):
+    files = (own_project, own_project, "--json")
+    assert cli("score", *files, "--project", own_project).json == {"same": 1}
+    monkeypatch.setenv("TRAINWRIGHT_PROJECTS", str(own_project))
+    assert cli("score", *files).json == {"same": 1}
+
+
+def test_a_registry_can_be_apart_from_the_runs(tmp_path, monkeypatch, empty_database):
+    apart = f"sqlite:///{shutil.copy(empty_database, tmp_path / 'registry.db')}"
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", apart)
+    build(toy_project(tmp_path), "register")
+    assert load_model("models:/toy/1").offset == 0
+    assert MlflowClient(apart, apart).get_model_version("toy", "1")
+
+
+@pytest.mark.parametrize("uri", ["databricks", "databricks://team", "azureml://a.example/b"])
+def test_a_hosted_service_is_not_taken_for_this_machine(home, uri):
+    assert Tracker(home, uri).is_remote and Tracker(home, uri).page() is None
+
+
+def test_a_password_is_in_no_message_link_or_log(cli, tmp_path, home, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter%402@127.0.0.1:{port}")
+    result = cli("run", toy_project(tmp_path))
+    assert "does not answer" in result.err and "hunter" not in result.err + result.out
+    assert state().tracker.page("models").startswith(f"http://127.0.0.1:{port}/#/models")
+    assert [f for f in home.rglob("*") if f.is_file() and b"hunter" in f.read_bytes()] == []

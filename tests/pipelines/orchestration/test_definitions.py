@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,7 +12,7 @@ import pytest
 from pipelines.orchestration.definitions import load_definitions
 from pipelines.orchestration.instance import POOL, open_instance
 from pipelines.orchestration.run import run_config
-from tests.support import build, state, toy_project, write_project, write_rows
+from tests.support import ROOT, build, state, toy_project, write_project, write_rows
 
 
 @pytest.fixture(autouse=True)
@@ -160,3 +161,38 @@ def test_a_run_keeps_its_snapshot_when_another_run_takes_a_newer_one(tmp_path, i
         load_definitions(), instance, asset_selection=[dg.AssetKey(["toy", "rows"])]
     )
     assert alone.asset_materializations_for_node("toy__rows")[0].metadata["rows"].value == 91
+
+
+@pytest.mark.parametrize("cron", ["@weekly", "0 2 * * SAT-SUN", "0 2 * * 5L", "every sunday"])
+def test_a_schedule_is_accepted_just_where_dagster_runs_it(tmp_path, cli, cron):
+    toy_project(tmp_path)
+    file = toy_project(tmp_path / "other", name="other", schedule=cron).rename(tmp_path / "o.yaml")
+    definitions = load_definitions()
+    dg.Definitions.validate_loadable(definitions)
+    is_valid = cron.startswith("@") or "SAT" in cron
+    assert definitions.resolve_job_def("toy_train") and bool(definitions.schedules) == is_valid
+    checked = cli("check", file)
+    assert (checked.status, "no cron string" in checked.err) == (
+        (0, False) if is_valid else (2, True)
+    )
+
+
+def test_a_dangling_link_in_a_starting_model_breaks_only_its_own_project(tmp_path):
+    toy_project(tmp_path)
+    start = shutil.copytree(ROOT / "tests/release/kept/0.1.0/grid", tmp_path / "start")
+    (start / "notes.txt").symlink_to("gone")
+    write_project(tmp_path / "p.yaml", recipe="table", options={"init_from": "start"})
+    specs = {s.key.to_user_string(): s for s in load_definitions().resolve_all_asset_specs()}
+    assert "toy/train" in specs and "notes.txt" in specs["p/project_file_error"].description
+
+
+def test_assets_link_to_curves_and_the_version_and_say_how_to_promote(tmp_path, instance):
+    toy_project(tmp_path)
+    result = materialize(load_definitions(), instance)
+    train, evaluate, register = (
+        result.asset_materializations_for_node(f"toy__{name}")[0].metadata
+        for name in ("train", "evaluate", "register")
+    )
+    assert evaluate["curves of train"].value.startswith(train["mlflow"].value.partition("?")[0])
+    assert "/models/toy/versions/1?workflowType=machine" in register["registered version"].value
+    assert "toy_promote" in register["next"].value

@@ -12,6 +12,7 @@ from ml.recipes.table.core.table import Cell, Table
 ImageLike = str | Path | bytes | Image.Image
 _TILE = (440, 280)
 _GAP = 8
+_CAPTION = 22  # pixels
 
 
 def open_image(image: ImageLike) -> Image.Image:
@@ -39,11 +40,17 @@ def overlay(image: Image.Image, table: Table, wrong: Collection[Cell] = ()) -> I
     return picture
 
 
-def contact_sheet(pictures: Sequence[Image.Image], columns: int = 2) -> Image.Image:
-    width, height = (side + _GAP for side in _TILE)
+def contact_sheet(
+    pictures: Sequence[Image.Image], captions: Sequence[str] = (), columns: int = 2
+) -> Image.Image:
+    above = _CAPTION if captions else 0
+    width, height = _TILE[0] + _GAP, _TILE[1] + _GAP + above
     sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
     for index, picture in enumerate(pictures):
+        left, top = index % columns * width, index // columns * height
         tile = picture.copy()
         tile.thumbnail(_TILE, Image.Resampling.LANCZOS)
-        sheet.paste(tile, (index % columns * width, index // columns * height))
+        sheet.paste(tile, (left, top + above))
+        if captions:
+            ImageDraw.Draw(sheet).text((left, top + 2), captions[index], "black", font_size=14)
     return sheet.quantize(64, Image.Quantize.FASTOCTREE)  # Dagster keeps a copy for every run

@@ -29,6 +29,7 @@ class TableModel:
     """How many images the networks take at once."""
     box_kind = "box"
     """Which of a cell's two boxes the model predicts. The other is worked out from it."""
+    _served_columns = ("image",)
 
     def __init__(self, networks: list[torch.nn.Module]) -> None:
         self.warnings: list[str] = []

@@ -16,12 +16,15 @@ from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
 
 METRICS = {
-    "teds": "TEDS",
-    "s_teds": "S-TEDS",
-    "exact_structure": "Exact structure",
-    "exact_cells": "Exact cells",
-    "exact_numbers": "Exact numbers",
-    "ap50": "Box AP50",
+    "teds": (
+        "TEDS",
+        "How alike the two tables are, in cells and text. One wrong digit hardly shows.",
+    ),
+    "s_teds": ("S-TEDS", "The same for the rows, columns and merged cells alone."),
+    "exact_structure": ("Exact structure", "The share of tables whose whole grid is right."),
+    "exact_cells": ("Exact cells", "The share of filled cells with the right place and text."),
+    "exact_numbers": ("Exact numbers", "The same, for cells that hold a number."),
+    "ap50": ("Box AP50", "How well the predicted boxes cover the true ones."),
 }
 
 
@@ -37,6 +40,8 @@ class Shown:
 
 def write_report(
     file: Path,
+    title: str,
+    model: str,
     by_source: Mapping[str, Sequence[TableScore]],
     before: Sequence[TableScore],
     worst: Sequence[Shown],
@@ -52,6 +57,8 @@ def write_report(
     }
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("report.html").render(
+        heading=title,
+        model=model,
         metrics=METRICS,
         groups={
             title: {name: summarise(part) for name, part in group.items() if part}

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from rapidfuzz.distance import Indel
 
+from ml.datasets.comparing import pseudo_values, ratio_values
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.teds import teds
 
 # A digit and no letters: 1,234.50, (12%), 3 ± 0.2 and 2024-01-31 all count.
 _NUMBER = re.compile(r"[\W_]*\d[\d\W_]*")
+_BANDS = 128
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,40 @@ def summarise(scores: Sequence[TableScore]) -> dict[str, float]:
             metrics[prefix + "ap50"] = average_precision(detections, true_boxes)
         metrics[prefix + "tables"] = len(part)
     return metrics
+
+
+def by_table(scores: Sequence[TableScore]) -> dict[str, np.ndarray]:
+    """For the gate: each metric as one value for each table."""
+    values = {
+        name: np.array([getattr(score, name) for score in scores], float)
+        for name in ("teds", "s_teds", "exact_structure")
+    }
+    for name in ("cells", "numbers"):
+        marks = [getattr(score, name) for score in scores]
+        if any(marks):
+            values[f"exact_{name}"] = ratio_values(list(map(sum, marks)), list(map(len, marks)))
+    if any(score.true_boxes for score in scores):
+        values["ap50"] = _average_precision_by_table(scores)
+    return values
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _average_precision_by_table(scores: Sequence[TableScore]) -> np.ndarray:
+    """On a curve with a point for each band of confidence, so that a table is cheap to take out."""
+    detections = [detection for score in scores for detection in score.detections]
+    true_boxes = np.array([score.true_boxes for score in scores])
+    edges = np.quantile([-sure for sure, _ in detections] or [0], np.linspace(0, 1, _BANDS)[1:])
+    found, hits = np.zeros((2, len(scores), _BANDS))
+    for table, score in enumerate(scores):
+        for sure, hit in score.detections:
+            band = edges.searchsorted(-sure)
+            found[table, band] += 1
+            hits[table, band] += hit
+    other_hits, other_found = hits.sum(0) - hits, found.sum(0) - found
+    precision = other_hits.cumsum(1) / other_found.cumsum(1).clip(1)
+    best_later = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    without_each = (best_later * other_hits).sum(1) / (true_boxes.sum() - true_boxes)
+    return pseudo_values(average_precision(detections, true_boxes.sum()), without_each)
 
 
 def average_precision(detections: Sequence[tuple[float, bool]], true_boxes: int) -> float:

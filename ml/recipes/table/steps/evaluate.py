@@ -13,7 +13,13 @@ from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.dataset import SOURCES
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.metrics.report import Shown, write_report
-from ml.recipes.table.metrics.scores import TableScore, score_table, summarise
+from ml.recipes.table.metrics.scores import (
+    TableScore,
+    by_table,
+    score_table,
+    summarise,
+    wrong_cells,
+)
 from ml.recipes.table.start.weights import starting_part
 from ml.recipes.table.steps.architectures import load_table_model
 
@@ -48,7 +54,10 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     sources = json.loads((dataset / SOURCES).read_bytes())
     names = [sources[placed.source] for placed in index]
     results = _score(folder, samples, names, "reading the test tables", context)
-    metrics = summarise([result.score for result in results])
+    scores = [result.score for result in results]
+    metrics = summarise(scores)
+    digests = [placed.digest for placed in index]
+    _log_tables("", scores, digests, context)
     if flawed := [(r.name, w[0]) for r in results if (w := json.loads(r.table)["warnings"])]:
         example = f"such as {flawed[0][0]}: {flawed[0][1]}"
         context.warn(f"{len(flawed):,} of {len(results):,} predictions carry a warning, {example}")
@@ -58,10 +67,16 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         started = _score(start, samples, names, "with the starting model", context)
         before = [result.score for result in started]
         metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
+        _log_tables("start/", before, digests, context)
     note_testing(context, dataset)
     if context.rank == 0:
         _publish(results, before, samples, context)
     return metrics
+
+
+def _log_tables(prefix: str, scores: list[TableScore], ids: list[str], context: Context) -> None:
+    values = by_table(scores).items()
+    context.log_samples({prefix + name: dict(zip(ids, own, strict=True)) for name, own in values})
 
 
 def _score(
@@ -102,12 +117,25 @@ def _publish(
             file.write(json.dumps({**row, "html": html}, ensure_ascii=False) + "\n")
     ranked = sorted(results, key=lambda result: result.score.teds)
     worst = [show(result) for result in ranked[:_WORST] if result.score.teds < 1]
-    write_report(output / "report.html", by_source, before, worst)
+    write_report(
+        output / "report.html",
+        context.title,
+        context.inputs["model"].name,
+        by_source,
+        before,
+        worst,
+    )
 
     # The median table and the three worst: neither flatters the model.
     median = show(ranked[len(ranked) // 2])
-    pictures = [overlay(shown.image, shown.predicted) for shown in (median, *worst[:3])]
-    contact_sheet(pictures).save(output / "median_and_worst.png")
+    tiles = [median, *worst[:3]]
+    pictures = [overlay(t.image, t.predicted, wrong_cells(t.predicted, t.true)) for t in tiles]
+    ranks = ("Median table", "Worst table", "Second worst", "Third worst")
+    captions = [
+        f"{rank}: TEDS {tile.score.teds:.2f}. Wrong cells are red."
+        for rank, tile in zip(ranks, tiles, strict=False)
+    ]
+    contact_sheet(pictures, captions).save(output / "median_and_worst.png")
     median.image.save(output / "example.png")
     (output / "example.md").write_text(_preview(median.predicted), "utf-8")
     previews = ("median_and_worst.png", "example.png", "example.md")

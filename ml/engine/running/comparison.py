@@ -1,0 +1,117 @@
+"""Scores a candidate and its rival on the same test samples, which neither of them has seen."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ml.engine.base.errors import InputError
+from ml.engine.base.file_names import (
+    MODEL_MANIFEST,
+    SAMPLE_SCORES,
+    STEP_RECORD,
+    TESTED_ON,
+)
+from ml.engine.base.files import read_json, read_note
+from ml.engine.planning.keys import node_of
+from ml.engine.project import starting_point
+from ml.engine.project.project import Project
+from ml.engine.recipe.model_folder import seen_by
+from ml.engine.running.build import Builder
+from ml.engine.tracking.registry import MODEL_KEY, download
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+_START = "start/"
+"""A recipe may score its starting model itself, under this prefix."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: Mapping[str, float]
+    by_sample: Mapping[str, Mapping[str, float]]
+    """By metric, and then by sample."""
+    tested: int | None
+
+    def samples(self, metric: str) -> int | None:
+        """How many the score rests on, if the recipe says so in any of its three ways."""
+        if not self.metrics:
+            return 0
+        counts = [self.tested, len(self.by_sample[metric]) if metric in self.by_sample else None]
+        stated = self.metrics.get("samples")
+        known = [count for count in counts if count is not None]
+        return min(known, default=None if stated is None else int(stated))
+
+    def of_start(self) -> Scores:
+        def own(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {k.removeprefix(_START): v for k, v in values.items() if k.startswith(_START)}
+
+        return Scores(own(self.metrics), own(self.by_sample), self.tested)
+
+
+class Scorer:
+    """Runs `evaluate` on any model, with a candidate's other inputs."""
+
+    def __init__(self, project: Project, builder: Builder, inputs: Mapping[str, str]) -> None:
+        self._project, self._builder, self._inputs = project, builder, inputs
+        self._store = project.state.store
+
+    def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
+        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
+        outcome = self._builder.ensure(node, lambda: f"the gate needs the score of {name}")
+        folder = self._store.folder("evaluate", node.key)
+        tested = _tested(folder)
+        count = None if tested is None else len(tested - excluded)
+        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count)
+
+    def seen(self, candidate: str, *rivals: str | None) -> frozenset[str]:
+        """The test samples that any of these models was trained or pretrained on."""
+        models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
+        seen = frozenset().union(*map(seen_by, models))
+        node = node_of(self._project, "evaluate", {**self._inputs, "model": candidate})
+        self._builder.ensure(node, lambda: "the gate needs the candidate's test set")
+        tested = _tested(self._store.folder("evaluate", node.key))
+        return seen if tested is None else seen & tested
+
+    def registered(self, version: ModelVersion) -> str:
+        """Its key. A model that another machine trained is brought into this store."""
+        key = version.tags[MODEL_KEY]
+        with self._store.claim("model", key) as claim:
+            if claim.record is None:
+                copy = download(self._project.state.tracker, self._store, version)
+                shutil.copytree(copy, claim.folder, dirs_exist_ok=True)
+                claim.publish()
+        if not self._is_own(self._store.folder("model", key)):
+            raise InputError(f"it is a model of another recipe than {self._project.recipe.name}")
+        return key
+
+    def starting_model(self) -> str | None:
+        """The key of a copy of `options.init_from`, if that is a model of this recipe."""
+        location = starting_point.location_in(self._project.options)
+        if location is None or not (location / MODEL_MANIFEST).is_file():
+            return None
+        if not self._is_own(location):
+            return None
+        key = self._project.keyed_options[starting_point.OPTION]
+        with self._store.claim("model", key) as claim:
+            if claim.record is None:
+                shutil.copytree(location, claim.folder, dirs_exist_ok=True)
+                (claim.folder / STEP_RECORD).unlink(missing_ok=True)
+                claim.seal({})
+                claim.publish()
+        return key
+
+    def _is_own(self, model: Path) -> bool:
+        """A user's recipe stays the same one through a move of its file, or a change of name."""
+        name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
+        reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
+        return name == self._project.recipe.name or reference == self._project.recipe_reference
+
+
+def _tested(evaluation: Path) -> frozenset[str] | None:
+    file = evaluation / TESTED_ON
+    return frozenset(file.read_text("utf-8").splitlines()) if file.exists() else None

@@ -1,0 +1,147 @@
+"""The rules of the gate: from two models' scores and the project's `promote`, to a decision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ml.engine.project.project import Project
+from ml.engine.running.bootstrap import Bootstrap
+from ml.engine.running.comparison import Scores
+
+Verdict = Literal["promoted", "lost", "refused", "unchanged"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    scores: dict[str, float] = field(default_factory=dict)
+    """Of the `candidate`, and of the `champion` or the `start`, where they were scored."""
+    samples: int | None = None
+    interval: tuple[float, float] | None = None
+    """Of the candidate's gain, at 95%. Above 0 is better, whichever way the metric runs."""
+
+
+def threshold_breach(project: Project, metrics: Mapping[str, float]) -> str | None:
+    gate = project.gate
+    name = project.metric
+    if name not in metrics:
+        return f"evaluate did not report {name}"
+    if gate.min is not None and metrics[name] < gate.min:
+        return f"{name} {metrics[name]:.4f} is below promote.min, {gate.min}"
+    if gate.max is not None and metrics[name] > gate.max:
+        return f"{name} {metrics[name]:.4f} is above promote.max, {gate.max}"
+    return None
+
+
+def by_hand(number: int | str) -> str:
+    return f"To promote it all the same, run `trainwright promote FILE --version {number}`"
+
+
+class Judge:
+    """Decides on one candidate, which was scored on samples that no model here has seen."""
+
+    def __init__(self, project: Project, number: int, scores: Scores) -> None:
+        self._project, self._number, self._own = project, number, scores
+        self._metric = project.metric
+        self._samples = scores.samples(project.metric)
+
+    def alone(self) -> Decision:
+        """What it gets without a rival."""
+        if self._samples == 0:
+            problem = "0 test samples are left that neither it nor its rival was trained on"
+            return self.refuse(f"{problem}; add new ones")
+        if breach := threshold_breach(self._project, self._own.metrics):
+            return self._decide("lost", f"is not promoted: {breach}, {self._basis}")
+        score = f"{self._metric} {self._own.metrics[self._metric]:.4f}"
+        return self._decide("promoted", f"is the first champion, with {score} {self._basis}")
+
+    def against_start(self, start: Scores) -> Decision:
+        decision, gain, _ = self._compare(start, "start", "the model that it started from")
+        if gain < 0:
+            reason = f"is not promoted, as it is worse than options.init_from: {decision.reason}"
+            return self._conclude(decision, "lost", f"{reason}. {by_hand(self._number)}")
+        if problem := self._guard_breach(start):
+            return self._conclude(
+                decision, "lost", f"is not promoted: {decision.reason}, {problem}"
+            )
+        return self._conclude(decision, "promoted", f"is the first champion: {decision.reason}")
+
+    def against_champion(self, champion: Scores, number: int) -> Decision:
+        gate = self._project.gate
+        for name in (self._metric, *(gate.guard or ())):
+            if name not in self._own.metrics or name not in champion.metrics:
+                return self.refuse(f"evaluate did not report {name} for both, {self._basis}")
+        decision, gain, confidence = self._compare(champion, "champion", f"version {number}")
+        if self._samples is not None and self._samples < gate.min_samples:
+            problem = f"but promote.min_samples asks for {gate.min_samples}; add test samples"
+            reason = f"is not promoted: {decision.reason}, {problem}. {by_hand(self._number)}"
+            return self._conclude(decision, "refused", reason)
+        if gate.confidence and confidence is None:
+            problem = (
+                f"promote.confidence needs {self._metric} for each sample (context.log_samples)"
+            )
+            return self.refuse(f"{problem}, and there is only the total, {self._basis}")
+        if gain <= 0:
+            return self._conclude(decision, "lost", f"is not promoted: {decision.reason}")
+        if flaw := self._shortfall(gain, confidence) or self._guard_breach(champion):
+            return self._conclude(decision, "lost", f"is not promoted: {decision.reason}, {flaw}")
+        return self._conclude(decision, "promoted", f"is the new champion: {decision.reason}")
+
+    def refuse(self, problem: str) -> Decision:
+        return self._decide("refused", f"cannot be judged: {problem}. {by_hand(self._number)}")
+
+    @property
+    def _basis(self) -> str:
+        if self._samples is None:
+            return "on a test set whose size the recipe does not give"
+        return f"on {self._samples:,} unseen sample{'' if self._samples == 1 else 's'}"
+
+    def _compare(self, rival: Scores, role: str, name: str) -> tuple[Decision, float, float | None]:
+        """A decision that states the evidence, the gain, and the confidence that there is one."""
+        own, theirs = self._own.metrics[self._metric], rival.metrics[self._metric]
+        evidence = f"{self._metric} {own:.4f} against {theirs:.4f} for {name}, {self._basis}"
+        decision = Decision("unchanged", evidence, {"candidate": own, role: theirs}, self._samples)
+        gain = self._gain(self._metric, own, theirs)
+        ours, others = (scores.by_sample.get(self._metric) for scores in (self._own, rival))
+        if not ours or not others or ours.keys() != others.keys():
+            return decision, gain, None
+        bootstrap = Bootstrap([self._gain(self._metric, ours[n], others[n]) for n in ours])
+        low, high = bootstrap.interval()
+        evidence += f" (gain {gain:+.4f}, 95% interval {low:+.4f} to {high:+.4f})"
+        return (
+            replace(decision, reason=evidence, interval=(low, high)),
+            gain,
+            bootstrap.confidence(),
+        )
+
+    def _shortfall(self, gain: float, confidence: float | None) -> str | None:
+        gate = self._project.gate
+        if gain < gate.margin:
+            return f"which is short of the margin {gate.margin}"
+        if gate.confidence and confidence is not None and confidence < gate.confidence:
+            wanted = f"promote.confidence is {gate.confidence}"
+            return f"but a gain is only {confidence:.1%} sure, and {wanted}"
+        return None
+
+    def _guard_breach(self, rival: Scores) -> str | None:
+        for name, allowed in (self._project.gate.guard or {}).items():
+            own, theirs = self._own.metrics.get(name), rival.metrics.get(name)
+            if own is None or theirs is None:
+                continue
+            loss = -self._gain(name, own, theirs)
+            if round(loss, 12) > allowed:
+                change = f"{name} went from {theirs:.4f} to {own:.4f}"
+                return f"but {change}, and promote.guard allows it to get {allowed} worse"
+        return None
+
+    def _gain(self, metric: str, own: float, theirs: float) -> float:
+        return own - theirs if self._project.better(metric) == "higher" else theirs - own
+
+    def _decide(self, verdict: Verdict, reason: str) -> Decision:
+        own = self._own.metrics.get(self._metric)
+        scores = {} if own is None else {"candidate": own}
+        return Decision(verdict, f"version {self._number} {reason}", scores, self._samples)
+
+    def _conclude(self, decision: Decision, verdict: Verdict, reason: str) -> Decision:
+        return replace(decision, verdict=verdict, reason=f"version {self._number} {reason}")

@@ -1,0 +1,83 @@
+"""A model folder as an MLflow model, which can be served where Trainwright is not installed."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import shutil
+import warnings
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ml.engine import tracking
+from ml.engine.project.project import Project
+from ml.engine.recipe.model_folder import load_folder
+from ml.engine.recipe.recipe import BUILT_IN
+
+if TYPE_CHECKING:
+    from mlflow.models import ModelSignature
+
+_PACKAGES = ("trainwright", "ml", "pipelines")
+_BARE_VALUES = 0
+"""The column that MLflow makes of a plain list. It drops any column that a signature lacks."""
+
+
+def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
+    import mlflow.pyfunc
+
+    # A user's model may read columns that it does not name, so none can be declared for it.
+    is_ours = project.recipe_reference in BUILT_IN
+    columns = load_folder(model)._served_columns if is_ours else ()
+    shutil.copytree(model, workspace / "model")  # MLflow names an artifact after its folder
+    wheel = _write_wheel(workspace / "wheels")
+    with warnings.catch_warnings(action="ignore"):
+        mlflow.pyfunc.save_model(
+            str(workspace / "pyfunc"),
+            python_model=str(Path(tracking.__file__).with_name("pyfunc.py")),
+            artifacts={"model": str(workspace / "model")},
+            model_config={"columns": list(columns)},
+            signature=_signature(list(columns)),
+            pip_requirements=[f"wheels/{wheel}", *project.recipe.requirements],
+        )
+    (workspace / "wheels").rename(workspace / "pyfunc" / "wheels")
+    return workspace / "pyfunc"
+
+
+def _signature(columns: list[str]) -> ModelSignature:
+    """Optional and of any type: the model checks values itself, and says what is wrong."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    names: list = [_BARE_VALUES, *columns]
+    inputs = Schema([ColSpec(AnyType(), name, required=False) for name in names])
+    return ModelSignature(inputs if columns else None, Schema([ColSpec(AnyType())]))
+
+
+def _write_wheel(folder: Path) -> str:
+    """Of this very installation, since no package index has Trainwright."""
+    package = distribution("trainwright")
+    stem = f"trainwright-{package.version}"
+    root = Path(__file__).parents[3]
+    files = {
+        file.relative_to(root).as_posix(): file.read_bytes()
+        for name in _PACKAGES
+        for file in sorted((root / name).rglob("*"))
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
+        files[f"{stem}.dist-info/{name}"] = (package.read_text(name) or "").encode()
+    record = f"{stem}.dist-info/RECORD"
+    lines = [f"{name},sha256={_hash(data)},{len(data)}\n" for name, data in files.items()]
+    files[record] = "".join([*lines, f"{record},,\n"]).encode()
+    folder.mkdir()
+    wheel = folder / f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return wheel.name
+
+
+def _hash(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

@@ -1,0 +1,97 @@
+"""Registered models outlive damage to any one place that holds them."""
+
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support import build, state, toy_project
+from trainwright import InputError, load_model
+
+
+def registered(folder, offset=1.0):
+    return build(toy_project(folder, steps={"model": {"offset": offset}}), "register")
+
+
+def test_a_torn_copy_is_fetched_again(tmp_path, home):
+    shutil.rmtree(registered(tmp_path).path)
+    expected = load_model("models:/toy/1").predict(0.5)
+    [weights] = home.glob("models/*/weights.safetensors")
+    os.truncate(weights, 20)
+    assert load_model("models:/toy/1").predict(0.5) == expected
+
+
+def test_a_version_loads_without_its_run_and_then_without_its_files(tmp_path, home):
+    outcome = registered(tmp_path)
+    with closing(sqlite3.connect(home / "mlflow.db")) as database, database:
+        database.execute("DELETE FROM runs WHERE run_uuid = ?", [outcome.run[1]])
+    assert registered(tmp_path).status == "cached"
+    assert load_model("models:/toy/1").offset == 1
+    shutil.rmtree(home / "artifacts")
+    shutil.rmtree(home / "models")
+    assert load_model("models:/toy/1").offset == 1
+    shutil.rmtree(outcome.path)
+    with pytest.raises(InputError, match="version 1 of toy is not in this store, and MLflow"):
+        load_model("models:/toy/1")
+
+
+def test_gc_frees_downloaded_copies_but_never_a_models_last(cli, tmp_path, home):
+    _, last = registered(tmp_path, 1.0), registered(tmp_path, 2.0)
+    for number in (1, 2):
+        load_model(f"models:/toy/{number}")
+    shutil.rmtree(last.path)
+    shutil.rmtree(home / "artifacts/toy" / last.run[1])
+    assert cli("gc", "--delete").status == 0
+    assert [folder.name for folder in home.glob("models/*/")] == [last.key]
+    assert load_model("models:/toy/2").offset == 2
+
+
+def test_gc_offers_no_model_once_the_registry_is_lost(cli, tmp_path, home, empty_database):
+    old, _ = registered(tmp_path, 1.0), registered(tmp_path, 2.0)
+    state().tracker.client.delete_model_version("toy", "1")
+    assert old.key in [item["key"] for item in cli("gc", "--json").json["items"]]
+    moved = home.rename(tmp_path / "restored")
+    os.environ["TRAINWRIGHT_HOME"] = str(moved)
+    for lose in (lambda file: file.unlink(), lambda file: shutil.copy(empty_database, file)):
+        lose(moved / "mlflow.db")
+        result = cli("gc", "--json")
+        assert result.json["items"] == [] and "no record of" in result.err
+
+
+@pytest.mark.parametrize("damage", ["{}", "[]", "", '{"format": 1, "files": 3, "identity": 1}'])
+def test_a_damaged_record_or_note_only_costs_its_work(cli, tmp_path, home, damage):
+    file = toy_project(tmp_path)
+    outcome = build(file, "rows")
+    for note in (outcome.path / "step.json", *home.glob("store/_projects/**/*.json")):
+        note.write_text(damage)
+    assert cli("gc").status == 0
+    assert build(file, "rows").status == "built"
+
+
+@pytest.mark.parametrize(
+    "reference", ["{model}/inside.py:recipe", "other.py:recipe", "{here}/other.py:run", "this:s"]
+)
+def test_a_model_folder_cannot_have_just_any_code_run(tmp_path, reference, capsys):
+    model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "shared/model")
+    (model / "inside.py").write_text("import trainwright; print('it ran')")
+    (tmp_path / "other.py").write_text("print('it ran')")
+    manifest = json.loads((model / "model.json").read_text())
+    manifest["recipe"] = reference.format(model=model, here=tmp_path)
+    (model / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=r"it is not run|is not here"):
+        load_model(model)
+    assert capsys.readouterr().out == ""
+
+
+def test_an_own_recipe_is_found_by_its_name_on_another_machine(tmp_path, monkeypatch):
+    model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "model")
+    manifest = json.loads((model / "model.json").read_text())
+    shutil.copy(manifest["recipe"].partition(":")[0], tmp_path / "moved_toy.py")
+    (model / "model.json").write_text(
+        json.dumps(manifest | {"recipe": "/gone/moved_toy.py:recipe"})
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load_model(model).offset == 0
