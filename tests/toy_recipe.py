@@ -5,6 +5,7 @@ Faults come from the environment and not from the config, so that they leave the
 
 import json
 import os
+import resource
 import shutil
 import time
 import zlib
@@ -80,6 +81,11 @@ def _misbehave(step, rank):
             time.sleep(0.02)
     elif fault == "raise":
         raise KeyError("a bug of this rank alone")
+    elif fault == "reset":
+        raise RuntimeError("the feature server says: Connection reset by peer")
+    elif fault == "crash":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.abort()
     elif fault == "memory":
         torch.empty(2**60, dtype=torch.uint8)
     elif fault == "stop":

@@ -67,7 +67,12 @@ def cluster(monkeypatch, faults):
             process.kill()
 
 
-def test_two_ray_nodes_train_resume_and_leave_nothing_behind(tmp_path, cluster, faults):
+def test_two_ray_nodes_train_resume_and_leave_nothing_behind(
+    tmp_path, cluster, faults, monkeypatch
+):
+    tuning = {"NCCL_DEBUG": "WARN", "GLOO_LOG_LEVEL": "ERROR", "TORCH_NCCL_BLOCKING_WAIT": "0"}
+    for name, value in tuning.items():  # after the cluster has started without them
+        monkeypatch.setenv(name, value)
     steps = {"train": {"train": {"checkpoint_every": 4}}}
     file = toy_project(tmp_path, steps=steps, runtime={"launcher": "ray", "nodes": 2})
     local = "runtime={launcher: torchrun, nodes: 1, isolate: false}"
@@ -79,6 +84,7 @@ def test_two_ray_nodes_train_resume_and_leave_nothing_behind(tmp_path, cluster, 
     ranks = [faults.paused_at(10, rank) for rank in (0, 1)]
     homes = {node.pid for node in cluster for rank in ranks if rank in family(node.pid)}
     assert len(homes) == 2
+    assert all(tuning.items() <= rank.environ().items() for rank in ranks)
     processes = [*ranks, *(rank.parent() for rank in ranks)]
     command.kill()
     wait_for(lambda: not living(processes), "the ranks and their agents to end", seconds=90)

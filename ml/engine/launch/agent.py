@@ -6,12 +6,15 @@ address in advance, and no port is open to the network on a single machine.
 
 import logging
 import os
-import signal
 import sys
 from pathlib import Path
+from typing import Any
 
 from ml.engine.base.process import quicken_imports
-from ml.engine.launch.attempt import Attempt, hold_lifeline
+from ml.engine.launch.attempt import Attempt, Report, describe_death, hold_lifeline
+
+_SECONDS_APART = 10
+"""torchrun gives the other ranks 30 seconds after a failure, and then kills them itself."""
 
 
 def main(attempt: Attempt) -> int:
@@ -42,11 +45,21 @@ def main(attempt: Attempt) -> int:
     try:
         run.run(run.parse_args([*arguments, *attempt.command("worker")]))
     except ChildFailedError as failure:
-        codes = [rank.exitcode for rank in failure.failures.values()]
-        return 128 + signal.SIGKILL if -signal.SIGKILL in codes else 1
+        _report_death(attempt, failure.failures)
+        return 1
     except SignalException as signalled:
         return 128 + signalled.sigval
     return 0
+
+
+def _report_death(attempt: Attempt, failures: dict[int, Any]) -> None:
+    """Of the first rank to end without a report. `failures` come as torchrun found them."""
+    reported = {report.rank for report in attempt.reports()}
+    first = min(failure.timestamp for failure in failures.values())
+    for rank, failure in failures.items():
+        if rank not in reported and failure.timestamp - first < _SECONDS_APART:
+            attempt.report(Report(rank, "died", describe_death(f"rank {rank}", failure.exitcode)))
+            return
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import select
+import signal
 import sys
 import threading
 import time
@@ -21,10 +22,13 @@ _REPORT_BYTES = 32_768
 
 @dataclass(frozen=True)
 class Report:
-    """How one rank ended. An exit status proves nothing, so each rank says so itself."""
+    """How one rank ended. An exit status proves nothing, so each rank says so itself.
+
+    Only for one that died without a word does its agent write it.
+    """
 
     rank: int
-    ending: Literal["done", "stopped", "bad input", "failed", "lost a peer"]
+    ending: Literal["done", "stopped", "bad input", "failed", "lost a peer", "died"]
     text: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
     written: float = field(default_factory=time.time)
@@ -68,6 +72,18 @@ class Attempt:
             with suppress(ValueError):
                 reports.append(Report(**json.loads(file.read_bytes())))
         return sorted(reports, key=lambda report: report.written)
+
+
+def describe_death(who: str, status: int) -> str:
+    """For a process that ended without a report. A negative status is the signal that ended it."""
+    if status == -signal.SIGKILL:
+        return (
+            f"{who} was killed (signal 9), which is also what the system does when it runs out of "
+            "memory; if so, lower the step's train.micro_batch_size"
+        )
+    if -status in set(signal.Signals):
+        return f"{who} was ended by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    return f"{who} ended with status {status} before the step was done"
 
 
 def hold_lifeline(while_alive: Callable[[], None] = lambda: None) -> None:

@@ -13,6 +13,14 @@ from ml.engine.base.errors import InputError, explain
 from ml.engine.base.process import set_library_defaults
 from ml.engine.launch.attempt import Attempt, Report, hold_lifeline
 
+_PASSED_ON = ("NCCL_", "TORCH_NCCL_", "GLOO_")
+"""A Ray task has its node's variables. Those that begin so are taken from this process."""
+
+
+def agent_variables() -> dict[str, str]:
+    passed = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+    return {**passed, "OMP_NUM_THREADS": "1"}  # one core is reserved for each rank
+
 
 def run_agents(attempt: Attempt) -> int:
     set_library_defaults()
@@ -38,12 +46,14 @@ def run_agents(attempt: Attempt) -> int:
     if not group.wait(runtime.ddp.timeout_minutes * 60):
         raise InputError(f"the Ray cluster had no {runtime.nodes} nodes free with {bundle} each")
 
+    variables = agent_variables()
+
     @ray.remote(num_cpus=runtime.devices, num_gpus=gpus, max_retries=0)
     def agent(folder: str) -> int:
         import subprocess
 
         command = Attempt(Path(folder)).command("agent")
-        environment = {**os.environ, "OMP_NUM_THREADS": "1"}  # one core is reserved for each rank
+        environment = {**os.environ, **variables}
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, env=environment, start_new_session=True
         ) as process:

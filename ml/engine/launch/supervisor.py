@@ -15,7 +15,7 @@ from contextlib import suppress
 from ml.engine.base.errors import Failure, InputError, Interrupted, StepDied, explain
 from ml.engine.base.file_names import WORK
 from ml.engine.base.process import on_stop_signal
-from ml.engine.launch.attempt import Attempt
+from ml.engine.launch.attempt import Attempt, describe_death
 from ml.engine.launch.job import Job
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.store.store import remove
@@ -102,7 +102,6 @@ def _verdict(
 ) -> dict[str, float]:
     reports = attempt.reports()
     endings = [report.ending for report in reports]
-    killed = any(status in (-signal.SIGKILL, 128 + signal.SIGKILL) for status in statuses)
     stop = next((report.text for report in reports if report.ending == "stopped"), "stopped")
     if stopped:
         raise Interrupted(stop)
@@ -114,12 +113,15 @@ def _verdict(
         if report.ending == "failed":
             where = f"on rank {report.rank}: " if job.runtime.world_size > 1 else ""
             raise Failure(where + report.text)
-    if killed:
-        raise StepDied(
-            "a process was killed (signal 9), which is also what the system does when it runs "
-            "out of memory; if so, lower the step's train.micro_batch_size"
-        )
     if endings == ["stopped"] * job.runtime.world_size:
         raise Interrupted(stop)
-    status = next((status for status in statuses if status), 0)
-    raise StepDied(f"a process ended with status {status} before the step was done")
+    for report in reports:
+        if report.ending == "died":
+            raise StepDied(report.text)
+    # A shell in the prefix passes a kill on as 128 + 9.
+    if any(status in (-signal.SIGKILL, 128 + signal.SIGKILL) for status in statuses):
+        raise StepDied(describe_death("a process", -signal.SIGKILL))
+    for report in reports:
+        if report.ending == "lost a peer":
+            raise StepDied(f"rank {report.rank} lost touch with the others: {report.text}")
+    raise StepDied(describe_death("a process", next(filter(None, statuses), 0)))

@@ -48,7 +48,8 @@ def main(attempt: Attempt) -> int:
         if isinstance(error, InputError):
             attempt.report(Report(rank, "bad input", text))
         else:
-            attempt.report(Report(rank, "lost a peer" if _lost_a_peer(error) else "failed", text))
+            is_echo = job.runtime.world_size > 1 and _lost_a_peer(error)
+            attempt.report(Report(rank, "lost a peer" if is_echo else "failed", text))
         return 1
 
 
@@ -78,9 +79,13 @@ def _leave_ranks(job: Job) -> None:
 
 
 def _lost_a_peer(error: Exception) -> bool:
-    """Such an error is the echo of another rank's end, and never the cause."""
-    signs = ("gloo/transport", "by peer", "ncclRemoteError")
-    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    """An error of torch's own transport, which is usually the echo of another rank's end."""
+    from torch.distributed import DistNetworkError
+
+    names_transport = "gloo/transport" in str(error) or "ncclRemoteError" in str(error)
+    return isinstance(error, DistNetworkError) or (
+        isinstance(error, RuntimeError) and names_transport
+    )
 
 
 if __name__ == "__main__":
