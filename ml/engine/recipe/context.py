@@ -41,6 +41,7 @@ class Context:
     _seed: int | None = None
     _shown_at: float = 0.0
     _next_steps: dict[str, int] = field(default_factory=dict)
+    _fits: list[object] = field(default_factory=list)
     title: str = field(default="", kw_only=True)
     """The project and the date, to head a report. It is in no key: others may reuse the output."""
 

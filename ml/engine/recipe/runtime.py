@@ -84,9 +84,15 @@ class Runtime(Config):
 def choose_device(runtime: Runtime) -> torch.device:
     import torch
 
-    gpus = 0 if runtime.accelerator == "cpu" else torch.cuda.device_count()
-    if gpus == 0 and runtime.accelerator != "cuda":
+    # `device_count` also counts GPUs that CUDA cannot start on, as with too old a driver.
+    if runtime.accelerator == "cpu" or not torch.cuda.is_available():
+        if runtime.accelerator == "cuda":
+            raise InputError(
+                "runtime.accelerator is cuda, but torch can use no GPU here; check the driver and "
+                "that torch was built for CUDA, or set it to cpu"
+            )
         return torch.device("cpu")
+    gpus = torch.cuda.device_count()
     if gpus < runtime.devices:
         raise InputError(
             f"runtime.devices is {runtime.devices}, but this machine has {gpus} GPUs; lower it, "

@@ -17,17 +17,21 @@ OWN_STATE = "trainwright"
 
 
 class Checkpoints(CheckpointIO):
-    def __init__(self, context: Context, keep: int) -> None:
+    def __init__(self, context: Context, keep: int, prefix: str) -> None:
+        """A step's first fit has no `prefix`. Each later one has its own folder of that name."""
         super().__init__()
         self._context, self._keep = context, keep
+        self._work = context.output / WORK / prefix
+        self._folder = self._work if prefix else context.output
+        self._work.mkdir(parents=True, exist_ok=True)
         self._loaded: Checkpoint = {}
 
     def path(self, step: int) -> Path:
-        return self._context.output / f"step-{step:08}.ckpt"
+        return self._folder / f"step-{step:08}.ckpt"
 
     def best_weights(self, step: int) -> Path:
         """Beside the checkpoints, each of which names the step that was best at its time."""
-        return self._context.output / WORK / f"best-{step:08}.safetensors"
+        return self._work / f"best-{step:08}.safetensors"
 
     def newest_whole(self) -> Checkpoint | None:
         for file in reversed(self._files()):
@@ -81,10 +85,10 @@ class Checkpoints(CheckpointIO):
                 file.unlink()
 
     def _bests(self) -> list[Path]:
-        return sorted((self._context.output / WORK).glob("best-*.safetensors"))
+        return sorted(self._work.glob("best-*.safetensors"))
 
     def _files(self) -> list[Path]:
-        return sorted(self._context.output.glob(CHECKPOINTS))
+        return sorted(self._folder.glob(CHECKPOINTS))
 
 
 def _without_batch_counts(checkpoint: Checkpoint) -> Checkpoint:

@@ -19,10 +19,18 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.utils.data import default_collate
 
+from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import BatchOrder, Collate, make_loader, validation_pieces
+from ml.engine.training.batches import (
+    BatchOrder,
+    Collate,
+    derive,
+    make_loader,
+    seed_globals,
+    validation_pieces,
+)
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.config import TrainConfig, total_steps
 from ml.engine.training.loop import Loop
@@ -54,6 +62,8 @@ def fit(
     count. Python's, NumPy's and torch's global generators are seeded for each sample, so an
     augmentation that draws from them resumes exactly. With `sizes`, one for each training sample,
     samples of a like size share a batch. `start_from` is a safetensors file of first weights.
+
+    A step may call it several times. The second call's curves are named `fit2/…`, and so on.
     """
     if len(train_data) == 0 or (val_data is not None and len(val_data) == 0):
         raise InputError(f"there are no {'validation' if len(train_data) else 'training'} samples")
@@ -64,7 +74,9 @@ def fit(
         steps = min(steps, _DEBUG_BATCHES)
         config = config.model_copy(update={"val_batches": 1})
     order = BatchOrder(len(train_data), config, steps, context, sizes)
-    checkpoints = Checkpoints(context, config.keep_checkpoints)
+    number = _count_fit(module, config, len(train_data), context)
+    prefix = "" if number == 1 else f"fit{number}/"
+    checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
     checkpoint = checkpoints.newest_whole()
     if start_from is not None and checkpoint is None:
         start_from_weights(module, start_from, context)
@@ -75,14 +87,14 @@ def fit(
         validate(trainer, module, batches, pieces, logged, context)
 
     validation = None if val_data is None else run_validation
-    loop = Loop(module, config, context, order, checkpoints, validation, monitor, better)
+    loop = Loop(module, config, context, order, checkpoints, validation, monitor, better, prefix)
     summary = _announce(module, len(train_data), order, context)
     if checkpoint:
         loop.restore(checkpoint)
         context.log(f"resuming from step {order.start}")
 
     with torch_settings(context), _adapted(module, config, context, loop):
-        trainer = make_trainer(context, order, loop, checkpoints)
+        trainer = make_trainer(context, order, loop, checkpoints, prefix)
         if not loop.done:
             resume = checkpoints.path(order.start) if checkpoint else None
             with loop.running():
@@ -101,8 +113,24 @@ def fit(
         shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
     context.gather(None)  # the other ranks wait for the file
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
+    context.gather(None)  # and rank 0 for them, before a later fit writes it again
+    context._fits[-1] = None
+    # What the step draws next must not depend on where this fit was resumed.
+    seed_globals(derive(context.seed, "after fit", number))
     best_step = state.step if state.best_step is None else state.best_step
     return {**state.best, **summary, "steps": state.step, "best_step": best_step}
+
+
+def _count_fit(module: LightningModule, config: TrainConfig, samples: int, context: Context) -> int:
+    """Which of the step's fits this is, from 1. Calling an unfinished one again resumes it.
+
+    `context._fits` says of each fit so far what it trains, or holds None once it has finished.
+    """
+    shapes = [parameter.shape for parameter in module.parameters()]
+    training = keyed_settings(config), samples, shapes
+    if context._fits[-1:] != [training]:
+        context._fits.append(training)
+    return len(context._fits)
 
 
 def _announce(

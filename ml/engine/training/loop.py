@@ -43,12 +43,13 @@ class Loop(Callback):
         validate: Callable[[Trainer, Logged], None] | None,
         monitor: str,
         better: Literal["higher", "lower"],
+        prefix: str,
     ) -> None:
         self.state = TrainingState()
         self.logged = Logged()
         self._module, self._config, self._context = module, config, context
         self._order, self._checkpoints, self._validate = order, checkpoints, validate
-        self._monitor = monitor
+        self._monitor, self._prefix = monitor, prefix
         self._sign = 1 if better == "higher" else -1
         self._validate_every = config.validate_every or math.ceil(order.steps / 5)
         self._average = MovingAverage(module, config.ema) if config.ema else None
@@ -118,6 +119,10 @@ class Loop(Callback):
     ) -> None:
         step = self.state.step
         config = self._config
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        # Lightning leaves it to a fused optimizer to unscale fp16's gradients: too late to clip.
+        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+            scaler.unscale_(optimizer)
         for until, parameters in self._frozen:
             if step < until:
                 for parameter in parameters:
@@ -133,9 +138,10 @@ class Loop(Callback):
         if config.clip:
             torch.nn.utils.clip_grads_with_norm_(parameters, config.clip, norm, foreach=True)
         # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
-        if self._context.runtime.precision != "fp16":
+        if not scaler:
             self._poison += norm * 0
-        self.logged.add("grad_norm", norm.nan_to_num(0, 0))
+        if not scaler or norm.isfinite():
+            self.logged.add("grad_norm", norm)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         ends_step = self._micro == self._order.accumulation - 1
@@ -194,8 +200,8 @@ class Loop(Callback):
                 if state.since_gain % self._config.plateau_patience == 0:
                     state.halvings += 1
         self.logged = training
-        self._context.log_metrics(values, state.step)
-        shown = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        self._log_curves(values)
+        shown = ", ".join(f"{self._prefix}{name} {value:.4g}" for name, value in values.items())
         self._context.log(f"step {state.step}: {shown}")
 
     def _request_stop(self) -> None:
@@ -219,7 +225,11 @@ class Loop(Callback):
         for group in reversed(trainer.optimizers[0].param_groups):
             values[f"lr/{group['name']}" if group.get("name") else "lr"] = float(group["lr"])
         self._note = f"loss {values['train_loss']:.3g}"
-        self._context.log_metrics(values, self.state.step)
+        self._log_curves(values)
+
+    def _log_curves(self, values: dict[str, float]) -> None:
+        named = {self._prefix + name: value for name, value in values.items()}
+        self._context.log_metrics(named, self.state.step)
 
 
 class _Stop(BaseException):

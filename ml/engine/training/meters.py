@@ -12,8 +12,6 @@ from torchmetrics import Metric
 
 from ml.engine.recipe.context import Context
 
-TRACE = "trace.json"
-
 
 class Logged:
     """Takes the place of `LightningModule.log`, to give means that are exact over uneven ranks."""
@@ -100,8 +98,9 @@ class Speedometer:
 class Profile(Callback):
     """Traces a few early batches of rank 0, for chrome://tracing or Perfetto."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, prefix: str) -> None:
         self._context = context
+        self._file = context.output / prefix / "trace.json"
         self._profiler = torch.profiler.profile(
             schedule=torch.profiler.schedule(wait=0, warmup=1, active=5, repeat=1),
             on_trace_ready=self._export,
@@ -117,5 +116,6 @@ class Profile(Callback):
         self._profiler.stop()
 
     def _export(self, profiler: torch.profiler.profile) -> None:
-        profiler.export_chrome_trace(str(self._context.output / TRACE))
-        self._context.attach(self._context.output / TRACE)
+        self._file.parent.mkdir(exist_ok=True)
+        profiler.export_chrome_trace(str(self._file))
+        self._context.attach(self._file)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import nn
@@ -25,7 +26,10 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
         if parameter.requires_grad:
             decay = config.weight_decay if parameter.ndim > 1 and parameter not in exempt else 0.0
             groups[rated.get(parameter, ""), scheduled.get(parameter, ""), decay].append(parameter)
-    return torch.optim.AdamW(
+    # On a CPU the fused kernel is the only quick one. None leaves the choice to torch, which on a
+    # GPU updates all tensors at once; False would turn that off as well.
+    is_fused = all(p.is_cpu and p.is_floating_point() for p in module.parameters())
+    optimizer = torch.optim.AdamW(
         [
             {
                 "params": parameters,
@@ -37,8 +41,10 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
             for (rate, schedule, decay), parameters in sorted(groups.items())
         ],
         betas=config.betas,
-        fused=all(p.device.type == "cpu" and p.is_floating_point() for p in module.parameters()),
+        fused=True if is_fused else None,
     )
+    optimizer.register_load_state_dict_pre_hook(_keep_kernel)
+    return optimizer
 
 
 def rate_factor(config: TrainConfig, step: int, steps: int, halvings: int, part: str = "") -> float:
@@ -61,6 +67,12 @@ def parameters_of(module: nn.Module, part: str, setting: str) -> list[nn.Paramet
         parts = _outer_names(name for name, _ in module.named_parameters())
         raise InputError(f"{setting}: the model has no part '{part}'; it has {parts}")
     return found
+
+
+def _keep_kernel(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """A checkpoint would bring along the choice that suited its own device."""
+    for group in saved["param_groups"]:
+        group["fused"] = optimizer.defaults["fused"]
 
 
 def _innermost(module: nn.Module, parts: Iterable[str], setting: str) -> dict[nn.Parameter, str]:

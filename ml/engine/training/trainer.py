@@ -56,7 +56,7 @@ def torch_settings(context: Context) -> Iterator[None]:
 
 
 def make_trainer(
-    context: Context, order: BatchOrder, loop: Callback, checkpoints: Checkpoints
+    context: Context, order: BatchOrder, loop: Callback, checkpoints: Checkpoints, prefix: str
 ) -> Trainer:
     runtime = context.runtime
     device = context.device
@@ -74,7 +74,9 @@ def make_trainer(
         num_nodes=runtime.nodes if ranks > 1 else 1,
         strategy=_ddp(context) if ranks > 1 else "auto",
         plugins=plugins,
-        callbacks=[loop, Profile(context)] if runtime.profile and context.rank == 0 else [loop],
+        callbacks=[loop, Profile(context, prefix)]
+        if runtime.profile and context.rank == 0
+        else [loop],
         max_steps=order.steps,
         max_epochs=-1,
         accumulate_grad_batches=order.accumulation,

@@ -9,10 +9,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ml.engine.base.errors import Failure, InputError
+from ml.engine.base.errors import Failure, InputError, StepDied
 from ml.engine.store.store import Store
 from tests.support import (
     DAY,
+    ROOT,
     build,
     family,
     listening,
@@ -25,6 +26,19 @@ from tests.support import (
 )
 
 UNEVEN = {"batch_size": 7, "micro_batch_size": 3, "checkpoint_every": 4}
+
+
+TWO_FITS = """
+from dataclasses import replace
+from tests import toy_recipe as toy
+
+def train(config, context):
+    toy.train(config.model_copy(update={"train": toy.TrainConfig(max_steps=4)}), context)
+    return toy.train(config, context)
+
+steps = [replace(s, run=train) if s.name == "train" else s for s in toy.recipe.steps]
+recipe = replace(toy.recipe, steps=steps)
+"""
 
 
 def weights(outcome):
@@ -78,6 +92,7 @@ def test_no_kill_or_signal_loses_work_or_leaves_a_process(tmp_path, faults, home
     strike(14, lambda rank, agent: command.kill())
     command.wait()
     assert log.read_text().count("Trying again") == 2
+    assert "rank 1 was killed (signal 9)" in log.read_text()
     assert "resuming from step 4" in log.read_text() and "resuming from step 8" in log.read_text()
 
     def terminate(rank, agent):
@@ -118,6 +133,39 @@ def test_rank_one_fails_with_its_own_cause_and_other_devices_resume(tmp_path, fa
     resumed = build(file, "train", "steps.train.train.micro_batch_size=7")
     assert seen(resumed)[0]["trained"] == [s for s in seen(whole)[0]["trained"] if s[0] >= 12]
     torch.testing.assert_close(weights(resumed), weights(whole), atol=1e-5, rtol=1e-4)
+
+
+def test_two_ranks_resume_the_second_fit_of_a_step(tmp_path, faults, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    (tmp_path / "twice.py").write_text(TWO_FITS)
+    steps = {"train": {"train": UNEVEN}}
+    file, events = toy_project(tmp_path, recipe="twice.py:recipe", steps=steps), []
+    whole = build(file, "train", store=Store(tmp_path / "whole"))
+    faults.order("raise", 9)
+    with pytest.raises(Failure, match="a bug of this rank alone"):
+        build(file, "train")
+    resumed = build(file, "train", "runtime.devices=2", events=events)
+    assert "resuming from step 4" in texts(events) and "resuming from step 8" in texts(events)
+    torch.testing.assert_close(weights(resumed), weights(whole), atol=1e-5, rtol=1e-4)
+    assert not list(resumed.path.rglob("*.ckpt"))
+    curve = state().tracker.client.get_metric_history(resumed.run[1], "fit2/val_loss")
+    assert sorted(point.step for point in curve) == [6, 12, 18, 24, 30]
+
+
+def test_a_crash_is_named_though_torchrun_then_kills_the_other_rank(tmp_path, faults):
+    faults.order("pause", 3, rank=0)
+    faults.order("crash", 3, rank=1)
+    with pytest.raises(StepDied, match=r"^rank 1 was ended by SIGABRT") as died:
+        build(toy_project(tmp_path), "train", "runtime.devices=2")
+    assert "memory" not in str(died.value)
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_steps_own_error_about_a_peer_keeps_its_message(tmp_path, faults, devices):
+    faults.order("reset", 3, rank=devices - 1)
+    with pytest.raises(Failure, match="the feature server says") as failed:
+        build(toy_project(tmp_path, runtime={"devices": devices}), "train")
+    assert not isinstance(failed.value, StepDied)
 
 
 def test_ctrl_c_reaches_a_single_isolated_device(tmp_path, faults, home):

@@ -1,5 +1,6 @@
 import json
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from ml.engine.base.journal import read_from
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.training.batches import seed_globals
 from ml.engine.training.optimization import adamw
+from tests.pretend_gpu import pretend_gpu
 from tests.support import texts
 from tests.toy_recipe import Line, Rows
 
@@ -184,6 +186,51 @@ def test_mixed_precision_and_tf32(precision, kind):
     assert seen == {(kind, True)}
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_fp16_clips_the_true_gradient(fused):
+    settings = {"max_steps": 1, "clip": 0.01}
+
+    class Small(Line):
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=1.0, fused=fused)
+
+        def training_step(self, batch):
+            return super().training_step(batch) / 10  # or the first step would overflow
+
+    half, full = Run(precision="fp16").fit(Small, **settings), Run().fit(Small, **settings)
+    assert half.curve("grad_norm") == pytest.approx(full.curve("grad_norm"), rel=0.01)
+    moved = torch.cat([(half.weights[name] - half.first[name]).flatten() for name in half.first])
+    assert moved.norm().item() == pytest.approx(0.01, rel=0.01)
+
+
+def test_fp16_logs_true_norms_with_the_default_optimizer_and_none_for_a_skipped_step():
+    settings = {"lr": 1e-6, "clip": 1.0}
+    half = Run(precision="fp16").fit(**settings).curve("grad_norm")
+    full = Run().fit(**settings).curve("grad_norm")
+    assert 10 < len(half) < len(full)
+    assert half == pytest.approx({step: full[step] for step in half}, rel=0.02)
+
+
+def test_adamw_on_a_gpu_is_free_to_update_all_tensors_at_once():
+    with pretend_gpu():
+        [group, *_] = adamw(Line().to("cuda"), TrainConfig()).param_groups
+    # torch falls back on one tensor at a time if either is set to False.
+    assert group["fused"] is not False and group["foreach"] is not False
+
+
+def test_a_run_moves_between_a_gpu_and_a_cpu(faults):
+    settings = {"ema": 0.9, "clip": 1.0, "validate": False}
+    run = Run()
+    for step, device in ((4, pretend_gpu), (9, nullcontext), (14, pretend_gpu)):
+        faults.order("stop", step)
+        with device(), pytest.raises(Interrupted):
+            run.fit(**settings)
+    run.context.runtime = Runtime(precision="fp16")
+    torch.testing.assert_close(
+        run.fit(**settings).weights, Run().fit(**settings).weights, atol=0.1, rtol=0
+    )
+
+
 def test_dropout_is_on_for_every_training_step_and_off_for_validation():
     modes = set()
 
@@ -301,3 +348,39 @@ def test_a_part_can_have_its_own_schedule():
     own = {"head": {"schedule": "constant", "warmup": 0.0}}
     run = Run().fit(schedule_groups=own, lr_groups={"head": 0.01})
     assert set(run.curve("lr/head").values()) == {0.01} and run.curve("lr")[20] < 0.001
+
+
+def three_fits(folder):
+    """One attempt at a step: a network in two stages, and then another."""
+    context = Context(folder, _seed=0)
+    seed_globals(0)
+    data, first = (Rows(ROWS, 0.01), Rows(ROWS[:7])), noisy()
+    metrics = [
+        fit(module or noisy(), *data, TrainConfig(max_steps=steps, **RESUMABLE), context)
+        for module, steps in ((first, 5), (first, 10), (None, 15))
+    ]
+    return metrics, (folder / "weights.safetensors").read_bytes()
+
+
+def test_each_fit_of_a_step_trains_resumes_exactly_and_has_its_own_curves(faults):
+    whole, run = Run(), Run()
+    metrics, weights = three_fits(whole.context.output)
+    assert "resuming" not in texts(whole.events)
+    curves = [whole.curve(f"{prefix}val_loss") for prefix in ("", "fit2/", "fit3/")]
+    assert [list(curve) for curve in curves] == [list(range(n, 5 * n + 1, n)) for n in (1, 2, 3)]
+
+    for step, fault in ((2, "stop"), (6, "stop"), (9, "stop"), (1, "raise"), (13, "raise")):
+        faults.order(fault, step)
+        with pytest.raises((Interrupted, KeyError)):
+            three_fits(run.context.output)
+    assert three_fits(run.context.output) == (metrics, weights)
+    assert run.curve("fit3/val_loss") == curves[2]
+    assert "resuming from step 12" in texts(run.events)
+
+
+def test_a_fit_with_other_settings_does_not_resume_one_that_failed(faults):
+    run = Run()
+    faults.order("nan", 7)
+    with pytest.raises(Failure, match="not finite"):
+        run.fit(lr=0.1, checkpoint_every=4)
+    assert same(run.fit(lr=0.01), Run().fit(lr=0.01))
