@@ -49,6 +49,7 @@ def sizes(work: Path) -> None:
             steps[name]["train"]["freeze"] = None  # or the one step would leave the encoder out
         sources = {"tables": [{"synthetic": 4, "simple": True}]}
         settings = {"recipe": "table", "preset": preset, "sources": sources, "steps": steps}
+        settings["runtime"] = {"precision": 32, "workers": 0}  # the presets' own suit a GPU
         (project := work / f"{preset}.yaml").write_text(json.dumps(settings))
         run = trainwright(work / "home", "run", project, "--select", "model", "--json")
         metrics = {name: run.json["steps"][name]["metrics"] for name in NETWORKS}

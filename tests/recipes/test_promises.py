@@ -13,11 +13,14 @@ from statistics import fmean
 import jsonschema
 import pandas as pd
 import pytest
+import torch
 import yaml
+from safetensors.torch import load_file
 
 from ml.engine.project.editor_schema import json_schema
 from ml.engine.recipe.recipe import BUILT_IN, load_recipe
 from ml.engine.store.store import Store
+from ml.engine.training.batches import derive
 from ml.engine.training.loop import Loop
 from ml.recipes.table.synthetic import generate
 from tests.recipes.cases import METRICS, PROJECTS, RECORDS, results
@@ -77,12 +80,34 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
 
 
 @pytest.mark.parametrize("case", ["ranking", "text", "semantic", "flow"])
-def test_two_ranks_train_and_score_as_one_would(case, tmp_path):
+def test_two_ranks_train_and_score_as_one_would(case, tmp_path, monkeypatch):
     file = write_project(tmp_path / "p.yaml", preset="smoke", **PROJECTS[case])
-    shared = build(file, "evaluate", "runtime.devices=2")
+    [(name, size)] = [
+        (name, config.train.batch_size)
+        for name, config in open_project(file).configs.items()
+        if hasattr(config, "train")
+    ]
+    once = f"steps.{name}.train.validate_every=100"
+    shared = build(file, "evaluate", once, "runtime.devices=2")
     shutil.rmtree(shared.path)
-    alone = build(file, "evaluate")
+    alone = build(file, "evaluate", once)
     assert alone.status == "built" and alone.metrics == pytest.approx(shared.metrics, rel=1e-3)
+
+    # Dropout and noise are drawn for each piece of a batch. So one process takes the same halves,
+    # each with the seed of the rank that had it.
+    def as_on_two_ranks(seed, purpose, place):
+        step, half, _ = place
+        return derive(seed, purpose, (step, 0, half))
+
+    monkeypatch.setattr("ml.engine.training.loop.derive", as_on_two_ranks)
+    halves = f"steps.{name}.train.micro_batch_size={size // 2}"
+    one = build(file, name, once, halves, store=Store(tmp_path / "other store"))
+    two = build(file, name, once)
+    assert one.status == "built" and one.key == two.key
+    weights = [load_file(outcome.path / "weights.safetensors") for outcome in (one, two)]
+    # BatchNorm's statistics are those of rank 0's halves alone.
+    learnt = [{n: v for n, v in each.items() if ".spread." not in n} for each in weights]
+    torch.testing.assert_close(*learnt, atol=1e-6, rtol=1e-5)
 
 
 @pytest.mark.parametrize("recipe", BUILT_IN)

@@ -14,6 +14,7 @@ import torch
 from PIL import Image, ImageOps
 
 from ml.datasets.intake import Intake, dataset_metrics, findings, refuse_export
+from ml.datasets.mapped import MappedArray
 from ml.datasets.settings import split_named
 from ml.datasets.splits import Placed, Submission
 from ml.datasets.stored import read_index, write_index
@@ -33,8 +34,7 @@ class Samples:
 
     def __init__(self, folder: Path, split: str, without: frozenset[str] = frozenset()) -> None:
         self._rows = list(read_index(folder, split, without=without))
-        shape = load_domain(folder).shape
-        self._values = np.memmap(folder / _VALUES, "<f4", "r").reshape(-1, *shape)
+        self._values = MappedArray(folder / _VALUES, "<f4", load_domain(folder).shape)
         self._labels = np.load(folder / _LABELS)
 
     def __len__(self) -> int:

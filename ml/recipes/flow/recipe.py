@@ -4,6 +4,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS
 from ml.engine import Recipe, Step
+from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
 from ml.recipes.flow import settings
 
 _HERE = "ml.recipes.flow"
@@ -24,7 +25,7 @@ def _preset(runtime: dict[str, Any], **steps: Any) -> dict[str, Any]:
 
 _PRESETS = {
     "smoke": _preset(
-        {"isolate": False},
+        IN_PROCESS,
         train={
             "width": 8,
             "depth": 1,
@@ -34,12 +35,12 @@ _PRESETS = {
         evaluate={"samples": 20},
     ),
     "demo": _preset(
-        {"accelerator": "cpu", "devices": 2},
+        TWO_CORES,
         train={"train": {"max_steps": 2000, "batch_size": 64, "lr": 2e-3, "ema": 0.995}},
     ),
     # DiT-XL/2.
     "base": _preset(
-        {},
+        ON_A_GPU,
         train={
             "width": 1152,
             "depth": 28,

@@ -126,12 +126,24 @@ class _Layer(nn.Module):
         queries, keys = _rotated(queries, turn), _rotated(keys, turn)
         if past is not None:
             keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
-        found = scaled_dot_product_attention(
-            queries, keys, values, is_causal=past is None, enable_gqa=True
-        )
+        found = _attended(queries, keys, values, is_causal=past is None)
         states = states + self.dropout(self.attended(found.transpose(1, 2).flatten(2)))
         gate, hidden = self.widen(self.gate_norm(states)).chunk(2, dim=2)
         return states + self.dropout(self.narrow(silu(gate) * hidden)), (keys, values)
+
+
+def _attended(queries: Tensor, keys: Tensor, values: Tensor, is_causal: bool) -> Tensor:
+    """On a GPU each head gets a copy of its group's keys and values.
+
+    Of CUDA's kernels that do not keep every score in memory, those that take groups need 16 bits
+    and a recent GPU.
+    """
+    if not queries.is_cpu:
+        group = queries.shape[1] // keys.shape[1]
+        keys, values = keys.repeat_interleave(group, 1), values.repeat_interleave(group, 1)
+    return scaled_dot_product_attention(
+        queries, keys, values, is_causal=is_causal, enable_gqa=queries.is_cpu
+    )
 
 
 def _rotated(heads: Tensor, turn: Tensor) -> Tensor:

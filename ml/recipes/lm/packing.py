@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ml.datasets.mapped import MappedArray
 from ml.datasets.model_inputs import refusing_bad_records
 from ml.datasets.stored import read_rows
 from ml.engine import Config, Context
@@ -75,5 +76,5 @@ def stack(sequences: list[np.ndarray]) -> torch.Tensor:
     return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)
 
 
-def _stream(folder: Path, split: str, codebooks: int) -> np.ndarray:
-    return np.memmap(folder / f"{split}.tokens", "<i4", "r").reshape(-1, 1 + codebooks)
+def _stream(folder: Path, split: str, codebooks: int) -> MappedArray:
+    return MappedArray(folder / f"{split}.tokens", "<i4", (1 + codebooks,))

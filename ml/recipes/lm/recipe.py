@@ -4,6 +4,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS
 from ml.engine import Recipe, Step
+from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
 from ml.recipes.lm import settings
 
 _HERE = "ml.recipes.lm"
@@ -47,10 +48,9 @@ def _preset(name: str) -> dict[str, Any]:
         "max_steps": max(4, train["max_steps"] // 10),
         "lr": train.get("lr", 1e-3) / 5,
     }
-    runtimes = {"smoke": {"isolate": False}, "demo": {"accelerator": "cpu", "devices": 2}}
     return {
         "sources": {"texts": [{"synthetic": rows}], "finetune_texts": [{"synthetic": rows // 2}]},
-        "runtime": runtimes.get(name, {}),
+        "runtime": {"smoke": IN_PROCESS, "demo": TWO_CORES, "base": ON_A_GPU}[name],
         "steps": {
             "corpus": reading,
             "finetune_corpus": reading,

@@ -5,6 +5,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource
 from ml.engine import Recipe, Step
+from ml.nn.runtimes import IN_PROCESS, ON_A_GPU
 from ml.recipes.ranking.settings import Columns, ScoreSettings, TrainSettings, VocabSettings
 
 _HERE = "ml.recipes.ranking"
@@ -23,22 +24,26 @@ preset: demo  # or smoke, or base
 """
 
 
-def _preset(rows: int, train: dict[str, Any], **network: Any) -> dict[str, Any]:
-    steps = {"train": {**network, "train": train}}
-    return {"sources": {"rows": [{"synthetic": rows}]}, "steps": steps}
+def _preset(rows: int, runtime: Mapping[str, Any], **train: Any) -> dict[str, Any]:
+    return {
+        "sources": {"rows": [{"synthetic": rows}]},
+        "runtime": runtime,
+        "steps": {"train": train},
+    }
 
 
 _PRESETS = {
-    "smoke": {
-        **_preset(400, {"max_steps": 6, "batch_size": 32}, blocks=2, block_width=8, hidden=8),
-        "runtime": {"isolate": False},
-    },
+    "smoke": _preset(
+        400, IN_PROCESS, blocks=2, block_width=8, hidden=8, train={"max_steps": 6, "batch_size": 32}
+    ),
     "demo": _preset(
-        20_000, {"epochs": 6, "batch_size": 256, "lr": 1e-3, "weight_decay": 0.1, "ema": 0.99}
+        20_000,
+        {},
+        train={"epochs": 6, "batch_size": 256, "lr": 1e-3, "weight_decay": 0.1, "ema": 0.99},
     ),
     "base": _preset(
         200_000,
-        {"epochs": 1, "batch_size": 1024, "lr": 1e-4, "schedule": "constant"},
+        ON_A_GPU,
         embedding=64,
         blocks=4,
         block_width=1024,
@@ -46,6 +51,7 @@ _PRESETS = {
         hidden=2048,
         tower=[256, 128],
         dropout=0.1,
+        train={"epochs": 1, "batch_size": 1024, "lr": 1e-4, "schedule": "constant"},
     ),
 }
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
+from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
 from ml.recipes.table.formats.sources import ImageSource, TableSource
 from ml.recipes.table.grid import ALIGN
 from ml.recipes.table.grid.presets import ALIGNERS
@@ -17,14 +18,12 @@ from ml.recipes.table.steps.settings import Options, VocabSettings
 
 _HERE = "ml.recipes.table"
 _SCORES = ("teds", "s_teds", "exact_structure", "exact_cells", "exact_numbers", "ap50")
-# These networks are too small for threads to help much; a process for each core does.
-_TWO_CORES = {"accelerator": "cpu", "devices": 2}
-_RUNTIMES: dict[str, dict[str, Any]] = {
-    "smoke": {"isolate": False},
-    "demo": _TWO_CORES,
-    "cpu": _TWO_CORES,
-    "base": {},
-    "large": {},
+_RUNTIMES = {
+    "smoke": IN_PROCESS,
+    "demo": TWO_CORES,
+    "cpu": TWO_CORES,
+    "base": ON_A_GPU,
+    "large": ON_A_GPU,
 }
 _EXAMPLE = """\
 preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use cpu

@@ -16,6 +16,9 @@ from ml.recipes.text.settings import EncoderSource
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
+# By default transformers would, on a GPU, fetch kernels from the hub in the middle of training.
+_LOADING = {"dtype": torch.float32, "use_kernels": False}
+
 
 def take_encoder(config: Config, context: Context) -> dict[str, float]:
     entry, *others = context.sources["encoder"]
@@ -39,7 +42,7 @@ def take_encoder(config: Config, context: Context) -> dict[str, float]:
 
 
 def load_encoder(folder: Path) -> Any:
-    return transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+    return transformers.AutoModel.from_pretrained(folder, **_LOADING)
 
 
 def empty_encoder(folder: Path) -> Any:
@@ -52,7 +55,7 @@ def _load(source: EncoderSource, name: str | Path) -> tuple[Any, Any]:
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
         encoder, found = transformers.AutoModel.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, **options
+            name, output_loading_info=True, **_LOADING, **options
         )
     except MemoryError:
         raise

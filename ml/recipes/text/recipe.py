@@ -4,6 +4,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource
 from ml.engine import Recipe, Step
+from ml.nn.runtimes import IN_PROCESS, ON_A_GPU
 from ml.recipes.text.settings import Columns, EncoderSource, FinetuneSettings, VocabSettings
 
 _HERE = "ml.recipes.text"
@@ -18,23 +19,24 @@ preset: demo  # downloads a 90 MB encoder; smoke downloads nothing, and base is 
 """
 
 
-def _preset(rows: int, encoder: dict[str, Any], **finetune: Any) -> dict[str, Any]:
+def _preset(
+    rows: int, runtime: dict[str, Any], encoder: dict[str, Any], **finetune: Any
+) -> dict[str, Any]:
     sources = {"texts": [{"synthetic": rows}], "encoder": [encoder]}
-    return {"sources": sources, "steps": {"finetune": finetune}}
+    return {"sources": sources, "runtime": runtime, "steps": {"finetune": finetune}}
 
 
 _PRESETS = {
-    "smoke": {
-        **_preset(60, {"untrained": True}, train={"max_steps": 6, "batch_size": 8}),
-        "runtime": {"isolate": False},
-    },
+    "smoke": _preset(60, IN_PROCESS, {"untrained": True}, train={"max_steps": 6, "batch_size": 8}),
     "demo": _preset(
         600,
+        {},
         {"hub": "sentence-transformers/all-MiniLM-L6-v2"},
         train={"epochs": 5, "batch_size": 16, "lr": 5e-5, "plateau_patience": 1, "ema": 0.98},
     ),
     "base": _preset(
         6000,
+        ON_A_GPU,
         {"hub": "allenai/scibert_scivocab_uncased"},
         pooling="first",
         dropout=0.5,

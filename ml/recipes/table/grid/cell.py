@@ -8,6 +8,7 @@ import torch
 from lightning import LightningModule
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
+from torch.nn.functional import ctc_loss
 
 from ml.engine import Context, InputError, fit
 from ml.engine.base.file_names import TOKENIZER, WEIGHTS
@@ -32,9 +33,10 @@ class Reading(LightningModule):
     def training_step(self, batch: Batch) -> Tensor:
         strips, frames, ids, lengths = batch
         log_shares = self.model(strips).float().log_softmax(dim=2).transpose(0, 1)
-        return torch.nn.functional.ctc_loss(
-            log_shares, ids, frames, lengths, BLANK, zero_infinity=True
-        )
+        if torch.are_deterministic_algorithms_enabled():  # CUDA has no such gradient for CTC
+            log_shares, ids = log_shares.cpu(), ids.cpu()
+        loss = ctc_loss(log_shares, ids, frames.cpu(), lengths.cpu(), BLANK, zero_infinity=True)
+        return loss.to(self.device)
 
     def validation_step(self, batch: Batch) -> None:
         strips, frames, ids, lengths = batch

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ml.datasets.mapped import MappedArray
 from ml.engine import Context
 from ml.recipes.table.core.tokens import as_one_line
 from ml.recipes.table.core.vocabulary import Vocabulary
@@ -59,8 +60,8 @@ class CellExamples:
     def __init__(self, folder: Path, augment: bool) -> None:
         self._ends = np.load(folder / "ends.npy")
         self._augment = augment
-        self._pixels = np.memmap(folder / "pixels", np.uint8, "r").reshape(-1, STRIP_HEIGHT)
-        self._ids = np.memmap(folder / "ids", np.int32, "r")
+        self._pixels = MappedArray(folder / "pixels", np.uint8, (STRIP_HEIGHT,))
+        self._ids = MappedArray(folder / "ids", np.int32)
         self.widths = np.diff(self._ends[:, 0])
 
     def __len__(self) -> int:

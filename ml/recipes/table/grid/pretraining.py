@@ -68,7 +68,8 @@ class LargeParts(Crops):
         scale = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
         ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
         top, left = np.random.randint(np.subtract(ink.shape, reach).clip(0) + 1)
-        return (1 - as_input(ink[top:, left:][: reach[0], : reach[1]])).expand(1, 3, -1, -1)
+        grey = 1 - as_input(ink[top:, left:][: reach[0], : reach[1]])
+        return grey.repeat(1, 3, 1, 1)  # a copy, as a view that repeats cannot be pinned
 
 
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:

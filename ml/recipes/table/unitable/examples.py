@@ -8,6 +8,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from ml.datasets.mapped import MappedArray
 from ml.engine import Context
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.tokens import as_one_line
@@ -135,8 +136,8 @@ class CellExamples(_Examples):
             self.too_long = int(index["too_long"])
         self.lengths = np.diff(self._rows[:, 1])
         if len(self):
-            self._pixels = np.memmap(folder / "pixels", np.uint8, "r")
-            self._ids = np.memmap(folder / "ids", np.int32, "r")
+            self._pixels = MappedArray(folder / "pixels", np.uint8)
+            self._ids = MappedArray(folder / "ids", np.int32)
 
     def __getitem__(self, index: int) -> Example:
         start, first, *_ = self._rows[index].tolist()
