@@ -9,3 +9,12 @@ MAX_UNPACKED_BYTES = 64_000_000
 """For a workbook."""
 MAX_WORDS = 100_000
 """For one image."""
+
+MAX_SCALED_PIXELS = 8_000_000
+MAX_SCALED_SIDE = 50_000
+"""For an image with its capitals scaled to 4.6 pixels. An A0 sheet in 8 pt has 5.4 million."""
+MAX_TEDS_ELEMENTS = 12_000
+MAX_TEDS_CHARACTERS = 500_000
+"""TEDS takes time for each pair, so the product of two tables' sizes may be these two squared."""
+MAX_TEDS_DEPTH = 32
+"""Tags around a cell. TEDS keeps some rows of memory for each."""

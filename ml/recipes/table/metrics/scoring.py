@@ -12,13 +12,19 @@ from typing import Any
 from ml.engine import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, composed, decode_text, parse_json
-from ml.recipes.table.metrics.teds import TableTree, parse_tree, similarity
+from ml.recipes.table.metrics.teds import (
+    NO_SCORES,
+    TableTree,
+    TooLargeToScore,
+    parse_tree,
+    similarity,
+)
 
 _LARGEST_FILE = 2_000_000_000
 
 
 def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dict[str, Any]:
-    """Every true table counts; one without a prediction scores 0."""
+    """Every true table counts; one without a prediction scores 0, as does one that `failed`."""
     guesses, truths = _read_side(predicted, warn), _read_side(true, warn)
     partners = _pair_names(list(truths), list(guesses))
     if not partners:
@@ -26,7 +32,7 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
             f"no name in {predicted} (such as '{min(guesses)}') is in {true} "
             f"(such as '{min(truths)}')"
         )
-    tables, blank = {}, []
+    tables, blank, failed = {}, [], {}
     for name, html in truths.items():
         truth = _tree(html, true, name)
         if truth is None:
@@ -34,7 +40,12 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
         guess = _tree(guesses[partners[name]], predicted, name) if name in partners else None
         if guess is None:
             blank.append(name)
-        tables[name] = similarity(guess, truth)
+        try:
+            tables[name] = similarity(guess, truth)
+        except TooLargeToScore as error:
+            tables[name] = NO_SCORES
+            failed[name] = str(error)
+            warn(f"{name} is not scored, and counts as 0: {error}")
     if spaced := [n for n, p in partners.items() if _has_nbsp(truths[n]) != _has_nbsp(guesses[p])]:
         warn(
             f"{len(spaced):,} tables have no-break spaces on one side only, such as {min(spaced)}; "
@@ -45,7 +56,7 @@ def score_files(predicted: Path, true: Path, warn: Callable[[str], None]) -> dic
     if extra := sorted(set(guesses) - set(partners.values())):
         warn(f"{len(extra):,} predictions have no true table and are left out, such as {extra[0]}")
     means = {m: fmean(table[m] for table in tables.values()) for m in ("teds", "s_teds")}
-    return {**means, "tables": tables}
+    return {**means, "tables": tables} | ({"failed": failed} if failed else {})
 
 
 def _has_nbsp(table: str) -> bool:

@@ -4,6 +4,7 @@ The values are those of PubTabNet's reference, but for three of its faults: a ba
 scored, the text of `<th>` counts, and two empty tables score 1.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import lxml.html
@@ -12,7 +13,16 @@ from lxml import etree
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
+from ml.recipes.table.core.limits import MAX_TEDS_CHARACTERS, MAX_TEDS_DEPTH, MAX_TEDS_ELEMENTS
 from ml.recipes.table.metrics.tree_distance import tree_distance
+
+NO_SCORES = {"teds": 0.0, "s_teds": 0.0}
+
+_PAIRS_AT_ONCE = 1_000_000
+
+
+class TooLargeToScore(ValueError):
+    """The pair of tables is past a limit of TEDS."""
 
 
 @dataclass
@@ -23,6 +33,7 @@ class TableTree:
     contents: list[list[str]] = field(default_factory=list)
     leftmost: list[int] = field(default_factory=list)
     size: int = 0  # every element below `table`, inline tags included
+    depth: int = 0
 
 
 def parse_tree(document: str) -> TableTree | None:
@@ -38,32 +49,66 @@ def parse_tree(document: str) -> TableTree | None:
 
 
 def similarity(predicted: TableTree | None, true: TableTree | None) -> dict[str, float]:
-    """`teds`, and `s_teds`, which ignores what the cells hold."""
+    """`teds`, and `s_teds`, which ignores what the cells hold. Raises `TooLargeToScore`."""
     if predicted is None or true is None:
-        return {"teds": 0.0, "s_teds": 0.0}
-    kinds = {kind: number for number, kind in enumerate({*predicted.kinds, *true.kinds})}
-    differs = np.not_equal.outer(*([kinds[k] for k in tree.kinds] for tree in (predicted, true)))
-    text = cdist(
-        predicted.contents, true.contents, scorer=Levenshtein.normalized_distance, dtype=np.float64
-    )
+        return dict(NO_SCORES)
+    _require_limits(predicted, true)
     first, second = np.array(predicted.leftmost), np.array(true.leftmost)
     size = max(predicted.size, true.size, 1)
-    costs = {"teds": np.where(differs, 1.0, text), "s_teds": differs.astype(float)}
-    return {name: 1 - tree_distance(first, second, cost) / size for name, cost in costs.items()}
+    scores = {"teds": 1.0, "s_teds": 1.0}
+    if (predicted.kinds, predicted.leftmost) != (true.kinds, true.leftmost):
+        scores["s_teds"] -= tree_distance(first, second, _kind_costs(predicted, true)) / size
+    if predicted != true:
+        costs = map(np.maximum, _kind_costs(predicted, true), _text_costs(predicted, true))
+        scores["teds"] -= tree_distance(first, second, costs) / size
+    return scores
 
 
 def teds(predicted: str, true: str) -> dict[str, float]:
     return similarity(parse_tree(predicted), parse_tree(true))
 
 
-def _add(element: lxml.html.HtmlElement, tree: TableTree) -> None:
+def _require_limits(predicted: TableTree, true: TableTree) -> None:
+    elements = [len(tree.kinds) for tree in (predicted, true)]
+    characters = [sum(map(len, tree.contents)) for tree in (predicted, true)]
+    for (own, other), unit, limit in (
+        (elements, "cells and rows", MAX_TEDS_ELEMENTS),
+        (characters, "characters", MAX_TEDS_CHARACTERS),
+    ):
+        if own * other > limit**2:
+            raise TooLargeToScore(
+                f"{own:,} × {other:,} {unit} are above the limit of {limit:,} × {limit:,} for "
+                "TEDS; split the table"
+            )
+    if max(predicted.depth, true.depth) > MAX_TEDS_DEPTH:
+        raise TooLargeToScore(f"its tags nest deeper than the limit of {MAX_TEDS_DEPTH} for TEDS")
+
+
+def _kind_costs(predicted: TableTree, true: TableTree) -> Iterator[np.ndarray]:
+    numbers = {kind: number for number, kind in enumerate(set(true.kinds))}
+    true_kinds = np.array([numbers[kind] for kind in true.kinds])
+    for kind in predicted.kinds:
+        yield (true_kinds != numbers.get(kind, -1)).astype(float)
+
+
+def _text_costs(predicted: TableTree, true: TableTree) -> Iterator[np.ndarray]:
+    step = max(1, _PAIRS_AT_ONCE // len(true.contents))
+    for start in range(0, len(predicted.contents), step):
+        some = predicted.contents[start : start + step]
+        yield from cdist(
+            some, true.contents, scorer=Levenshtein.normalized_distance, dtype=np.float64
+        )
+
+
+def _add(element: lxml.html.HtmlElement, tree: TableTree, depth: int = 0) -> None:
     leftmost = len(tree.kinds)
+    tree.depth = max(tree.depth, depth)
     if element.tag in ("td", "th"):
         tree.kinds.append((element.tag, _span(element, "rowspan"), _span(element, "colspan")))
         tree.contents.append(_tokens(element))
     else:
         for child in element:
-            _add(child, tree)
+            _add(child, tree, depth + 1)
         tree.kinds.append((element.tag, 1, 1))
         tree.contents.append([])
     tree.leftmost.append(leftmost)
