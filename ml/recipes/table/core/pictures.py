@@ -16,15 +16,19 @@ _CAPTION = 22  # pixels
 
 
 def open_image(image: ImageLike) -> Image.Image:
-    if isinstance(image, Image.Image):
-        return as_shown(image)
-    name = "the image" if isinstance(image, bytes) else image
+    name = name_of(image)
     try:
+        if isinstance(image, Image.Image):
+            return as_shown(image)
         return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
     except UnreadableImage as error:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def name_of(image: ImageLike) -> str:
+    return str(image) if isinstance(image, str | Path) else "the image"
 
 
 def overlay(image: Image.Image, table: Table, wrong: Collection[Cell] = ()) -> Image.Image:

@@ -18,7 +18,7 @@ from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.formats.listing import list_records
 from ml.recipes.table.imaging.grid_labels import has_grid
-from ml.recipes.table.imaging.images import text_height
+from ml.recipes.table.imaging.images import text_height_within_limits
 
 _MOST_DETAILED = 20
 
@@ -88,7 +88,7 @@ def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
         table = _moved(table, *region[:2])
     name = printable(labelled.id)
     label = table.to_json() if table else None
-    sample = Sample(name, labelled.image, list(region), text_height(grey), label)
+    sample = Sample(name, labelled.image, list(region), text_height_within_limits(grey), label)
     return sample, table, digest, bool(table and has_grid(table, *grey.size))
 
 

@@ -46,5 +46,6 @@ ALIGN = Step(
     settings.AlignSettings,
     inputs=["dataset"],
     description="Boxes for the labels that have none, found by aligning them to the image.",
+    version=2,
     trains=True,
 )

@@ -21,6 +21,7 @@ from ml.recipes.table.imaging.strips import cut_strips, table_ink
 from ml.recipes.table.synthetic.fonts import face
 
 _CANDIDATES = 24  # for each line
+_MOST_DRIFT = 64  # in rows or columns: no line is sought further from where its ink puts it
 _SPREAD = 0.2  # the usual error in the logarithm of a cell's ink
 _HEAT_WEIGHT = 4.0
 _CUT_WEIGHT = 1.0
@@ -50,10 +51,14 @@ def align(
     table = visible_grid(label)
     ink, scale = table_ink(grey, text_height)
     due = np.array([_ink_of(cell) for cell in table.cells])
-    mass = _covered(ink > 60).astype(np.float64)
+    mass = _covered(ink > 60)
     if not due.any() or not mass.any():
         raise Unaligned(f"its {'image' if due.any() else 'label'} has no text")
-    sums = np.pad((mass * (due.sum() / mass.sum())).cumsum(0).cumsum(1), (1, 0))
+    if table.rows > ink.shape[0] or table.columns > ink.shape[1]:
+        raise Unaligned("it has more rows or columns than the image has room for")
+    sums = np.pad(mass, (1, 0)) * (due.sum() / mass.sum())
+    for axis in (0, 1):
+        sums.cumsum(axis, out=sums)
     places = np.array(
         [(c.row, c.row + c.rowspan, c.column, c.column + c.colspan) for c in table.cells]
     )
@@ -87,10 +92,12 @@ def _covered(marked: np.ndarray) -> np.ndarray:
 def _side(
     sums: np.ndarray, marked: np.ndarray, heat: np.ndarray, cells: np.ndarray, smoothing: float
 ) -> _Side:
-    strokes = ndimage.gaussian_filter1d(marked.astype(np.float32), smoothing, axis=0, truncate=2)
+    strokes = np.zeros((len(marked), marked.shape[1] + 1), np.float32)
+    ndimage.gaussian_filter1d(marked, smoothing, axis=0, output=strokes[:, 1:], truncate=2)
+    strokes.cumsum(1, out=strokes)
     places = (np.arange(len(marked)) + 0.5) / len(marked) * len(heat)
     stretched = np.interp(places, np.arange(len(heat)) + 0.5, heat)
-    return _Side(sums, np.pad(strokes.cumsum(1), ((0, 0), (1, 0))), stretched, cells)
+    return _Side(sums, strokes, stretched, cells)
 
 
 def _search(
@@ -98,10 +105,8 @@ def _search(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     side = sides[first]
     costs = [0.0, 0.0]
-    # At first the other axis is one band, and spanning cells share out their ink evenly.
-    shares = np.zeros(side.cells[:, 1].max())
-    for (start, stop, _, _), amount in zip(side.cells, due, strict=True):
-        shares[start:stop] += amount / (stop - start)
+    # At first the other axis is one band.
+    shares = _shares(side.cells, due)
     bands = np.array([(n, n + 1, 0, 1) for n in range(len(shares))])
     whole = np.array([0, side.sums.shape[1] - 1])
     lines = [whole, whole]
@@ -115,6 +120,14 @@ def _search(
     return sum(costs), lines[0], lines[1]
 
 
+def _shares(cells: np.ndarray, due: np.ndarray) -> np.ndarray:
+    """The ink of each row or column, where a spanning cell shares out its own evenly."""
+    shares = np.zeros(cells[:, 1].max())
+    for (start, stop, _, _), amount in zip(cells.tolist(), due.tolist(), strict=True):
+        shares[start:stop] += amount / (stop - start)
+    return shares
+
+
 def _best_lines(
     side: _Side, other: np.ndarray, due: np.ndarray, forgiving: bool = False
 ) -> tuple[np.ndarray, float]:
@@ -125,17 +138,23 @@ def _best_lines(
     length = len(side.heat)
     passed = side.sums[:-1, -1]
     places, totals = np.array([0]), np.zeros(1)
+    shares = _shares(side.cells, due).cumsum()
+    by_stop = np.argsort(stops, kind="stable")
+    endings = np.split(by_stop, stops[by_stop].searchsorted(np.arange(2, count + 1)))
+    reach = _MOST_DRIFT / count * passed[-1]
     trail = []
-    for line in range(1, count + 1):
+    for line, ending in enumerate(endings, 1):
         if line == count:
             ahead, costs = np.array([length]), np.zeros(1)
         else:
-            ending = stops == line
-            cut = (side.strokes[:, highs[ending]] - side.strokes[:, lows[ending]]).sum(axis=1)
-            before = (due * ((line - starts) / (stops - starts)).clip(0, 1)).sum()
-            drift = np.abs(passed - before) / passed[-1] * count
-            ahead, costs = _gaps(cut / (8 if forgiving else 1), side.heat, drift)
-        own = (starts == line - 1) & (stops == line)
+            before = shares[line - 1]
+            first, last = passed.searchsorted([before - reach, before + reach])
+            near = slice(max(0, first - 1), last + 1)
+            cut = (side.strokes[near, highs[ending]] - side.strokes[near, lows[ending]]).sum(axis=1)
+            drift = np.abs(passed[near] - before) / passed[-1] * count
+            ahead, costs = _gaps(cut / (8 if forgiving else 1), side.heat[near], drift)
+            ahead += near.start
+        own = ending[starts[ending] == line - 1]
         above, below = (
             side.sums[p[:, None], highs[own]] - side.sums[p[:, None], lows[own]]
             for p in (places, ahead)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,14 @@ from ml.recipes.table.grid.settings import CellSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge, as_input
 from ml.recipes.table.grid.text_reader import TextReader, best_paths, chances, stack_strips
 from ml.recipes.table.imaging.grid_labels import cell_boxes
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area, text_height
+from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area
 from ml.recipes.table.imaging.skew import Straightened, measure_skew
-from ml.recipes.table.imaging.strips import Strip, cut_strips
+from ml.recipes.table.imaging.strips import Strip, cut_strips, in_pieces
 from ml.recipes.table.inference.model import Request, TableModel, with_text
 
 _STRIPS_AT_ONCE = 32
+_COLUMNS_AT_ONCE = 16_000
+"""Of pixels, in all the strips that the reader takes together."""
 
 
 class GridModel(TableModel):
@@ -54,10 +57,10 @@ class GridModel(TableModel):
         return replace(grid, cells=tuple(cells))
 
     def _read(self, requests: Sequence[Request]) -> list[Table]:
-        return [self._read_askew(image.convert("L"), words) for image, words in requests]
+        return [self._read_askew(*request) for request in requests]
 
-    def _read_askew(self, grey: Image.Image, words: list[Word] | None) -> Table:
-        height = text_height(grey)
+    def _read_askew(self, image: Image.Image, words: list[Word] | None, height: float) -> Table:
+        grey = image.convert("L")
         if slope := measure_skew(grey, height):
             turned = Straightened(grey, height, slope)
             return turned.read(partial(self._read_one, turned.image, turned.text_height), words)
@@ -82,11 +85,28 @@ class GridModel(TableModel):
         return replace(grid, cells=tuple(cells))
 
     def _read_text(self, strips: dict[int, Strip]) -> Iterator[tuple[int, list[str], float]]:
-        by_width = sorted(strips, key=lambda index: strips[index].pixels.shape[1])
+        """In pieces, since the cost of a confidence grows with the square of a strip's length."""
+        pieces = {index: in_pieces(strip.pixels) for index, strip in strips.items()}
+        readings = iter(self._read_strips([piece for own in pieces.values() for piece in own]))
+        for index, own in pieces.items():
+            tokens, certainty = next(readings)
+            for more, chance in islice(readings, len(own) - 1):
+                tokens += [" ", *more]
+                certainty *= chance
+            yield index, tokens, certainty
+
+    def _read_strips(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
+        by_width = sorted(range(len(strips)), key=lambda index: strips[index].shape[1])
+        readings = {}
         for start in range(0, len(strips), _STRIPS_AT_ONCE):
             chosen = by_width[start : start + _STRIPS_AT_ONCE]
-            batch, frames = stack_strips([strips[index].pixels for index in chosen])
-            logits = self._reader(batch.to(self._device))
-            paths = best_paths(logits, frames)
-            texts = map(self._vocabulary.decode, paths)
-            yield from zip(chosen, texts, chances(logits, frames, paths), strict=True)
+            batch, frames = stack_strips([strips[index] for index in chosen])
+            step = max(1, _COLUMNS_AT_ONCE // batch.shape[2])
+            for first in range(0, len(chosen), step):
+                part = slice(first, first + step)
+                logits = self._reader(batch[part].to(self._device))
+                paths = best_paths(logits, frames[part])
+                certainties = chances(logits, frames[part], paths)
+                for index, path, certainty in zip(chosen[part], paths, certainties, strict=True):
+                    readings[index] = self._vocabulary.decode(path), certainty
+        return [readings[index] for index in range(len(strips))]

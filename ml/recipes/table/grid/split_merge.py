@@ -15,6 +15,7 @@ from ml.recipes.table.grid.settings import EncoderSettings
 
 LINE_STRIDE = 2
 """Pixels from one line logit to the next, on both axes."""
+_BLOCK = 256
 
 
 @dataclass
@@ -58,23 +59,21 @@ class SplitMerge(nn.Module):
     def merge(self, ink: Tensor, split: Split, ys: Tensor, xs: Tensor) -> Tensor:
         """Logits (2, rows, columns) of merged left and merged up, for grid lines in pixels."""
         height, width = split.features.shape[:2]
-        down = _pooling(ys / ROW_STRIDE, height)
-        across = _pooling(xs / COLUMN_STRIDE, width)
+        down, across = _Bands(ys / ROW_STRIDE, height), _Bands(xs / COLUMN_STRIDE, width)
         # A mean hides a short word in a wide slot, so the amount of ink goes in as well.
         strokes = nn.functional.avg_pool2d(
             (ink - ink.roll(1, 1)).abs()[None], (ROW_STRIDE, COLUMN_STRIDE)
         )
-        amounts = torch.log1p(down @ strokes @ across.T)
-        down, across = (w / w.sum(1, keepdim=True).clamp_min(1e-3) for w in (down, across))
-        by_row = down @ split.features.reshape(height, -1)
-        means = across @ by_row.view(len(down), width, -1)  # (2 × rows, 2 × columns, channels)
-        pooled = torch.cat([means, amounts.permute(1, 2, 0)], dim=2)
+        amounts = torch.log1p(across.sums(down.sums(strokes[0]).T))
+        means = across.means(down.means(split.features).transpose(0, 1))
+        # (2 × rows, 2 × columns, channels + 1)
+        pooled = torch.cat([means, amounts[..., None]], dim=2).transpose(0, 1)
         rows, columns = len(ys) - 1, len(xs) - 1
-        slots = pooled.view(rows, 2, columns, 2, -1).transpose(1, 2).flatten(2)
+        slots = pooled.reshape(rows, 2, columns, 2, -1).transpose(1, 2).flatten(2)
         state = (
             self.slots(slots)
-            + self.slot_rows(_describe_bands(down @ split.row_states, ys))[:, None]
-            + self.slot_columns(_describe_bands(across @ split.column_states, xs))[None]
+            + self.slot_rows(_describe_bands(down.means(split.row_states), ys))[:, None]
+            + self.slot_columns(_describe_bands(across.means(split.column_states), xs))[None]
         )
         return self.merged(self.grid(state)).permute(2, 0, 1)
 
@@ -99,12 +98,31 @@ class _GridBlock(nn.Module):
         return state + self.out((self.near(torch.cat(near, dim=2)) + row[:, None] + column).relu())
 
 
-def _pooling(lines: Tensor, length: int) -> Tensor:
-    """(2 × bands, length): how much of each position lies on a band's first edge, and inside it."""
-    starts = torch.stack([lines[:-1] - 1, lines[:-1]], dim=1).view(-1, 1)
-    stops = torch.stack([lines[:-1] + 1, lines[1:]], dim=1).view(-1, 1)
-    positions = torch.arange(length, device=lines.device)
-    return (torch.minimum(stops, positions + 1) - torch.maximum(starts, positions)).clamp_min(0)
+class _Bands:
+    """Pools values along their first axis: for each band, on its first edge and inside it.
+
+    A block of bands weighs only the positions that it covers, or a long table would cost the
+    square of its length.
+    """
+
+    def __init__(self, lines: Tensor, length: int) -> None:
+        starts = torch.stack([lines[:-1] - 1, lines[:-1]], dim=1).view(-1, 1)
+        stops = torch.stack([lines[:-1] + 1, lines[1:]], dim=1).view(-1, 1)
+        self._blocks = []
+        for low, high in zip(starts.split(_BLOCK), stops.split(_BLOCK), strict=True):
+            first, last = 0, length
+            if len(starts) > _BLOCK:
+                first, last = max(0, int(low.min())), min(length, int(high.max()) + 1)
+            places = torch.arange(first, last, device=lines.device)
+            weights = (torch.minimum(high, places + 1) - torch.maximum(low, places)).clamp_min(0)
+            self._blocks.append((slice(first, last), weights))
+
+    def sums(self, values: Tensor) -> Tensor:
+        return torch.cat([torch.tensordot(w, values[covered], 1) for covered, w in self._blocks])
+
+    def means(self, values: Tensor) -> Tensor:
+        shares = ((covered, w / w.sum(1, True).clamp_min(1e-3)) for covered, w in self._blocks)
+        return torch.cat([torch.tensordot(w, values[covered], 1) for covered, w in shares])
 
 
 def _describe_bands(states: Tensor, lines: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from ml.engine import Context, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
-from ml.recipes.table.core.table import Table
+from ml.recipes.table.core.table import InvalidTable, Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.grid.decoding import read_grid
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.structure_examples import GridExamples, PlainExamples, boxed_samples
-from ml.recipes.table.metrics.teds import teds
+from ml.recipes.table.metrics.teds import TooLargeToScore, teds
 from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
 
 Example = dict[str, Any]
@@ -35,8 +35,12 @@ class Splitting(LightningModule):
 
     def validation_step(self, examples: list[Example]) -> None:
         for example in examples:
-            predicted = read_grid(self.model, example["ink"], *example["size"])[0]
-            score = teds(predicted.to_html(), Table.from_json(example["table"]).to_html())["s_teds"]
+            true = Table.from_json(example["table"]).to_html()
+            try:
+                predicted = read_grid(self.model, example["ink"], *example["size"])[0]
+                score = teds(predicted.to_html(), true)["s_teds"]
+            except (InvalidTable, TooLargeToScore):  # `evaluate` counts these as 0 too
+                score = 0.0
             self.log_dict({"val_s_teds": score, "val_exact": score == 1}, batch_size=1)
 
     def losses(self, example: Example) -> dict[str, Tensor]:

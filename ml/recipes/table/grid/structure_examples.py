@@ -100,6 +100,11 @@ def _positions(length: int) -> np.ndarray:
 
 def _ridges(axis: Axis, length: int) -> np.ndarray:
     """A Gaussian at each inner line, with a flat top in a wide gap, where any place would do."""
-    distances = np.abs(_positions(length)[:, None] - axis.lines[1:-1])
-    beyond = (distances - 0.5 - 0.5 * axis.room[1:-1]).clip(0)
-    return np.exp(-0.5 * (beyond / _RIDGE_WIDTH) ** 2).max(axis=1, initial=0)
+    positions = _positions(length)
+    ridges = np.zeros(len(positions))
+    for line, top in zip(axis.lines[1:-1], 0.5 + 0.5 * axis.room[1:-1], strict=True):
+        reach = top + 20 * _RIDGE_WIDTH  # beyond it, the value is 0 in single precision
+        near = slice(*positions.searchsorted([line - reach, line + reach]))
+        beyond = (np.abs(positions[near] - line) - top).clip(0)
+        ridges[near] = np.maximum(ridges[near], np.exp(-0.5 * (beyond / _RIDGE_WIDTH) ** 2))
+    return ridges

@@ -1,34 +1,55 @@
 """Measures a table's text and margins, and scales its image to what the networks take."""
 
+import math
+
 import numpy as np
 from PIL import Image
-from scipy import ndimage
+
+from ml.reading.parsing import BadRecord
+from ml.recipes.table.core.limits import MAX_SCALED_PIXELS, MAX_SCALED_SIDE
+from ml.recipes.table.imaging.letters import letter_height
 
 TEXT_HEIGHT = 4.6
 """Images are scaled until their capitals are this many pixels high."""
 USUAL_TEXT_HEIGHT = 9.0
+_USUAL_PIXELS = 4_000_000
+
+
+class OutsizeImage(BadRecord):
+    """Scaled by the height of its text, the image would be past a limit."""
+
+
+def text_height_within_limits(grey: Image.Image) -> float:
+    """All later work grows with the scaled image, so this comes before any of it."""
+    height = text_height(grey)
+    width, length = (max(1, round(side * TEXT_HEIGHT / height)) for side in grey.size)
+    if width * length > MAX_SCALED_PIXELS:
+        limit = f"{MAX_SCALED_PIXELS:,} pixels"
+    elif max(width, length) > MAX_SCALED_SIDE:
+        limit = f"{MAX_SCALED_SIDE:,} pixels on a side"
+    else:
+        return height
+    raise OutsizeImage(
+        f"it is too large for its text, which seems {height:.1f} pixels high: scaled for reading "
+        f"it would be {width:,} × {length:,}, above the limit of {limit}. Crop it to the table, "
+        "or split the table"
+    )
 
 
 def text_height(grey: Image.Image) -> float:
     """About the height of a capital, in pixels. The models scale every image by it."""
-    height = _letter_height(grey)
+    height = letter_height(_strong_ink(grey))
+    if height is None:  # any scale will do, so a large blank page gets one that costs little
+        return USUAL_TEXT_HEIGHT * math.sqrt(max(1, grey.width * grey.height / _USUAL_PIXELS))
     if height > 14:  # letters part from their words as an image grows, which would lower the mean
         scale = 8 / height
-        return _letter_height(resize(grey, scale, scale), height * scale) / scale
+        return (letter_height(_strong_ink(resize(grey, scale, scale))) or 8) / scale
     return height - float(np.clip(5.8 - height, 0, 1)) / 2  # blur adds to the tiniest text
 
 
-def _letter_height(grey: Image.Image, usual: float = USUAL_TEXT_HEIGHT) -> float:
+def _strong_ink(grey: Image.Image) -> np.ndarray:
     ink = contrast(grey)
-    threshold = max(24.0, 0.3 * float(ink.max()))
-    blobs, _ = ndimage.label(ink > threshold, structure=np.ones((3, 3)))
-    sizes = [(y.stop - y.start, x.stop - x.start) for y, x in ndimage.find_objects(blobs)]
-    # Letters and words only: no specks, rules or frames.
-    heights = sorted(h for h, w in sizes if h >= 3 and h / 10 < w < 15 * h)
-    if len(heights) < 4:
-        return usual
-    # The taller half, since small letters only come apart from their word in a sharp image.
-    return max(4.0, float(np.mean(heights[len(heights) // 2 : int(len(heights) * 0.9)])))
+    return ink > max(24, int(0.3 * float(ink.max())))
 
 
 def inked_area(grey: Image.Image) -> tuple[int, int, int, int]:

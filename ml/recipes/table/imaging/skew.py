@@ -12,6 +12,7 @@ from ml.recipes.table.imaging.images import contrast, paper_colour
 
 MAX_DEGREES = 5.0
 _BANDS = 24
+_PHASES_AT_ONCE = 1_000_000
 _SHARP_TEXT = 12.0
 """Pixels. Turning blurs, so smaller text is enlarged to this height on the way."""
 
@@ -25,6 +26,7 @@ def measure_skew(grey: Image.Image, text_height: float) -> float:
     profiles = np.add.reduceat(ink, starts, axis=1, dtype=np.float32).T  # (bands, height)
     middles = starts + small.width / bands / 2 - small.width / 2
     reach = math.ceil(math.tan(math.radians(MAX_DEGREES)) * small.width / 2) + 1
+    reach = min(reach, max(small.height, 64))  # a line drops by no more than its image is high
     # Shifts are made on the spectra, which unlike interpolation blurs no slope more than another.
     length = small.height + 2 * reach
     spectra, waves = np.fft.rfft(profiles, length), np.fft.rfftfreq(length)
@@ -38,11 +40,14 @@ def measure_skew(grey: Image.Image, text_height: float) -> float:
         return np.abs((spectra * shifts).sum(axis=1)) ** 2 @ waves
 
     rough = np.arange(-reach, reach + 1) * 2.0
-    scores = sharpness(rough)
+    parts = np.array_split(rough, min(len(rough), len(rough) * turns.size // _PHASES_AT_ONCE + 1))
+    scores = np.concatenate([sharpness(part) for part in parts])
     if scores.max() <= 1.15 * scores[reach]:
         return 0.0
     fine = rough[scores.argmax()] + np.linspace(-1.5, 1.5, 13)
-    return float(fine[sharpness(fine).argmax()] / small.width)
+    slope = float(fine[sharpness(fine).argmax()] / small.width)
+    # No table that fits in the image is that far askew, and turning would multiply the pixels.
+    return 0.0 if abs(slope) * max(grey.size) > max(min(grey.size), 30 * text_height) else slope
 
 
 class Straightened:

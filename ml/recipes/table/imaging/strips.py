@@ -13,13 +13,13 @@ from scipy import ndimage
 
 from ml.recipes.table.core.table import Box
 from ml.recipes.table.imaging.images import inked_area, resize
-from ml.recipes.table.imaging.images import text_height as measure_text
 
 STRIP_HEIGHT = 20
 _CAPITAL = 11  # the height in pixels that a capital is scaled to
 _INK = 60  # of 255, once the table's darkest strokes are 255
 _PAD = 4
 _SPECK = 4  # pixels
+_LONGEST_PIECE = 4000  # pixels, or about 600 characters
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,21 @@ def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]
     return _strokes(darkness), scale
 
 
-def has_text(image: Image.Image) -> bool:
+def has_text(grey: Image.Image, text_height: float) -> bool:
     """False for a blank page, and for one with only rules on it."""
-    grey = image.convert("L")
-    return any(cut_strips(grey, measure_text(grey), [(0, 0, *grey.size)]))
+    return any(cut_strips(grey, text_height, [(0, 0, *grey.size)]))
+
+
+def in_pieces(pixels: np.ndarray) -> list[np.ndarray]:
+    """A very long strip is cut in the widest gaps between its words. Any other stays whole."""
+    pieces = []
+    while pixels.shape[1] > _LONGEST_PIECE + 2 * _CAPITAL:
+        first = _LONGEST_PIECE // 2
+        profile = pixels[:, first:_LONGEST_PIECE].sum(axis=0, dtype=float)
+        cut = first + int(ndimage.gaussian_filter1d(profile, _PAD).argmin())
+        pieces.append(pixels[:, :cut])
+        pixels = pixels[:, cut:]
+    return [*pieces, pixels]
 
 
 def _strokes(darkness: np.ndarray) -> np.ndarray:
@@ -123,8 +134,13 @@ def _lines(profile: np.ndarray) -> list[tuple[int, int]]:
 
 def _part(profile: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:
     """Lines that touch are parted where the least ink crosses."""
-    if stop - start < 2.1 * _CAPITAL:
-        return [(start, stop)]
     least = int(0.8 * _CAPITAL)
-    cut = start + least + int(profile[start + least : stop - least].argmin())
-    return _part(profile, start, cut) + _part(profile, cut, stop)
+    lines, bands = [], [(start, stop)]
+    while bands:
+        start, stop = bands.pop()
+        if stop - start < 2.1 * _CAPITAL:
+            lines.append((start, stop))
+        else:
+            cut = start + least + int(profile[start + least : stop - least].argmin())
+            bands += [(cut, stop), (start, cut)]
+    return lines

@@ -3,8 +3,8 @@
 import base64
 import binascii
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -13,15 +13,22 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ml.engine import InputError
-from ml.recipes.table.core.pictures import ImageLike, open_image
+from ml.reading.images import MAX_PIXELS
+from ml.recipes.table.core.pictures import ImageLike, name_of, open_image
 from ml.recipes.table.core.table import Cell, InvalidTable, Table, Word
 from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
 from ml.recipes.table.formats.word_files import Words, load_words
+from ml.recipes.table.imaging.images import OutsizeImage, text_height_within_limits
 
 
 class Request(NamedTuple):
     image: Image.Image
     words: list[Word] | None
+    text_height: float
+
+
+class Crashed(InputError):
+    """The image is within every limit, and yet reading it ran out of memory or met a bug."""
 
 
 class TableModel:
@@ -49,10 +56,11 @@ class TableModel:
         With `words`, a JSON file or a list of `{"text": …, "bbox": …}` in the image's pixels, the
         cells take their text from those.
         """
-        [result] = self._predict_together([(image, words)])
-        if isinstance(result, InputError):
-            raise result
-        return result
+        try:
+            with torch.no_grad():
+                return self._read([_request(image, words)])[0]
+        except (OutsizeImage, InvalidTable) as error:
+            raise InputError(f"{name_of(image)}: {error}") from None
 
     def predict_batch(
         self,
@@ -93,25 +101,42 @@ class TableModel:
     def _read(self, requests: Sequence[Request]) -> list[Table]:
         raise NotImplementedError
 
-    @torch.no_grad()
     def _predict_together(
         self, pairs: Sequence[tuple[ImageLike, Words | None]]
     ) -> list[Table | InputError]:
-        opened: list[Request | InputError] = []
-        for image, words in pairs:
-            try:
-                picture = open_image(image)
-                opened.append(Request(picture, None if words is None else load_words(words)))
-            except InputError as error:
-                opened.append(error)
+        """As one batch if all goes well, and else one by one, where each has its own error."""
+        if len(pairs) > 1:
+            with suppress(Exception), torch.no_grad():
+                if requests := _requests_that_fit(pairs):
+                    return list(self._read(requests))
+        return [self._predict_or_explain(image, words) for image, words in pairs]
+
+    def _predict_or_explain(self, image: ImageLike, words: Words | None) -> Table | InputError:
+        """Each error is a new one, since a traceback would keep the image's arrays alive."""
         try:
-            tables = iter(self._read([item for item in opened if isinstance(item, Request)]))
-        except InvalidTable as error:
-            if len(pairs) > 1:
-                return [self._predict_together([pair])[0] for pair in pairs]
-            name = pairs[0][0] if isinstance(pairs[0][0], str | Path) else "the image"
-            return [InputError(f"{name}: {error}")]
-        return [next(tables) if isinstance(item, Request) else item for item in opened]
+            return self.predict(image, words)
+        except InputError as error:
+            return InputError(str(error))
+        except MemoryError:
+            return Crashed(f"{name_of(image)}: there is not enough memory for it")
+        except Exception as error:
+            return Crashed(f"{name_of(image)}: {type(error).__name__}: {error}")
+
+
+def _request(image: ImageLike, words: Words | None) -> Request:
+    picture = open_image(image)
+    loaded = None if words is None else load_words(words)
+    return Request(picture, loaded, text_height_within_limits(picture.convert("L")))
+
+
+def _requests_that_fit(pairs: Sequence[tuple[ImageLike, Words | None]]) -> list[Request] | None:
+    """None if together they have more pixels than one image may have."""
+    requests = []
+    for image, words in pairs:
+        requests.append(_request(image, words))
+        if sum(request.image.width * request.image.height for request in requests) > MAX_PIXELS:
+            return None
+    return requests
 
 
 def with_text(cell: Cell, tokens: Iterable[str], certainty: float) -> Cell:

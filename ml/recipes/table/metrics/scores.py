@@ -9,7 +9,7 @@ from rapidfuzz.distance import Indel
 
 from ml.datasets.comparing import pseudo_values, ratio_values
 from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.metrics.teds import teds
+from ml.recipes.table.metrics.teds import NO_SCORES, TooLargeToScore, teds
 
 # A digit and no letters: 1,234.50, (12%), 3 ± 0.2 and 2024-01-31 all count.
 _NUMBER = re.compile(r"[\W_]*\d[\d\W_]*")
@@ -28,6 +28,8 @@ class TableScore:
     detections: list[tuple[float, bool]]
     """Each predicted box's confidence, and whether it found a true box."""
     true_boxes: int
+    refusal: str = ""
+    """Why TEDS was not worked out, and counts as 0."""
 
 
 def score_table(predicted: Table, true: Table, box_kind: str = "box") -> TableScore:
@@ -36,8 +38,15 @@ def score_table(predicted: Table, true: Table, box_kind: str = "box") -> TableSc
     filled = [cell for cell in true.cells if cell.text.strip()]
     right = [found.get(_place(cell)) == cell.text.split() for cell in filled]
     detections, true_boxes = _match_boxes(predicted, true, box_kind)
+    refusal = ""
+    try:
+        similarity = teds(predicted.to_html(), true.to_html())
+    except TooLargeToScore as error:
+        similarity, refusal = NO_SCORES, str(error)
     return TableScore(
-        **teds(predicted.to_html(), true.to_html()),
+        teds=similarity["teds"],
+        s_teds=similarity["s_teds"],
+        refusal=refusal,
         exact_structure=predicted.header_rows == true.header_rows
         and list(found) == [_place(cell) for cell in true.cells],
         has_spans=true.has_spans,

@@ -12,6 +12,7 @@ from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.dataset import SOURCES
 from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.inference.model import Crashed
 from ml.recipes.table.metrics.report import Shown, write_report
 from ml.recipes.table.metrics.scores import (
     TableScore,
@@ -90,9 +91,15 @@ def _score(
         pictures = [sample.picture() for sample in batch.values()]
         tables = model.predict_batch(pictures, progress=False)
         for (number, sample), table in zip(batch.items(), tables, strict=True):
+            if isinstance(table, Crashed):  # a stored 0 would blame the model for the machine
+                raise Crashed(f"{sample.id}: {table}")
             if isinstance(table, InputError):
                 table = Table(0, 0, (), warnings=(str(table),))
             score = score_table(table, sample.label(), model.box_kind)
+            if score.refusal:
+                context.warn(
+                    f"{sample.id} has a TEDS of 0, since it is not scored: {score.refusal}"
+                )
             own.append(_Result(number, sample.id, sources[number], table.to_json(), score))
     return sorted(result for part in context.gather(own) for result in part)
 

@@ -48,11 +48,15 @@ class UniTableModel(TableModel):
 
     def _read(self, requests: Sequence[Request]) -> list[Table]:
         # A decoder finds a table in anything, even in a blank page.
-        asked = [n for n, (image, words) in enumerate(requests) if words or has_text(image)]
+        asked = [
+            number
+            for number, (image, words, height) in enumerate(requests)
+            if words or has_text(image.convert("L"), height)
+        ]
         tables = [Table(0, 0, ())] * len(requests)
         images = [requests[number].image for number in asked]
         for number, (table, filled) in zip(asked, self._lay_out(images), strict=True):
-            image, words = requests[number]
+            image, words, _ = requests[number]
             if words is None:
                 tables[number] = self._with_read_text(image, table, filled)
             else:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 import trainwright
 from ml.engine.store.store import Store
 from ml.recipes.table.synthetic import generate
-from tests.support import ROOT, build
+from tests.support import ROOT, build, texts
 
 IMAGE, LABEL = generate(10_000)
 
@@ -70,3 +70,11 @@ def test_the_report_needs_no_other_file_and_marks_wrong_cells(evaluation):
     page = (evaluation[1] / "report.html").read_text()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert all(part in page for part in ('class="wrong"', "data:image/webp", ">synthetic</th>"))
+
+
+def test_evaluate_names_a_table_that_is_too_large_to_score_and_goes_on(monkeypatch):
+    monkeypatch.setattr("ml.recipes.table.metrics.teds.MAX_TEDS_ELEMENTS", 1)
+    events = []
+    metrics = build(ROOT / "configs/smoke.yaml", "evaluate", events=events).metrics
+    assert metrics["teds"] == 0
+    assert texts(events).count("since it is not scored") == metrics["tables"] > 0

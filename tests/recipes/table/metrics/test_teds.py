@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml.recipes.table.metrics.teds import teds
+from ml.recipes.table.metrics.teds import TooLargeToScore, teds
 from ml.recipes.table.metrics.tree_distance import tree_distance
 from tests.support import SHARED, needs_real_data
 
@@ -92,3 +93,34 @@ def test_score_joins_accents_and_names_a_guessed_encoding_and_no_break_spaces(cl
     result = cli("score", "some.json", "true.json", "--json")
     assert result.json["tables"]["a"]["teds"] == 1
     assert "Windows-1252" in result.err and "no-break" in result.err
+
+
+def grid(rows, first=0):
+    cells = [f"<td>{number}</td>" for number in range(first, first + 10 * rows)]
+    return f"<table>{''.join('<tr>' + ''.join(cells[10 * n :][:10]) for n in range(rows))}</table>"
+
+
+def test_memory_is_far_below_a_number_for_each_pair_of_cells():
+    predicted, true = grid(200), grid(201, first=5)
+    tracemalloc.start()
+    scores = teds(predicted, true)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores["s_teds"] == pytest.approx(1 - 1 / 201)
+    assert peak < 25_000_000
+
+
+def test_long_text_and_deep_nesting_are_refused():
+    deep = f"<table>{'<div>' * 40}{'</div>' * 40}</table>"
+    for table in (row("a" * 600_000), deep):
+        with pytest.raises(TooLargeToScore, match="limit"):
+            teds(table, table)
+
+
+def test_score_names_an_outsize_table_and_scores_the_others(cli, tmp_path):
+    (tmp_path / "tables.json").write_text(json.dumps({"huge": grid(1200), "small": row("1")}))
+    result = cli("score", "tables.json", "tables.json", "--json")
+    scores = json.loads(result.out)
+    assert scores["tables"]["small"]["teds"] == 1 and scores["teds"] == 0.5
+    assert "limit of 12,000 × 12,000" in scores["failed"]["huge"]
+    assert "huge is not scored" in result.err
