@@ -171,7 +171,7 @@ def score(
     """Score tables with TEDS. Each side is a folder of HTML files, or JSON as {name: html}."""
     from pipelines.cli.commands.score import score_files
 
-    score_files(predicted, true, project, as_json)
+    raise typer.Exit(score_files(predicted, true, project, as_json))
 
 
 @app.command()

@@ -54,7 +54,10 @@ class ScoreHook(Protocol):
     def __call__(
         self, predicted: Path, true: Path, warn: Callable[[str], None], /
     ) -> dict[str, Any]:
-        """Scores by name. A value that is a mapping holds them for each sample."""
+        """Scores by name. A value that is a mapping holds them for each sample.
+
+        A mapping named `failed` says why some could not be scored, and makes the exit status 1.
+        """
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ml.engine.recipe.recipe import BUILT_IN, Recipe, anchor, load_recipe, resol
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 
-def score_files(predicted: Path, true: Path, project: Path | None, as_json: bool) -> None:
+def score_files(predicted: Path, true: Path, project: Path | None, as_json: bool) -> int:
     with stdout_reserved():
         recipe = _recipe_of(project) if project else _default_recipe()
         if recipe.score is None:
@@ -19,9 +19,11 @@ def score_files(predicted: Path, true: Path, project: Path | None, as_json: bool
         scores = resolve(recipe.score)(predicted, true, partial(Terminal().warn, "score"))
     if as_json:
         print_json(scores)
-        return
-    for name, value in scores.items():
-        print(f"{name:<8} {len(value):,}" if isinstance(value, dict) else f"{name:<8} {value:.4f}")
+    else:
+        for name, value in scores.items():
+            shown = f"{len(value):,}" if isinstance(value, dict) else f"{value:.4f}"
+            print(f"{name:<8} {shown}")
+    return int(isinstance(scores.get("failed"), dict) and bool(scores["failed"]))
 
 
 def _recipe_of(project: Path) -> Recipe:

@@ -123,4 +123,4 @@ def test_score_names_an_outsize_table_and_scores_the_others(cli, tmp_path):
     scores = json.loads(result.out)
     assert scores["tables"]["small"]["teds"] == 1 and scores["teds"] == 0.5
     assert "limit of 12,000 × 12,000" in scores["failed"]["huge"]
-    assert "huge is not scored" in result.err
+    assert result.status == 1 and "huge is not scored" in result.err
