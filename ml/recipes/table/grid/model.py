@@ -18,7 +18,7 @@ from ml.recipes.table.grid.settings import CellSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge, as_input
 from ml.recipes.table.grid.text_reader import TextReader, best_paths, chances, stack_strips
 from ml.recipes.table.imaging.grid_labels import cell_boxes
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area
+from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area, without_specks
 from ml.recipes.table.imaging.skew import Straightened, measure_skew
 from ml.recipes.table.imaging.strips import Strip, cut_strips, in_pieces
 from ml.recipes.table.inference.model import Request, TableModel, with_text
@@ -60,7 +60,7 @@ class GridModel(TableModel):
         return [self._read_askew(*request) for request in requests]
 
     def _read_askew(self, image: Image.Image, words: list[Word] | None, height: float) -> Table:
-        grey = image.convert("L")
+        grey = without_specks(image.convert("L"), height)
         if slope := measure_skew(grey, height):
             turned = Straightened(grey, height, slope)
             return turned.read(partial(self._read_one, turned.image, turned.text_height), words)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.core.limits import MAX_SCALED_PIXELS, MAX_SCALED_SIDE
-from ml.recipes.table.imaging.letters import letter_height
+from ml.recipes.table.imaging.letters import find_specks, letter_height
 
 TEXT_HEIGHT = 4.6
 """Images are scaled until their capitals are this many pixels high."""
@@ -45,6 +45,13 @@ def text_height(grey: Image.Image) -> float:
         scale = 8 / height
         return (letter_height(_strong_ink(resize(grey, scale, scale))) or 8) / scale
     return height - float(np.clip(5.8 - height, 0, 1)) / 2  # blur adds to the tiniest text
+
+
+def without_specks(grey: Image.Image, height: float) -> Image.Image:
+    """A dusty scan, wiped. In smaller text, a speck could be a decimal point."""
+    if height < 24 or (specks := find_specks(_strong_ink(grey), height)) is None:
+        return grey
+    return Image.fromarray(np.where(specks, np.uint8(paper_colour(grey)), np.asarray(grey)))
 
 
 def _strong_ink(grey: Image.Image) -> np.ndarray:

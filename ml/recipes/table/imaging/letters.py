@@ -13,6 +13,8 @@ _MOST_BLOBS = 500_000  # more letters than fit in an image that is within the li
 _ROWS_AT_ONCE = 256
 _SIZE_STEP = 1.4  # from one class of heights to the next
 _LINED = 0.3  # the share of a class that has to stand in lines, beyond chance
+_SPECK_SIDE = 1 / 12  # of the text height; a decimal point has about a sixth
+_DUSTY = 0.25  # the share of all blobs that are specks
 _DUST_EFFECT = 1.1  # full stops and accents are small too, and move the height by less
 
 
@@ -46,19 +48,34 @@ def _usual_height(heights: np.ndarray) -> float:
     return max(4.0, float(np.sort(heights)[len(heights) // 2 : int(len(heights) * 0.9)].mean()))
 
 
-def _find_blobs(inked: np.ndarray) -> _Blobs:
+def find_specks(inked: np.ndarray, text_height: float) -> np.ndarray | None:
+    """The pixels of blobs far smaller than a decimal point; None unless there are many of those."""
+    labels, areas = _label(inked)
+    is_speck = areas <= (_SPECK_SIDE * text_height) ** 2
+    is_speck[0] = False  # the paper
+    return is_speck[labels] if is_speck.mean() > _DUSTY else None
+
+
+def _label(inked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's blob, numbered from 1, and each blob's area."""
     labels, count = ndimage.label(inked, structure=np.ones((3, 3)))
-    parts = [labels[top : top + _ROWS_AT_ONCE] for top in range(0, len(labels), _ROWS_AT_ONCE)]
     areas = np.zeros(count + 1, int)
-    for part in parts:
+    for top in range(0, len(labels), _ROWS_AT_ONCE):
+        part = labels[top : top + _ROWS_AT_ONCE]
         np.add.at(areas, part[part > 0], 1)
+    return labels, areas
+
+
+def _find_blobs(inked: np.ndarray) -> _Blobs:
+    labels, areas = _label(inked)
+    count = len(areas) - 1
     kept = np.arange(1, count + 1)
     if count > _MOST_BLOBS:  # each would cost several Python objects
         kept = np.flatnonzero(areas >= 3)
         kept = kept[:: len(kept) // _MOST_BLOBS + 1]
         numbers = np.zeros(count + 1, labels.dtype)
         numbers[kept] = np.arange(1, len(kept) + 1)
-        for part in parts:
+        for part in np.array_split(labels, len(labels) // _ROWS_AT_ONCE + 1):
             part[...] = numbers[part]
     edges = [(y.start, y.stop, x.start, x.stop) for y, x in ndimage.find_objects(labels)]
     tops, bottoms, lefts, rights = np.array(edges, int).reshape(-1, 4).T

@@ -14,7 +14,7 @@ from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.grid import split_merge
 from ml.recipes.table.grid.alignment import align
 from ml.recipes.table.grid.settings import EncoderSettings
-from ml.recipes.table.imaging.images import resize, text_height
+from ml.recipes.table.imaging.images import resize, text_height, without_specks
 from ml.recipes.table.imaging.skew import measure_skew
 from ml.recipes.table.imaging.strips import cut_strips, in_pieces
 from ml.recipes.table.synthetic import generate
@@ -65,6 +65,15 @@ def test_dust_does_not_change_the_text_height(scale, side, share, degrees):
     for y, x in np.random.default_rng(0).integers(0, pixels.shape, (count, 2)).tolist():
         pixels[y : y + side, x : x + side] = 0
     assert text_height(Image.fromarray(pixels)) == pytest.approx(text_height(clean), rel=0.1)
+
+
+def test_specks_are_wiped_and_decimal_points_stay():
+    ink = np.zeros((300, 900), np.uint8)
+    face(3, 70, False).write(ink, "1.25 3.50 i;j 0,75", 40, 100)
+    clean = Image.fromarray(255 - ink)
+    ink[150::17, ::23] = ink[151::17, ::23] = 255
+    assert without_specks(clean, 48) is clean
+    assert without_specks(Image.fromarray(255 - ink), 48).tobytes() == clean.tobytes()
 
 
 def test_rows_of_dots_are_not_taken_for_the_text():
