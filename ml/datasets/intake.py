@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
+from ml.datasets.copies import FindCopies, leave_out_copies
 from ml.datasets.splits import Kind, Splits, Submission, assign_splits, stratify
 from ml.engine import Context, InputError
 from ml.reading.parsing import printable
@@ -24,6 +25,7 @@ class Intake(Generic[Kind]):
     merge: bool = True
     """Equal inputs are one sample, with its newest label."""
     stratified: bool = False
+    find_copies: FindCopies[Kind] | None = None
     accepted: list[Submission[Kind]] = field(default_factory=list)
     rejected: list[dict[str, Any]] = field(default_factory=list)
     _notes: Counter[str] = field(default_factory=Counter)
@@ -42,7 +44,8 @@ class Intake(Generic[Kind]):
         if problem := self._judge(allowed, context):
             raise InputError(f"{problem}; `trainwright check` lists them all:{self.examples(10)}")
         self.report(context)
-        splits = self._split(fill=True)
+        splits = self.split(fill=True)
+        attach_copies(splits.copies or [], context)
         _check_splits(splits, context)
         return splits
 
@@ -50,7 +53,7 @@ class Intake(Generic[Kind]):
         """For `trainwright check`: the splits, with a warning for each problem."""
         self._warn_of_notes(context)
         self._judge(allowed, context)
-        splits = self._split(fill=False)
+        splits = self.split(fill=False)
         for problem in splits.problems().values():
             context.warn(problem)
         return splits
@@ -58,9 +61,7 @@ class Intake(Generic[Kind]):
     def report(self, context: Context) -> None:
         self._warn_of_notes(context)
         if self.rejected:
-            file = context.output / "rejected.json"
-            file.write_text(json.dumps(self.rejected, indent=1), "utf-8")
-            context.attach(file)
+            _attach("rejected.json", self.rejected, context)
             context.warn(f"{len(self.rejected):,} records were set aside:{self.examples()}")
 
     def examples(self, count: int = 5) -> str:
@@ -71,10 +72,12 @@ class Intake(Generic[Kind]):
         more = len(self.rejected) - count
         return "".join(lines) + (f"\n  and {more:,} more" if more > 0 else "")
 
-    def _split(self, fill: bool) -> Splits[Kind]:
+    def split(self, fill: bool) -> Splits[Kind]:
         splits = assign_splits(self.accepted, self.noun, fill, self.merge)
         if self.stratified:
             stratify(splits, self.accepted)
+        if self.find_copies:
+            leave_out_copies(splits, self.accepted, self.find_copies, fill)
         return splits
 
     def _judge(self, allowed: float, context: Context) -> str | None:
@@ -94,10 +97,26 @@ class Intake(Generic[Kind]):
             context.warn(f"{self._first_noted[note]}{others}: {note}")
 
 
+def _attach(name: str, items: list[dict[str, Any]], context: Context) -> None:
+    (context.output / name).write_text(json.dumps(items, indent=1), "utf-8")
+    context.attach(context.output / name)
+
+
+def attach_copies(copies: list[tuple[str, str]], context: Context) -> None:
+    if copies:
+        _attach("copies.json", _listed(copies), context)
+
+
+def _listed(copies: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    return [{"copy": copy, "of": original} for copy, original in copies]
+
+
 def _check_splits(splits: Splits[Kind], context: Context) -> None:
-    if len(splits.index) < 3:
-        count = len(splits.index)
-        problem = f"training needs at least 3 different {splits.noun}, and there are {count}"
+    if (count := len({placed.unit for placed in splits.index})) < 3:
+        noun = splits.noun if count == len(splits.index) else "values of `split_by`"
+        problem = f"training needs at least 3 different {noun}, and there are {count}"
+        if splits.copies:
+            problem += f". {splits.problems()['splits_disjoint']}"
         context.check("splits_filled", False, problem)
         raise InputError(problem)
     problems = splits.problems()
@@ -115,6 +134,7 @@ def dataset_metrics(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, flo
         **{f"{split}_rows": counts[split] for split in ("train", "val", "test")},
         "rejected": len(intake.rejected),
         "replaced": splits.replaced,
+        **({} if splits.copies is None else {"copies": len(splits.copies)}),
     }
 
 
@@ -123,7 +143,11 @@ def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[st
     counts = Counter(placed.split for placed in splits.index)
     statistics = {split: counts[split] for split in ("train", "val", "test")}
     statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
-    return {"accepted": len(intake.accepted), "rejected": intake.rejected, "statistics": statistics}
+    found = {"accepted": len(intake.accepted), "rejected": intake.rejected}
+    if splits.copies is not None:
+        statistics["copies"] = len(splits.copies)
+        found["copies"] = _listed(splits.copies)
+    return found | {"statistics": statistics}
 
 
 def refuse_export(export: Path | None) -> None:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,9 @@ from ml.datasets.stored import write_index, write_rows
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
+from ml.reading.values import as_name, is_missing
+
+_TIME_OF_DAY = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]\d\d:\d\d.*")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,32 @@ class RowRules:
     synthetic: Callable[[int], Record]
     cut: Callable[[Record], Iterable[Record]] = lambda record: [record]
     """Parts a long record into several."""
+    split_by: Sequence[str] = ()
+    """Records that agree in these columns share a split, whatever their inputs."""
+    aliases: Callable[[Record], tuple[str, ...]] = lambda record: ()
+    """Other ids by which a model may know a record."""
+
+
+def digest_of(given: Any) -> str:
+    """Stored splits and models rest on it, so it never changes."""
+    return hashlib.sha256(json.dumps(given, default=str).encode()).hexdigest()[:20]
+
+
+def values_of(record: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
+    """Those that are not missing, in one order and one spelling for every kind of file."""
+    return {
+        name: value if isinstance(value, list | dict | bytes) else as_name(value, name)
+        for name in sorted(columns)
+        if not is_missing(value := record.get(name))
+    }
+
+
+def group_of(record: Mapping[str, Any], columns: Sequence[str]) -> str:
+    """Empty if the record has none of these values. A lone column's times count by their day."""
+    values = values_of(record, columns)
+    if len(columns) == 1 and isinstance(value := values.get(columns[0]), str):
+        values[columns[0]] = _TIME_OF_DAY.sub("", value)
+    return digest_of(values) if values else ""
 
 
 class RowIntake(Intake[Placed]):
@@ -66,9 +96,10 @@ class RowIntake(Intake[Placed]):
     def _read_file(self, entry: SourceFiles, name: str, split: str | None) -> Iterator[Record]:
         path = str(entry.root / name)
         notes = Notes()
+        columns = list(dict.fromkeys([*self._rules.columns, *self._rules.split_by]))
         try:
             with entry.open(name) as file:
-                for line, record in read_records(file, name, self._rules.columns, notes):
+                for line, record in read_records(file, name, columns, notes):
                     try:
                         if isinstance(record, BadRecord):
                             raise record
@@ -84,8 +115,11 @@ class RowIntake(Intake[Placed]):
 
     def _accept(self, record: Record, place: str, split: str | None, arrival: str | None) -> Record:
         given, label = self._rules.examine(record)
-        digest = hashlib.sha256(json.dumps(given, default=str).encode()).hexdigest()[:20]
-        placed = Placed(len(self.accepted), digest, split)
+        group = "" if arrival is None else group_of(record, self._rules.split_by)
+        if self._rules.split_by and arrival is not None and not group:
+            self.note("it has no value for `split_by`, and is split on its own", place)
+        aliases = self._rules.aliases(record)
+        placed = Placed(len(self.accepted), digest_of(given), split, group=group, aliases=aliases)
         checksum = zlib.crc32(ascii(label).encode())
         self.accepted.append(Submission(placed, place, arrival or "", arrival is None, checksum))
         if self.stratified:

@@ -31,6 +31,22 @@ class DatasetSettings(Config):
     """The share of the records, from 0 to 1, that may be set aside before the step fails."""
 
 
+class GroupedSettings(DatasetSettings):
+    split_by: str | tuple[str, ...] | None = None
+    """A column, such as a user or a date, or a list of them. Rows that agree share a split."""
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return (self.split_by,) if isinstance(self.split_by, str) else self.split_by or ()
+
+    def refuse_split_by(self, *labels: str) -> None:
+        if named := [label for label in labels if label in self.group_columns]:
+            raise ValueError(
+                f"`split_by` cannot name the label '{named[0]}', or a split would lack some of "
+                "its values"
+            )
+
+
 class SplitSource(Source):
     split: Literal["train", "val", "test"] | None = None
     """The split of all its samples. By default a name says it, or it is carved by a hash."""

@@ -1,7 +1,8 @@
 """Which split each sample is in.
 
 A source's own splits are kept, and what is missing is carved from train by the input's hash. So a
-sample keeps its split as the data grows and as its label is corrected.
+sample keeps its split as the data grows and as its label is corrected. Samples of one group go by
+the group's hash instead, and always stay together.
 """
 
 from collections import Counter, defaultdict
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 _TEST_SHARE, _VAL_SHARE = 0.1, 0.05
-_PRIORITY = {"test": 3, "val": 2, "train": 1, None: 0}
+PRIORITY = {"test": 3, "val": 2, "train": 1, None: 0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,19 @@ class Placed:
     split: str | None
     source: int = field(default=0, kw_only=True)
     """Which entry of the source it came from."""
+    group: str = field(default="", kw_only=True)
+    """A digest of what it shares with the samples that must be in its split, if there are any."""
+    aliases: tuple[str, ...] = field(default=(), kw_only=True)
+    """Other ids by which a model may know it."""
+
+    @property
+    def ids(self) -> set[str]:
+        return {self.digest, self.group, *self.aliases} - {""}
+
+    @property
+    def unit(self) -> str | int:
+        """Equal for samples that can only change their split together."""
+        return self.group or self.row
 
 
 Kind = TypeVar("Kind", bound=Placed)
@@ -51,12 +65,14 @@ class Splits(Generic[Kind]):
     """Ids of samples that were given different labels on one date."""
     filled: list[str] = field(default_factory=list)
     """Splits that were empty, and so took a sample."""
+    copies: list[tuple[str, str]] | None = None
+    """The id of each copy that was left out, and of its held-out original. None if not sought."""
 
     def problems(self) -> dict[str, str]:
         """By the name of the check that each fails."""
         problems = {}
         if self.filled:
-            empty = " or ".join(self.filled)
+            empty = " or ".join(dict.fromkeys(self.filled))
             problems["splits_filled"] = (
                 f"nothing fell in {empty}, so it took a sample; add more {self.noun}"
             )
@@ -65,12 +81,23 @@ class Splits(Generic[Kind]):
                 f"{len(self.shared):,} {self.noun} are in two splits, such as {self.shared[0]}; "
                 "they are not trained on"
             )
+        if self.copies:
+            shared = f"{problems['splits_disjoint']}. " if self.shared else ""
+            problems["splits_disjoint"] = shared + describe_copies(self.copies, self.noun)
         if self.conflicting:
             problems["labels_agree"] = (
                 f"{len(self.conflicting):,} {self.noun} have different labels of one date, such "
                 f"as {self.conflicting[0]}; only one of them counts"
             )
         return problems
+
+
+def describe_copies(copies: Sequence[tuple[str, str]], noun: str) -> str:
+    pairs = "".join(f"\n  {copy} is a copy of {original}" for copy, original in copies[:5])
+    more = f"\n  and {len(copies) - 5:,} more" if len(copies) > 5 else ""
+    return (
+        f"{len(copies):,} {noun} are copies of held-out ones, and are not trained on:{pairs}{more}"
+    )
 
 
 def assign_splits(
@@ -88,11 +115,10 @@ def assign_splits(
     has_real = not all(submission.synthetic for submission in submissions)
 
     splits = Splits[Kind](noun, replaced=len(submissions) - len(by_input))
-    movable = []
     for _, rivals in sorted(by_input.items()):
-        newest = max(rivals, key=lambda s: (s.arrival, _PRIORITY[s.placed.split], s.placed.row))
+        newest = max(rivals, key=lambda s: (s.arrival, PRIORITY[s.placed.split], s.placed.row))
         # The newest label counts, but a sample that was ever held out stays held out.
-        strictest = max(rivals, key=lambda s: _PRIORITY[s.placed.split])
+        strictest = max(rivals, key=lambda s: PRIORITY[s.placed.split])
         if len({s.placed.split for s in rivals} - {None}) > 1:
             splits.shared.append(newest.id)
         if any(s.arrival == newest.arrival and s.label != newest.label for s in rivals):
@@ -101,15 +127,18 @@ def assign_splits(
             split = "train"
         else:
             split = _split_of(strictest.placed, given[strictest.placed.source])
-            movable.append(len(splits.index))
         splits.index.append(replace(newest.placed, split=split))
+    _unite_groups(splits, submissions)
     if fill:
-        _fill_empty(splits, movable)
+        fill_empty(splits, submissions)
     return splits
 
 
 def stratify(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> None:
-    """Hashes alone can leave a rare class out of a split. Each carved split then gets one of it."""
+    """Hashes alone can leave a rare class out of a split. Each carved split then gets one of it.
+
+    Groups are moved only into train, as one that left it could take another class along.
+    """
     by_row = {s.placed.row: s for s in submissions}
     index = splits.index
     given = {submission.placed.split for submission in submissions}
@@ -121,13 +150,15 @@ def stratify(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> N
         is_free = submission.placed.split in (None, "train") and placed.split in ("train", *carved)
         if is_free and not (submission.synthetic and has_real):
             classes[submission.label].append(place)
+    has_groups = any(placed.group for placed in index)
     for places in classes.values():
-        for wanted in ("train", *carved):
+        for wanted in ("train",) if has_groups else ("train", *carved):
             counts = Counter(index[place].split for place in places)
             fullest, count = counts.most_common(1)[0]
             if not counts[wanted] and (count > 1 or wanted == "train"):
                 taken = next(place for place in places if index[place].split == fullest)
-                index[taken] = replace(index[taken], split=wanted)
+                if not has_groups or _can_spare(index, fullest):
+                    _move(index, taken, wanted)
 
 
 def _is_carved(split: str, given: set[str | None]) -> bool:
@@ -140,22 +171,48 @@ def _split_of(placed: Placed, given: set[str | None]) -> str:
         return "test"
     if placed.split == "val":
         return "val"
-    place = int(placed.digest[:8], 16) / 2**32
+    place = int((placed.group or placed.digest)[:8], 16) / 2**32
     if place < _TEST_SHARE:
         return "test" if _is_carved("test", given) else "train"
     return "val" if place < _TEST_SHARE + _VAL_SHARE and _is_carved("val", given) else "train"
 
 
-def _fill_empty(splits: Splits[Kind], movable: list[int]) -> None:
-    """Takes the lowest hash of a split that can spare one: of train, if it can."""
+def _unite_groups(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> None:
+    """A group that its sources spread over several splits goes to the most held-out of them."""
+    strictest: dict[str, str | None] = {}
+    for placed in splits.index:
+        if placed.group and PRIORITY[placed.split] > PRIORITY[strictest.get(placed.group)]:
+            strictest[placed.group] = placed.split
+    moved = set()
+    for place, placed in enumerate(splits.index):
+        if placed.group and placed.split != strictest[placed.group]:
+            splits.index[place] = replace(placed, split=strictest[placed.group])
+            moved.add(placed.row)
+    splits.shared += [s.id for s in submissions if s.placed.row in moved and s.placed.split]
+
+
+def fill_empty(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> bool:
+    """Takes the lowest hash of a split that can spare one: of train, if it can. True if it did."""
     index = splits.index
+    before = len(splits.filled)
     for empty in ("test", "val", "train"):
-        members = {name: [n for n, p in enumerate(index) if p.split == name] for name in _PRIORITY}
-        if members[empty]:
+        if any(placed.split == empty for placed in index):
             continue
-        real = set(movable)
-        spare = [n for s in ("train", "val", "test") if len(members[s]) > 1 for n in members[s]]
+        real = {submission.placed.row for submission in submissions if not submission.synthetic}
+        donors = [split for split in ("train", "val", "test") if _can_spare(index, split)]
+        spare = [n for split in donors for n, placed in enumerate(index) if placed.split == split]
         if spare:
-            taken = next((n for n in spare if n in real), spare[0])
-            index[taken] = replace(index[taken], split=empty)
+            _move(index, next((n for n in spare if index[n].row in real), spare[0]), empty)
             splits.filled.append(empty)
+    return len(splits.filled) > before
+
+
+def _can_spare(index: list[Kind], split: str | None) -> bool:
+    return len({placed.unit for placed in index if placed.split == split}) > 1
+
+
+def _move(index: list[Kind], place: int, split: str) -> None:
+    """With the rest of its group."""
+    group = index[place].group
+    for number in [n for n, p in enumerate(index) if p.group == group] if group else [place]:
+        index[number] = replace(index[number], split=split)

@@ -26,14 +26,33 @@ def write_rows(folder: Path, rows: Iterable[Record]) -> None:
 
 
 def write_index(folder: Path, splits: Splits[Placed]) -> None:
+    """`group` and `aliases` are there only if some row has them."""
     columns = {n: [getattr(p, n) for p in splits.index] for n in ("row", "digest", "split")}
+    for name in ("group", "aliases"):
+        if any(values := [getattr(placed, name) for placed in splits.index]):
+            columns[name] = values
     pq.write_table(pa.table(columns), folder / _INDEX)
+
+
+def read_placed(folder: Path, *splits: str, without: frozenset[str] = frozenset()) -> list[Placed]:
+    """The rows of these splits, less those that any id in `without` stands for."""
+    rows = pq.read_table(folder / _INDEX, filters=[("split", "in", splits)]).to_pylist()
+    index = (
+        Placed(
+            row["row"],
+            row["digest"],
+            row["split"],
+            group=row.get("group", ""),
+            aliases=tuple(row.get("aliases", ())),
+        )
+        for row in rows
+    )
+    return [placed for placed in index if without.isdisjoint(placed.ids)]
 
 
 def read_index(folder: Path, *splits: str, without: frozenset[str] = frozenset()) -> dict[int, str]:
     """The digest of each row in these splits."""
-    rows = pq.read_table(folder / _INDEX, filters=[("split", "in", splits)]).to_pydict()
-    return {n: d for n, d in zip(rows["row"], rows["digest"], strict=True) if d not in without}
+    return {placed.row: placed.digest for placed in read_placed(folder, *splits, without=without)}
 
 
 def read_rows(
@@ -47,14 +66,21 @@ def read_rows(
 
 def note_training(context: Context, *folders: Path) -> None:
     """For the gate, which compares two models only on samples that neither was trained on."""
-    digests = {d for folder in folders for d in read_index(folder, "train", "val").values()}
-    write_ids(context.output / TRAINED_ON, digests)
+    ids: set[str] = set()
+    for folder in folders:
+        tested = set(read_index(folder, "test").values())
+        for placed in read_placed(folder, "train", "val"):
+            # A digest that test rows have too does not tell rows apart, where an alias can.
+            is_vague = placed.aliases and placed.digest in tested
+            ids |= {placed.group, *placed.aliases} - {""} if is_vague else placed.ids
+    write_ids(context.output / TRAINED_ON, ids)
 
 
-def note_testing(context: Context, folder: Path) -> None:
-    digests = set(read_index(folder, "test", without=context.excluded).values())
+def note_testing(context: Context, folder: Path, without: frozenset[str] = frozenset()) -> None:
+    """Each test sample, under every id by which a model may know it."""
+    tested = read_placed(folder, "test", without=context.excluded | without)
     if context.rank == 0:
-        write_ids(context.output / TESTED_ON, digests)
+        write_ids(context.output / TESTED_ON, {name for placed in tested for name in placed.ids})
 
 
 def read_ids(file: Path) -> set[str]:

@@ -21,6 +21,7 @@ from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable
+from ml.recipes.flow.copies import Thumbnails
 from ml.recipes.flow.settings import ClassSource, Domain, PictureSettings
 
 DOMAIN = "domain.json"
@@ -47,7 +48,8 @@ class Samples:
 
 class ClassIntake(Intake[Placed]):
     def __init__(self, config: PictureSettings, context: Context) -> None:
-        super().__init__("images", stratified=True)
+        self._thumbnails = Thumbnails()
+        super().__init__("images", stratified=True, find_copies=self._thumbnails.copies)
         self._entries = context.sources["images"]
         self._context = context
         has_files = any(entry.hashes for entry in self._entries)
@@ -100,6 +102,8 @@ class ClassIntake(Intake[Placed]):
         # Of the sample as it was given, so that another `size` leaves the splits alone.
         digest = hashlib.sha256(sample.tobytes()).hexdigest()[:20]
         placed = Placed(len(self.accepted), digest, split)
+        if not is_latent:
+            self._thumbnails.add(placed.row, sample)
         checksum = zlib.crc32(label.encode())
         self.accepted.append(Submission(placed, printable(name), day, False, checksum))
         self.labels.append(label)

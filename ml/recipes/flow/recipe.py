@@ -71,6 +71,7 @@ recipe = Recipe(
             settings.PictureSettings,
             inputs=["images"],
             description="Images or latents of one shape, with each class in train, val and test.",
+            version=2,
             checks=CHECKS,
         ),
         Step(

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import expit
 
 from ml.datasets.intake import dataset_metrics, findings, refuse_export
-from ml.datasets.rows import RowIntake, RowRules
+from ml.datasets.rows import RowIntake, RowRules, values_of
+from ml.datasets.splits import Placed, Splits
 from ml.engine import Context, InputError
 from ml.nn.saved import save_settings
 from ml.reading.records import Record
-from ml.reading.values import as_name, is_missing
 from ml.recipes.ranking.features import read_features, read_labels
+from ml.recipes.ranking.seen import row_id
 from ml.recipes.ranking.settings import Columns
 
 _TOPICS = ("art", "cars", "cooking", "football", "money", "music", "science", "travel")
@@ -22,6 +23,7 @@ _TOPICS = ("art", "cars", "cooking", "football", "money", "music", "science", "t
 def build_dataset(config: Columns, context: Context) -> dict[str, float]:
     intake = _intake(config, context)
     splits = intake.store(context.sources["rows"], config.max_rejected, context)
+    _warn_of_equal_rows(splits, intake, context)
     save_settings(config.or_built_in(), context)
     return dataset_metrics(splits, intake)
 
@@ -32,7 +34,9 @@ def check_sources(
     refuse_export(export)
     config = configs["dataset"]
     intake = _intake(config, context)
-    return findings(intake.check(context.sources["rows"], config.max_rejected, context), intake)
+    splits = intake.check(context.sources["rows"], config.max_rejected, context)
+    _warn_of_equal_rows(splits, intake, context)
+    return findings(splits, intake)
 
 
 def impression(number: int) -> Record:
@@ -69,12 +73,26 @@ def _intake(config: Columns, context: Context) -> RowIntake:
     def examine(record: Record) -> tuple[Any, Any]:
         labels = read_labels(record, columns)
         read_features(record, columns, widths)
-        # Unused columns count too, so that a row keeps its split as features come and go.
-        given = {
-            name: value if isinstance(value, list | dict | bytes) else as_name(value, name)
-            for name, value in sorted(record.items())
-            if name not in columns.labels and not is_missing(value)
-        }
-        return given, labels
+        return values_of(record, columns.features), labels
 
-    return RowIntake(RowRules(columns.labels + columns.features, examine, impression), merge=False)
+    rules = RowRules(
+        columns.labels + columns.features,
+        examine,
+        impression,
+        split_by=columns.group_columns,
+        aliases=lambda record: (row_id(record, set(record) - set(columns.labels)),),
+    )
+    return RowIntake(rules, merge=False)
+
+
+def _warn_of_equal_rows(splits: Splits[Placed], intake: RowIntake, context: Context) -> None:
+    """Equal rows share a split, so few kinds of row make a test set unlike the training set."""
+    if any(s.placed.split in ("test", "val") or s.placed.group for s in intake.accepted):
+        return
+    kinds = len({placed.digest for placed in splits.index})
+    if kinds < len(splits.index) / 2:
+        context.warn(
+            f"the {len(splits.index):,} rows have only {kinds:,} different sets of features, and "
+            "equal rows share a split. Name a column that tells rows or users apart, as in "
+            "`steps: {dataset: {split_by: id}}`"
+        )

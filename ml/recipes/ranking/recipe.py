@@ -101,6 +101,7 @@ recipe = Recipe(
             ScoreSettings,
             inputs=["dataset", "vocab", "train"],
             description="One self-contained folder that gives rows probabilities and a score.",
+            version=2,
         ),
         Step(
             "evaluate",

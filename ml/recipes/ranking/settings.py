@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ml.datasets.settings import DatasetSettings, Dropout
+from ml.datasets.settings import Dropout, GroupedSettings
 from ml.engine import Config, TrainConfig
 
 Rate = Annotated[float, Field(gt=0, le=1)]
@@ -23,7 +23,7 @@ _BUILT_IN = {
 }
 
 
-class Columns(DatasetSettings):
+class Columns(GroupedSettings):
     labels: tuple[str, ...] = ()
     """The columns to predict, such as `clicked`. Each holds 0 or 1."""
     continuous: tuple[str, ...] = ()
@@ -51,6 +51,7 @@ class Columns(DatasetSettings):
             raise ValueError(f"the column '{twice[0]}' is named twice")
         if len(set(map(tower_name, self.labels))) < len(self.labels):
             raise ValueError("two labels differ only in their punctuation; rename one")
+        self.refuse_split_by(*self.labels)
         return self
 
     def or_built_in(self) -> Columns:

@@ -100,6 +100,7 @@ def _steps(options: Options) -> list[Step]:
             f"{_HERE}.steps.model:assemble_model",
             inputs=["dataset", "corpus", "start", *parts],
             description="One self-contained folder that turns images into tables.",
+            version=2,
             options=["architecture"],
         ),
         Step(

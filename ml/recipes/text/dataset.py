@@ -73,7 +73,9 @@ def _intake(config: Columns) -> RowIntake:
         text, team = ticket(number)
         return {**dict.fromkeys(config.text), config.text[0]: text, config.label: team}
 
-    return RowIntake(RowRules((*config.text, config.label), examine, synthetic), stratified=True)
+    columns = (*config.text, config.label)
+    rules = RowRules(columns, examine, synthetic, split_by=config.group_columns)
+    return RowIntake(rules, stratified=True)
 
 
 def _problem_with_labels(splits: Splits[Placed], intake: RowIntake, context: Context) -> str | None:

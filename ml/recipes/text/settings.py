@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ml.datasets.settings import DatasetSettings, Dropout
+from ml.datasets.settings import Dropout, GroupedSettings
 from ml.engine import Config, Source, TrainConfig
 
 
@@ -31,7 +31,7 @@ class EncoderSource(Source):
         return None if "config.json" in files else "has no config.json, so it is no model folder"
 
 
-class Columns(DatasetSettings):
+class Columns(GroupedSettings):
     text: Annotated[tuple[str, ...], Field(min_length=1)] = ("text",)
     """The names of the columns that hold the text. They are joined in this order."""
     label: str = "label"
@@ -41,6 +41,7 @@ class Columns(DatasetSettings):
     def _hides_the_label(self) -> Self:
         if self.label in self.text:
             raise ValueError(f"'{self.label}' cannot be both the label and a text column")
+        self.refuse_split_by(self.label)
         return self
 
 

@@ -92,3 +92,25 @@ def test_latents_go_in_and_come_out_as_arrays(cli, tmp_path):
     assert model.predict(["a"], sampler="dual_loop")[0]["latent"].shape == (4, 2, 6)
     with pytest.raises(InputError, match="no class 'c'; it has a, b"):
         model.predict(["c"])
+
+
+def test_resaved_images_are_not_trained_on_and_tiny_look_alikes_are(cli, tmp_path):
+    def save(name, image):
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / "data" / name)
+
+    blobs = np.random.default_rng(0).integers(256, size=(4, 6, 6, 3), dtype=np.uint8)
+    photos = [Image.fromarray(blob).resize((96, 96)) for blob in blobs]
+    digit = Image.fromarray(blobs[0]).resize((28, 28))
+    for number in range(3):
+        save(f"test/cat/{number}.png", photos[number])
+    save("test/cat/digit.png", digit)
+    save("train/cat/resaved.jpg", photos[0])
+    save("train/cat/smaller.png", photos[1].resize((64, 64)))
+    save("train/cat/other.png", photos[3])
+    save("train/cat/digit.png", digit.point(lambda value: value | 1))
+    file = write_project(tmp_path / "p.yaml", recipe="flow", sources={"images": {"path": "data"}})
+    assert cli("check", file, "--json").json["copies"] == [
+        {"copy": "train/cat/resaved.jpg", "of": "test/cat/0.png"},
+        {"copy": "train/cat/smaller.png", "of": "test/cat/1.png"},
+    ]

@@ -12,25 +12,33 @@ from ml.datasets.splits import Submission
 from ml.engine import Context, InputError
 from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Table
-from ml.recipes.table.data.intake import TableIntake
-from ml.recipes.table.data.shards import Sample, ShardRow
+from ml.recipes.table.data.corpus import IMAGES, TABLES, sift_images
+from ml.recipes.table.data.intake import TableIntake, take_in
+from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 
 
 def check_sources(
     configs: Mapping[str, Any], context: Context, export: Path | None
 ) -> dict[str, Any]:
-    tables, images = TableIntake(), TableIntake()
+    tables = TableIntake()
     sizes: dict[str, list[int]] = defaultdict(list)
     exporter = _Exporter(export, context) if export else None
-    for submission, sample, table in tables.read(context.sources["tables"], context):
-        assert table
-        for name, size in _sizes(sample, table).items():
-            sizes[name].append(size)
-        if exporter:
-            exporter.write(submission, sample, table)
-    for _ in images.read([e for e in context.sources.get("images", ()) if e.hashes], context):
-        pass
+    # The output is a temporary folder. Copies can be sought only once every split is known.
+    (context.output / TABLES).mkdir()
+    with ShardWriter(context.output / TABLES) as shards:
+        for submission, sample, table in tables.read(context.sources["tables"], context):
+            assert table
+            shards.add(sample)
+            for name, size in _sizes(sample, table).items():
+                sizes[name].append(size)
+            if exporter:
+                exporter.write(submission, sample, table)
+    tables.seek_copies_in(context.output / TABLES, context)
+    unlabelled = [entry for entry in context.sources.get("images", ()) if entry.hashes]
+    images = take_in(unlabelled, context.output / IMAGES, context)
     splits = tables.review(configs["dataset"].max_rejected, context)
+    _, copies = sift_images(images, tables, splits, context.output, context)
+    splits.copies = (splits.copies or []) + copies
     statistics = {
         "with_spans": sum(span > 1 for span in sizes["largest_span"]),
         "without_boxes": sum(not s.placed.usable_grid for s in tables.accepted),

@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ml.datasets.splits import assign_splits
+from ml.datasets.intake import attach_copies
+from ml.datasets.splits import Splits, describe_copies
 from ml.engine import Config, Context, InputError
-from ml.recipes.table.data.intake import take_in
+from ml.recipes.table.data.copies import HeldOut
+from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.shards import Samples, ShardRow, ShardWriter, write_shard_index
 
+TABLES, IMAGES = "tables", "images"
 _VAL_SHARE, _MOST_VAL = 0.03, 256
 
 
@@ -19,20 +22,47 @@ def build_corpus(config: Config, context: Context) -> dict[str, float]:
         # Beside real tables, synthetic ones are never test images, so they need not be drawn.
         labelled = [entry for entry in labelled if entry.settings.path]
     with TemporaryDirectory(dir=context.output) as temporary:
-        folder = Path(temporary)
-        tables = take_in(labelled, folder, context)
-        index = assign_splits(tables.accepted).index
-        held_out = {placed.digest for placed in index if placed.split != "train"}
+        folder = Path(temporary) / TABLES
+        intake = take_in(labelled, folder, context)
+        splits = intake.split(fill=True)
+        index = [placed for placed in splits.index if placed.split == "train"]
         if own:
-            images = take_in(own, folder, context)
-            images.report(context)
-            index = [submission.placed for submission in images.accepted]
-        chosen = {placed.digest: placed for placed in index if placed.digest not in held_out}
+            folder = Path(temporary) / IMAGES
+            tables, intake = intake, take_in(own, folder, context)
+            intake.report(context)
+            index, copies = sift_images(intake, tables, splits, Path(temporary), context)
+            attach_copies(copies, context)
+        chosen = {placed.digest: placed for placed in index}
         if not chosen:
-            rejects = (images if own else tables).examples()
+            rejects = intake.examples()
             raise InputError(f"no image is left for pretraining{rejects and ':'}{rejects}")
         _copy(Samples(folder, chosen.values()), list(chosen), context)
-    return {"rows": len(chosen), "left_out": len(index) - len(chosen)}
+    return {"rows": len(chosen), "left_out": len(intake.accepted) - len(chosen)}
+
+
+def sift_images(
+    images: TableIntake,
+    tables: TableIntake,
+    splits: Splits[ShardRow],
+    shards: Path,
+    context: Context,
+) -> tuple[list[ShardRow], list[tuple[str, str]]]:
+    """The unlabelled images that may be pretrained on, and the names of those that are copies.
+
+    `shards` has a folder `TABLES` and a folder `IMAGES`.
+    """
+    held_out = [placed for placed in splits.index if placed.split != "train"]
+    barred = {name for placed in held_out for name in placed.ids}
+    index = [s.placed for s in images.accepted if s.placed.digest not in barred]
+    names = images.exact_copies(tables, splits)
+    copies = {}
+    if index and held_out:
+        search = HeldOut(shards / TABLES, held_out, context)
+        copies = dict(search.copies_among(shards / IMAGES, index))
+    names += [(images.accepted[c.row].id, tables.accepted[o.row].id) for c, o in copies.items()]
+    if names:
+        context.warn(describe_copies(names, "images for pretraining"))
+    return [placed for placed in index if placed not in copies], names
 
 
 def _copy(samples: Samples, digests: list[str], context: Context) -> None:

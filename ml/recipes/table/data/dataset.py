@@ -1,13 +1,14 @@
 """The `dataset` step."""
 
 import json
+from dataclasses import replace
 
 from ml.datasets.intake import dataset_metrics
 from ml.datasets.settings import DatasetSettings
 from ml.engine import Context
 from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.data.intake import take_in
-from ml.recipes.table.data.shards import Samples, write_shard_index
+from ml.recipes.table.data.shards import Samples, ShardRow, write_shard_index
 
 SOURCES = "sources.json"
 """What to call each entry of the source in a report."""
@@ -16,7 +17,7 @@ SOURCES = "sources.json"
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
     intake = take_in(context.sources["tables"], context.output, context)
     splits = intake.settle(config.max_rejected, context)
-    write_shard_index(context.output, splits.index)
+    write_shard_index(context.output, _known_by_text(splits.index, intake.text_ids))
     names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]
     (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
 
@@ -26,3 +27,19 @@ def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]
     context.attach(context.output / "samples.png")
     boxless = sum(not placed.usable_grid for placed in splits.index)
     return {**dataset_metrics(splits, intake), "without_boxes": boxless}
+
+
+def _known_by_text(index: list[ShardRow], text_ids: list[str]) -> list[ShardRow]:
+    """Its label's text stands for a table too, so that a model still knows one that is resaved.
+
+    But not a text that is both tested and trained on: those tables were found to be no copies.
+    """
+    tested = {text_ids[placed.row] for placed in index if placed.split == "test"}
+    trained = {text_ids[placed.row] for placed in index if placed.split != "test"}
+    telling = (tested ^ trained) - {""}
+    return [
+        replace(placed, aliases=(*placed.aliases, text_ids[placed.row]))
+        if text_ids[placed.row] in telling
+        else placed
+        for placed in index
+    ]

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ml.datasets.intake import Intake
-from ml.datasets.splits import Submission
+from ml.datasets.splits import PRIORITY, Splits, Submission
 from ml.engine import Context, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, Notes, printable
 from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS, MAX_SPAN
 from ml.recipes.table.core.table import Box, InvalidTable, Table
+from ml.recipes.table.data.copies import HeldOut, text_id
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.formats.listing import list_records
@@ -28,6 +29,10 @@ class TableIntake(Intake[ShardRow]):
         super().__init__("tables")
         self._detailed: Counter[str] = Counter()
 
+        self._stems: list[str] = []
+        self.text_ids: list[str] = []
+        """Of each accepted table's label."""
+
     def read(
         self, entries: Sequence[SourceFiles], context: Context
     ) -> Iterator[tuple[Submission[ShardRow], Sample, Table | None]]:
@@ -41,16 +46,19 @@ class TableIntake(Intake[ShardRow]):
                 labelled = record.load(notes)
                 sample, table, digest, has_boxes = examine(labelled)
             except (BadRecord, InvalidTable) as error:
-                line = record.line or getattr(error, "line", None)
-                self.reject(file, line, error)
+                self.reject(file, record.line or getattr(error, "line", None), error)
                 continue
             for note in sorted(notes):
                 self._note_with_details(note, file)
             row = len(self.accepted)
             placed = ShardRow(row, digest, labelled.split, has_boxes, source=record.entry)
             label = zlib.crc32(table.to_html().encode()) if table else 0
-            submission = Submission(placed, sample.id, record.arrival, record.synthetic, label)
+            line = f", line {record.line}" if record.line else ""
+            name = sample.id if record.synthetic else f"{sample.id} ({file}{line})"
+            submission = Submission(placed, name, record.arrival, record.synthetic, label)
             self.accepted.append(submission)
+            self._stems.append(sample.id)
+            self.text_ids.append(text_id(table) if table else "")
             yield submission, sample, table
 
     def _note_with_details(self, note: str, file: str) -> None:
@@ -59,6 +67,39 @@ class TableIntake(Intake[ShardRow]):
         self._detailed[kind] += 1
         self.note(printable(note) if self._detailed[kind] <= _MOST_DETAILED else kind, file)
 
+    def seek_copies_in(self, folder: Path, context: Context) -> None:
+        """The folder has a shard row for each accepted table."""
+
+        def find(
+            index: Sequence[ShardRow], held_out: Sequence[ShardRow]
+        ) -> Iterator[tuple[ShardRow, ShardRow]]:
+            return HeldOut(folder, held_out, context).copies_among(folder, index)
+
+        self.find_copies = find
+
+    def split(self, fill: bool) -> Splits[ShardRow]:
+        splits = super().split(fill)
+        splits.copies = self.exact_copies(self, splits) + (splits.copies or [])
+        return splits
+
+    def exact_copies(
+        self, tables: "TableIntake", splits: Splits[ShardRow]
+    ) -> list[tuple[str, str]]:
+        """Records with a held-out table's very pixels, unless they only give that table again."""
+        held_out = {placed.digest for placed in splits.index if placed.split != "train"}
+        originals: dict[str, Submission[ShardRow]] = {}
+        for table in sorted(tables.accepted, key=lambda s: (-PRIORITY[s.placed.split], s.arrival)):
+            if table.placed.digest in held_out:
+                originals.setdefault(table.placed.digest, table)
+        copies = []
+        for submission in self.accepted:
+            if original := originals.get(submission.placed.digest):
+                placed, its = submission.placed, original.placed
+                is_renamed = self._stems[placed.row] != tables._stems[its.row]
+                if placed.split != its.split if placed.split else is_renamed:
+                    copies.append((submission.id, original.id))
+        return copies
+
     def _note_unlabelled(self, files: SourceFiles, images: list[str]) -> None:
         for name in images:
             self.note("no label names this image", printable(str(files.root / name)))
@@ -66,9 +107,11 @@ class TableIntake(Intake[ShardRow]):
 
 def take_in(entries: Sequence[SourceFiles], folder: Path, context: Context) -> TableIntake:
     intake = TableIntake()
+    folder.mkdir(exist_ok=True)
     with ShardWriter(folder) as shards:
         for _, sample, _ in intake.read(entries, context):
             shards.add(sample)
+    intake.seek_copies_in(folder, context)
     return intake
 
 

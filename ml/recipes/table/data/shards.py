@@ -111,7 +111,8 @@ def write_shard_index(folder: Path, index: Iterable[ShardRow]) -> None:
 
 def read_shard_index(folder: Path, *splits: str) -> list[ShardRow]:
     rows = pq.read_table(folder / INDEX).to_pylist()
-    return [ShardRow(**row) for row in rows if row["split"] in splits]
+    wanted = (row for row in rows if row["split"] in splits)
+    return [ShardRow(**row | {"aliases": tuple(row.get("aliases", ()))}) for row in wanted]
 
 
 class Samples:

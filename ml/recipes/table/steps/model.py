@@ -14,6 +14,7 @@ from ml.engine.base.file_names import (
     WEIGHTS,
 )
 from ml.nn.saved import SETTINGS
+from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.start.weights import write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start, load_table_model
@@ -55,10 +56,28 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
             if (inputs[part] / name).exists():
                 shutil.copyfile(inputs[part] / name, output / part / name)
     write_architecture(output, architecture.name)
-    for name, source in ((TRAINED_ON, "dataset"), (PRETRAINED_ON, "corpus")):
-        index = read_shard_index(inputs[source], "train", "val") if source in inputs else []
+    trained = read_shard_index(inputs["dataset"], "train", "val")
+    for name, ids in (
+        (TRAINED_ON, {name for placed in trained for name in placed.ids}),
+        (PRETRAINED_ON, _pretrained_on(context)),
+    ):
         inherited = read_ids(inputs["start"] / name) if "start" in inputs else set()
-        write_ids(output / name, inherited | {placed.digest for placed in index})
+        write_ids(output / name, inherited | ids)
     for warning in load_table_model(output).warnings:
         context.warn(warning)
     return {"megabytes": sum((output / part / WEIGHTS).stat().st_size for part in parts) / 1e6}
+
+
+def _pretrained_on(context: Context) -> set[str]:
+    """The corpus's images, and the test tables that came after it and are copies of any."""
+    if "corpus" not in context.inputs:
+        return set()
+    dataset, corpus = context.inputs["dataset"], context.inputs["corpus"]
+    images = read_shard_index(corpus, "train", "val")
+    ids = {placed.digest for placed in images}
+    # The data set has compared its own tables already.
+    known = {name for p in read_shard_index(dataset, "train", "val", "test") for name in p.ids}
+    if others := [placed for placed in images if placed.digest not in known]:
+        tests = HeldOut(dataset, read_shard_index(dataset, "test"), context)
+        ids |= {original.digest for _, original in tests.copies_among(corpus, others)}
+    return ids
