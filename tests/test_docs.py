@@ -61,8 +61,6 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
             (tmp_path / name).write_bytes(data)
     (tmp_path / "configs").mkdir()
     settings = yaml.safe_load(blocks(ROOT / "README.md", "yaml")[0])
-    # Synthetic tables beside them, as an aligner of this size aligns nothing.
-    settings["sources"]["tables"] = [settings["sources"]["tables"], {"synthetic": 4}]
     (tmp_path / "configs/invoices.yaml").write_text(yaml.safe_dump(settings | {"preset": "smoke"}))
     pages = [
         ROOT / "README.md",
@@ -74,6 +72,9 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
         result = cli(*command)
         assert result.status == 0, (command, result.err)
     assert (tmp_path / "predictions/0.xlsx").exists() and (tmp_path / "checked/0.html").exists()
+    steps = cli("run", "configs/invoices.yaml", "--json").json["steps"]
+    assert steps["dataset"]["metrics"]["without_boxes"] == steps["dataset"]["metrics"]["rows"] == 12
+    assert steps["align"]["metrics"]["aligned"] > steps["align"]["metrics"]["unaligned"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

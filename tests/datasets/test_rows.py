@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ SPLITS = ("train", "val", "test")
 COLUMNS = {"labels": ["sold"], "continuous": ["price"]}
 
 
-def sales(count=1500):
+def sales(count=600):
     rng = np.random.default_rng(0)
     numbers = np.arange(count)
     return pd.DataFrame(
@@ -128,7 +129,7 @@ def test_rows_without_a_user_and_features_that_repeat_are_warned_of(cli):
 
 def judged(cli, file):
     """The number of samples on which the gate compares this project's model with the champion."""
-    return cli("run", file, "--json").json["decision"]["samples"]
+    return int(re.search(r"on (\d+) unseen sample", cli("run", file).out)[1])
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def judged(cli, file):
 )
 def test_the_gate_leaves_out_what_the_champion_knows_under_other_columns(cli, first, change):
     rows = sales()
-    file = project(rows[:1000][first])
+    file = project(rows[:400][first])
     cli("run", file)
     train, val, _ = by_split(file)
     file = project(rows, **change)
@@ -152,7 +153,7 @@ def test_the_gate_leaves_out_what_the_champion_knows_under_other_columns(cli, fi
 
 def test_the_gate_leaves_out_what_a_released_champion_knows(cli):
     rows = sales()
-    records = rows[:1000][["price", "sold", "shop"]].to_dict("records")
+    records = rows[:400][["price", "sold", "shop"]].to_dict("records")
     file = project(pd.DataFrame(records), split_by=["price", "shop"])
     model = Path(cli("run", file, "--json").json["steps"]["model"]["path"])
     train, val, _ = by_split(file)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +77,18 @@ class Scorer:
         self._builder.ensure(node, lambda: "the gate needs the candidate's test set")
         tested = _tested(self._store.folder("evaluate", node.key))
         return seen if tested is None else seen & tested
+
+    def passed_over(
+        self, candidate: str, rival: str, name: str, excluded: frozenset[str]
+    ) -> frozenset[str]:
+        """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
+        tested = []
+        for model, why in ((rival, f"the score of {name}"), (candidate, "the candidate's score")):
+            node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
+            self._builder.ensure(node, partial(str, f"the gate needs {why}"))
+            tested.append(_tested(self._store.folder("evaluate", node.key)))
+        theirs, own = tested
+        return frozenset() if theirs is None or own is None else own - theirs
 
     def registered(self, version: ModelVersion) -> str:
         """Its key. A model that another machine trained is brought into this store."""

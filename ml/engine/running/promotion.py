@@ -140,6 +140,7 @@ def _challenge(
     try:
         theirs = scorer.registered(champion)
         excluded = scorer.seen(own, theirs, scorer.starting_model())
+        excluded |= scorer.passed_over(own, theirs, name, excluded)
         rival = scorer.score(theirs, name, excluded)
     except InputError as error:
         reason = f"version {number} cannot be compared with {name}: {error}. {by_hand(number)}"

@@ -13,6 +13,7 @@ from ml.engine import Config, Context, InputError
 from ml.nn.saved import load_settings
 from ml.recipes.ranking.features import read_labels
 from ml.recipes.ranking.model import Ranker
+from ml.recipes.ranking.seen import seen_under_other_columns
 from ml.recipes.ranking.settings import Columns
 
 
@@ -20,14 +21,15 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
     model = Ranker(context.inputs["model"])
     columns = load_settings(dataset, Columns)
-    records = list(read_rows(dataset, "test", without=context.excluded))
+    seen = seen_under_other_columns(context.inputs["model"], dataset)
+    note_testing(context, dataset, without=seen)
+    records = list(read_rows(dataset, "test", without=context.excluded | seen))
     if not records:
         return {}
     if set(model.labels) != set(columns.labels):
         raise InputError(f"it predicts {', '.join(model.labels)}, not {', '.join(columns.labels)}")
     if lacking := sorted(set(model.columns) - set(records[0])):
         raise InputError(f"it needs the columns {', '.join(lacking)}, which the data no longer has")
-    note_testing(context, dataset)
     predicted = model.predict(records)
     tasks, by_row = {}, []
     labels = np.array([read_labels(record, columns) for record in records])

@@ -28,7 +28,6 @@ class TableIntake(Intake[ShardRow]):
     def __init__(self) -> None:
         super().__init__("tables")
         self._detailed: Counter[str] = Counter()
-
         self._stems: list[str] = []
         self.text_ids: list[str] = []
         """Of each accepted table's label."""

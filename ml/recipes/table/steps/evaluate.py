@@ -39,11 +39,11 @@ class _Result(NamedTuple):
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
     folder = context.inputs["model"]
-    index = [p for p in read_shard_index(dataset, "test") if p.digest not in context.excluded]
+    index = [p for p in read_shard_index(dataset, "test") if context.excluded.isdisjoint(p.ids)]
     if not index:
         return {}
-    tested = {placed.digest for placed in index}
-    unlabelled, labelled = (len(read_ids(folder / n) & tested) for n in (PRETRAINED_ON, TRAINED_ON))
+    seen = (read_ids(folder / name) for name in (PRETRAINED_ON, TRAINED_ON))
+    unlabelled, labelled = (sum(not ids.isdisjoint(p.ids) for p in index) for ids in seen)
     overlap = f"{unlabelled:,} test images were in the pretraining corpus, without their labels"
     if labelled:
         overlap += f", and the starting model was trained on {labelled:,}"

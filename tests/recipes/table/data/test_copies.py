@@ -171,7 +171,7 @@ def test_the_gate_leaves_out_test_tables_whose_copies_the_champion_has_seen(cli)
     write(Path("data/2026-02-01/test/c.png"), picture(30), generate(30)[1])
     labels = Path("data/2026-01-01/labels.jsonl")
     labels.write_text("".join(x for x in labels.open() if '"1.png"' not in x))
-    second = cli("run", file, "--json", "--set", "promote.min_samples=1")
-    assert second.json["steps"]["dataset"]["metrics"]["test_rows"] == 6
+    second = cli("run", file)
+    assert build(file, "dataset").metrics["test_rows"] == 6
     assert "1 test images were in the pretraining corpus" in second.err
-    assert " 3 samples" in second.out + second.err
+    assert "on 3 unseen samples" in " ".join(second.out.split())
