@@ -28,7 +28,7 @@ from ml.recipes.table.synthetic.content import invent_simple_table
 from ml.recipes.table.synthetic.drawing import draw_table, export
 
 PLANTED = 50
-FORMS = (400, 4000)
+FORMS = (300, 3000)
 HELD_OUT_SHARE = 0.15
 
 

@@ -190,12 +190,17 @@ def _overlap(own: np.ndarray, other: np.ndarray) -> tuple[int, int, float, float
     return (start, stop, low, high) if min(shared) >= _LEAST_SHARED else None
 
 
+def _detail(profile: np.ndarray, pixel: float) -> np.ndarray:
+    """At the size of letters. Its broad outline would match best by stretching a crop back out."""
+    sharp, broad = (ndimage.gaussian_filter1d(profile, blur * pixel) for blur in (1, 5))
+    return sharp - broad
+
+
 def _match(own: np.ndarray, other: np.ndarray) -> tuple[float, float]:
     """The scale and shift with which `other[scale * n + shift]` is most like `own[n]`."""
     (centre, spread), (other_centre, other_spread) = _frame(own), _frame(other)
     guess = other_spread / spread
-    own = ndimage.gaussian_filter1d(own, 1.0, mode="constant")
-    other = ndimage.gaussian_filter1d(other, guess, mode="constant")
+    own, other = _detail(own, 1.0), _detail(other, guess)
     reach = int(_SLACK * len(own)) + 2
     places = np.arange(-reach, len(own) + reach) - centre
 
