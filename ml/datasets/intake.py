@@ -146,8 +146,8 @@ def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[st
     found = {"accepted": len(intake.accepted), "rejected": intake.rejected}
     if splits.copies is not None:
         statistics["copies"] = len(splits.copies)
-        found["copies"] = _listed(splits.copies)
-    return found | {"statistics": statistics}
+    listed = {"copies": _listed(splits.copies)} if splits.copies else {}
+    return {**found, "statistics": statistics, **listed}
 
 
 def refuse_export(export: Path | None) -> None:

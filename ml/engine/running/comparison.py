@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,21 +72,15 @@ class Scorer:
         """The test samples that any of these models was trained or pretrained on."""
         models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
         seen = frozenset().union(*map(seen_by, models))
-        node = node_of(self._project, "evaluate", {**self._inputs, "model": candidate})
-        self._builder.ensure(node, lambda: "the gate needs the candidate's test set")
-        tested = _tested(self._store.folder("evaluate", node.key))
+        tested = self._tested_on(candidate, "the gate needs the candidate's test set")
         return seen if tested is None else seen & tested
 
     def passed_over(
         self, candidate: str, rival: str, name: str, excluded: frozenset[str]
     ) -> frozenset[str]:
         """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
-        tested = []
-        for model, why in ((rival, f"the score of {name}"), (candidate, "the candidate's score")):
-            node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
-            self._builder.ensure(node, partial(str, f"the gate needs {why}"))
-            tested.append(_tested(self._store.folder("evaluate", node.key)))
-        theirs, own = tested
+        theirs = self._tested_on(rival, f"the gate needs the score of {name}", excluded)
+        own = self._tested_on(candidate, "the gate needs the candidate's score", excluded)
         return frozenset() if theirs is None or own is None else own - theirs
 
     def registered(self, version: ModelVersion) -> str:
@@ -117,6 +110,13 @@ class Scorer:
                 claim.seal({})
                 claim.publish()
         return key
+
+    def _tested_on(
+        self, model: str, why: str, excluded: frozenset[str] = frozenset()
+    ) -> frozenset[str] | None:
+        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
+        self._builder.ensure(node, lambda: why)
+        return _tested(self._store.folder("evaluate", node.key))
 
     def _is_own(self, model: Path) -> bool:
         """A user's recipe stays the same one through a move of its file, or a change of name."""

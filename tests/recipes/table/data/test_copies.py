@@ -153,7 +153,7 @@ def test_blank_and_degenerate_images_are_no_copies(cli, size):
         image = Image.frombytes("L", size, random.Random(number).randbytes(size[0] * size[1]))
         blank = Image.new("L", size, 250 + number)
         write(Path(f"data/{split}/{number}.png"), image if number % 2 else blank, generate(1)[1])
-    assert cli("check", project("data"), "--json").json["copies"] == []
+    assert cli("check", project("data"), "--json").json["statistics"]["copies"] == 0
 
 
 def test_the_gate_leaves_out_test_tables_whose_copies_the_champion_has_seen(cli):
