@@ -12,6 +12,7 @@ from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.synthetic import generate
 from ml.recipes.table.synthetic.drawing import draw_table
+from tests.recipes.table.formats.test_readers import write_pubtables
 from tests.recipes.table.strategies import write_pairs, write_pubtabnet
 from tests.support import build, texts, write_project
 
@@ -87,6 +88,15 @@ def test_unlabelled_copies_are_kept_out_of_the_corpus(cli):
     expected = {Path(name).stem: str(number) for number, name in enumerate(CHANGES)}
     assert pairs(cli("check", file, "--json").json["copies"]) == expected
     assert names(build(file, "corpus"), "train", "val") == {"other"}
+
+
+def test_a_copy_may_show_the_table_alone_or_the_page_around_it(cli):
+    write_pubtables(Path("data"), 0)
+    Path("data/train").rename("data/test")
+    write(Path("scans/page.jpg"), picture(0))
+    write(Path("scans/table.jpg"), picture(0).crop((15, 15, 126, 86)))  # where its label says
+    found = cli("check", project("data", images={"path": "scans"}), "--json").json
+    assert pairs(found["copies"]) == {"page": "t0", "table": "t0"}
 
 
 def test_a_label_under_its_name_is_a_copy_and_so_is_an_image_with_another_label(cli):
