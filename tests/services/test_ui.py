@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -185,3 +186,23 @@ def test_dagsters_own_backfill_cancel_and_materialize(tmp_path, faults, ui, inst
         "2026-02-09",
     )
     assert "2026-02-09" in instance.get_materialized_partitions(dg.AssetKey(["toy", "rows"]))
+
+
+def test_stopping_ends_a_run_that_is_still_starting(tmp_path, instance):
+    from dagster_graphql import DagsterGraphQLClient
+
+    toy_project(tmp_path / "configs", steps={"train": {"train": {"max_steps": 10**7}}})
+    port, log = free_port(), tmp_path / "ui.log"
+    command = start("ui", "--port", port, "--mlflow-port", free_port(), log=log)
+    wait_for(lambda: "Ctrl-C" in log.read_text(), "the servers")
+    client = DagsterGraphQLClient("127.0.0.1", port_number=port)
+    run_id = client.submit_job_execution("toy_train", tags={"dagster/partition": "2026-02-01"})
+
+    def starting():
+        with suppress(psutil.Error):
+            return [p for p in family(command.pid) if "spawn_main" in " ".join(p.cmdline())]
+
+    [run] = wait_for(starting, "the run's process")
+    command.send_signal(signal.SIGINT)
+    assert command.wait(90) == 0 and not living([run])
+    assert instance.get_run_by_id(run_id).is_finished, "it was killed, and not asked to stop"

@@ -89,7 +89,9 @@ def serve(port: int, mlflow_port: int) -> int:
     _check_projects(state)
     _require_free({"--port": port} | ({} if tracker.is_remote else {"--mlflow-port": mlflow_port}))
     dagster_url, mlflow_url = f"http://{_HOST}:{port}", f"http://{_HOST}:{mlflow_port}"
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    # A shell's `&` leaves SIGINT ignored, and Dagster would then ignore our request to stop too.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     services = []
     try:
         Terminal().say("ui", f"starting; the logs are in {home / 'logs'}", "dim")

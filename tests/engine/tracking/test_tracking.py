@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -152,3 +153,17 @@ def test_a_password_is_in_no_message_link_or_log(cli, tmp_path, home, monkeypatc
     assert "does not answer" in result.err and "hunter" not in result.err + result.out
     assert state().tracker.page("models").startswith(f"http://127.0.0.1:{port}/#/models")
     assert [f for f in home.rglob("*") if f.is_file() and b"hunter" in f.read_bytes()] == []
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, "3600"), ("7", "7")])
+def test_a_model_has_longer_to_upload_than_other_requests(tmp_path, monkeypatch, given, used):
+    name, upload, seen = "MLFLOW_HTTP_REQUEST_TIMEOUT", MlflowClient.log_artifacts, []
+    monkeypatch.setenv(name, given or os.environ[name])
+    before = os.environ[name]
+    monkeypatch.setattr(
+        MlflowClient,
+        "log_artifacts",
+        lambda *given: seen.append(os.environ[name]) or upload(*given),
+    )
+    build(toy_project(tmp_path), "register")
+    assert (seen, os.environ[name]) == ([used], before)
