@@ -86,5 +86,5 @@ def test_a_missing_extra_gives_its_install_command(tmp_path):
     file = project(tmp_path, {"a.jsonl": TICKETS})
     code = "import sys; sys.modules['transformers'] = None; from pipelines.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "run", file], capture_output=True, text=True)
-    assert done.returncode == 1 and "pip install 'trainwright[text]'" in done.stderr
+    assert done.returncode == 1 and "pip install 'transformers>=5'" in done.stderr
     assert "Traceback" not in done.stderr
