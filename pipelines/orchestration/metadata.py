@@ -19,9 +19,10 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
             metadata[label] = dg.MetadataValue.url(url)
     if name == "register":
         metadata["next"] = dg.MetadataValue.md(
-            "Registering does not make it the champion. After a run that you started here, launch "
-            f"the job `{promote_job_name(plan.project)}`, or run "
-            f"`trainwright promote {plan.project.file.name}`."
+            # Dagster cuts a long line off.
+            "Registering does not make it the champion.\n\n"
+            f"To promote it, launch the job `{promote_job_name(plan.project)}`,\n\n"
+            f"or run `trainwright promote {plan.project.file.name}`."
         )
     if "rows" in outcome.metrics:
         metadata["dagster/row_count"] = int(outcome.metrics["rows"])

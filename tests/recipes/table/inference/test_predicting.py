@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 from PIL import Image, ImageDraw
@@ -70,6 +71,20 @@ def test_the_report_needs_no_other_file_and_marks_wrong_cells(evaluation):
     page = (evaluation[1] / "report.html").read_text()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert all(part in page for part in ('class="wrong"', "data:image/webp", ">synthetic</th>"))
+
+
+def test_the_report_names_its_model_and_explains_its_scores(evaluation):
+    model, folder = evaluation
+    page = (folder / "report.html").read_text()
+    assert re.search(r"<h1>Evaluation of smoke\b.*\d{4}-\d\d-\d\d", page)
+    assert f"<code>{model.name}</code>" in page
+    assert "<dt>S-TEDS</dt><dd>The same for the rows" in page
+
+
+def test_a_table_that_is_read_wrong_is_painted_red(evaluation):
+    picture = np.asarray(Image.open(evaluation[1] / "median_and_worst.png").convert("RGB"), int)
+    redness = picture[..., 0] - picture[..., 1]
+    assert (redness > 20).sum() > 10 * (redness < -20).sum()
 
 
 def test_evaluate_names_a_table_that_is_too_large_to_score_and_goes_on(monkeypatch):
