@@ -1,5 +1,6 @@
 """A model is one self-contained folder. `model.json` says which recipe can load it."""
 
+import re
 import sys
 from fnmatch import fnmatch
 from importlib.machinery import PathFinder
@@ -7,12 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.base.file_names import CHECKPOINTS, MODEL_MANIFEST, PRETRAINED_ON, TRAINED_ON
 from ml.engine.base.files import read_json, write_json
 from ml.engine.recipe.recipe import BUILT_IN, Recipe, load_recipe, resolve
 
 FORMAT = 1
+_IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 
 
 def write_manifest(folder: Path, files: list[str], recipe_reference: str, key: str) -> None:
@@ -88,14 +92,23 @@ def _source_of(module: str) -> Path | None:
 
 
 def _may_define(file: Path, attribute: str) -> bool:
-    """It uses Trainwright, or has the name from a neighbour that does."""
+    """It uses Trainwright, or has the name from a neighbour or an imported module that does."""
     source = file.read_bytes()
     if b"trainwright" in source:
         return True
     is_imported = b"import" in source and attribute.partition(".")[0].encode() in source
-    neighbours = (*file.parent.glob("*.py"), *file.parent.glob("*/*.py"))
-    return is_imported and any(b"trainwright" in other.read_bytes() for other in neighbours)
+    others = [*file.parent.glob("*.py"), *file.parent.glob("*/*.py")]
+    for name in _IMPORTED.findall(source):
+        if module := _source_of(name.decode()):
+            others += module.parent.glob("*.py") if module.stem == "__init__" else [module]
+    return is_imported and any(b"trainwright" in other.read_bytes() for other in others)
 
 
 def load_folder(folder: Path) -> Any:
-    return resolve(recipe_of(folder).load)(folder)
+    try:
+        return resolve(recipe_of(folder).load)(folder)
+    except SafetensorError as error:
+        raise InputError(
+            f"the weights in {folder} are damaged ({error}). If it is a downloaded copy of a "
+            "registered version, delete it, and it is fetched again"
+        ) from None

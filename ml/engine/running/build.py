@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.base.errors import InputError, Interrupted
-from ml.engine.base.file_names import JOURNAL, SNAPSHOT_FILES, WORK
+from ml.engine.base.file_names import JOURNAL, MODEL_MANIFEST, SNAPSHOT_FILES, STEP_RECORD, WORK
+from ml.engine.base.files import read_note
 from ml.engine.base.journal import Attachment, CheckResult, Event, Info, Listener, Warn, following
 from ml.engine.launch.job import Job, JobSource
 from ml.engine.launch.supervisor import launch
@@ -123,7 +124,9 @@ class Builder:
             except KeyboardInterrupt as stop:
                 raise Interrupted(str(stop) or "stopped") from None
             self._require_same_start(node)
+            self._keep_own_file(claim.folder / STEP_RECORD)
             if node.name == "model":
+                self._keep_own_file(claim.folder / MODEL_MANIFEST)
                 self._describe_model(node, claim)
             record = claim.seal(
                 node.identity,
@@ -140,6 +143,14 @@ class Builder:
             outbox.log.attachments = record.attachments
         claim.publish()
         return record
+
+    def _keep_own_file(self, file: Path) -> None:
+        """A step may write a file under a name of ours, or merely copy ours from an input."""
+        if file.is_file() and not {"format", "key", "files"} <= read_note(file, {}).keys():
+            kept = file.rename(file.with_name(f"own_{file.name}"))
+            self._listener(
+                Warn(f"{file.name} is Trainwright's own name, so the step's is kept as {kept.name}")
+            )
 
     def _describe_model(self, node: Node, claim: Claim) -> None:
         project = self._project

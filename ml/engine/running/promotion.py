@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ml.engine.base.config import digest, keyed_settings
@@ -34,6 +36,10 @@ if TYPE_CHECKING:
 _DECISION = "trainwright.decision"
 
 
+class _NoRival(Exception):
+    """The other model cannot be fetched or scored."""
+
+
 def apply_gate(project: Project, listener: Listener, number: int | None = None) -> Decision:
     """Judges that version, or else the newest that is no experiment."""
     state = project.state
@@ -59,10 +65,16 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             )
         builder = Builder(Plan(project, project.today(), ()), listener, protect)
         scorer = Scorer(project, builder, evaluation.inputs)
-        if champion:
-            decision = _challenge(project, scorer, candidate, champion)
-        else:
-            decision = _judge_first(project, scorer, candidate, listener)
+        try:
+            if champion:
+                decision = _challenge(project, scorer, candidate, champion)
+            else:
+                decision = _judge_first(project, scorer, candidate, listener)
+        except _NoRival as cause:
+            reason = f"version {number} cannot be compared with the champion, {cause}"
+            decision = Decision("refused", f"{reason}. {by_hand(number)}", samples=0)
+            _tag(client, project, candidate, decision)  # no verdict yet: the cause may pass
+            return decision
         _enact(client, project, candidate, decision, champion is not None)
         return decision
 
@@ -137,14 +149,11 @@ def _challenge(
         return Decision("refused", reason, samples=0)
     own = scorer.registered(candidate)
     name = f"the champion, version {champion.version}"
-    try:
+    with _scoring_rival(f"version {champion.version}"):
         theirs = scorer.registered(champion)
         excluded = scorer.seen(own, theirs, scorer.starting_model())
         excluded |= scorer.passed_over(own, theirs, name, excluded)
         rival = scorer.score(theirs, name, excluded)
-    except InputError as error:
-        reason = f"version {number} cannot be compared with {name}: {error}. {by_hand(number)}"
-        return Decision("refused", reason, samples=0)
     judge = Judge(project, number, scorer.score(own, f"version {number}", excluded))
     if (decision := judge.alone()).verdict != "promoted":
         return decision
@@ -165,20 +174,24 @@ def _judge_first(
     rival: Scores = scores.of_start()
     if start and project.metric not in rival.metrics:
         try:
-            rival = scorer.score(start, "the starting model", excluded)
-        except InputError as error:
-            listener(Warn(f"the starting model cannot be scored, and so is no rival: {error}"))
+            with _scoring_rival("the starting model is no rival, as it cannot be scored"):
+                rival = scorer.score(start, "the starting model", excluded)
+        except _NoRival as cause:
+            listener(Warn(str(cause)))
     return judge.against_start(rival) if project.metric in rival.metrics else decision
 
 
-def _enact(
-    client: MlflowClient,
-    project: Project,
-    version: ModelVersion,
-    decision: Decision,
-    has_champion: bool,
-) -> None:
-    """The reasons come before the alias, and the mark last: after a crash it is judged again."""
+@contextmanager
+def _scoring_rival(about: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unavailable, StepDied):
+        raise
+    except Failure as error:
+        raise _NoRival(f"{about}: {str(error).splitlines()[0]}") from None
+
+
+def _tag(client: MlflowClient, project: Project, version: ModelVersion, decision: Decision) -> None:
     name = project.name
     number = str(version.version)
     details = {
@@ -192,6 +205,19 @@ def _enact(
         client.delete_model_version_tag(name, number, stale)
     for key, value in {_DECISION: decision.verdict, **tags}.items():
         client.set_model_version_tag(name, number, key, str(value))
+
+
+def _enact(
+    client: MlflowClient,
+    project: Project,
+    version: ModelVersion,
+    decision: Decision,
+    has_champion: bool,
+) -> None:
+    """The reasons come before the alias, and the mark last: after a crash it is judged again."""
+    name = project.name
+    number = str(version.version)
+    _tag(client, project, version, decision)
     if decision.verdict == "promoted":
         if aliases(client, name).get(CHALLENGER) == int(number):
             client.delete_registered_model_alias(name, CHALLENGER)

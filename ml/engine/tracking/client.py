@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _SILENCES = ("Max retries exceeded", "Connection aborted", "timed out", "Connection refused")
+# A proxy's answer for a server that is down, and a database that is starting, gone or busy.
+_OUTAGE = re.compile(r"error code (429|5\d\d)|TEMPORARILY_UNAVAILABLE|OperationalError")
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -38,7 +40,7 @@ class Tracker:
         self._database = home / "mlflow.db"
         self._is_embedded = not (uri or registry_uri)
         self.uri = uri or f"sqlite:///{self._database}"
-        self._registry_uri = registry_uri or self.uri
+        self.registry_uri = registry_uri or self.uri
         self.is_remote = not self.uri.startswith(_DATABASES)
         """A server or a hosted service, which has its own UI and its own place for artifacts."""
         self.artifact_root = home / "artifacts"
@@ -48,6 +50,11 @@ class Tracker:
         """The embedded database does not exist, and a mere question need not make it."""
         return self._is_embedded and not self._database.exists()
 
+    @property
+    def database_of_registry(self) -> str:
+        """For the UI that we start. A registry on a server has a UI of its own."""
+        return self.registry_uri if self.registry_uri.startswith(_DATABASES) else self.uri
+
     @cached_property
     def client(self) -> MlflowClient:
         set_library_defaults()
@@ -55,7 +62,7 @@ class Tracker:
 
         with self._lock():  # first starts that overlap crash in MLflow's migration
             self._follow_moved_home()
-            client = MlflowClient(self.uri, self._registry_uri)
+            client = MlflowClient(self.uri, self.registry_uri)
             client.search_registered_models(max_results=1)
         return client
 
@@ -69,7 +76,8 @@ class Tracker:
         try:
             yield self.client
         except (MlflowException, SQLAlchemyError) as error:
-            kind = Unavailable if _is_silence(error) else Failure
+            may_pass = _is_silence(error) or _OUTAGE.search(str(error))
+            kind = Unavailable if may_pass else Failure
             raise kind(f"MLflow could not do its part: {brief(error)}") from None
 
     def remember_ui_port(self, port: int) -> None:
@@ -77,9 +85,10 @@ class Tracker:
 
     def page(self, path: str = "") -> str | None:
         """Its address in MLflow's UI. A hosted service has addresses of its own."""
-        if self.uri.startswith(("http://", "https://")):
-            base = without_credentials(self.uri).rstrip("/")
-        elif self.is_remote:
+        uri = self.registry_uri if path.startswith("models") else self.uri
+        if uri.startswith(("http://", "https://")):
+            base = without_credentials(uri).rstrip("/")
+        elif self.is_remote or not uri.startswith(_DATABASES):
             return None
         else:
             port = read_note(self.home / "ui.json", {}).get("mlflow_port", 5000)

@@ -51,6 +51,7 @@ class _Service:
             "DAGSTER_HOME": str(dagster_home(home)),
             # Not an argument, which would show its password to anyone who lists processes.
             "MLFLOW_BACKEND_STORE_URI": state.tracker.uri,
+            "MLFLOW_REGISTRY_STORE_URI": state.tracker.database_of_registry,
             _OWNER: _IDENTITY,
         }
         log_file = home / "logs" / f"{name}.log"

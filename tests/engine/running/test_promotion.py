@@ -108,3 +108,22 @@ def test_a_champion_that_this_store_lacks_comes_from_the_registry(tmp_path, home
     shutil.rmtree(home / "store")
     scores = gate(candidate(tmp_path, 2.0)).scores
     assert scores["champion"] == pytest.approx(error_with(tmp_path, 1.0))
+
+
+@pytest.mark.parametrize("damage", ["away", "unreadable"])
+def test_a_candidate_is_judged_once_the_champion_can_be_scored_again(tmp_path, home, damage):
+    gate(candidate(tmp_path, 2.0))
+    shutil.rmtree(home / "store")
+    [offset] = home.glob("artifacts/**/offset")
+    if damage == "away":
+        offset.unlink()
+    else:
+        offset.write_text("two")
+    project = candidate(tmp_path, 1.0)
+    decision = gate(project)
+    assert decision.verdict == "refused" and "--version 2" in decision.reason
+    offset.write_text("2.0")
+    shutil.rmtree(home / "models")
+    for copy in home.glob("store/model/*/offset"):
+        copy.write_text(copy.read_text().replace("two", "2.0"))
+    assert gate(project).verdict == "promoted"

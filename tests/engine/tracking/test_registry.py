@@ -95,3 +95,25 @@ def test_an_own_recipe_is_found_by_its_name_on_another_machine(tmp_path, monkeyp
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert load_model(model).offset == 0
+
+
+def test_a_recipe_that_a_library_builds_loads(tmp_path, monkeypatch):
+    model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "a/model")
+    manifest = json.loads((model / "model.json").read_text())
+    shutil.copy(manifest["recipe"].partition(":")[0], tmp_path / "team_library.py")
+    (tmp_path / "a/thin.py").write_text("from team_library import recipe")
+    (model / "model.json").write_text(
+        json.dumps(manifest | {"recipe": f"{tmp_path}/a/thin.py:recipe"})
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load_model(model).offset == 0
+
+
+def test_damaged_weights_are_named(cli, tmp_path):
+    model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "model")
+    os.truncate(model / "weights.safetensors", 20)
+    with pytest.raises(InputError, match=r"weights in .*model are damaged"):
+        load_model(model)
+    (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
+    result = cli("predict", model, "rows.csv")
+    assert "are damaged" in result.err and "Traceback" not in result.err

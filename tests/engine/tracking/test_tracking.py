@@ -4,11 +4,13 @@ import shutil
 import subprocess
 import sys
 from datetime import date
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 from mlflow import MlflowClient
 
-from ml.engine.base.errors import Failure
+from ml.engine.base.errors import Failure, Unavailable
 from ml.engine.tracking.client import Tracker
 from tests.support import build, free_port, state, texts, toy_project, write_project
 from trainwright import load_model
@@ -167,3 +169,37 @@ def test_a_model_has_longer_to_upload_than_other_requests(tmp_path, monkeypatch,
     )
     build(toy_project(tmp_path), "register")
     assert (seen, os.environ[name]) == ([used], before)
+
+
+def test_a_steps_own_model_json_is_kept(tmp_path):
+    (tmp_path / "trees.py").write_text(
+        "from trainwright import Recipe, Step\n"
+        "def model(config, context): (context.output / 'model.json').write_text('[1]')\n"
+        "steps = [Step('model', model), Step('evaluate', print, inputs=['model'])]\n"
+        "recipe = Recipe(name='trees', sources={}, steps=steps, load=str, metric='m', "
+        "metrics={'m': 'lower'})\n"
+    )
+    events = []
+    file = write_project(tmp_path / "p.yaml", recipe="trees.py:recipe")
+    folder = build(file, "model", events=events).path
+    assert (folder / "own_model.json").read_text() == "[1]" and "own_model.json" in texts(events)
+
+
+def test_a_proxys_error_page_counts_as_an_outage(home, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(502)
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        tracker = Tracker(home, f"http://127.0.0.1:{proxy.server_port}")
+        with pytest.raises(Unavailable), tracker.connected():
+            pass
+        proxy.shutdown()
+
+
+def test_a_version_is_linked_where_its_registry_is(home):
+    tracker = Tracker(home, None, "http://127.0.0.1:7")
+    assert tracker.page("models/toy").startswith("http://127.0.0.1:7/")
+    assert tracker.page("experiments/1").startswith("http://127.0.0.1:5000/")

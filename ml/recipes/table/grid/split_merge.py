@@ -118,11 +118,16 @@ class _Bands:
             self._blocks.append((slice(first, last), weights))
 
     def sums(self, values: Tensor) -> Tensor:
-        return torch.cat([torch.tensordot(w, values[covered], 1) for covered, w in self._blocks])
+        return torch.cat([_weigh(w, values[covered]) for covered, w in self._blocks])
 
     def means(self, values: Tensor) -> Tensor:
         shares = ((covered, w / w.sum(1, True).clamp_min(1e-3)) for covered, w in self._blocks)
-        return torch.cat([torch.tensordot(w, values[covered], 1) for covered, w in shares])
+        return torch.cat([_weigh(w, values[covered]) for covered, w in shares])
+
+
+def _weigh(weights: Tensor, values: Tensor) -> Tensor:
+    """Not `tensordot`, which autocast leaves with two different precisions."""
+    return (weights @ values.flatten(1)).unflatten(1, values.shape[1:])
 
 
 def _describe_bands(states: Tensor, lines: Tensor) -> Tensor:
