@@ -35,6 +35,13 @@ class _Values(SafeConstructor):
         """A date stays text until it is validated under its key. YAML 1.1's truths still count."""
         return _TRUTHS.get(node.value, node.value) if node.style is None else node.value
 
+    def construct_object(self, node: Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except LookupError:  # as from `!!bool maybe`, or `!!int` without a value
+            problem = f"{node.value!r:.60} is no {str(node.tag).rpartition(':')[2]}"
+            raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
 
 for _kind in ("str", "timestamp"):
     _Values.add_constructor(f"tag:yaml.org,2002:{_kind}", _Values.construct_scalar_as_typed)
@@ -44,6 +51,13 @@ def _parser() -> YAML:
     parser = YAML(typ="safe", pure=True)
     parser.Constructor = _Values
     return parser
+
+
+def _compose(parser: YAML, text: str) -> Any:
+    try:
+        return parser.compose(text)
+    except AssertionError:  # how ruamel.yaml refuses a version
+        raise MarkedYAMLError(problem="its %YAML line should say 1.1 or 1.2") from None
 
 
 @dataclass
@@ -69,7 +83,7 @@ class Document:
             try:
                 if not equals or not all(path):
                     raise ValueError("write it as key.subkey=value")
-                _require_bounded(_parser().compose(text))
+                _require_bounded(_compose(_parser(), text))
                 values = _assign(values, path, _parser().load(text))
             except (ValueError, YAMLError, RecursionError) as error:
                 problem = getattr(error, "problem", error)
@@ -89,7 +103,7 @@ def read_document(file: Path) -> Document:
         if len(data) > _MAX_BYTES:
             raise BadRecord(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
         parser = _parser()
-        tree = parser.compose(decode_text(data, set()))
+        tree = _compose(parser, decode_text(data, set()))
         _require_bounded(tree)
         _note_lines(tree, (), document)
         document.values = tree and parser.constructor.construct_document(tree)

@@ -85,6 +85,8 @@ def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
         ("steps: {structure: {encoder: {width: 7}}}", "the same values"),
         ("name: two words", "letters, digits"),
         ("seed: [", "not valid YAML"),
+        ("seed: !!bool maybe", "line 2: not valid YAML: 'maybe' is no bool"),
+        ("seed: !!int ''", "line 2: not valid YAML: '' is no int"),
     ],
 )
 def test_a_mistake_is_named_with_its_file_and_place(tmp_path, text, message):
@@ -92,6 +94,11 @@ def test_a_mistake_is_named_with_its_file_and_place(tmp_path, text, message):
         load(tmp_path, f"recipe: table\n{text}")
     assert message in str(error.value)
     assert str(error.value).startswith(str(tmp_path / "invoices.yaml"))
+
+
+def test_an_unknown_yaml_version_is_named(tmp_path):
+    with pytest.raises(ProjectError, match=r"should say 1\.1 or 1\.2"):
+        load(tmp_path, "%YAML 1.3\n---\nrecipe: table")
 
 
 def test_a_wrong_override_is_blamed_and_not_the_file(tmp_path):
