@@ -24,14 +24,15 @@ _OFTEN_HIDDEN = ".hidden, .hide, .d-none, .invisible, .sr-only, .visually-hidden
 
 
 def parse_html(data: bytes, notes: Notes) -> Table:
-    page = Page(decode_text(data, notes))
+    page = Page(decode_text(data, notes), notes)
     element = _only_table(page)
     reader = _TableReader(page, element)
     table = reader.read()
     if hidden := [text for text in reader.hidden if text.strip()]:
         notes.add(f"hidden text is left out: {quoted(hidden)}")
     doubtful = element.css(_OFTEN_HIDDEN) if page.tree.css_first("link[rel~=stylesheet]") else []
-    if texts := [node.text() for node in doubtful if not page.is_removed(node)]:
+    read = (n for n in doubtful if not page.is_removed(n) and not page.concealed_by(n, frozenset()))
+    if texts := [node.text() for node in read]:
         notes.add(f"a style sheet in another file may hide text that is read: {quoted(texts)}")
     if outside := _text_outside_cells(page):
         notes.add(f"text outside the cells, such as a caption, is left out: {quoted(outside)}")
@@ -103,33 +104,33 @@ class _TableReader:
 
     def _cell(self, path: list[LexborNode]) -> Cell:
         """`path` leads from the table down to the cell, which inherits along it."""
-        is_visible = True
+        concealed: frozenset[str] = frozenset()
         spacing = ""
         for node in path:
-            is_visible = self._page.is_visible(node, is_visible)
+            concealed = self._page.concealed_by(node, concealed)
             spacing = self._page.style(node, "white-space") or spacing
         keeps_spaces = spacing in ("pre", "pre-wrap")
-        tokens = self._tokens(path[-1], keeps_spaces, is_visible)
+        tokens = self._tokens(path[-1], keeps_spaces, concealed)
         text, marks = split_tokens(tokens if keeps_spaces else tidy_spaces(tokens))
         if not keeps_spaces and text.isspace():  # editors fill an empty cell with wider spaces too
             text, marks = split_tokens(token for token in tokens if token in TAGS)
         return Cell(0, 0, *parse_spans(path[-1].attributes), text, marks)
 
     def _tokens(
-        self, parent: LexborNode, keeps_spaces: bool, is_visible: bool, depth: int = 0
+        self, parent: LexborNode, keeps_spaces: bool, concealed: frozenset[str], depth: int = 0
     ) -> list[str]:
         if depth > MAX_NESTING:
             raise BadRecord(f"a cell is nested deeper than the limit of {MAX_NESTING} levels")
         tokens: list[str] = []
         for node in parent.iter(include_text=True):
-            if node.is_text_node and not is_visible:
+            if node.is_text_node and (concealed or self._page.is_folded(node)):
                 self.hidden.append(node.text())
             elif node.is_text_node:
                 text = node.text()
                 tokens += text if keeps_spaces else re.sub(r"[ \t\n\f\xa0\u202f]+", " ", text)
             elif node.is_element_node and self._is_shown(node):
-                shows = self._page.is_visible(node, is_visible)
-                tokens += _framed(node.tag, self._tokens(node, keeps_spaces, shows, depth + 1))
+                causes = self._page.concealed_by(node, concealed)
+                tokens += _framed(node.tag, self._tokens(node, keeps_spaces, causes, depth + 1))
             if len(tokens) > 4 * MAX_CELL_CHARACTERS:  # before its white space collapses
                 raise BadRecord(f"a cell is above the limit of {MAX_CELL_CHARACTERS:,} characters")
         return tokens

@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby, pairwise
 from typing import Any
 
 import tinycss2
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from ml.reading.parsing import MAX_NESTING, BadRecord
-from ml.recipes.table.core.limits import MAX_SLOTS
+from ml.reading.parsing import MAX_NESTING, BadRecord, Notes
+from ml.recipes.table.formats.page_tags import prepare
 
-_MOST_TAGS = 1_000_000
-_MOST_UNCLOSED = _MOST_ATTRIBUTES = 500
+_Declaration = tuple[str, str, bool]
+"""A property that matters here, its value, and whether it is important."""
+_Rule = tuple[str, list[_Declaration]]
+
 _MOST_STYLE_CHARACTERS = 2_000_000
 _MOST_STYLE_TESTS = 50_000_000
 """Rules that show or hide, times the elements that each must look at."""
 
-_TAG = re.compile(r"<(/?)([a-z][^\s/<>]*)([^>]*)")
-_NEVER_NESTED = re.compile("[bh]r|wbr|img|input|col|meta|link|area|source|p|li|d[dt]|option|t[dhr]")
-_REOPENED = {"a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong"}
-_REOPENED |= {"tt", "u"}
-_PROPERTIES = ("display", "visibility", "white-space", "opacity", "mso-hide", "mso-ignore")
+_WINDOW_WIDTH = 1920
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+_PROPERTIES = ("display", "visibility", "white-space", "mso-hide", "mso-ignore")
+_ZERO = r"0*\.?0+(?![\d.])"
+_CONCEALING = {
+    "opacity": _ZERO,
+    "font-size": _ZERO,
+    "color": rf"transparent|(?:rgb|hsl)a?\((?:(?:[^,()]+,){{3}}|[^/()]+/)\s*{_ZERO}",
+    "clip": r"rect\((?:\s*[01](?:px)?\s*,?){4}\)",
+    "clip-path": r"inset\((?:50|100)%\)",
+    "background-clip": "text",  # brings transparent letters back
+}
+"""Values that leave text its place but do not paint it."""
+_ALIASES = {"font": "font-size", "-webkit-background-clip": "background-clip"}
+_AS_INHERITED = re.compile(r"|inherit|unset|currentcolor|smaller|larger|[\d.]+(?:em|%)")
 
 _FROM_EXCEL = re.compile(r"""office:excel|Excel\.Sheet|publishsource=["']?Excel""", re.IGNORECASE)
 # Word and Excel add spacer cells, and marks of comments, for browsers alone.
@@ -43,12 +58,13 @@ _NOT_CONTENT = (
 
 
 class Page:
-    def __init__(self, text: str) -> None:
-        depth = _require_bounds(text)
-        self.tree = LexborHTMLParser(_FOR_BROWSERS.sub("", text))
+    def __init__(self, text: str, notes: Notes) -> None:
         self.is_from_excel = bool(_FROM_EXCEL.search(text))
+        text, depth = prepare(_FOR_BROWSERS.sub("", text), notes)
+        self.tree = LexborHTMLParser(text)
         self._styles = _cascade(self.tree, text.count("<"), depth)
         self._not_content = {node.mem_id for node in self.tree.css(_NOT_CONTENT)}
+        self._folded = {node.mem_id for node in _folded(self.tree)}
 
     def style(self, node: LexborNode, name: str) -> str:
         """The element's own value, and not one that it inherits."""
@@ -62,6 +78,9 @@ class Page:
             return False
         return node.mem_id not in self._not_content
 
+    def is_folded(self, node: LexborNode) -> bool:
+        return node.mem_id in self._folded
+
     def is_removed(self, node: LexborNode) -> bool:
         """Whether it takes no room, as against being invisible in its place."""
         display = self.style(node, "display") or ("none" if "hidden" in node.attributes else "")
@@ -71,63 +90,68 @@ class Page:
         has_slots = node.tag in ("tr", "col", "thead", "tbody", "tfoot")
         return (
             display == "none"
+            or self.is_folded(node)
             or self.style(node, "mso-hide") == "all"
             or (is_collapsed and has_slots)
         )
 
-    def is_visible(self, node: LexborNode, inherited: bool) -> bool:
-        if re.fullmatch(r"0*\.?0+%?", self.style(node, "opacity")):
-            return False
-        visibility = self.style(node, "visibility")
-        return {"visible": True, "hidden": False, "collapse": False}.get(visibility, inherited)
+    def concealed_by(self, node: LexborNode, inherited: frozenset[str]) -> frozenset[str]:
+        """The properties that make its text invisible. An element can undo some of its parent's."""
+        style = self._styles.get(node.mem_id, {})
+        if node.tag == "font":
+            given = (("size", "font-size"), ("color", "color"))
+            inherited -= {name for attribute, name in given if attribute in node.attributes}
+        if not style:
+            return inherited
+        causes = set(inherited)
+        for name, value in style.items():
+            if _conceals(name, value):
+                causes.add(name)
+            elif name in ("font-size", "color") and not _AS_INHERITED.fullmatch(value):
+                causes.discard(name)
+        if style.get("visibility") in ("hidden", "collapse"):
+            causes.add("visibility")
+        elif style.get("visibility") == "visible":
+            causes.discard("visibility")
+        if "background-clip" in causes:
+            causes -= {"background-clip", "color"}
+        return frozenset(causes)
 
 
-def _require_bounds(text: str) -> int:
-    """HTML5 parsing takes the square of the open elements, and of one element's attributes.
+def _conceals(name: str, value: str) -> bool:
+    return name in _CONCEALING and bool(re.match(_CONCEALING[name], value))
 
-    Returns about how deep the page is.
-    """
-    if text.count("<") > _MOST_TAGS:
-        raise BadRecord(f"it has more tags than the limit of {_MOST_TAGS:,}")
-    unclosed: dict[str, int] = {}
-    opened: Counter[str] = Counter()
-    reopened = deepest = around_cell = 0
-    for closing, name, attributes in _TAG.findall(text.lower()):
-        if name in ("td", "th") and "table" in unclosed:  # a cell closes all that is in it
-            around_cell = around_cell or sum(unclosed.values())
-            unclosed = {"table": unclosed["table"]}
-        elif not _NEVER_NESTED.fullmatch(name):
-            depth = unclosed.pop(name, 0) + (-1 if closing else 1)
-            if depth > 0:
-                unclosed[name] = depth
-        if not closing:
-            opened[name] += 1
-        if closing or name in ("p", "li", "dd", "dt"):  # the next block gets a copy of each style
-            reopened += sum(unclosed[style] for style in unclosed.keys() & _REOPENED)
-        deepest = max(deepest, sum(unclosed.values()))
-        if deepest > _MOST_UNCLOSED or reopened > 2 * _MOST_TAGS:
-            raise BadRecord(f"it is nested deeper than the limit of {MAX_NESTING} levels")
-        if len(attributes) > _MOST_ATTRIBUTES:
-            names = re.sub(r"""=\s*("[^"]*"|'[^']*')""", " ", attributes).replace("/", " ").split()
-            if len(names) > _MOST_ATTRIBUTES:
-                raise BadRecord(f"a tag has more attributes than the limit of {_MOST_ATTRIBUTES}")
-        if max(opened["td"] + opened["th"], opened["tr"]) > MAX_SLOTS:
-            raise BadRecord(f"it has more cells than the limit of {MAX_SLOTS:,}")
-    return deepest + around_cell
+
+def _folded(tree: LexborHTMLParser) -> Iterator[LexborNode]:
+    """What only a click, a pointer or a screen reader brings out."""
+    yield from tree.css("svg title, svg desc, svg metadata, annotation, annotation-xml, datalist")
+    for details in tree.css("details:not([open])"):
+        yield from (node for node in details.iter(include_text=True) if node.tag != "summary")
+    for select in tree.css("select:not([multiple])"):
+        options = select.css("option")
+        shown = select.css("option[selected]")[-1:] or options[:1]
+        if select.attributes.get("size") in (None, "0", "1"):
+            yield from (option for option in options if option.mem_id != shown[0].mem_id)
 
 
 def _cascade(tree: LexborHTMLParser, tags: int, depth: int) -> dict[int, dict[str, str]]:
     """Each element's properties, from the page's style sheets and its own `style`."""
     sheets = [s.text() for s in tree.css("style") if _is_for_screens(s.attributes.get("media"))]
     own: dict[str, list[LexborNode]] = defaultdict(list)
-    for node in tree.css(", ".join(f'[style*="{name}" i]' for name in _PROPERTIES)):
+    for node in tree.css("[style]"):
         own[node.attributes["style"] or ""].append(node)
-    if sum(map(len, (*sheets, *own))) > _MOST_STYLE_CHARACTERS:
-        raise BadRecord(f"its styles are above the limit of {_MOST_STYLE_CHARACTERS:,} characters")
+    _require_short(sheets)
+    present = _classes_and_ids(tree)
     try:
-        rules = [rule for sheet in sheets for rule in _rules(tinycss2.parse_stylesheet(sheet))]
+        rules = [r for sheet in sheets for r in _rules(tinycss2.parse_stylesheet(sheet), present)]
+        wanted = _wanted_properties(rules, "\n".join(own).lower())
+        mentions = re.compile("|".join(wanted).replace("font-size", "font"), re.IGNORECASE)
+        own = {style: nodes for style, nodes in own.items() if mentions.search(style)}
+        _require_short([*sheets, *own])
+        inline = [(nodes, _declarations(style)) for style, nodes in own.items()]
     except RecursionError:
         raise BadRecord(f"its styles are nested deeper than {MAX_NESTING} levels") from None
+    rules = [rule for rule in rules if any(name in wanted for name, _, _ in rule[1])]
     matched = []
     tests = 0
     for selector, declarations in sorted(rules, key=lambda rule: _specificity(rule[0])):
@@ -136,7 +160,7 @@ def _cascade(tree: LexborHTMLParser, tags: int, depth: int) -> dict[int, dict[st
             if tests > _MOST_STYLE_TESTS:
                 raise BadRecord("its styles have too many rules for its size; save the table alone")
             matched.append((tree.css(selector), declarations))
-    matched += [(nodes, _declarations(style)) for style, nodes in own.items()]
+    matched += inline
     styles: dict[int, dict[str, str]] = defaultdict(dict)
     for important in (False, True):
         for nodes, declarations in matched:
@@ -146,40 +170,87 @@ def _cascade(tree: LexborHTMLParser, tags: int, depth: int) -> dict[int, dict[st
     return styles
 
 
-def _rules(parsed: Iterable[Any]) -> Iterator[tuple[str, list[tuple[str, str, bool]]]]:
+def _require_short(styles: list[str]) -> None:
+    if sum(map(len, styles)) > _MOST_STYLE_CHARACTERS:
+        raise BadRecord(f"its styles are above the limit of {_MOST_STYLE_CHARACTERS:,} characters")
+
+
+def _wanted_properties(rules: list[_Rule], inline: str) -> set[str]:
+    """Colours and sizes are everywhere, and matter only in a page that conceals with them."""
+    written = [(name, value) for _, declarations in rules for name, value, _ in declarations]
+    written += re.findall(r"(?<![\w-])([\w-]++)\s*+:\s*+([^;\n]{1,60})", inline)
+    named = ((_ALIASES.get(name, name), value) for name, value in written)
+    return {*_PROPERTIES, *(name for name, value in named if _conceals(name, value))}
+
+
+def _classes_and_ids(tree: LexborHTMLParser) -> set[str]:
+    return {
+        mark + name
+        for mark, attribute in ((".", "class"), ("#", "id"))
+        for node in tree.css(f"[{attribute}]")
+        for name in (node.attributes.get(attribute) or "").lower().split()
+    }
+
+
+def _rules(parsed: Iterable[Any], present: set[str]) -> Iterator[_Rule]:
+    """Without those that need a class or id which is not `present`: most of a site's sheet."""
     for rule in parsed:
         if rule.type == "qualified-rule" and (declarations := _declarations(rule.content)):
             # Only these commas part selectors: those in brackets are inside other tokens.
-            listed = "".join("\0" if part == "," else part.serialize() for part in rule.prelude)
-            yield from ((selector.strip(), declarations) for selector in listed.split("\0"))
-        elif rule.type == "at-rule" and rule.content:
-            is_media = rule.lower_at_keyword == "media"
-            if (
-                is_media and _is_for_screens(tinycss2.serialize(rule.prelude))
-            ) or rule.lower_at_keyword == "layer":
-                yield from _rules(tinycss2.parse_rule_list(rule.content))
+            for is_comma, group in groupby(rule.prelude, lambda part: part == ","):
+                parts = list(group)
+                if not is_comma and present.issuperset(_needed(parts)):
+                    yield "".join(part.serialize() for part in parts).strip(), declarations
+        elif _applies(rule):
+            yield from _rules(tinycss2.parse_rule_list(rule.content), present)
 
 
-def _declarations(block: Any) -> list[tuple[str, str, bool]]:
-    """Each property that matters here, with its value, and whether it is important."""
-    return [
-        (
-            item.lower_name,
-            "".join(str(getattr(t, "value", "")) for t in item.value).strip().lower(),
-            item.important,
-        )
-        for item in tinycss2.parse_blocks_contents(block)
-        if item.type == "declaration" and item.lower_name in _PROPERTIES
-    ]
+def _needed(selector: list[Any]) -> Iterator[str]:
+    for before, part in pairwise([None, *selector]):
+        if part.type == "hash":
+            yield f"#{part.value.lower()}"
+        elif part.type == "ident" and before == ".":
+            yield f".{part.lower_value}"
+
+
+def _applies(rule: Any) -> bool:
+    if rule.type != "at-rule" or not rule.content:
+        return False
+    if rule.lower_at_keyword == "media":
+        return _is_for_screens(tinycss2.serialize(rule.prelude))
+    return bool(rule.lower_at_keyword == "layer")
+
+
+def _declarations(block: Any) -> list[_Declaration]:
+    found = []
+    for item in tinycss2.parse_blocks_contents(block, skip_comments=True):
+        if item.type == "declaration":
+            name = _ALIASES.get(item.lower_name, item.lower_name)
+            if name in _PROPERTIES or name in _CONCEALING:
+                value = tinycss2.serialize(t for t in item.value if t.type != "comment")
+                found.append((name, value.strip().lower(), item.important))
+        elif _applies(item):
+            found += _declarations(item.content)
+    return found
 
 
 def _is_for_screens(media: str | None) -> bool:
-    """For all of them: how wide the window was cannot be known."""
-    kinds = (media or "all").lower().split(",")
-    return any(kind.strip() in ("all", "screen", "only screen") for kind in kinds)
+    """For a desktop's window."""
+    queries = (media or "all").lower().split(",")
+    return any(all(map(_holds, re.split(r"\band\b", query))) for query in queries)
+
+
+def _holds(condition: str) -> bool:
+    condition = "".join(condition.split())
+    condition = condition.replace("min-width:", "width>=").replace("max-width:", "width<=")
+    if width := re.fullmatch(r"\(width([<>]=?)(\d+(?:\.\d+)?)(px|r?em|)\)", condition):
+        pixels = float(width[2]) * (16 if "em" in width[3] else 1)
+        return bool(_COMPARISONS[width[1]](_WINDOW_WIDTH, pixels))
+    return condition in ("all", "screen", "onlyscreen", "notprint")
 
 
 def _specificity(selector: str) -> tuple[int, int, int]:
+    selector = re.sub(r"\\.", "x", selector)
     classes = len(re.findall(r"[.\[]|:(?!not|is|has|where)", selector))
     return selector.count("#"), classes, len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", selector))
 

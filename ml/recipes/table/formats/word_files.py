@@ -124,6 +124,11 @@ def _as_object(value: Any) -> Any:
         box = validated(_Placed, value)
         sides = box.left, box.top, box.left + box.width, box.top + box.height
         text = value.get("text")  # blocks and lines have none
+        if isinstance(text, int | float) and not is_missing(text):
+            raise BadRecord(
+                f"its text is the number {text}, so zeros may be lost; read Tesseract's output "
+                "with dtype=str, or give its TSV file"
+            )
         return {"bbox": sides, "text": "" if is_missing(text) else text}
     if _has(value, "x0", "top", "x1", "bottom"):
         raise BadRecord(

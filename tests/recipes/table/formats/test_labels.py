@@ -93,7 +93,7 @@ def test_html_keeps_styles_and_line_breaks_and_says_what_it_leaves_out():
         ("<table><tr><td colspan=1000000000>", "limit is 1,000"),
         ("<table>" + "<tr><td colspan=1000>" * 51, "limit of 50,000"),
         ("<table><td>" + "<div>" * 101, "100 levels"),
-        ("<div>" * 1_000_000, "100 levels"),
+        ("<div>" * 1_000_000, "500 open tags"),
         ("<b " + " ".join(f"a{n}" for n in range(501)), "more attributes"),
         ("<table><td>" + "x" * 50_000, "10,000 characters"),
     ],
