@@ -17,7 +17,8 @@ _LINE = re.compile(rb"([0-9a-f]{64}) (\S+)\r?\n")  # a line that a crash tore ma
 
 
 class Receipts:
-    def __init__(self) -> None:
+    def __init__(self, name: str = RECEIPTS) -> None:
+        self._name = name
         self._digests: dict[tuple[Path, str], set[str]] = defaultdict(set)
         self._bytes_read: dict[Path, int] = defaultdict(int)
 
@@ -28,12 +29,12 @@ class Receipts:
 
     def add(self, file: Path, digest: str) -> None:
         if digest not in self.digests(file):
-            with (file.parent / RECEIPTS).open("ab") as lines:
+            with (file.parent / self._name).open("ab") as lines:
                 lines.write(f"{digest} {_spelled(file)}\n".encode())
 
     def _read_new_lines(self, folder: Path) -> None:
         try:
-            with (folder / RECEIPTS).open("rb") as lines:
+            with (folder / self._name).open("rb") as lines:
                 lines.seek(self._bytes_read[folder])
                 new = lines.read()
         except (FileNotFoundError, NotADirectoryError):

@@ -1,5 +1,7 @@
 """Serves `trainwright check`: what `dataset` would make of the sources, with nothing stored."""
 
+import hashlib
+import io
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,11 +12,15 @@ from typing import Any
 from ml.datasets.intake import findings
 from ml.datasets.splits import Submission
 from ml.engine import Context, InputError
+from ml.reading.receipts import Receipts
 from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.corpus import IMAGES, TABLES, sift_images
 from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
+
+_RECEIPTS = ".trainwright-exported"
+"""Apart from those of `predict`, which would otherwise take these labels for its own results."""
 
 
 def check_sources(
@@ -74,6 +80,8 @@ class _Exporter:
                 raise InputError(f"--export {folder} is inside the source {entry.root}")
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
+        self._context = context
+        self._receipts = Receipts(_RECEIPTS)
         self._written: dict[str, Submission[ShardRow]] = {}
 
     def write(self, submission: Submission[ShardRow], sample: Sample, table: Table) -> None:
@@ -88,5 +96,27 @@ class _Exporter:
             number += 1
             name = f"{base}-{number}"
         self._written[name.casefold()] = submission
-        sample.picture().save(self._folder / f"{name}.png", compress_level=3)
-        (self._folder / f"{name}.html").write_bytes(to_page(table).encode())
+        picture = io.BytesIO()
+        sample.picture().save(picture, "PNG", compress_level=3)
+        pair = {
+            self._folder / f"{name}.png": picture.getvalue(),
+            self._folder / f"{name}.html": to_page(table).encode(),
+        }
+        # Both are kept, so that a corrected label never lies beside another table's image.
+        for file, data in pair.items():
+            if self._is_a_persons(file, data):
+                self._context.warn(
+                    f"{file} is not as --export wrote it, so this pair is kept; "
+                    "remove the file to export it again"
+                )
+                return
+        for file, data in pair.items():
+            self._receipts.add(file, hashlib.sha256(data).hexdigest())
+            file.write_bytes(data)
+
+    def _is_a_persons(self, file: Path, data: bytes) -> bool:
+        if not file.exists():
+            return False
+        found = file.read_bytes()
+        digest = hashlib.sha256(found).hexdigest()
+        return found != data and digest not in self._receipts.digests(file)

@@ -45,6 +45,20 @@ def test_mixed_sources_are_checked_counted_and_exported_with_nothing_stored(cli,
     assert not (home / "store").exists()
 
 
+def test_a_second_export_keeps_corrections_and_renews_the_rest(cli, tmp_path):
+    write_pairs(tmp_path / "data", range(3))
+    file = project(tmp_path, "data")
+    cli("check", file, "--export", "out")
+    Path("out/0.html").write_text("corrected")
+    label = Path("data/1.html")
+    label.write_bytes(label.read_bytes().replace(b"</td>", b"renewed</td>", 1))
+
+    result = cli("check", file, "--export", "out")
+    assert Path("out/0.html").read_text() == "corrected"
+    assert b"renewed" in Path("out/1.html").read_bytes()
+    assert result.status == 0 and "0.html" in result.err and "1.html" not in result.err
+
+
 def test_above_the_allowed_share_it_exits_1_and_still_reports_and_exports(cli, tmp_path):
     write_pairs(tmp_path / "data", range(6))
     (tmp_path / "data/1.png").unlink()
