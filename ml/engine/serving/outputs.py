@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from itertools import filterfalse
+from itertools import filterfalse, product
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -62,14 +62,19 @@ class Outputs:
         """
         real_folder = realpath(self.folder)
         touched: set[Path] = set()
+        loses_receipts = False
 
-        def approve(path: Path) -> None:
+        def approve(path: Path, destroys: bool) -> None:
+            nonlocal loses_receipts
             file = Path(realpath(path.parent), path.name)
-            if file in touched or file.name == RECEIPTS or not file.is_relative_to(real_folder):
+            if file in touched or not file.is_relative_to(real_folder):
                 return
-            if objection := self._objection(file, self._is_beside_an_input(file)):
+            if file.name == RECEIPTS:
+                loses_receipts |= destroys
+            elif not (objection := self._objection(file, self._is_beside_an_input(file))):
+                touched.add(file)
+            elif destroys:  # a person's file that is only added to stays theirs
                 raise InputError(objection)
-            touched.add(file)
 
         guards = _write_guards()
         guards.append(approve)
@@ -77,6 +82,8 @@ class Outputs:
             yield
         finally:
             guards.remove(approve)
+            if loses_receipts:
+                self._receipts = Receipts()
             for file in filter(os.path.isfile, touched):
                 self._receipts.add(file, sha256_of(file))
 
@@ -122,29 +129,38 @@ def _holds(file: Path, content: bytes | Path) -> bool:
 
 
 @cache
-def _write_guards() -> list[Callable[[Path], None]]:
-    """Each is called with a path that Python is about to write over or remove.
+def _write_guards() -> list[Callable[[Path, bool], None]]:
+    """Each is called with a path that Python is about to change, and whether its bytes are lost.
 
     An audit hook cannot be taken away again, so there is one for the whole process.
     """
-    guards: list[Callable[[Path], None]] = []
+    guards: list[Callable[[Path, bool], None]] = []
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if not guards:
             return
+        destroys = True
         if event == "open":
             path, _, flags = arguments
-            if not flags & (os.O_WRONLY | os.O_RDWR) or flags & (os.O_APPEND | os.O_EXCL):
+            if not flags & (os.O_WRONLY | os.O_RDWR):
                 return
+            destroys = not flags & (os.O_APPEND | os.O_EXCL)
         elif event == "os.rename":
             path = arguments[1]
         elif event == "os.remove" and arguments[1] == -1:  # not relative to an open folder
+            path = arguments[0]
+        elif event == "shutil.rmtree" and arguments[1] is None:  # it removes by open folders
+            for folder, _, names in os.walk(os.fsdecode(arguments[0])):
+                for name, guard in product(names, guards):
+                    guard(Path(folder, name), destroys)
+            return
+        elif event == "os.truncate":
             path = arguments[0]
         else:
             return
         if not isinstance(path, int):
             for guard in guards:
-                guard(Path(os.fsdecode(path)))
+                guard(Path(os.fsdecode(path)), destroys)
 
     sys.addaudithook(audit)
     return guards

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from ml.engine.base.errors import InputError
 from ml.engine.serving.outputs import Outputs
 from ml.reading.receipts import RECEIPTS
 from tests.release.keeping import KEPT
@@ -194,6 +195,39 @@ def test_a_recipe_that_writes_its_own_files_is_guarded_too(predict, own_model):
     assert (Path("a.loud").read_text(), Path("d.size").read_text()) == ("mine", "corrected")
     assert not predict(own_model, "a.txt", "d.txt", "--out", ".", "--overwrite")["failed"]
     assert Path("a.loud").read_text() == "ONE"
+
+
+def test_a_hook_may_append_to_its_file_but_does_not_make_a_correction_its_own():
+    def run(mode):
+        with Outputs(Path(), overwrite=False).guarding(), Path("a.log").open(mode) as file:
+            file.write("line")
+
+    for mode in "waw":
+        run(mode)
+    Path("a.log").write_text("corrected ")
+    run("a")
+    with pytest.raises(InputError, match="has been changed"):
+        run("w")
+    assert Path("a.log").read_text() == "corrected line"
+
+
+def test_a_hook_may_clear_its_folder_unless_it_holds_a_correction():
+    file = Path("out/pages/a.txt")
+    outputs = Outputs(Path("out"), overwrite=False)
+
+    def run():
+        with outputs.guarding():
+            shutil.rmtree("out", ignore_errors=True)
+            file.parent.mkdir(parents=True)
+            file.write_text("read")
+
+    run()
+    run()
+    file.write_text("corrected")
+    outputs = Outputs(Path("out"), overwrite=False)
+    with pytest.raises(InputError, match="has been changed"):
+        run()
+    assert file.read_text() == "corrected"
 
 
 def write_often(writer):
