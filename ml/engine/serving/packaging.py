@@ -20,8 +20,12 @@ if TYPE_CHECKING:
     from mlflow.models import ModelSignature
 
 _PACKAGES = ("trainwright", "ml", "pipelines")
-_BARE_VALUES = 0
-"""The column that MLflow makes of a plain list. It drops any column that a signature lacks."""
+_UNNAMED = (0, 1)
+"""MLflow drops any column that a signature lacks. It makes 0 of a plain list, and 1 shows that
+rows had more values than that."""
+_KEEPS_RECORDS_WHOLE = "_"
+"""Unless some column is an array, MLflow spreads a single record's vector over several rows.
+A vector's own column cannot be one, since CSV gives it as text."""
 
 
 def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
@@ -29,7 +33,9 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
 
     # A user's model may read columns that it does not name, so none can be declared for it.
     is_ours = project.recipe_reference in BUILT_IN
-    columns = load_folder(model)._served_columns if is_ours else ()
+    loaded = load_folder(model) if is_ours else None
+    columns = list(loaded._served_columns) if loaded else []
+    vectors = list(getattr(loaded, "_served_vectors", ()))
     shutil.copytree(model, workspace / "model")  # MLflow names an artifact after its folder
     wheel = _write_wheel(workspace / "wheels")
     with warnings.catch_warnings(action="ignore"):
@@ -37,22 +43,24 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
             str(workspace / "pyfunc"),
             python_model=str(Path(tracking.__file__).with_name("pyfunc.py")),
             artifacts={"model": str(workspace / "model")},
-            model_config={"columns": list(columns)},
-            signature=_signature(list(columns)),
+            model_config={"columns": columns, "vectors": vectors},
+            signature=_signature(columns, vectors),
             pip_requirements=[f"wheels/{wheel}", *project.recipe.requirements],
         )
     (workspace / "wheels").rename(workspace / "pyfunc" / "wheels")
     return workspace / "pyfunc"
 
 
-def _signature(columns: list[str]) -> ModelSignature:
+def _signature(columns: list[str], vectors: list[str]) -> ModelSignature:
     """Optional and of any type: the model checks values itself, and says what is wrong."""
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import AnyType, ColSpec, Schema
+    from mlflow.types.schema import AnyType, Array, ColSpec, Schema
 
-    names: list = [_BARE_VALUES, *columns]
-    inputs = Schema([ColSpec(AnyType(), name, required=False) for name in names])
-    return ModelSignature(inputs if columns else None, Schema([ColSpec(AnyType())]))
+    names: list = [*_UNNAMED, *columns]
+    inputs: list = [ColSpec(AnyType(), name, required=False) for name in names]
+    if vectors and _KEEPS_RECORDS_WHOLE not in columns:
+        inputs.append(ColSpec(Array(AnyType()), _KEEPS_RECORDS_WHOLE, required=False))
+    return ModelSignature(Schema(inputs) if columns else None, Schema([ColSpec(AnyType())]))
 
 
 def _write_wheel(folder: Path) -> str:

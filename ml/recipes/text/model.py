@@ -34,7 +34,7 @@ class TextClassifier:
     def predict(self, rows: Any) -> list[dict[str, Any]]:
         """For each record or string: `prediction`, `confidence`, `probabilities`, `truncated`."""
         with refusing_bad_records():
-            texts = self._vocabulary.encode(as_records(rows, self.columns))
+            texts = self._vocabulary.encode(as_records(rows, self.columns, first_suffices=True))
         by_length = sorted(range(len(texts)), key=lambda n: len(texts[n].ids))
         results = {}
         for start in range(0, len(texts), _AT_ONCE):

@@ -7,7 +7,9 @@ import sys
 import zipfile
 
 import mlflow.pyfunc
+import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 from ml.engine.serving.packaging import as_pyfunc
@@ -36,12 +38,28 @@ def test_every_kind_of_request_gets_the_same_answer(case, tmp_path):
         answer = invocations(json.dumps(body), "application/json", model, schema)
         return json.loads(answer.response)["predictions"]
 
+    def refusal(**body):
+        with pytest.raises(MlflowException) as caught:
+            ask(**body)
+        assert caught.value.get_http_status_code() == 400
+        return caught.value.serialize_as_json()
+
     expected = ask(dataframe_records=records)
     assert len(expected) == 2
     rows = [[record[name] for name in names] for record in records]
     assert ask(dataframe_split={"columns": names, "data": rows}) == expected
     assert ask(inputs=records) == ask(instances=records) == expected
     assert ask(inputs={name: [record[name] for record in records] for name in names}) == expected
+    csv = pd.DataFrame(rows, columns=names).to_csv(index=False)
+    answer = invocations(csv, "text/csv", model, schema)
+    assert json.loads(answer.response)["predictions"] == expected
+    first = ask(dataframe_records=records[:1])
+    assert ask(inputs=records[0]) == ask(instances=records[:1]) == first
+    assert ask(inputs={name: [records[0][name]] for name in names}) == first
+    assert "name the columns" in refusal(dataframe_split={"data": [[*row, "more"] for row in rows]})
+    if case == "ranking":
+        for values in ([[1.5, 10, 1, 2, 3, 4]], [1.5, 10], ["1.5"]):
+            assert "name the columns" in refusal(inputs=values)
     if len(names) == 1:
         values = [value for [value] in rows]
         assert ask(inputs=values) == ask(instances=values) == model.predict(values) == expected
