@@ -137,6 +137,7 @@ def _folded(tree: LexborHTMLParser) -> Iterator[LexborNode]:
 def _cascade(tree: LexborHTMLParser, tags: int, depth: int) -> dict[int, dict[str, str]]:
     """Each element's properties, from the page's style sheets and its own `style`."""
     sheets = [s.text() for s in tree.css("style") if _is_for_screens(s.attributes.get("media"))]
+    sheets = [re.sub(r";base64,[\w+/=]+", "", sheet) for sheet in sheets]  # fonts and pictures
     own: dict[str, list[LexborNode]] = defaultdict(list)
     for node in tree.css("[style]"):
         own[node.attributes["style"] or ""].append(node)

@@ -124,7 +124,7 @@ class _Nesting:
         elif not _NEVER_NESTED.fullmatch(name):
             depth = unclosed.pop(name, 0) + (-1 if is_closing else 1)
             if depth > 0:
-                unclosed[name] = depth
+                unclosed[name] = 1 if name == "a" else depth  # a link closes the one before
         if is_closing:
             self.closed.add(name)
         else:

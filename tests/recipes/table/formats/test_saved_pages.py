@@ -21,8 +21,20 @@ def read(cell="5", head=""):
         '<head><script src="a.js"/></head>',
         "<style>.a ~ .b ~ * ~ *, #c ~ * ~ * ~ *{display:none}</style>" + "<i></i>" * 2000,
         f"<style>{'i ~ i ~ i{color:red}' * 9}</style>" + "<i></i>" * 2000,
+        '<a name="x"/>' * 600,
+        f"<style>@font-face{{src:url(data:font/woff;base64,{'A' * 2_100_000})}}</style>",
     ],
-    ids=["script", "svg", "comment", "empty title", "empty script", "unused rules", "colours"],
+    ids=[
+        "script",
+        "svg",
+        "comment",
+        "empty title",
+        "empty script",
+        "unused rules",
+        "colours",
+        "anchors",
+        "font",
+    ],
 )
 def test_what_surrounds_the_table_does_not_get_it_refused(head):
     assert read(head=head) == (["a", "5"], "")
