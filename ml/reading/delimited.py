@@ -13,6 +13,11 @@ from ml.reading.parsing import BadRecord, Notes, quoted
 
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 _LINES_ABOVE_HEADER, _LINES_SAMPLED = 20, 1000
+_NUMBER_WITH_COMMAS = re.compile(
+    r"[^\d,]*+(?<![^\W\d])"  # a sign or a currency, but not the Q of Q1
+    r"(\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?|(\d+|\d{1,3}([.'\s]\d{3})+),\d+)"
+    r"([^\d,.][^,]*)?"
+)
 
 
 class Misquoted(BadRecord):
@@ -52,7 +57,7 @@ def read_rows(text: str, columns: Sequence[str], notes: Notes) -> tuple[Rows, st
         notes.add(
             f"its header is on line {start + 1}, and what is above is left out: {quoted(above)}"
         )
-    return _rows(lines, delimiter, start), delimiter
+    return _rows(lines, delimiter, notes, start), delimiter
 
 
 def folded(column: str) -> str:
@@ -109,13 +114,13 @@ def _is_one_value(line: str) -> bool:
     """Whether its commas, if any, could be those of one number. Two years are not one."""
     if re.fullmatch(r"\s*(19|20)\d\d,(19|20)\d\d\s*", line):
         return False
-    return line.count(",") < 2 or bool(re.fullmatch(r"\D*\d{1,3}(,\d{3})+[^,]*", line))
+    return "," not in line or bool(_NUMBER_WITH_COMMAS.fullmatch(line))
 
 
 def _share_of_one_width(lines: list[str], delimiter: str) -> float:
     widths: Counter[int] = Counter()
     try:
-        for _, row in _rows(lines, delimiter):
+        for _, row in _rows(lines, delimiter, set()):
             widths[len(row) if isinstance(row, list) else 0] += 1
     except BadRecord:  # not yet the file's fault: the sample may end inside quotes
         widths[0] += 1
@@ -128,10 +133,11 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return [field.strip() for field in next(reader)]
 
 
-def _rows(lines: list[str], delimiter: str, start: int = 0) -> Rows:
+def _rows(lines: list[str], delimiter: str, notes: Notes, start: int = 0) -> Rows:
     """A fault in one line takes its row's place. One in several lines could hide many rows."""
     ended = (f"{line}\n" for line in islice(lines, start, None))
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    width, is_warned = 0, False
     while (line := start + reader.line_num + 1) <= len(lines):
         try:
             fields = [field.strip() for field in next(reader)]
@@ -141,5 +147,14 @@ def _rows(lines: list[str], delimiter: str, start: int = 0) -> Rows:
                 raise BadRecord(reason, line) from None
             yield line, Misquoted(reason, line, lines[line - 1], delimiter)
             continue
+        end = start + reader.line_num
+        if end > line and not is_warned:
+            widths = {text.count(delimiter) + 1 for text in lines[line - 1 : end] if text.strip()}
+            if is_warned := width > 1 and widths == {width}:
+                notes.add(
+                    "quotes join lines that each look like a row (if a quote is text, write it "
+                    f'as "" in a field within quotes): lines {line} to {end}'
+                )
         if len(fields) > 1 or lines[line - 1].strip():
+            width = len(fields)
             yield line, fields

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
@@ -20,7 +19,13 @@ from ml.reading.parsing import BadRecord, Notes, quoted
 from ml.recipes.table.core.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import Marks, tag_runs
-from ml.recipes.table.formats.extent import Bounds, Entry, find_table, note_left_out
+from ml.recipes.table.formats.extent import (
+    Bounds,
+    Entry,
+    find_table,
+    note_left_out,
+    with_touching_rows,
+)
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.placing import require_size
 
@@ -34,6 +39,7 @@ _BUILT_IN_FORMATS = {
     47: "mm:ss.0",
 }
 _REGIONAL_FORMATS = {*range(27, 37), *range(50, 82)}
+_HIDDEN = "hidden rows and columns are not part of the label"
 
 
 def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
@@ -105,14 +111,11 @@ def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:
     covered = {(x, y) for a, b, c, d in merges for x in range(a, c + 1) for y in range(b, d + 1)}
     x0, y0, x1, y1 = _extent(sheet, merges, covered, notes)
     require_size(max(0, y1 - y0 + 1), max(0, x1 - x0 + 1))
-    hidden = np.zeros(x1 + 1, bool)
-    for dimension in sheet.column_dimensions.values():
-        if dimension.hidden:
-            hidden[dimension.min : dimension.max + 1] = True
-    shown_xs = [x for x in range(x0, x1 + 1) if not hidden[x]]
-    shown_ys = [y for y in range(y0, y1 + 1) if not sheet.row_dimensions[y].hidden]
+    hidden_xs, hidden_ys = _hidden(sheet)
+    shown_xs = [x for x in range(x0, x1 + 1) if x not in hidden_xs]
+    shown_ys = [y for y in range(y0, y1 + 1) if y not in hidden_ys]
     if len(shown_xs) * len(shown_ys) < (x1 - x0 + 1) * (y1 - y0 + 1):
-        notes.add("hidden rows and columns are not part of the label")
+        notes.add(_HIDDEN)
     require_size(len(shown_ys), len(shown_xs))
     columns = {x: place for place, x in enumerate(shown_xs)}
     rows = {y: place for place, y in enumerate(shown_ys)}
@@ -145,6 +148,7 @@ def _extent(
                 entries.append(entry)
             elif entry.text:
                 blanks.append(entry._replace(text=f"the spaces in {cell.coordinate}"))
+    entries = _shown(entries, sheet, notes)
     if len(sheet.tables) > 1:
         raise BadRecord(f"it has several Excel tables ({', '.join(sheet.tables)}); keep one")
     if area := re.fullmatch(r"[^,]*!(\$[A-Z]+\$\d+:\$[A-Z]+\$\d+)", sheet.print_area or ""):
@@ -154,13 +158,50 @@ def _extent(
         entries = printed
     if not entries:
         raise BadRecord("it has no cells")
-    if sheet.tables and not area:
-        bounds = _bounds(next(iter(sheet.tables.values())).ref)
+    ranges = [Entry(*_bounds(table.ref), "") for table in sheet.tables.values()]
+    if ranges and (not area or _within(ranges, _bounds(area[1])) == ranges):
+        bounds = with_touching_rows(ranges[0][:4], entries)
         blanks += entries
     else:
         bounds = find_table(entries, notes)
     note_left_out({entry for entry in blanks if not _within([entry], bounds)}, notes)
     return bounds
+
+
+def _hidden(sheet: Any) -> tuple[dict[int, int], dict[int, int]]:
+    """The hidden columns and rows, each with the last of those hidden next to it."""
+    groups = {(d.min, min(d.max, 2**14)) for d in sheet.column_dimensions.values() if d.hidden}
+    xs = {x for first, last in groups for x in range(first, last + 1)}
+    ys = {y for y, dimension in sheet.row_dimensions.items() if dimension.hidden}
+
+    def run_ends(places: set[int]) -> dict[int, int]:
+        ends: dict[int, int] = {}
+        for place in sorted(places, reverse=True):
+            ends[place] = ends.get(place + 1, place)
+        return ends
+
+    return run_ends(xs), run_ends(ys)
+
+
+def _shown(entries: list[Entry], sheet: Any, notes: Notes) -> list[Entry]:
+    """Each reaches over what is hidden after it, which would else pass for a gap in the table."""
+    xs, ys = _hidden(sheet)
+    moved = (
+        e._replace(left=xs.get(e.left, e.left - 1) + 1, top=ys.get(e.top, e.top - 1) + 1)
+        for e in entries
+    )
+    shown = [e for e in moved if e.left <= e.right and e.top <= e.bottom]
+    if len(shown) < len(entries):
+        notes.add(_HIDDEN)
+    last_x = max((e.right for e in shown), default=0)
+    last_y = max((e.bottom for e in shown), default=0)
+    return [
+        e._replace(
+            right=min(xs.get(e.right + 1, e.right), last_x),
+            bottom=min(ys.get(e.bottom + 1, e.bottom), last_y),
+        )
+        for e in shown
+    ]
 
 
 def _within(entries: list[Entry], bounds: Bounds) -> list[Entry]:
