@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import tinycss2
@@ -207,7 +207,7 @@ def _rules(parsed: Iterable[Any], present: set[str]) -> Iterator[_Rule]:
 
 
 def _needed(selector: list[Any]) -> Iterator[str]:
-    for before, part in pairwise([None, *selector]):
+    for before, part in zip([None, *selector], selector, strict=False):
         if part.type == "hash":
             yield f"#{part.value.lower()}"
         elif part.type == "ident" and before == ".":
