@@ -46,7 +46,7 @@ def _steps(options: Options) -> list[Step]:
     return [
         Step(
             "start",
-            f"{_HERE}.steps.model:take_start",
+            f"{_HERE}.steps.start:take_start",
             description="A copy of the weights that `options.init_from` names.",
             options=["init_from", "init_heads"],
             when=lambda _: supplied is not None,

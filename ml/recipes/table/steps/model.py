@@ -1,39 +1,17 @@
-"""The steps that gather a model's parts and train nothing: `start`, `vocab` and `model`."""
+"""The steps that gather a model's parts and train nothing: `vocab` and `model`."""
 
 import shutil
-from pathlib import Path
 from pkgutil import resolve_name
 
 from ml.datasets.stored import read_ids, write_ids
-from ml.engine import Config, Context, load_model
-from ml.engine.base.file_names import (
-    MODEL_MANIFEST,
-    PRETRAINED_ON,
-    STEP_RECORD,
-    TRAINED_ON,
-    WEIGHTS,
-)
+from ml.engine import Config, Context
+from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON, WEIGHTS
 from ml.nn.saved import SETTINGS
 from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.start.weights import write_architecture
-from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start, load_table_model
+from ml.recipes.table.steps.architectures import ARCHITECTURES, load_table_model
 from ml.recipes.table.steps.settings import VocabSettings
-
-
-def take_start(config: Config, context: Context) -> None:
-    """Keeps `options.init_from` in our layout."""
-    location = Path(context.options["init_from"])
-    start = inspect_start(location)
-    published = ARCHITECTURES[start.architecture].published
-    if published and start.weights:
-        resolve_name(published.convert)(start, context.output, context.options["init_heads"])
-        if start.supplies == "model":
-            write_architecture(context.output, start.architecture)
-        return
-    load_model(location)  # it must be whole, and of a format that we can read
-    own = shutil.ignore_patterns(STEP_RECORD, MODEL_MANIFEST, ".*")
-    shutil.copytree(location, context.output, ignore=own, dirs_exist_ok=True)
 
 
 def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
