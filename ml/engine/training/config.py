@@ -33,6 +33,8 @@ class TrainConfig(Config):
     micro_batch_size: PositiveInt | None = None
     """The most samples that one device takes at once. Lower it if memory runs out."""
 
+    optimizer: Literal["adamw", "muon"] | None = None
+    """By default `adamw`. `muon` makes each matrix's update orthogonal, and needs fewer steps."""
     lr: PositiveFloat = 1e-3
     """The learning rate after the warm-up."""
     lr_groups: dict[str, PositiveFloat] | None = None

@@ -10,6 +10,10 @@ from torch import nn
 
 from ml.engine.base.errors import InputError
 from ml.engine.training.config import TrainConfig
+from ml.engine.training.muon import Muon
+
+_THINNEST_MATRIX = 8
+"""For Muon. A thinner one is a head with a few outputs, which AdamW trains better."""
 
 
 def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
@@ -21,15 +25,20 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
     rates = config.lr_groups or {}
     rated = _innermost(module, rates, "train.lr_groups")
     scheduled = _innermost(module, config.schedule_groups or {}, "train.schedule_groups")
+    uses_muon = config.optimizer == "muon"
     groups = defaultdict(list)
     for parameter in module.parameters():
         if parameter.requires_grad:
-            decay = config.weight_decay if parameter.ndim > 1 and parameter not in exempt else 0.0
-            groups[rated.get(parameter, ""), scheduled.get(parameter, ""), decay].append(parameter)
+            is_matrix = parameter.ndim > 1 and parameter not in exempt
+            decay = config.weight_decay if is_matrix else 0.0
+            orthogonal = uses_muon and is_matrix and len(parameter) >= _THINNEST_MATRIX
+            parts = rated.get(parameter, ""), scheduled.get(parameter, "")
+            groups[*parts, decay, orthogonal].append(parameter)
     # On a CPU the fused kernel is the only quick one. None leaves the choice to torch, which on a
     # GPU updates all tensors at once; False would turn that off as well.
     is_fused = all(p.is_cpu and p.is_floating_point() for p in module.parameters())
-    optimizer = torch.optim.AdamW(
+    is_fused &= not uses_muon  # or fp16 would leave it to the optimizer to skip an overflow
+    optimizer = (Muon if uses_muon else torch.optim.AdamW)(
         [
             {
                 "params": parameters,
@@ -37,8 +46,9 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
                 "lr": rates.get(rate, config.lr),
                 "schedule": schedule,
                 "weight_decay": decay,
+                "orthogonal": orthogonal,
             }
-            for (rate, schedule, decay), parameters in sorted(groups.items())
+            for (rate, schedule, decay, orthogonal), parameters in sorted(groups.items())
         ],
         betas=config.betas,
         fused=True if is_fused else None,
