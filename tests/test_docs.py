@@ -12,7 +12,7 @@ import typer.main
 import yaml
 
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import BUILT_IN, load_recipe
+from ml.engine.recipe.references import BUILT_IN, load_recipe
 from ml.recipes.table.synthetic import generate
 from pipelines.cli import app
 from tests.support import ROOT, program

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ml.engine.base.errors import Failure
-from ml.engine.recipe.recipe import BUILT_IN, load_recipe
+from ml.engine.recipe.references import BUILT_IN, load_recipe
 from ml.recipes.flow.dit import DiT
 from ml.recipes.table.grid.pretraining import LargeParts
 from ml.recipes.table.synthetic import generate

@@ -18,7 +18,7 @@ import yaml
 from safetensors.torch import load_file
 
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import BUILT_IN, load_recipe
+from ml.engine.recipe.references import BUILT_IN, load_recipe
 from ml.engine.store.store import Store
 from ml.engine.training.batches import derive
 from ml.engine.training.loop import Loop

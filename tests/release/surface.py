@@ -10,7 +10,7 @@ import typer.main
 
 import trainwright
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import BUILT_IN, load_recipe, resolve
+from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 from ml.recipes.table.core.table import Cell, Word
 from ml.recipes.table.inference.model import TableModel
 from pipelines.cli import app

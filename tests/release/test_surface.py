@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import BUILT_IN, load_recipe
+from ml.engine.recipe.references import BUILT_IN, load_recipe
 from tests.release.surface import PARTS, SCHEMAS, SNAPSHOT
 from tests.support import write_project
 

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from ml.engine.base.errors import Failure
 from ml.engine.base.files import read_json
 from ml.engine.recipe.context import Context
-from ml.engine.recipe.recipe import Recipe, Step, load_recipe, resolve, steps_for
+from ml.engine.recipe.recipe import Recipe, Step, steps_for
+from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import SourceFiles
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ml.engine.base.config import digest
 from ml.engine.project.project import Project
-from ml.engine.recipe.recipe import BUILT_IN
+from ml.engine.recipe.references import BUILT_IN
 from ml.engine.store.store import StepRecord
 
 _MARK = "files-"

@@ -16,7 +16,8 @@ from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.schema import Gate, Schedule, schema_of
 from ml.engine.project.state import State
 from ml.engine.project.validation import validate
-from ml.engine.recipe.recipe import Recipe, Step, anchor, load_recipe, steps_for
+from ml.engine.recipe.recipe import Recipe, Step, steps_for
+from ml.engine.recipe.references import anchor, load_recipe
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import Source
 

@@ -13,7 +13,8 @@ from safetensors import SafetensorError
 from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.base.file_names import CHECKPOINTS, MODEL_MANIFEST, PRETRAINED_ON, TRAINED_ON
 from ml.engine.base.files import read_json, write_json
-from ml.engine.recipe.recipe import BUILT_IN, Recipe, load_recipe, resolve
+from ml.engine.recipe.recipe import Recipe
+from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 
 FORMAT = 1
 _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)

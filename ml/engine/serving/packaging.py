@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ml.engine import tracking
 from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import load_folder
-from ml.engine.recipe.recipe import BUILT_IN
+from ml.engine.recipe.references import BUILT_IN
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature

@@ -7,7 +7,8 @@ from typing import Any
 
 from ml.engine.base.errors import Failure, InputError, ProjectError
 from ml.engine.base.journal import Event, Progress, Warn
-from ml.engine.recipe.recipe import PredictHook, Recipe, resolve
+from ml.engine.recipe.recipe import PredictHook, Recipe
+from ml.engine.recipe.references import resolve
 from ml.engine.serving.outputs import Outputs
 
 Work = Mapping[Path, Callable[[], list[Path]]]

@@ -11,7 +11,7 @@ from ml.engine.base.file_names import JOURNAL, WORK
 from ml.engine.base.journal import CheckResult, Event, following
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.recipe.context import Context
-from ml.engine.recipe.recipe import resolve
+from ml.engine.recipe.references import resolve
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 

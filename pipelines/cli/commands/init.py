@@ -9,7 +9,7 @@ from pathlib import Path
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.files import write_json
 from ml.engine.project.editor_schema import json_schema
-from ml.engine.recipe.recipe import BUILT_IN, anchor, load_recipe
+from ml.engine.recipe.references import BUILT_IN, anchor, load_recipe
 
 _WORKSPACE = """\
 load_from:

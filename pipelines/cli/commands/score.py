@@ -7,7 +7,8 @@ from pathlib import Path
 from ml.engine.base.errors import ProjectError
 from ml.engine.project.document import read_document
 from ml.engine.project.state import project_files
-from ml.engine.recipe.recipe import BUILT_IN, Recipe, anchor, load_recipe, resolve
+from ml.engine.recipe.recipe import Recipe
+from ml.engine.recipe.references import BUILT_IN, anchor, load_recipe, resolve
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 
