@@ -123,7 +123,9 @@ def promote(
 def predict(
     model: Annotated[
         str,
-        typer.Argument(metavar="MODEL", help="A model folder, a models:/ URI or a project file."),
+        typer.Argument(
+            metavar="MODEL", help="A model folder, a models:/ URI, a project file, or ready."
+        ),
     ],
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", readable=False, help="Files or folders.")

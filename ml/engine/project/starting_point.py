@@ -7,6 +7,7 @@ from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import STEP_RECORD
 from ml.engine.project.state import State
+from ml.engine.recipe.model_folder import READY_FOLDER, is_ready
 from ml.engine.tracking.registry import fetch
 
 OPTION = "init_from"
@@ -14,6 +15,8 @@ OPTION = "init_from"
 
 def locate(given: str, folder: Path, state: State) -> Path:
     """Raises `ValueError`."""
+    if is_ready(given, folder):
+        return READY_FOLDER
     if not given.startswith("models:"):
         location = (folder / Path(given).expanduser()).resolve()
         if not location.exists():

@@ -1,5 +1,6 @@
 """A model is one self-contained folder. `model.json` says which recipe can load it."""
 
+import os
 import re
 import sys
 from fnmatch import fnmatch
@@ -17,12 +18,20 @@ from ml.engine.recipe.recipe import Recipe
 from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 
 FORMAT = 1
+READY = "ready"
+READY_FOLDER = Path(__file__).parents[2] / "recipes" / "table" / READY
+"""The model that comes with the package. It may be read-only."""
 _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 
 
 def write_manifest(folder: Path, files: list[str], recipe_reference: str, key: str) -> None:
     manifest = {"format": FORMAT, "recipe": recipe_reference, "key": key, "files": files}
     write_json(folder / MODEL_MANIFEST, manifest)
+
+
+def is_ready(name: str | Path, folder: Path) -> bool:
+    """A file or folder of that name, in `folder`, comes before the package's model."""
+    return str(name) == READY and not os.path.lexists(folder / READY)
 
 
 def seen_by(model: Path) -> set[str]:

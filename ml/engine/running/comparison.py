@@ -105,8 +105,11 @@ class Scorer:
         key = self._project.keyed_options[starting_point.OPTION]
         with self._store.claim("model", key) as claim:
             if claim.record is None:
-                shutil.copytree(location, claim.folder, dirs_exist_ok=True)
-                (claim.folder / STEP_RECORD).unlink(missing_ok=True)
+                # File by file, since `copytree` would pass on that a package is read-only.
+                for name in self._project.state.scanner.list_files(location, ()):
+                    if name != STEP_RECORD:
+                        (claim.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                        shutil.copyfile(location / name, claim.folder / name)
                 claim.seal({})
                 claim.publish()
         return key

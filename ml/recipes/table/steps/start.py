@@ -1,6 +1,7 @@
 """The `start` step."""
 
 import shutil
+import stat
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -23,3 +24,5 @@ def take_start(config: Config, context: Context) -> None:
     load_model(location)  # it must be whole, and of a format that we can read
     own = shutil.ignore_patterns(STEP_RECORD, MODEL_MANIFEST, ".*")
     shutil.copytree(location, context.output, ignore=own, dirs_exist_ok=True)
+    for path in (context.output, *context.output.rglob("*")):  # the package may be read-only
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)

@@ -1,0 +1,67 @@
+"""The name `ready`, with a tiny model in the place of the package's."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ml.engine.project import starting_point
+from ml.engine.serving import loading
+from tests.release.keeping import KEPT
+from tests.support import open_project, write_project
+from trainwright import InputError, load_model
+
+GRID = KEPT / "0.1.0/grid"
+IMAGE = KEPT / "0.1.0/table.png"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    def copy_to(place):
+        folder = shutil.copytree(GRID, tmp_path / place / "ready")
+        (folder / "step.json").unlink()
+        for path in (*folder.iterdir(), folder):
+            path.chmod(0o555)
+        for module in (loading, starting_point):
+            monkeypatch.setattr(module, "READY_FOLDER", folder)
+        return folder
+
+    return copy_to
+
+
+def project(folder):
+    options = {"init_from": "ready"}
+    return write_project(folder / "p.yaml", recipe="table", preset="smoke", options=options)
+
+
+def test_ready_is_a_model_unless_something_here_has_that_name(install, cli):
+    install("package")
+    expected = load_model(GRID).predict(IMAGE).to_json()
+    assert load_model("ready").predict(IMAGE).to_json() == expected
+    report = cli("predict", "ready", IMAGE, "--json").json
+    assert report["model"] == "ready" and Path(report["written"][str(IMAGE)]).is_file()
+    Path("ready").mkdir()
+    with pytest.raises(InputError, match=r"^ready is not a model folder"):
+        load_model("ready")
+
+
+def test_as_a_start_it_is_keyed_by_its_content(install, tmp_path):
+    file = project(tmp_path / "configs")
+    install("one")
+    key = open_project(file).keyed_options["init_from"]
+    folder = install("two")
+    assert open_project(file).keyed_options["init_from"] == key
+    folder.chmod(0o755)
+    (folder / "notes.txt").write_text("retrained")
+    assert open_project(file).keyed_options["init_from"] != key
+    own = shutil.copytree(GRID, file.with_name("ready"))
+    assert open_project(file).options.init_from == str(own)
+
+
+def test_a_run_starts_from_it_and_writes_nothing_there(install, cli, tmp_path, home):
+    folder = install("package")
+    before = {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+    result = cli("run", project(tmp_path), "--json")
+    assert "start" in result.steps("built") and "version 1" in result.err
+    assert {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))} == before
+    assert all(path.stat().st_mode & 0o200 for path in (home / "store").rglob("*"))
