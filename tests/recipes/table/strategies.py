@@ -1,6 +1,7 @@
 """Any valid table, and folders of labelled images."""
 
 import json
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from ml.recipes.table.core.tokens import TAGS, pair_tags, split_tokens
 from ml.recipes.table.grid.decoding import join_slots
 from ml.recipes.table.synthetic import generate
+from ml.recipes.table.synthetic.content import invent_table
+from ml.recipes.table.synthetic.drawing import draw_table, export, scan
 
 
 @st.composite
@@ -56,6 +59,13 @@ def otsl_row(table):
     html = pubtabnet_html(table)
     otsl = [token for row in slots for token in (*row, "nl")]
     return {"otsl": otsl, "html": html["structure"]["tokens"], "cells": [html["cells"]]}
+
+
+def journal_table(number):
+    """A synthetic table with dark, level text, a margin, and no empty row or column."""
+    rng = random.Random(f"table {number}")
+    image, table = draw_table(invent_table(rng), rng)
+    return (export(image) if rng.random() < 0.65 else scan(image, rng)), table
 
 
 def write_pairs(folder, numbers, kinds=("html",)):

@@ -1,11 +1,12 @@
 """The structure and text of a synthetic table, before it has a look."""
 
+from dataclasses import replace
 from random import Random
 
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
 
-_SHORT_WORDS = [word.title() for word in text.WORDS if 3 <= len(word) <= 6 and word.isascii()]
+_SHORT_WORDS = [w.title() for w in text.BASIC_WORDS if 3 <= len(w) <= 6 and w.isascii()]
 
 
 def invent_table(rng: Random) -> Table:
@@ -35,14 +36,25 @@ def invent_simple_table(rng: Random) -> Table:
     return Table(rows, columns, tuple(cells), header_rows=1)
 
 
+def unmerge_empty(table: Table) -> Table:
+    """Only rules can show that empty slots are one cell."""
+    cells = [cell for cell in table.cells if cell.text]
+    for cell in table.cells:
+        if not cell.text:
+            rows = range(cell.row, cell.row + cell.rowspan)
+            columns = range(cell.column, cell.column + cell.colspan)
+            cells += [Cell(row, column) for row in rows for column in columns]
+    return replace(table, cells=tuple(cells))
+
+
 def _header(rng: Random, rows: int, columns: int) -> list[Cell]:
     if rows == 0:
         return []
     stub = Cell(0, 0, rowspan=rows, text="" if rng.random() < 0.15 else text.heading(rng))
-    return [stub, *_headings(rng, range(rows), range(1, columns), must_span=True)]
+    return [stub, *headings(rng, range(rows), range(1, columns), must_span=True)]
 
 
-def _headings(rng: Random, rows: range, columns: range, must_span: bool = False) -> list[Cell]:
+def headings(rng: Random, rows: range, columns: range, must_span: bool = False) -> list[Cell]:
     """A tree of headings: a group has its members below it, and a lone heading reaches down."""
     cells = []
     start = columns.start
@@ -52,7 +64,7 @@ def _headings(rng: Random, rows: range, columns: range, must_span: bool = False)
         if len(rows) > 1 and room >= fewest and (must_span or rng.random() < 0.7):
             width = rng.randint(fewest, min(room, fewest + 2))
             cells.append(Cell(rows.start, start, colspan=width, text=text.heading(rng)))
-            cells += _headings(rng, rows[1:], range(start, start + width), must_span)
+            cells += headings(rng, rows[1:], range(start, start + width), must_span)
         else:
             width = 1
             cells.append(Cell(rows.start, start, rowspan=len(rows), text=text.heading(rng)))

@@ -1,21 +1,29 @@
-"""Lays a table out, draws it, and encodes it: as a clean export, or as a scanner would.
-
-It is drawn at twice its final size, so that text falls between pixels.
-"""
+"""Draws any table as a journal might print it. Crops a picture, and exports or scans it."""
 
 import io
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageChops, ImageFilter, ImageOps
 
 from ml.recipes.table.core.table import Box, Cell, Table, enclose
-from ml.recipes.table.synthetic.fonts import FAMILIES, Face, face
+from ml.recipes.table.synthetic.content import invent_table, unmerge_empty
+from ml.recipes.table.synthetic.fonts import FAMILIES
+from ml.recipes.table.synthetic.rendering import render
+from ml.recipes.table.synthetic.styles import (
+    CENTRE,
+    MIDDLE,
+    TOP,
+    WHITE,
+    Colour,
+    Draft,
+    Page,
+    Rule,
+    Style,
+    choose_size,
+)
 
-_OVERSAMPLING = 2
-_Colour = tuple[int, int, int]
 _TINTS = [(235, 235, 235), (218, 218, 218), (219, 230, 244), (226, 239, 218), (252, 240, 214)]
 _DARKS = [(31, 56, 100), (60, 60, 60), (20, 90, 80), (110, 30, 40)]
 
@@ -24,15 +32,16 @@ _DARKS = [(31, 56, 100), (60, 60, 60), (20, 90, 80), (110, 30, 40)]
 class _Look:
     family: int
     size: int
+    scale: int
     leading: int
     pad_x: int
     pad_y: int
     wrap_at: int
     ruling: str
     rule_width: int
-    rule_colour: _Colour
-    header_fill: _Colour | None
-    stripe: _Colour | None
+    rule_colour: Colour
+    header_fill: Colour | None
+    stripe: Colour | None
     bold_header: bool
     centred_vertically: bool
     alignments: list[float]  # for each column: 0 is left, 0.5 centre, 1 right
@@ -40,45 +49,51 @@ class _Look:
 
 def draw_table(table: Table, rng: Random, plain: bool = False) -> tuple[Image.Image, Table]:
     """The picture, and the table with its boxes."""
-    look = _choose_look(table, rng)
+    look = _choose_look(table, rng, size=rng.randint(24, 36), scale=2)
     if plain:
         look = replace(look, family=0, header_fill=None, stripe=None)
         look = replace(look, ruling="grid", rule_width=2, rule_colour=(0, 0, 0))
-    faces = [face(look.family, look.size, _is_bold(cell, table, look)) for cell in table.cells]
-    lines = [_wrap(cell, f, table, look) for cell, f in zip(table.cells, faces, strict=True)]
-    widths = [
-        max(map(f.width, text), default=0) + 2 * look.pad_x
-        for f, text in zip(faces, lines, strict=True)
-    ]
-    heights = [max(len(text), 1) * look.leading + 2 * look.pad_y for text in lines]
     margin = rng.randint(look.size // 3, look.size * 3 // 2)
-    xs = _edges([(c.column, c.colspan) for c in table.cells], widths, table.columns, margin)
-    ys = _edges([(c.row, c.rowspan) for c in table.cells], heights, table.rows, margin)
+    return render(_draft(table, look, rng), margin)
 
-    image = Image.new("RGB", (xs[-1] + margin, ys[-1] + margin), "white")
-    pen = ImageDraw.Draw(image)
-    coverage = np.zeros((image.height, image.width), np.uint8)
-    boxes = [
-        (xs[c.column], ys[c.row], xs[c.column + c.colspan], ys[c.row + c.rowspan])
-        for c in table.cells
-    ]
-    cells = []
-    for cell, box, cell_face, text in zip(table.cells, boxes, faces, lines, strict=True):
-        if fill := _fill(cell, table, look):
-            pen.rectangle(box, fill)
-        text_box = _write(coverage, text, cell_face, box, _alignment(cell, table, look), look)
-        cells.append(replace(cell, box=_shrink(box), text_box=text_box and _shrink(text_box)))
-    for cell, box in zip(table.cells, boxes, strict=True):
-        for rule in _rules(cell, box, table, look):
-            pen.line(rule, look.rule_colour, look.rule_width)
 
-    image = image.reduce(_OVERSAMPLING)
-    letters = Image.fromarray(coverage).reduce(_OVERSAMPLING)
-    ink = Image.new("RGB", image.size, (rng.randint(0, 50),) * 3)
-    if look.header_fill in _DARKS:
-        ink.paste("white", (0, 0, image.width, ys[table.header_rows] // _OVERSAMPLING))
-    image.paste(ink, mask=letters)
-    return image, replace(table, cells=tuple(cells))
+def scientific_table(rng: Random) -> Draft:
+    table = invent_table(rng)
+    look = _choose_look(table, rng, *choose_size(rng))
+    return _draft(table if look.ruling == "grid" else unmerge_empty(table), look, rng)
+
+
+def crop(image: Image.Image, table: Table, rng: Random) -> tuple[Image.Image, Table]:
+    """Cuts a rendered table out as a person or a detector might: tightly, or with room around."""
+    paper = image.getpixel((0, 0))
+    inked = ImageChops.difference(image, Image.new("RGB", image.size, paper)).getbbox()
+    outline = enclose(cell.box for cell in table.cells if cell.box)
+    assert inked and isinstance(paper, tuple)
+    [kind] = rng.choices(["ink", "inside", "close", "even", "loose"], [15, 8, 22, 37, 18])
+    margins = {
+        "ink": [0] * 4,
+        "inside": [rng.choice([-2, -1, 0]) for _ in range(4)],
+        "close": [rng.randint(0, 5) for _ in range(4)],
+        "even": [rng.randint(4, 20)] * 4,
+        "loose": [rng.randint(4, 50) for _ in range(4)],
+    }[kind]
+    x0, y0, x1, y1 = map(round, outline if kind == "inside" else inked)
+    region = x0 - margins[0], y0 - margins[1], x1 + margins[2], y1 + margins[3]
+    texts = [cell.text_box for cell in table.cells if cell.text_box]
+    if kind == "inside":
+        x0, y0, x1, y1 = map(round, enclose([region, *texts]))
+        region = x0, y0, x1, y1
+    borders = -region[0], -region[1], region[2] - image.width, region[3] - image.height
+    cropped = ImageOps.expand(image, borders, paper)
+
+    def move(box: Box | None) -> Box | None:
+        if box is None:
+            return None
+        moved = np.subtract(box, region[:2] * 2).clip(0, cropped.size * 2).round(1)
+        return tuple(moved.tolist())
+
+    cells = tuple(replace(c, box=move(c.box), text_box=move(c.text_box)) for c in table.cells)
+    return cropped, replace(table, cells=cells)
 
 
 def export(image: Image.Image) -> bytes:
@@ -101,19 +116,19 @@ def scan(image: Image.Image, rng: Random) -> bytes:
     return encoded.getvalue()
 
 
-def _choose_look(table: Table, rng: Random) -> _Look:
-    size = rng.randint(12 * _OVERSAMPLING, 18 * _OVERSAMPLING)
+def _choose_look(table: Table, rng: Random, size: int, scale: int) -> _Look:
     ruling = rng.choices(["grid", "rows", "journal", "header", "none"], [6, 4, 6, 2, 2])[0]
     values = rng.choice([0, 0.5, 1, None])
     return _Look(
         family=rng.randrange(len(FAMILIES)),
         size=size,
+        scale=scale,
         leading=round(size * rng.uniform(1.15, 1.3)),
         pad_x=round(size * rng.uniform(0.4 if ruling == "grid" else 0.6, 1.5)),
         pad_y=round(size * rng.uniform(0.15, 0.5)),
         wrap_at=round(size * rng.uniform(10, 20)),
         ruling=ruling,
-        rule_width=rng.choice([1, 2, 2, 3]),
+        rule_width=max(1, rng.choice([1, 2, 2, 3]) * scale // 2),
         rule_colour=rng.choice([(0, 0, 0), (0, 0, 0), (110, 110, 110), (175, 175, 175)]),
         header_fill=rng.choices([None, rng.choice(_TINTS), rng.choice(_DARKS)], [6, 3, 1])[0],
         stripe=rng.choice(_TINTS) if rng.random() < 0.15 else None,
@@ -126,79 +141,43 @@ def _choose_look(table: Table, rng: Random) -> _Look:
     )
 
 
-def _is_bold(cell: Cell, table: Table, look: _Look) -> bool:
-    return look.bold_header and (cell.row < table.header_rows or cell.colspan == table.columns)
+def _draft(table: Table, look: _Look, rng: Random) -> Draft:
+    page = Page(look.family, look.size, look.scale, look.leading, look.pad_x, look.pad_y)
+    grey = rng.randint(0, 50)
+    draft = Draft(page, table.header_rows)
+    for cell in table.cells:
+        in_header = cell.row < table.header_rows
+        style = Style(
+            ink=WHITE if in_header and look.header_fill in _DARKS else (grey, grey, grey),
+            fill=_fill(cell, table, look),
+            bold=look.bold_header and (in_header or cell.colspan == table.columns),
+            across=CENTRE if 1 < cell.colspan < table.columns else look.alignments[cell.column],
+            down=MIDDLE if look.centred_vertically else TOP,
+            wrap_at=look.wrap_at * cell.colspan * (0.6 if in_header else 1),
+        )
+        draft.add(cell, _with_rules(style, cell, table, look))
+    return draft
 
 
-def _wrap(cell: Cell, cell_face: Face, table: Table, look: _Look) -> list[str]:
-    limit = look.wrap_at * cell.colspan * (0.6 if cell.row < table.header_rows else 1)
-    lines: list[str] = []
-    for word in cell.text.split():
-        if lines and cell_face.width(f"{lines[-1]} {word}") <= limit:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(word)
-    return lines
-
-
-def _edges(extents: list[tuple[int, int]], needs: list[int], count: int, margin: int) -> list[int]:
-    """Grid lines along one axis. A spanning cell shares out the room that it still lacks."""
-    sizes = [0] * count
-    for (start, span), need in sorted(zip(extents, needs, strict=True), key=lambda e: e[0][1]):
-        lacking = max(0, need - sum(sizes[start : start + span]))
-        for index in range(start, start + span):
-            sizes[index] += -(-lacking // span)
-    return list(accumulate(sizes, initial=margin))
-
-
-def _fill(cell: Cell, table: Table, look: _Look) -> _Colour | None:
+def _fill(cell: Cell, table: Table, look: _Look) -> Colour | None:
     if cell.row < table.header_rows:
         return look.header_fill
     return look.stripe if (cell.row - table.header_rows) % 2 and cell.rowspan == 1 else None
 
 
-def _alignment(cell: Cell, table: Table, look: _Look) -> float:
-    return 0.5 if 1 < cell.colspan < table.columns else look.alignments[cell.column]
-
-
-def _write(
-    coverage: np.ndarray, lines: list[str], cell_face: Face, box: Box, alignment: float, look: _Look
-) -> Box | None:
-    spare = box[3] - box[1] - 2 * look.pad_y - len(lines) * look.leading
-    top = round(box[1] + look.pad_y + (spare / 2 if look.centred_vertically else 0))
-    line_boxes = []
-    for line in lines:
-        width = cell_face.width(line)
-        left = round(box[0] + look.pad_x + alignment * (box[2] - box[0] - 2 * look.pad_x - width))
-        baseline = top + round(look.leading / 2 + 0.3 * look.size)
-        cell_face.write(coverage, line, left, baseline)
-        line_boxes.append(
-            (left, baseline - 0.8 * look.size, left + width, baseline + look.size / 5)
-        )
-        top += look.leading
-    return enclose(line_boxes) if line_boxes else None
-
-
-def _rules(cell: Cell, box: Box, table: Table, look: _Look) -> list[Box]:
-    x0, y0, x1, y1 = box
-    above, below = (x0, y0, x1, y0), (x0, y1, x1, y1)
+def _with_rules(style: Style, cell: Cell, table: Table, look: _Look) -> Style:
+    rule = Rule(look.rule_colour, look.rule_width)
     end = cell.row + cell.rowspan
     if look.ruling == "grid":
-        return [above, below, (x0, y0, x0, y1), (x1, y0, x1, y1)]
+        return replace(style, above=rule, below=rule, left=rule, right=rule)
     if look.ruling == "rows":
-        return [above, below]
+        return replace(style, above=rule, below=rule)
     if look.ruling == "none":
-        return []
-    rules = [below] if end == table.header_rows else []
-    if end < table.header_rows:
-        rules.append((x0 + look.pad_x / 2, y1, x1 - look.pad_x / 2, y1))
+        return style
+    if end == table.header_rows or (look.ruling == "journal" and end == table.rows):
+        style = replace(style, below=rule)
+    if end < table.header_rows and cell.text:
+        style = replace(style, below=replace(rule, inset=look.pad_x / 2))
     if look.ruling == "journal" and cell.row == 0:
-        rules.append(above)
-    if look.ruling == "journal" and end == table.rows:
-        rules.append(below)
-    return rules
-
-
-def _shrink(box: Box) -> Box:
-    x0, y0, x1, y1 = (round(value / _OVERSAMPLING, 1) for value in box)
-    return x0, y0, x1, y1
+        style = replace(style, above=rule)
+    return style

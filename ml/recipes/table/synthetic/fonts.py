@@ -18,6 +18,16 @@ FAMILIES = (
     ("font_source_sans_pro", "files", "SourceSansPro-Regular", "SourceSansPro-Bold"),
     ("font_source_serif_pro", "files", "SourceSerifPro-Regular", "SourceSerifPro-Bold"),
 )
+# For each family: its italic face and its bold italic face.
+_ITALICS = (
+    ("DejaVuSans-Oblique", "DejaVuSans-BoldOblique"),
+    ("DejaVuSerif-Italic", "DejaVuSerif-BoldItalic"),
+    ("DejaVuSansMono-Oblique", "DejaVuSansMono-BoldOblique"),
+    ("STIXGeneralItalic", "STIXGeneralBolIta"),
+    ("Roboto-Italic", "Roboto-BoldItalic"),
+    ("SourceSansPro-It", "SourceSansPro-BoldIt"),
+    ("SourceSerifPro-It", "SourceSerifPro-BoldIt"),
+)
 
 
 class Face:
@@ -54,8 +64,9 @@ class Face:
 
 
 @cache
-def face(family: int, size: int, bold: bool) -> Face:
-    package, folder, *names = FAMILIES[family]
+def face(family: int, size: int, bold: bool, italic: bool = False) -> Face:
+    package, folder, *upright = FAMILIES[family]
+    names = _ITALICS[family] if italic else upright
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(f"synthetic tables need the fonts of the package {package}")

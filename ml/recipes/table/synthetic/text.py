@@ -25,11 +25,31 @@ _VOCABULARY = """
     café Zürich São Málaga Québec Köln Århus Besançon crédit données année Größe Gebühr März años
     dirección preço região città unità Genève Göteborg Tromsø dépôt Türkiye Côte Éire Österreich
 """
-WORDS = _VOCABULARY.split()
+_BUSINESS_VOCABULARY = """
+    accounting acquisition address administrative advertising agreement allowance amortization
+    approved attorney audit backup bank basic billing board bonds bonus bracket building business
+    cable cancelled capacity carrier catering chair charge cleaning client closing coffee commercial
+    commission common company compensation conference consulting contact contract corporate coverage
+    currency customs deadline department depreciation design desk development diluted director
+    dividends domestic draft east electricity email employee engineering entertainment export
+    facility filter finance financing fiscal forecast foreign fuel furniture general goodwill
+    hardware holiday hosting hotel impairment import installation intangible international
+    investment keyboard laptop large legal licence location logistics machinery maintenance manager
+    manufacturing marketing materials meals medium meeting member mileage monitor monthly mortgage
+    network north notes obligations office online opening operations options overtime owner package
+    paper parking partner payable payroll pending pension phone portfolio postage premium prepaid
+    printer priority property provision rebate receipt receivable refund rental repair report
+    research restructuring retail retained return royalty schedule securities security segment
+    server shareholders shift small software south staff storage store subscription supplies support
+    task team ticket training transfer transport travel treasury upgrade utilities vehicle vendor
+    warehouse warranty weekly west wholesale workshop
+"""
+BASIC_WORDS = _VOCABULARY.split()
+WORDS = BASIC_WORDS + _BUSINESS_VOCABULARY.split()
 _ONSETS = [*"bcdfghjklmnpqrstvwxyz", "ch", "st", "tr", "ph", "ll", "ss", "tt", "rn", "ff", ""]
 _VOWELS = [*"aeiou" * 8, *"yéèüöäñçáíó", "ee", "oo", "ou", "ia"]
 _UNITS = ["(%)", "(kg)", "(n)", "(mm)", "(€)", "($m)", "(°C)", "(µg/L)", "[h]", "(95% CI)", "#"]
-_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _ANSWERS = [("Yes", "No"), ("Paid", "Open", "Late"), ("M", "F"), ("N/A", "OK", "NS", "R&D", "Q?")]
 
 
@@ -58,7 +78,7 @@ def heading(rng: Random) -> str:
 
 def figures(rng: Random) -> Writer:
     """The writer of one column of short values, which all share a format."""
-    [kind] = rng.choices([_number, _money, _statistic, _date, _code, _answer], [6, 3, 3, 2, 2, 1])
+    [kind] = rng.choices([numbers, money, _statistic, dates, codes, answers], [6, 3, 3, 2, 2, 1])
     return kind(rng)
 
 
@@ -68,7 +88,7 @@ def _magnitude(rng: Random, digits: int, decimals: int) -> Writer:
     return lambda: f"{rng.uniform(0, 10**digits):{grouping}.{decimals}f}".translate(marks)
 
 
-def _number(rng: Random) -> Writer:
+def numbers(rng: Random) -> Writer:
     decimals = rng.choice([0, 0, 1, 2, 3])
     value = _magnitude(rng, rng.randint(0 if decimals else 1, 5), decimals)
     rare = rng.choice(["{}", "-{}", "({})", "+{}", "<{}", ">{}", "{}*", "≥{}", "≤{}"])
@@ -76,7 +96,7 @@ def _number(rng: Random) -> Writer:
     return lambda: (rare if rng.random() < 0.25 else "{}").format(value() + unit)
 
 
-def _money(rng: Random) -> Writer:
+def money(rng: Random) -> Writer:
     value = _magnitude(rng, rng.randint(2, 6), rng.choice([0, 2]))
     form = rng.choice(["${}", "${}", "€{}", "{} €", "£{}", "¥{}", "USD {}", "$ {}"])
     return lambda: form.format(value())
@@ -88,19 +108,19 @@ def _statistic(rng: Random) -> Writer:
     return lambda: form.format(value(), value())
 
 
-def _date(rng: Random) -> Writer:
+def dates(rng: Random) -> Writer:
     form = rng.choice(
         ["{y}-{m:02}-{d:02}", "{d:02}.{m:02}.{y}", "{m}/{d}/{y}", "{d} {n} {y}", "{n} {d}, {y}"]
     )
 
     def write() -> str:
         year, month, day = rng.randint(1980, 2035), rng.randint(1, 12), rng.randint(1, 28)
-        return form.format(y=year, m=month, d=day, n=_MONTHS[month - 1])
+        return form.format(y=year, m=month, d=day, n=MONTHS[month - 1])
 
     return write
 
 
-def _code(rng: Random) -> Writer:
+def codes(rng: Random) -> Writer:
     letters = rng.randint(0, 3)
     digits = rng.randint(2, 5)
     joint = rng.choice(["", "-", "."])
@@ -112,6 +132,6 @@ def _code(rng: Random) -> Writer:
     return write
 
 
-def _answer(rng: Random) -> Writer:
-    answers = rng.choice(_ANSWERS)
-    return lambda: rng.choice(answers)
+def answers(rng: Random) -> Writer:
+    choices = rng.choice(_ANSWERS)
+    return lambda: rng.choice(choices)

@@ -11,6 +11,7 @@ from ml.recipes.table.imaging.images import resize, text_height
 from ml.recipes.table.imaging.skew import Straightened, measure_skew
 from ml.recipes.table.imaging.strips import cut_strips
 from ml.recipes.table.synthetic import generate
+from tests.recipes.table.strategies import journal_table
 
 GREY = np.linspace(0, 255, 600).reshape(20, 30).astype(np.uint8)
 
@@ -59,11 +60,10 @@ def test_text_height_follows_the_scale():
     assert text_height(resize(grey, 3, 3)) / text_height(grey) == pytest.approx(3, rel=0.15)
 
 
-def test_synthetic_tables_are_seeded_varied_and_have_ink_where_their_labels_say():
-    assert generate(5) == generate(5) != generate(6)
+def test_strips_are_cut_where_the_labels_say_that_text_is():
     tables = []
     for number in range(40):
-        data, table = generate(number)
+        data, table = journal_table(number)
         grey = decode_image(data).convert("L")
         rows, columns = grid_axes(table, *grey.size)
         strips = cut_strips(grey, text_height(grey), cell_boxes(table, rows.lines, columns.lines))
