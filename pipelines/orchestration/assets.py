@@ -10,11 +10,11 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.base.config import digest
-from ml.engine.base.errors import InputError
 from ml.engine.base.journal import CheckResult, Event
 from ml.engine.planning.keys import nodes_of
 from ml.engine.planning.plan import Outcome, Plan
-from ml.engine.project.project import Project, load_project
+from ml.engine.planning.snapshot import Snapshots
+from ml.engine.project.project import Project
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.running.build import Builder
 from ml.engine.running.gate import threshold_breach
@@ -22,7 +22,8 @@ from ml.engine.running.promotion import require_comparable
 from pipelines.orchestration.instance import POOL
 from pipelines.orchestration.metadata import metadata_of
 from pipelines.orchestration.names import identifier, op_name, promote_job_name
-from pipelines.orchestration.run import PROMOTE_TAG, RESOURCE, VERSION_TAG, Run
+from pipelines.orchestration.plans import plan_for
+from pipelines.orchestration.run import RESOURCE, VERSION_TAG, Run
 
 QUALITY = "quality"
 Checks = dict[str, dict[str, Any]]
@@ -37,7 +38,8 @@ def dates_of(project: Project) -> dg.DailyPartitionsDefinition:
 def assets_of(project: Project) -> list[dg.AssetsDefinition]:
     # Keys made from the settings alone, so that the UI marks all that a change reaches as stale.
     settings = {
-        n: digest([e.model_dump(mode="json") for e in s]) for n, s in project.sources.items()
+        name: digest([entry.model_dump(mode="json", exclude={"deps"}) for entry in entries])
+        for name, entries in project.sources.items()
     }
     versions = settings | {name: node.key for name, node in nodes_of(project, settings).items()}
     versions["register"] = versions["evaluate"]
@@ -53,7 +55,7 @@ def _asset(
     declared = [*(step.checks if step else ()), *([QUALITY] if name == "evaluate" else [])]
     spec = dg.AssetSpec(
         key,
-        deps=[dg.AssetKey([project.name, upstream]) for upstream in project.inputs_of(name)],
+        deps=_deps(project, name),
         description=_description(project, name),
         group_name=identifier(project.name),
         code_version=version,
@@ -76,9 +78,10 @@ def _asset(
         wanted = {check.name for check in context.selected_asset_check_keys}
         try:
             with run.attempt(name, context.retry_number):
-                if project.name not in run.plans:
-                    run.plans[project.name] = _plan(project, run.overrides, context)
-                outcome = _build(run.plans[project.name], name, context, run, checks)
+                plan = run.plans.get(project.name) or plan_for(
+                    project, name, run.overrides, context
+                )
+                outcome = _build(plan, name, context, run, checks)
         except dg.Failure:
             yield from _results(key, checks, wanted, step_failed=True)
             raise
@@ -88,7 +91,7 @@ def _asset(
             unused = {"status": "unused", "reason": "this run's overrides leave the step out"}
             yield dg.MaterializeResult(
                 asset_key=key,
-                metadata=metadata_of(name, outcome, run.plans[project.name]) if outcome else unused,
+                metadata=metadata_of(name, outcome, plan) if outcome else unused,
                 data_version=dg.DataVersion(outcome.key if outcome else "unused"),
             )
         yield from _results(key, checks, wanted, step_failed=False)
@@ -96,18 +99,15 @@ def _asset(
     return materialize
 
 
-def _plan(defined: Project, overrides: tuple[str, ...], context: dg.AssetExecutionContext) -> Plan:
-    project = defined
-    if overrides != defined.overrides:
-        project = load_project(defined.file, defined.state, overrides)
-    if project.runtime.debug:
-        raise InputError("runtime.debug stores nothing, so it works only with `trainwright run`")
-    selected = context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
-    wanted = [name for name in project.names() if dg.AssetKey([project.name, name]) in selected]
-    if ops := context.run.step_keys_to_execute:  # a rerun may be of only some of them
-        wanted = [name for name in wanted if op_name(project, name) in ops]
-    gated = context.run.tags.get(PROMOTE_TAG) == project.name and "register" in wanted
-    return Plan(project, context.partition_time_window.start.date(), wanted, gated)
+def _deps(project: Project, name: str) -> list[dg.AssetDep]:
+    if name not in project.sources:
+        return [dg.AssetDep([project.name, upstream]) for upstream in project.inputs_of(name)]
+    keys = {key for _, entry in Snapshots(project).entries(name) for key in entry.deps or ()}
+    # A date holds the files of all earlier dates, however the upstream asset is partitioned.
+    return [
+        dg.AssetDep(key.split("/"), partition_mapping=dg.AllPartitionMapping())
+        for key in sorted(keys)
+    ]
 
 
 def _build(

@@ -11,6 +11,7 @@ import dagster as dg
 
 from ml.engine.base.config import digest
 from ml.engine.base.errors import Unavailable
+from ml.engine.base.process import library_defaults
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.source import arrival
@@ -120,7 +121,7 @@ def _request(
     if busy := _busy(project, instance):
         return busy
     # Training needs no MLflow, and a run that we start waits for it afterwards.
-    with suppress(Unavailable):
+    with suppress(Unavailable), library_defaults():
         if reason := _nothing_to_do(project, day, instance):
             return reason
     return dg.RunRequest(partition_key=str(day), tags={PROMOTE_TAG: project.name})

@@ -1,15 +1,16 @@
 """Dagster definitions for project files. One broken file does not keep the others from loading."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import dagster as dg
 
 from ml.engine.base.errors import ProjectError, explain
-from ml.engine.base.process import set_library_defaults
+from ml.engine.base.process import library_defaults
 from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
-from ml.engine.project.state import State, project_files
+from ml.engine.project.state import State, project_files, projects_in
 from pipelines.orchestration import automation
 from pipelines.orchestration.assets import assets_of
 from pipelines.orchestration.cron import require_valid_schedule
@@ -17,53 +18,73 @@ from pipelines.orchestration.jobs import promote_job, train_job
 from pipelines.orchestration.names import identifier
 from pipelines.orchestration.run import RESOURCE, Observer, run_resource
 
+_COMMON: dict[Path, dg.Definitions] = {}
+"""By home. Dagster merges two resources or sensors of one name only if they are one object."""
+
 
 def load_definitions() -> dg.Definitions:
-    set_library_defaults()
+    return for_projects(project_files())
+
+
+def for_projects(files: Iterable[str | Path] | str | Path) -> dg.Definitions:
+    """The assets, jobs, schedules and sensors of these project files, or of all in these folders.
+
+    They set no I/O manager and no executor, so `Definitions.merge` can join them to any others.
+    """
+    named = [files] if isinstance(files, str | Path) else files
     state = State.from_environment()
+    if state.home not in _COMMON:
+        _COMMON[state.home] = _common(state, Observer())
+    common = _COMMON[state.home]
     projects: dict[str, Project] = {}
+    loaded = []
     broken: dict[str, list[str]] = {}
-    for file in project_files():
+    for file in projects_in(map(Path, named)):
         try:
-            project = load_project(file, state)
+            with library_defaults():
+                project = load_project(file, state)
             if rival := projects.get(identifier(project.name)):
                 raise project.document.error(["name"], f"{rival.file} has this name too")
             require_valid_schedule(project)
-            dg.Definitions.validate_loadable(definitions_of([project], state, Observer()))
+            own = _of_project(project)
+            dg.Definitions.validate_loadable(dg.Definitions.merge(common, own))
             projects[identifier(project.name)] = project
+            loaded.append(own)
         except Exception as error:
             message = str(error) if isinstance(error, ProjectError) else f"{file}: {explain(error)}"
             broken.setdefault(re.sub(r"\W", "_", file.stem, flags=re.ASCII), []).append(message)
     errors = [_error_asset(name, "\n\n".join(messages)) for name, messages in broken.items()]
-    return dg.Definitions.merge(
-        definitions_of(list(projects.values()), state, Observer()), dg.Definitions(assets=errors)
-    )
+    return dg.Definitions.merge(common, *loaded, dg.Definitions(assets=errors))
 
 
 def definitions_of(
     projects: Sequence[Project], state: State, observer: Observer, *plans: Plan
 ) -> dg.Definitions:
-    resource = run_resource(state, observer, *plans)
-    assets, jobs, schedules = [], [], []
-    sensors = [automation.dead_runs_sensor(state.home)]
-    for project in projects:
-        assets += assets_of(project)
-        promote = promote_job(project)
-        jobs += [train_job(project), promote]
-        if project.schedule.cron:
-            schedules.append(automation.schedule_of(project))
-        if project.schedule.quiet_minutes:
-            sensors.append(automation.files_sensor(project))
-        if project.schedule.cron or project.schedule.quiet_minutes:
-            sensors.append(automation.promotion_sensor(project, promote))
+    """For a command of ours, which follows the run and may have planned it."""
+    return dg.Definitions.merge(_common(state, observer, *plans), *map(_of_project, projects))
+
+
+def _common(state: State, observer: Observer, *plans: Plan) -> dg.Definitions:
     return dg.Definitions(
-        assets=assets,
-        jobs=jobs,
+        sensors=[automation.dead_runs_sensor(state.home)],
+        resources={RESOURCE: run_resource(state, observer, *plans)},
+    )
+
+
+def _of_project(project: Project) -> dg.Definitions:
+    promote = promote_job(project)
+    schedules, sensors = [], []
+    if project.schedule.cron:
+        schedules.append(automation.schedule_of(project))
+    if project.schedule.quiet_minutes:
+        sensors.append(automation.files_sensor(project))
+    if project.schedule.cron or project.schedule.quiet_minutes:
+        sensors.append(automation.promotion_sensor(project, promote))
+    return dg.Definitions(
+        assets=assets_of(project),
+        jobs=[train_job(project), promote],
         schedules=schedules,
         sensors=sensors,
-        resources={RESOURCE: resource, "io_manager": dg.mem_io_manager},
-        # The engine gives training a process of its own; one more for each step would cost seconds.
-        executor=dg.in_process_executor,
     )
 
 

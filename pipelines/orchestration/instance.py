@@ -1,18 +1,22 @@
 """The Dagster instance, and the clearing of runs whose process has died.
 
 Dagster cannot tell that a local run was killed: the run would keep its pool slot for ever. So each
-run holds a file lock, which the system frees however the process ends.
+run holds a file lock, which the system frees however the process ends. Under the multiprocess
+executor none of our code runs in the run's own process, so its steps note which process that is.
 """
 
+import multiprocessing
 import os
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import dagster as dg
+import psutil
 from filelock import FileLock
 
-from ml.engine.base.files import write_atomically
+from ml.engine.base.files import read_note, write_atomically, write_json
 from ml.engine.base.process import repeatedly
 from ml.engine.store.leases import is_held
 
@@ -57,18 +61,50 @@ def alive(instance: dg.DagsterInstance, run_id: str, home: Path) -> Iterator[Non
         yield
         return
     _limit_pool(instance)
+    step_workers = instance.get_records_for_run(
+        run_id, of_type=dg.DagsterEventType.STEP_WORKER_STARTED, limit=1
+    )
+    if step_workers.records:
+        _note_parent(run_id, home)
+    with nullcontext() if step_workers.records else _locked(run_id, home):
+        clear_dead_runs(instance, home)
+        with repeatedly(lambda: clear_dead_runs(instance, home), _SECONDS_BETWEEN_SWEEPS):
+            yield
+
+
+@contextmanager
+def _locked(run_id: str, home: Path) -> Iterator[None]:
     lock = FileLock(_marks(home) / f"{run_id}.lock")
     with FileLock(home / "runs.lock"):
         lock.acquire()
         (_marks(home) / f"{run_id}.run").touch()
     try:
-        clear_dead_runs(instance, home)
-        with repeatedly(lambda: clear_dead_runs(instance, home), _SECONDS_BETWEEN_SWEEPS):
-            yield
+        yield
     finally:
         with FileLock(home / "runs.lock"):
             lock.release()
             _unmark(run_id, home)
+
+
+def _note_parent(run_id: str, home: Path) -> None:
+    """A step that an executor started elsewhere has none. Its run is for Dagster to monitor."""
+    if parent := multiprocessing.parent_process():
+        mark = _marks(home) / f"{run_id}.run"
+        with FileLock(home / "runs.lock"):
+            write_json(mark, {"host": socket.gethostname(), "pid": parent.pid})
+
+
+def _may_be_alive(mark: Path, run: dg.DagsterRun) -> bool:
+    if not (process := read_note(mark, {})):
+        return is_held(mark.with_suffix(".lock"))
+    if run.is_finished:
+        return False
+    if process["host"] != socket.gethostname():
+        return True
+    try:
+        return psutil.Process(process["pid"]).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
@@ -76,7 +112,8 @@ def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
     marks = _marks(home)
     with FileLock(home / "runs.lock"):
         for mark in marks.glob("*.run"):
-            if is_held(mark.with_suffix(".lock")) or not (run := instance.get_run_by_id(mark.stem)):
+            run = instance.get_run_by_id(mark.stem)
+            if run is None or _may_be_alive(mark, run):
                 continue
             if not run.is_finished:
                 instance.report_run_failed(run, "Its process died. The next run resumes its work.")

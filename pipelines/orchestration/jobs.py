@@ -16,6 +16,8 @@ def train_job(project: Project) -> Any:
         train_job_name(project),
         dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
         description="Builds what the store lacks for a date, and registers the model.",
+        # The engine gives training a process of its own; one more for each step would cost seconds.
+        executor_def=dg.in_process_executor,
     )
 
 
@@ -32,8 +34,9 @@ def promote_job(defined: Project) -> dg.JobDefinition:
         config_schema=schema,
         required_resource_keys={RESOURCE},
         pool=POOL,
+        out=dg.Out(dg.Nothing),  # so that the deployment's I/O manager is given nothing to store
     )
-    def gate(context: dg.OpExecutionContext) -> dg.Output[str]:
+    def gate(context: dg.OpExecutionContext) -> dg.Output[None]:
         run: Run = getattr(context.resources, RESOURCE)
         version = context.op_config.get("version")
         with run.attempt("promote", context.retry_number):
@@ -45,11 +48,12 @@ def promote_job(defined: Project) -> dg.JobDefinition:
         context.log.info(decision.reason)
         run.observer.on_result("promote", decision)
         evidence = {"reason": decision.reason, "samples": decision.samples, **decision.scores}
-        return dg.Output(decision.verdict, metadata=evidence)
+        return dg.Output(None, metadata={"verdict": decision.verdict, **evidence})
 
     @dg.job(
         name=promote_job_name(defined),
         description="Makes a candidate the champion if it beats the champion.",
+        executor_def=dg.in_process_executor,
     )
     def promote() -> None:
         gate()

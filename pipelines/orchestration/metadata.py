@@ -8,6 +8,7 @@ import dagster as dg
 from ml.engine.planning.plan import Outcome, Plan
 from pipelines.orchestration.names import promote_job_name
 
+SNAPSHOT = "snapshot"
 _LARGEST_PREVIEW = 300_000  # bytes; each run keeps its own copy in the event log
 
 
@@ -24,6 +25,8 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
             f"To promote it, launch the job `{promote_job_name(plan.project)}`,\n\n"
             f"or run `trainwright promote {plan.project.file.name}`."
         )
+    if name in plan.snapshots:
+        metadata[SNAPSHOT] = dg.MetadataValue.json(plan.snapshots[name].pointer)
     if "rows" in outcome.metrics:
         metadata["dagster/row_count"] = int(outcome.metrics["rows"])
     if outcome.path and outcome.record:

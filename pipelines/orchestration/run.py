@@ -1,4 +1,4 @@
-"""What the assets and jobs of one Dagster run share: its plan, its lease and its observer."""
+"""What the assets and jobs of one Dagster run share in a process: a lease and an observer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import dagster as dg
 
 from ml.engine.base.errors import StepDied, Unavailable, explain
 from ml.engine.base.journal import Event, Info, Listener, Progress, Warn
+from ml.engine.base.process import library_defaults
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
@@ -45,7 +46,7 @@ class Run:
     protect: Protect
     is_unattended: bool
     plans: dict[str, Plan]
-    """By project. Its first asset makes one, unless the command that started the run did."""
+    """By project, if a command of ours started the run. Otherwise each asset makes its own."""
 
     def listener(self, step: str, log: dg.DagsterLogManager) -> Listener:
         lines = ProgressLines()
@@ -65,7 +66,8 @@ class Run:
     def attempt(self, step: str, retries_so_far: int) -> Iterator[None]:
         """Turns the engine's failures into Dagster's. Only what may pass by itself is retried."""
         try:
-            yield
+            with library_defaults():
+                yield
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError) as stop:
             self.observer.on_failure(step, KeyboardInterrupt(str(stop) or "stopped"))
             raise dg.DagsterExecutionInterruptedError(str(stop)) from None

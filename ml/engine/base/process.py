@@ -45,6 +45,18 @@ def set_library_defaults() -> None:
 
 
 @contextmanager
+def library_defaults() -> Iterator[None]:
+    """For a process that also runs a user's own work, which must not inherit them."""
+    ours = _LIBRARY_DEFAULTS.keys() - os.environ.keys()
+    set_library_defaults()
+    try:
+        yield
+    finally:
+        for name in ours:
+            os.environ.pop(name, None)
+
+
+@contextmanager
 def transferring_a_model() -> Iterator[None]:
     """MLflow has one timeout for all requests, and ours is too short for a large file."""
     earlier = os.environ.setdefault(_TIMEOUT, _LIBRARY_DEFAULTS[_TIMEOUT])

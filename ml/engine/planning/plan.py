@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -58,16 +58,30 @@ class Plan:
     """It takes its snapshots once. Neither a file that lands nor another run can change it then."""
 
     def __init__(
-        self, project: Project, day: date, wanted: Collection[str], gated: bool = False
+        self,
+        project: Project,
+        day: date,
+        wanted: Collection[str],
+        gated: bool = False,
+        taken: Mapping[str, Any] | None = None,
     ) -> None:
-        """`wanted` names sources and steps. Another source is as the date last saw it."""
+        """`wanted` names sources and steps.
+
+        Another source is as its pointer in `taken` says, or else as the date last saw it.
+        """
         self.project, self.day, self.wanted = project, day, wanted
         self.needs_comparing = gated and not project.is_experiment
         """Its model will meet the gate, and it is not yet known that the gate can judge it."""
         self.snapshots: dict[str, Snapshot] = {}
         sources = Snapshots(project)
         for name in project.sources:
-            snapshot = sources.take(name, day) if name in wanted else sources.pointed_at(name, day)
+            snapshot: Snapshot | None
+            if name in wanted:
+                snapshot = sources.take(name, day)
+            elif taken and name in taken:
+                snapshot = sources.recall(name, taken[name])
+            else:
+                snapshot = sources.pointed_at(name, day)
             if snapshot:
                 self.snapshots[name] = snapshot
         self.nodes = {name: Node(name, s.key, s.identity) for name, s in self.snapshots.items()}

@@ -52,6 +52,11 @@ class Snapshot:
         return digest({"source": self.source, "entries": entries})
 
     @property
+    def pointer(self) -> dict[str, Any]:
+        """All that `Snapshots.recall` needs to find it again."""
+        return {"key": self.key, "pin": self.pin, "listed_as": self.listed_as}
+
+    @property
     def identity(self) -> dict[str, Any]:
         return {"settings": [{entry["source"]: entry["settings"]} for entry in self.entries]}
 
@@ -111,15 +116,16 @@ class Snapshots:
                 claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
                 claim.publish()
         write_json(self._first_key(snapshot), snapshot.key)
-        pointer = {"key": snapshot.key, "pin": snapshot.pin, "listed_as": snapshot.listed_as}
-        write_json(self._pointer(snapshot.source, day), pointer)
+        write_json(self._pointer(snapshot.source, day), snapshot.pointer)
         record = self._store.find(snapshot.source, snapshot.key)
         assert record
         return record, is_new and snapshot.key == snapshot.listed_as
 
     def pointed_at(self, source: str, day: date) -> Snapshot | None:
         """The one that was last saved for the date, by whichever run."""
-        pointer = read_note(self._pointer(source, day), {})
+        return self.recall(source, read_note(self._pointer(source, day), {}))
+
+    def recall(self, source: str, pointer: dict[str, Any]) -> Snapshot | None:
         key = pointer.get("key", "")
         listed_as = pointer.get("listed_as", key)
         if key and self._store.find(source, key) and self._store.find(source, listed_as):

@@ -202,7 +202,10 @@ def _check_agreement(project: Project) -> None:
             raise error(
                 ["promote", "guard", name], f"should be one of {choices}, or a slice of one"
             )
+    own_assets = {f"{project.name}/{name}" for name in project.names()}
     for name, entries in project.sources.items():
+        if own := own_assets.intersection(key for entry in entries for key in entry.deps or ()):
+            raise error(["sources", name], f"cannot depend on {min(own)}, an asset of this project")
         if name in recipe.pinned:
             continue
         if not entries:

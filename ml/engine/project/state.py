@@ -1,6 +1,7 @@
 """Where things are. Entry points read that from the environment once, and pass it down."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -35,10 +36,15 @@ class State:
 def project_files() -> list[Path]:
     """`TRAINWRIGHT_PROJECTS` lists files and folders as `PATH` does. The default is `configs/`."""
     named = [Path(part) for part in os.environ.get(PROJECTS_VARIABLE, "").split(os.pathsep) if part]
+    return projects_in(named or filter(Path.is_dir, [Path("configs")]))
+
+
+def projects_in(paths: Iterable[Path]) -> list[Path]:
+    """Each path is a project file, or a folder of them."""
     files: list[Path] = []
-    for path in named or filter(Path.is_dir, [Path("configs")]):
+    for path in map(Path.expanduser, paths):
         files += filter(_is_project, sorted(path.glob("[!.]*"))) if path.is_dir() else [path]
-    return list(dict.fromkeys(file.expanduser().resolve() for file in files))
+    return list(dict.fromkeys(file.resolve() for file in files))
 
 
 def _is_project(file: Path) -> bool:

@@ -8,12 +8,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import Annotated, BinaryIO, ClassVar
+
+from pydantic import AfterValidator
 
 from ml.engine.base.config import Config
 from ml.engine.base.errors import InputError
 
 DATE_FOLDER = re.compile(r"(?:^|(?<=/))(\d{4}-\d{2}-\d{2})/")
+
+
+def _as_asset_key(key: str) -> str:
+    if not all(key.split("/")):
+        raise ValueError(f"'{key}' is no asset key like warehouse/export")
+    return key
+
+
+_AssetKey = Annotated[str, AfterValidator(_as_asset_key)]
 
 
 class Source(Config):
@@ -23,8 +34,10 @@ class Source(Config):
     """A folder or a file, relative to the project file."""
     refresh: tuple[date, ...] | None = None
     """For a pinned source: the dates on which it takes in new files."""
+    deps: tuple[_AssetKey, ...] | None = None
+    """The Dagster assets that write these files, by their keys, as in [warehouse/export]."""
 
-    unkeyed: ClassVar[frozenset[str]] = frozenset({"path", "refresh"})
+    unkeyed: ClassVar[frozenset[str]] = frozenset({"path", "refresh", "deps"})
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The lower-case endings of the files that count; all files count if there are none."""
 

@@ -98,7 +98,7 @@ def serve(port: int, mlflow_port: int) -> int:
         Terminal().say("ui", f"starting; the logs are in {home / 'logs'}", "dim")
         open_instance(home).dispose()
         workspace = home / "workspace.yaml"
-        location = {"module_name": "trainwright.definitions", "location_name": "trainwright"}
+        location = {"module_name": "trainwright._ui", "location_name": "trainwright"}
         write_json(workspace, {"load_from": [{"python_module": location}]})
         arguments = ["dev", "-w", str(workspace), "--host", _HOST, "--port", str(port)]
         services.append(_Service.start("dagster", arguments, f"{dagster_url}/server_info", state))
