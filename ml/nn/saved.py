@@ -8,9 +8,8 @@ import safetensors.torch
 from torch import nn
 
 from ml.engine import Config, Context
-from ml.engine.base.file_names import WEIGHTS
+from ml.engine.base.file_names import SETTINGS, WEIGHTS
 
-SETTINGS = "settings.json"
 Settings = TypeVar("Settings", bound=Config)
 Network = TypeVar("Network", bound=nn.Module)
 

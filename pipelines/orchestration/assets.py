@@ -42,7 +42,8 @@ def assets_of(project: Project) -> list[dg.AssetsDefinition]:
         for name, entries in project.sources.items()
     }
     versions = settings | {name: node.key for name, node in nodes_of(project, settings).items()}
-    versions["register"] = versions["evaluate"]
+    if project.makes_a_model:
+        versions["register"] = versions["evaluate"]
     dates = dates_of(project)
     return [_asset(project, name, versions[name], dates) for name in project.names()]
 

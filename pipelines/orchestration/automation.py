@@ -132,6 +132,8 @@ def _nothing_to_do(
 ) -> dg.SkipReason | None:
     outcomes = outcomes_with_registration(project, day)
     if all(outcome.status == "cached" for outcome in outcomes.values()):
+        if not project.makes_a_model:
+            return dg.SkipReason("Nothing has changed: every step is in the store.")
         version = int(outcomes["register"].metrics["version"])
         if is_judged(project, version):
             return dg.SkipReason(

@@ -7,6 +7,8 @@ SNAPSHOT_FILES = "files.json"
 MODEL_MANIFEST = "model.json"
 """In a model: its recipe and its files."""
 WEIGHTS = "weights.safetensors"
+SETTINGS = "settings.json"
+"""Beside `WEIGHTS`: what it takes to build the network."""
 TOKENIZER = "tokenizer.json"
 
 TRAINED_ON = "trained_on.txt"

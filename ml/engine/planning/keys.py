@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ml.engine.base.config import digest, keyed_settings
+from ml.engine.planning.twins import known_as
 from ml.engine.project.project import Project
 
 
@@ -28,6 +29,8 @@ def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node
         if set(step.inputs) <= set(keys):
             nodes[name] = node_of(project, name, keys)
             keys[name] = nodes[name].key
+            if step.by_content:
+                keys[name] = known_as(project.state.store, name, keys[name])
     return nodes
 
 

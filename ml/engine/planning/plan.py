@@ -85,15 +85,20 @@ class Plan:
             if snapshot:
                 self.snapshots[name] = snapshot
         self.nodes = {name: Node(name, s.key, s.identity) for name, s in self.snapshots.items()}
-        self.nodes |= nodes_of(project, {name: node.key for name, node in self.nodes.items()})
+        self.work_out_keys()
         self.history = History(project, self.nodes, self.snapshots)
+
+    def work_out_keys(self) -> None:
+        """Again after a step that is `by_content`, whose output may turn out to be a known one."""
+        self.nodes |= nodes_of(self.project, {name: s.key for name, s in self.snapshots.items()})
 
     def addresses(self) -> list[Address]:
         """All that it uses, which `gc` must leave alone."""
         used = [(name, node.key) for name, node in self.nodes.items()]
         used += [(name, snapshot.listed_as) for name, snapshot in self.snapshots.items()]
-        start = location_in(self.project.options)
-        return [*used, (COPIES, start.name)] if start else used
+        if start := location_in(self.project.options):  # a downloaded version, or a stored output
+            used += [(COPIES, start.name), (start.parent.name, start.name)]
+        return used
 
     def outcomes(self) -> dict[str, Outcome]:
         """Of the wanted sources and stored steps, as the store stands. It is left as it is."""

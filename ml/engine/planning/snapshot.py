@@ -144,7 +144,8 @@ class Snapshots:
     def entries(self, source: str) -> list[tuple[str, Source]]:
         companion = self._project.recipe.pinned.get(source)
         owners = [source, companion] if companion else [source]
-        return [(owner, entry) for owner in owners for entry in self._project.sources[owner]]
+        sources = self._project.sources
+        return [(owner, entry) for owner in owners for entry in sources.get(owner, ())]
 
     def root(self, entry: Source) -> Path:
         if entry.path is None:

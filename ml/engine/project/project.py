@@ -55,6 +55,11 @@ class Project:
     def is_experiment(self) -> bool:
         return bool(self.overrides)
 
+    @property
+    def makes_a_model(self) -> bool:
+        """One with unlabelled data alone ends earlier, and has no `register`."""
+        return "evaluate" in self.steps
+
     def better(self, metric: str) -> str | None:
         """`higher` or `lower`. A slice, such as `spanning/teds`, goes as its metric does."""
         return self.recipe.metrics.get(metric) or self.recipe.metrics.get(metric.rpartition("/")[2])
@@ -72,15 +77,19 @@ class Project:
         return self.steps[name].inputs if name in self.steps else ()
 
     def names(self, last: str = "register") -> list[str]:
-        """`last` and all that it needs, in the order of work."""
-        everything = [*self.sources, *self.steps, "register"]
+        """`last` and all that it needs, in the order of work. The default means all there is."""
+        everything = [*self.sources, *self.steps]
+        if self.makes_a_model:
+            everything.append("register")
+        if last == "register":
+            return everything
         if last not in everything:
             raise ProjectError(f"{self.file} has no step '{last}'; it has {', '.join(everything)}")
         needed = {last}
         for name in reversed(everything):
             if name in needed:
                 needed.update(self.inputs_of(name))
-        return everything if last == "register" else [n for n in everything if n in needed]
+        return [name for name in everything if name in needed]
 
     def check_date(self, day: date) -> None:
         if not self.start <= day <= self.today():
@@ -129,8 +138,11 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     )
 
     steps = _existing_steps(recipe, all_steps, options)
+    sources = dict(settings.sources)
+    lacking = _lacking(recipe, sources, steps)
+    steps = {name: step for name, step in steps.items() if name not in lacking}
     read = {name for step in steps.values() for name in step.inputs}
-    read |= {recipe.pinned[name] for name in read & set(recipe.pinned)}
+    read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
     project = Project(
         document=document,
         state=state,
@@ -140,7 +152,7 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         recipe_reference=reference,
         seed=settings.seed,
         start=settings.start,
-        sources={name: entries for name, entries in settings.sources if name in read},
+        sources={name: entries for name, entries in sources.items() if name in read},
         options=options,
         keyed_options=keyed_options,
         steps=steps,
@@ -189,6 +201,22 @@ def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) 
     steps = [step for step in all_steps if step.when is None or step.when(options)]
     names = {*recipe.sources, *(step.name for step in steps)}
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
+
+
+def _lacking(
+    recipe: Recipe, sources: dict[str, tuple[Source, ...]], steps: dict[str, Step]
+) -> set[str]:
+    """An empty source beside a pinned one that is used and has files, with all that needs it."""
+    read = {name for step in steps.values() for name in step.inputs}
+    lacking = set()
+    for pinned, beside in recipe.pinned.items():
+        has_files = any(entry.path for entry in sources[pinned])
+        if pinned in read and has_files and not sources[beside]:
+            lacking.add(beside)
+    for name, step in steps.items():
+        if lacking.intersection(step.inputs):
+            lacking.add(name)
+    return lacking
 
 
 def _check_agreement(project: Project) -> None:

@@ -74,6 +74,8 @@ class Step:
     """Given the options, whether the step exists. One that does not is no other step's input."""
     checks: Sequence[str] = ()
     """The names that it passes to `Context.check`."""
+    by_content: bool = False
+    """If it writes the very files that it once wrote from other inputs, later steps are reused."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
             raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
         if unknown := set(step.inputs) - known:
             raise ValueError(f"'{step.name}' reads {sorted(unknown)}: no source or earlier step")
+        if step.by_content and step.name in ("model", "evaluate"):
+            raise ValueError(f"'{step.name}' cannot be `by_content`: a version is known by its key")
         known.add(step.name)
     last = steps[-2:]
     if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:

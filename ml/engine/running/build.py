@@ -12,6 +12,7 @@ from ml.engine.base.files import read_note
 from ml.engine.base.journal import Attachment, CheckResult, Event, Info, Listener, Warn, following
 from ml.engine.launch.job import Job, JobSource
 from ml.engine.launch.supervisor import launch
+from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
@@ -46,6 +47,9 @@ class Builder:
             outcome = self._save_snapshot(node)
         else:
             outcome = self.ensure(node, lambda: plan.history.reason(node))
+            if self._project.steps[name].by_content:
+                twins.offer_as_first(self._store, name, node.key)
+                plan.work_out_keys()
         plan.history.remember(node, plan.day)
         for source in node.inputs.keys() & plan.snapshots.keys():
             self._snapshots.pin(plan.snapshots[source])
@@ -139,6 +143,8 @@ class Builder:
                 code=code,
                 seconds=round(time.monotonic() - started, 1),
             )
+            if project.steps[node.name].by_content:
+                twins.note_contents(self._store, record, claim.folder)
             outbox.log.results = record.metrics
             outbox.log.attachments = record.attachments
         claim.publish()

@@ -56,6 +56,8 @@ def registration(project: Project, model_key: str, version: ModelVersion | None)
 
 def outcomes_with_registration(project: Project, day: date) -> dict[str, Outcome]:
     outcomes = Plan(project, day, project.names()).outcomes()
+    if not project.makes_a_model:
+        return outcomes
     key = outcomes["model"].key
     return {**outcomes, "register": registration(project, key, find_version(project, key))}
 

@@ -1,7 +1,6 @@
 """The table recipe. Steps are named by strings, so that planning imports none of them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -74,6 +73,7 @@ def _steps(options: Options) -> list[Step]:
             inputs=["images"],
             description="A copy of the images for pretraining, without the test images.",
             version=2,
+            by_content=True,
             when=lambda _: pretrains,
         ),
         Step(
@@ -86,11 +86,15 @@ def _steps(options: Options) -> list[Step]:
             options=["architecture"],
             when=lambda _: pretrains and supplied is None,
         ),
-        replace(
-            architecture.beit,
+        Step(
+            "beit",
+            f"{_HERE}.steps.beit:train_beit",
+            architecture.beit.config,
             inputs=["corpus", "vqvae", "start"],
             description="The image encoder, pretrained to predict the codes of masked patches.",
+            version=architecture.beit.version + 1,
             trains=True,
+            options=["architecture"],
             when=lambda _: pretrains,
         ),
         ALIGN,

@@ -94,6 +94,8 @@ def _summary(project: Project, outcomes: dict[str, Outcome]) -> str:
         if names := [name for name, outcome in outcomes.items() if outcome.status == status]:
             parts.append(f"{verb} {', '.join(names)}")
     parts = parts or ["nothing to build"]
+    if not project.makes_a_model:
+        return "; ".join(parts)
     if (score := outcomes["evaluate"].metrics.get(project.metric)) is not None:
         parts.append(f"{project.metric} {score:.4f}")
     if version := outcomes["register"].metrics.get("version"):

@@ -32,7 +32,7 @@ def check_sources(
     # The output is a temporary folder. Copies can be sought only once every split is known.
     (context.output / TABLES).mkdir()
     with ShardWriter(context.output / TABLES) as shards:
-        for submission, sample, table in tables.read(context.sources["tables"], context):
+        for submission, sample, table in tables.read(context.sources.get("tables", ()), context):
             assert table
             shards.add(sample)
             for name, size in _sizes(sample, table).items():
@@ -42,6 +42,13 @@ def check_sources(
     tables.seek_copies_in(context.output / TABLES, context)
     unlabelled = [entry for entry in context.sources.get("images", ()) if entry.hashes]
     images = take_in(unlabelled, context.output / IMAGES, context)
+    if "dataset" not in configs:
+        statistics = {"unlabelled_images": len(images.accepted)}
+        return {
+            "accepted": len(images.accepted),
+            "rejected": images.rejected,
+            "statistics": statistics,
+        }
     splits = tables.review(configs["dataset"].max_rejected, context)
     _, copies = sift_images(images, tables, splits, context.output, context)
     splits.copies = (splits.copies or []) + copies

@@ -13,7 +13,7 @@ from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.core.table import InvalidTable, Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.grid.decoding import read_grid
-from ml.recipes.table.grid.settings import StructureSettings
+from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.structure_examples import GridExamples, PlainExamples, boxed_samples
 from ml.recipes.table.metrics.teds import TooLargeToScore, teds
@@ -65,6 +65,9 @@ def train_structure(config: StructureSettings, context: Context) -> dict[str, fl
         saved = load_settings(start, StructureSettings)
         first = start
         config = adopt(config, saved, ["encoder", "hidden"], context)
+    elif pretrained := starting_part("beit", context):
+        first = pretrained
+        config = adopt(config, load_settings(pretrained, BeitSettings), ["encoder"], context)
     save_settings(config, context)
     return fit(
         Splitting(config),

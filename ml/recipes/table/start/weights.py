@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from ml.engine import Config, Context, TrainConfig
 
-_ARCHITECTURE = "architecture.json"
+ARCHITECTURE_FILE = "architecture.json"
 
 
 Settings = TypeVar("Settings", bound=Config)
@@ -20,16 +20,16 @@ class Start:
     supplies: Literal["model", "beit", "vqvae"]
     architecture: str
     weights: dict[str, Path] = field(default_factory=dict)
-    """Published files by their part. A model of ours has none."""
+    """Published files by their part. A model or a pretraining of ours has none."""
     vocabularies: dict[str, Path] = field(default_factory=dict)
 
 
 def architecture_of(model: Path) -> str:
-    return str(json.loads((model / _ARCHITECTURE).read_bytes())["architecture"])
+    return str(json.loads((model / ARCHITECTURE_FILE).read_bytes())["architecture"])
 
 
 def write_architecture(model: Path, name: str) -> None:
-    (model / _ARCHITECTURE).write_text(json.dumps({"architecture": name}))
+    (model / ARCHITECTURE_FILE).write_text(json.dumps({"architecture": name}))
 
 
 def starting_part(part: str, context: Context) -> Path | None:

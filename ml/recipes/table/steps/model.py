@@ -5,8 +5,7 @@ from pkgutil import resolve_name
 
 from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context
-from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON, WEIGHTS
-from ml.nn.saved import SETTINGS
+from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGHTS
 from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.start.weights import write_architecture

@@ -1,0 +1,20 @@
+"""The `beit` step. Its output says all that another project needs in order to start from it."""
+
+from pkgutil import resolve_name
+
+from ml.datasets.stored import write_ids
+from ml.engine import Config, Context
+from ml.engine.base.file_names import PRETRAINED_ON
+from ml.recipes.table.data.shards import read_shard_index
+from ml.recipes.table.start.weights import write_architecture
+from ml.recipes.table.steps.architectures import ARCHITECTURES
+
+
+def train_beit(config: Config, context: Context) -> dict[str, float]:
+    architecture = ARCHITECTURES[context.options["architecture"]]
+    metrics = resolve_name(str(architecture.beit.run))(config, context)
+    if context.rank == 0:
+        images = read_shard_index(context.inputs["corpus"], "train", "val")
+        write_ids(context.output / PRETRAINED_ON, {placed.digest for placed in images})
+        write_architecture(context.output, architecture.name)
+    return metrics
