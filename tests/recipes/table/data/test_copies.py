@@ -23,7 +23,7 @@ CHANGES = {
     "smaller.png": lambda image: ImageOps.scale(image, 0.6),
     "larger.jpg": lambda image: ImageOps.scale(image, 1.7),
     "cropped.png": lambda image: image.crop((5, 3, image.width - 1, image.height - 2)),
-    "padded.png": lambda image: ImageOps.expand(image, (30, 5, 0, 12), "white"),
+    "padded.png": lambda image: ImageOps.expand(image, (30, 5, 0, 12), image.getpixel((0, 0))),
 }
 
 
