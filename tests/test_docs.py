@@ -48,6 +48,22 @@ def test_the_own_recipe_trains_on_two_ranks_outside_the_repository(tmp_path):
     assert pd.read_csv("predictions/listings.csv")["price"][0] == pytest.approx(6, abs=0.05)
 
 
+def test_the_extension_reuses_the_built_in_steps_and_its_model_needs_no_code(cli, tmp_path):
+    page = ROOT / "docs/own-recipe.md"
+    [code] = [block for block in blocks(page, "python") if block.startswith("# reviewed.py")]
+    (tmp_path / "reviewed.py").write_text(code)
+    (tmp_path / "p.yaml").write_text("recipe: table\npreset: smoke")
+    plain = cli("run", "p.yaml", "--select", "evaluate", "--json").json["steps"]
+    (tmp_path / "p.yaml").write_text("recipe: reviewed.py:recipe\npreset: smoke")
+    run = cli("run", "p.yaml", "--json")
+    steps, scores = run.json["steps"], plain["evaluate"]["metrics"]
+    assert run.steps("built") == {"evaluate", "worst", "register"} and run.json["promoted"]
+    assert steps["evaluate"]["metrics"] == scores | {"text_loss": scores["s_teds"] - scores["teds"]}
+    assert len(pd.read_csv(f"{steps['worst']['path']}/worst.csv"))
+    (tmp_path / "reviewed.py").unlink()
+    assert cli("predict", "models:/p/1", f"{plain['evaluate']['path']}/example.png").status == 0
+
+
 def test_the_table_commands_run_as_documented(cli, tmp_path):
     for number in range(12):
         image, table = generate(number, simple=True)

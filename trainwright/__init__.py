@@ -1,5 +1,6 @@
 """Trainwright's public names. `ml` and `pipelines` are private, and may change in any release."""
 
+import importlib as _importlib
 import typing as _typing
 
 from trainwright import _packages
@@ -37,6 +38,8 @@ _packages.claim_names()
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name in ("definitions", "recipes"):
+        return _importlib.import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "ml.recipes.table.core.table" if name == "Table" else "ml.engine"

@@ -18,6 +18,7 @@ from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.run import Observer
 from tests.recipes.cases import PROJECTS
 from tests.support import ROOT, open_project, planned, state, write_project
+from trainwright import recipes
 from trainwright.definitions import for_projects
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
@@ -56,7 +57,8 @@ def python():
     }
     public |= {**models, "Table.cells": Cell, "Table.unplaced": Word}
     public["definitions.for_projects"] = for_projects
-    return {n: members(v) if inspect.isclass(v) else signature(v) for n, v in public.items()}
+    found = {n: members(v) if inspect.isclass(v) else signature(v) for n, v in public.items()}
+    return found | {"recipes": [getattr(recipes, name).name for name in recipes.__all__]}
 
 
 def commands():

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ml.engine.base.errors import Failure
 from ml.engine.base.files import read_json
 from ml.engine.recipe.context import Context
+from ml.engine.recipe.extension import replaced_by
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime
@@ -62,6 +63,7 @@ class Job(BaseModel):
             excluded=self.excluded,
             title=self.title,
             _seed=self.seed,
+            _replaced=replaced_by(step),
         )
         run = resolve(step.run)
         if step.trains:

@@ -7,6 +7,7 @@ from typing import Any
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.planning.twins import known_as
 from ml.engine.project.project import Project
+from ml.engine.recipe.extension import key_parts
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def node_of(
         "config": keyed_settings(project.configs[name]),
         "options": {option: options[option] for option in step.options if option in options},
         "inputs": {source: keys[source] for source in step.inputs if source in keys},
+        **key_parts(project.recipe, step),
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed

@@ -16,6 +16,7 @@ from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.schema import Gate, Schedule, schema_of
 from ml.engine.project.state import State
 from ml.engine.project.validation import validate
+from ml.engine.recipe.extension import built_in_loader
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import anchor, load_recipe
 from ml.engine.recipe.runtime import Runtime
@@ -56,6 +57,11 @@ class Project:
         return bool(self.overrides)
 
     @property
+    def model_recipe(self) -> str:
+        """The recipe that its models name. An extension's may need only the built-in one."""
+        return built_in_loader(self.recipe) or self.recipe_reference
+
+    @property
     def makes_a_model(self) -> bool:
         """One with unlabelled data alone ends earlier, and has no `register`."""
         return "evaluate" in self.steps
@@ -73,7 +79,8 @@ class Project:
 
     def inputs_of(self, name: str) -> Sequence[str]:
         if name == "register":
-            return ("model", "evaluate")
+            steps = list(self.steps)
+            return ("model", *steps[steps.index("evaluate") :])
         return self.steps[name].inputs if name in self.steps else ()
 
     def names(self, last: str = "register") -> list[str]:

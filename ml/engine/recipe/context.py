@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ml.engine.base import journal
+from ml.engine.base.config import Config
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import JOURNAL, SAMPLE_SCORES, WORK
 from ml.engine.base.files import read_json, write_json
@@ -42,6 +43,7 @@ class Context:
     _shown_at: float = 0.0
     _next_steps: dict[str, int] = field(default_factory=dict)
     _fits: list[object] = field(default_factory=list)
+    _replaced: Callable[[Any, Context], Any] | None = field(default=None, kw_only=True)
     title: str = field(default="", kw_only=True)
     """The project and the date, to head a report. It is in no key: others may reuse the output."""
 
@@ -54,6 +56,12 @@ class Context:
     @property
     def device(self) -> torch.device:
         return choose_device(self.runtime)
+
+    def run_replaced(self, config: Config) -> dict[str, Any]:
+        """Does the work of the step that this one replaces, and returns its metrics."""
+        if self._replaced is None:
+            raise InputError("run_replaced is for a step that `Recipe.extend` got under `replace`")
+        return dict(self._replaced(config, self) or {})
 
     def log(self, message: str) -> None:
         """Shows in the terminal and in Dagster's run log."""

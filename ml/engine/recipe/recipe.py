@@ -1,4 +1,6 @@
-"""What a recipe is: sources, and steps that end in `model` and `evaluate`."""
+"""What a recipe is: sources, and steps that lead to `model` and `evaluate`."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -76,6 +78,9 @@ class Step:
     """The names that it passes to `Context.check`."""
     by_content: bool = False
     """If it writes the very files that it once wrote from other inputs, later steps are reused."""
+    _extension: str | None = field(default=None, kw_only=True, repr=False)
+    """The name that was given to `Recipe.extend` with it."""
+    _replaces: Step | None = field(default=None, kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
@@ -109,11 +114,40 @@ class Recipe:
     """The lines that `trainwright init` writes below `recipe`."""
     requirements: Sequence[str] = ()
     """What its models need installed besides Trainwright, for MLflow's environment."""
+    _extension: str | None = field(default=None, kw_only=True, repr=False)
+    _built_in: Recipe | None = field(default=None, kw_only=True, repr=False)
+    """The one that it comes from, by way of `trainwright.recipes`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metrics", {self.metric: "higher", **self.metrics})
         if not callable(self.steps):
             steps_for(self, Config())
+        base = self._built_in
+        is_disguised = base and self.name == base.name and not self._extension
+        if base and is_disguised and (self.steps, self.load) != (base.steps, base.load):
+            raise ValueError(
+                f"other steps under the name '{self.name}' would be taken for the built-in ones "
+                "in the store; use `extend`, or give the recipe another name"
+            )
+
+    def extend(
+        self,
+        name: str,
+        /,
+        *,
+        replace: Sequence[Step] = (),
+        add: Sequence[Step] = (),
+        **changes: Any,
+    ) -> Recipe:
+        """This recipe with some steps replaced and some added. `name` tells them from others'.
+
+        A replacement keeps the old step's settings, inputs and the rest, and adds its own. A new
+        step runs before the first that reads it, or else after `evaluate`. `changes` are other
+        fields of a recipe: mappings and `requirements` are added to, and the rest replaced.
+        """
+        from ml.engine.recipe.extension import extended
+
+        return extended(self, name, replace, add, changes)
 
 
 def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
@@ -128,10 +162,23 @@ def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
         if step.by_content and step.name in ("model", "evaluate"):
             raise ValueError(f"'{step.name}' cannot be `by_content`: a version is known by its key")
         known.add(step.name)
-    last = steps[-2:]
-    if [step.name for step in last] != ["model", "evaluate"] or "model" not in last[1].inputs:
-        raise ValueError("the last steps must be 'model', and 'evaluate' with it as an input")
+    _require_evaluation(steps)
     return steps
+
+
+def _require_evaluation(steps: Sequence[Step]) -> None:
+    inputs = {step.name: set(step.inputs) for step in steps}
+    if "model" not in inputs or "model" not in inputs.get("evaluate", ()):
+        raise ValueError("the steps must include 'model', and 'evaluate' with it as an input")
+    from_model: set[str] = set()
+    for name, own in inputs.items():
+        if own & {"model", *from_model}:
+            from_model.add(name)
+    if stale := from_model & inputs["evaluate"]:
+        raise ValueError(
+            f"'evaluate' cannot read '{min(stale)}', which comes from 'model': the gate runs "
+            "'evaluate' on the champion too. Do that work in 'model' or in 'evaluate'"
+        )
 
 
 def uses_devices(step: Step) -> bool:

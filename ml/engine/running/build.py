@@ -36,11 +36,10 @@ class Builder:
         plan = self._plan
         self._protect(plan.addresses())
         if name == "register":
-            if "evaluate" not in plan.nodes:
+            needed = self._project.inputs_of(name)
+            if not plan.nodes.keys() >= set(needed):
                 raise self._missing(name)
-            model, evaluation = (
-                self._record(n, plan.nodes[n].key, name) for n in ("model", "evaluate")
-            )
+            model, evaluation, *_ = [self._record(n, plan.nodes[n].key, name) for n in needed]
             return register(plan, model, evaluation, self._listener)
         node = self._node(name)
         if name in plan.snapshots:
@@ -165,7 +164,7 @@ class Builder:
         if start and start.is_dir() and any(starting_point.OPTION in s.options for s in steps):
             inherit_seen(claim.folder, start)
         files = [name for name in claim.files() if not name.startswith(".")]
-        write_manifest(claim.folder, files, project.recipe_reference, node.key)
+        write_manifest(claim.folder, files, project.model_recipe, node.key)
 
     def _run_log(self, node: Node, inputs: list[StepRecord], reason: str) -> RunLog:
         tags = {

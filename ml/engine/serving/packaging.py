@@ -32,7 +32,7 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
     import mlflow.pyfunc
 
     # A user's model may read columns that it does not name, so none can be declared for it.
-    is_ours = project.recipe_reference in BUILT_IN
+    is_ours = project.model_recipe in BUILT_IN
     loaded = load_folder(model) if is_ours else None
     columns = list(loaded._served_columns) if loaded else []
     vectors = list(getattr(loaded, "_served_vectors", ()))

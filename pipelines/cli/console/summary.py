@@ -23,7 +23,8 @@ def print_summary(
     project: Project, outcomes: dict[str, Outcome], decision: Decision | None
 ) -> None:
     console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
-    name, last = [item for item in outcomes.items() if item[0] != "register"][-1]
+    name = "evaluate" if "register" in outcomes else list(outcomes)[-1]
+    last = outcomes[name]
     if last.metrics:
         console.print(_scores(name, last.metrics))
     attached = last.attachments
