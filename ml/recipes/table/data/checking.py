@@ -43,12 +43,8 @@ def check_sources(
     unlabelled = [entry for entry in context.sources.get("images", ()) if entry.hashes]
     images = take_in(unlabelled, context.output / IMAGES, context)
     if "dataset" not in configs:
-        statistics = {"unlabelled_images": len(images.accepted)}
-        return {
-            "accepted": len(images.accepted),
-            "rejected": images.rejected,
-            "statistics": statistics,
-        }
+        counts = {"unlabelled_images": len(images.accepted)}
+        return {"accepted": len(images.accepted), "rejected": images.rejected, "statistics": counts}
     splits = tables.review(configs["dataset"].max_rejected, context)
     _, copies = sift_images(images, tables, splits, context.output, context)
     splits.copies = (splits.copies or []) + copies
