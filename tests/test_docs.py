@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 
+import dagster as dg
 import jsonschema
 import pandas as pd
 import pytest
@@ -62,6 +63,18 @@ def test_the_extension_reuses_the_built_in_steps_and_its_model_needs_no_code(cli
     assert len(pd.read_csv(f"{steps['worst']['path']}/worst.csv"))
     (tmp_path / "reviewed.py").unlink()
     assert cli("predict", "models:/p/1", f"{plain['evaluate']['path']}/example.png").status == 0
+
+
+def test_the_deployment_joins_a_project_to_the_assets_around_it(tmp_path):
+    page = ROOT / "docs/scheduling.md"
+    [project] = [block for block in blocks(page, "yaml") if "deps:" in block]
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs/invoices.yaml").write_text(project)
+    names = {}
+    exec(blocks(page, "python")[0], names)
+    upstream = dg.AssetSelection.assets("announcement").upstream()
+    keys = {key.to_user_string() for key in upstream.resolve(names["defs"].resolve_asset_graph())}
+    assert {"warehouse/export", "invoices/tables", "invoices/register"} <= keys
 
 
 def test_the_table_commands_run_as_documented(cli, tmp_path):

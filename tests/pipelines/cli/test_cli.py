@@ -36,7 +36,8 @@ def test_definitions_and_plans_import_no_torch_and_ignore_a_users_ml(tmp_path):
     (tmp_path / "ml").mkdir()
     (tmp_path / "ml/__init__.py").write_text("raise SystemExit('the wrong ml')")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
-    code = "import sys, trainwright.definitions, pipelines.cli.commands.plan; print(*sys.modules)"
+    code = "from trainwright.definitions import defs; import sys, pipelines.cli.commands.plan"
+    code += "; assert len(defs.jobs) > 10; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "lightning", "mlflow"} & set(loaded)
 
