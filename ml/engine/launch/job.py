@@ -1,20 +1,27 @@
 """One attempt at a step, complete enough for a process that never reads the project file."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
+from ml.engine.base.file_names import WORK
 from ml.engine.base.files import read_json
+from ml.engine.launch.scoring import grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.extension import replaced_by
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import SourceFiles
+
+Scoring = Literal["today", "own", "grafted"]
+"""Whose `evaluate` runs: today's, the model's own, or today's with the model's own definitions."""
+TODAYS_CODE = f"{WORK}/code"
 
 
 class JobSource(BaseModel):
@@ -42,16 +49,33 @@ class Job(BaseModel):
     output: Path
     excluded: frozenset[str]
     title: str
+    scoring: Scoring = "today"
 
     def definition(self) -> Step:
         recipe = load_recipe(self.recipe)
-        steps = steps_for(recipe, recipe.options(**self.options))
-        return next(step for step in steps if step.name == self.step)
+        return self._step_in(recipe, recipe.options(**self.options))
 
     def execute(self, rank: int = 0, world_size: int = 1) -> dict[str, float]:
-        recipe = load_recipe(self.recipe)
-        step = self.definition()
-        options = recipe.options(**self.options)
+        if self.scoring == "today":
+            return self._execute(load_recipe(self.recipe), resolve, rank, world_size)
+        model = self.inputs["model"]
+        if self.scoring == "own":
+            code = own_recipe(model)
+        else:
+            code = grafted_recipe(model, self.recipe, self.output / TODAYS_CODE)
+        with code as (recipe, copy):
+            return self._execute(recipe, copy.resolve, rank, world_size)
+
+    def _step_in(self, recipe: Recipe, options: Config) -> Step:
+        return next(step for step in steps_for(recipe, options) if step.name == self.step)
+
+    def _execute(
+        self, recipe: Recipe, find: Callable[[Any], Any], rank: int, world_size: int
+    ) -> dict[str, float]:
+        # A model's own recipe may be older than some of today's options.
+        known = {k: v for k, v in self.options.items() if k in recipe.options.model_fields}
+        options = recipe.options(**(known if self.scoring == "own" else self.options))
+        step = self._step_in(recipe, options)
         context = Context(
             output=self.output,
             inputs=self.inputs,
@@ -65,7 +89,7 @@ class Job(BaseModel):
             _seed=self.seed,
             _replaced=replaced_by(step),
         )
-        run = resolve(step.run)
+        run = find(step.run)
         if step.trains:
             from ml.engine.training.batches import seed_globals
 

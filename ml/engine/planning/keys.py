@@ -54,3 +54,9 @@ def node_of(
     if excluded:
         identity["excluded"] = digest(sorted(excluded))
     return Node(name, digest(identity), identity, excluded)
+
+
+def keyed_by_code(node: Node, code: str | None) -> Node:
+    """For a score whose ordinary key is taken by one that other code made."""
+    identity = {**node.identity, "code": code}
+    return Node(node.name, digest(identity), identity, node.excluded)

@@ -13,6 +13,7 @@ from ml.engine.base.config import Config, keyed_settings, nested_defaults
 from ml.engine.base.errors import ProjectError
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
+from ml.engine.project.recipe_code import RecipeCode
 from ml.engine.project.schema import Gate, Schedule, schema_of
 from ml.engine.project.state import State
 from ml.engine.project.validation import validate
@@ -31,6 +32,7 @@ class Project:
     name: str
     recipe: Recipe
     recipe_reference: str
+    code: RecipeCode
     seed: int
     start: date
     sources: dict[str, tuple[Source, ...]]
@@ -150,6 +152,8 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     steps = {name: step for name, step in steps.items() if name not in lacking}
     read = {name for step in steps.values() for name in step.inputs}
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
+    paths = [entry.path for entries in sources.values() for entry in entries if entry.path]
+    data = [(document.file.parent / Path(path).expanduser()).resolve() for path in paths]
     project = Project(
         document=document,
         state=state,
@@ -157,6 +161,7 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         name=settings.name,
         recipe=recipe,
         recipe_reference=reference,
+        code=RecipeCode(reference, recipe, steps, [*data, state.home]),
         seed=settings.seed,
         start=settings.start,
         sources={name: entries for name, entries in sources.items() if name in read},

@@ -1,31 +1,49 @@
-"""A model is one self-contained folder. `model.json` says which recipe can load it."""
+"""A model is one self-contained folder. `model.json` says which recipe can load it.
+
+In format 2 that is a user's, whose code the folder holds. Format 1 only names its recipe.
+"""
 
 import os
 import re
-import sys
+from dataclasses import replace
 from fnmatch import fnmatch
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from safetensors import SafetensorError
 
-from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.base.errors import Failure, InputError, ProjectError
 from ml.engine.base.file_names import CHECKPOINTS, MODEL_MANIFEST, PRETRAINED_ON, TRAINED_ON
 from ml.engine.base.files import read_json, write_json
+from ml.engine.own_code.bundle import FOLDER, Bundle, Contents
+from ml.engine.own_code.modules import spec_of
+from ml.engine.own_code.private_copy import PrivateCopy
 from ml.engine.recipe.recipe import Recipe
 from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 
-FORMAT = 1
+FORMAT = 2
 READY = "ready"
 READY_FOLDER = Path(__file__).parents[2] / "recipes" / "table" / READY
 """The model that comes with the package. It may be read-only."""
 _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
+_COPIES: dict[str, PrivateCopy] = {}
+"""Models with the same code share it, so that each is imported once."""
 
 
-def write_manifest(folder: Path, files: list[str], recipe_reference: str, key: str) -> None:
-    manifest = {"format": FORMAT, "recipe": recipe_reference, "key": key, "files": files}
+class Manifest(BaseModel):
+    recipe: str
+    files: list[str]
+    code: Contents | None = None
+
+
+def write_manifest(
+    folder: Path, files: list[str], recipe_reference: str, key: str, code: Bundle | None
+) -> None:
+    """A model without code keeps format 1, which every release reads."""
+    manifest = {"format": 1, "recipe": recipe_reference, "key": key, "files": files}
+    if code:
+        manifest |= {"format": 2, "code": code.contents.model_dump(mode="json")}
     write_json(folder / MODEL_MANIFEST, manifest)
 
 
@@ -47,29 +65,55 @@ def inherit_seen(model: Path, start: Path) -> None:
             file.write("".join(f"\n{name}" for name in sorted(unlisted)))
 
 
-def recipe_of(folder: Path) -> Recipe:
+def manifest_of(folder: Path) -> Manifest:
+    """Of a model that has all its files."""
     try:
-        manifest = read_json(folder / MODEL_MANIFEST)
-        if manifest is None:
+        values = read_json(folder / MODEL_MANIFEST)
+        if values is None:
             raise ProjectError(f"{folder} is not a model folder: it has no {MODEL_MANIFEST}")
-        if manifest["format"] > FORMAT:
+        if values["format"] > FORMAT:
             raise InputError(
-                f"{folder} has model format {manifest['format']}, and this Trainwright reads up "
+                f"{folder} has model format {values['format']}, and this Trainwright reads up "
                 f"to {FORMAT}; upgrade it"
             )
-        # Release 0.1.0 also listed the checkpoints of a `model` step that trained.
-        files = [name for name in manifest["files"] if not fnmatch(name, CHECKPOINTS)]
-        missing = [name for name in files if not (folder / name).is_file()]
-        reference = str(manifest["recipe"])
+        manifest = Manifest(**values)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / MODEL_MANIFEST} is damaged: {error!r}") from None
-    if missing:
+    # Release 0.1.0 also listed the checkpoints of a `model` step that trained.
+    files = [name for name in manifest.files if not fnmatch(name, CHECKPOINTS)]
+    if missing := [name for name in files if not (folder / name).is_file()]:
         raise InputError(f"{folder} is not whole: it lacks {', '.join(missing)}")
-    return load_recipe(reference if reference in BUILT_IN else _own_recipe(reference, folder))
+    return manifest
+
+
+def code_of(folder: Path) -> Bundle | None:
+    contents = manifest_of(folder).code
+    return Bundle.read(folder / FOLDER, contents) if contents else None
+
+
+def recipe_of(folder: Path) -> Recipe:
+    """Its `load` and `predict` run the model's own code, if the model holds any."""
+    reference = manifest_of(folder).recipe
+    code = code_of(folder)
+    if code is None:
+        return load_recipe(reference if reference in BUILT_IN else _own_recipe(reference, folder))
+    key = code.contents.model_dump_json(include={"origin", "modules", "files", "left_out"})
+    if key not in _COPIES:
+        _COPIES[key] = PrivateCopy(code)
+    copy = _COPIES[key]
+    try:
+        recipe: Recipe = copy.resolve(reference)
+        load, predict = copy.resolve(recipe.load), copy.resolve(recipe.predict)
+    except Failure:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ProjectError(f"the code in {folder / FOLDER} cannot be loaded: {cause}") from error
+    return replace(recipe, load=copy.within(load), predict=predict)
 
 
 def _own_recipe(reference: str, folder: Path) -> str:
-    """A folder may come from anyone. It can name a recipe of this machine's, and no other code."""
+    """A folder without code may come from anyone. It can name only a recipe of this machine's."""
     module, _, attribute = reference.rpartition(":")
     file: Path | None = Path(module)
     if not module.endswith(".py"):
@@ -91,13 +135,7 @@ def _own_recipe(reference: str, folder: Path) -> str:
 
 
 def _source_of(module: str) -> Path | None:
-    """Found without importing the packages around it."""
-    if loaded := getattr(sys.modules.get(module), "__file__", None):
-        return Path(loaded)
-    top, *inner = module.split(".")
-    spec = find_spec(top) if top.isidentifier() else None
-    for part in inner:
-        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    spec = spec_of(module)
     return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 
 

@@ -7,13 +7,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ml.engine.base.config import digest
 from ml.engine.base.errors import ProjectError
+from ml.engine.own_code.bundle import module_name_of
 from ml.engine.recipe.recipe import Recipe
 
 BUILT_IN = {
     name: f"ml.recipes.{name}.recipe:recipe" for name in ("table", "ranking", "text", "lm", "flow")
 }
+
+RECIPE_FOLDERS: set[Path] = set()
+"""Those of the recipe files that this process has imported."""
 
 Resolved = TypeVar("Resolved")
 
@@ -49,13 +52,14 @@ def load_recipe(reference: str) -> Recipe:
 
 
 def _import_file(path: Path) -> Any:
-    name = f"_recipe_{digest(str(path))}"
+    name = module_name_of(path)
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
         # Last on the path: the recipe finds its neighbours, and they cannot shadow our packages.
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
+        RECIPE_FOLDERS.add(path.parent)
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)

@@ -10,16 +10,20 @@ from ml.engine.base.errors import InputError, Interrupted
 from ml.engine.base.file_names import JOURNAL, MODEL_MANIFEST, SNAPSHOT_FILES, STEP_RECORD, WORK
 from ml.engine.base.files import read_note
 from ml.engine.base.journal import Attachment, CheckResult, Event, Info, Listener, Warn, following
-from ml.engine.launch.job import Job, JobSource
+from ml.engine.launch.job import TODAYS_CODE, Job, JobSource, Scoring
+from ml.engine.launch.scoring import save_for_grafting
 from ml.engine.launch.supervisor import launch
 from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
-from ml.engine.planning.step_code import code_digest, outdated
+from ml.engine.planning.step_code import outdated
 from ml.engine.project import starting_point
-from ml.engine.recipe.model_folder import inherit_seen, write_manifest
+from ml.engine.recipe.model_folder import inherit_seen
+from ml.engine.recipe.recipe import uses_devices
+from ml.engine.running.carrying import carry_code
 from ml.engine.running.registering import register
+from ml.engine.running.scoring_code import Way, ways_to_score
 from ml.engine.store.leases import Protect
 from ml.engine.store.store import Claim, StepRecord
 from ml.engine.tracking.outbox import Outbox, RunLog
@@ -54,7 +58,9 @@ class Builder:
             self._snapshots.pin(plan.snapshots[source])
         return outcome
 
-    def ensure(self, node: Node, why: Callable[[], str]) -> Outcome:
+    def ensure(self, node: Node, why: Callable[[], str], way: Way | None = None) -> Outcome:
+        """`way` is for `evaluate`, and is by default the best."""
+
         def on_wait() -> None:
             self._listener(Info("another run is building this; waiting for it"))
 
@@ -62,12 +68,12 @@ class Builder:
         path = self._store.folder(node.name, node.key)
         with self._store.claim(node.name, node.key, on_wait) as claim:
             if claim.record:
-                if warning := outdated(self._project, claim.record):
+                if not way and (warning := outdated(self._project, claim.record)):
                     self._listener(Warn(warning))
                 return Outcome.of("cached", claim.record, path, REUSED)
             reason = why()
             self._listener(Info(f"building, because {reason}"))
-            record = self._run(node, claim, reason)
+            record = self._run(node, claim, reason, way)
         return Outcome.of("built", record, path, reason)
 
     def _save_snapshot(self, node: Node) -> Outcome:
@@ -103,7 +109,7 @@ class Builder:
             f'+key:"{project.name}/{reader}" to have it all done in one run'
         )
 
-    def _run(self, node: Node, claim: Claim, reason: str) -> StepRecord:
+    def _run(self, node: Node, claim: Claim, reason: str, way: Way | None) -> StepRecord:
         project = self._project
         inputs = [self._record(name, key, node.name) for name, key in node.inputs.items()]
         checks: dict[str, dict[str, Any]] = {}
@@ -116,14 +122,16 @@ class Builder:
                 attachments.add(event.file)
             self._listener(event)
 
-        code = code_digest(project)
+        way = way or self._way(node)
+        if way.scoring == "grafted" and project.code.imported:
+            save_for_grafting(project.code.imported, claim.folder / TODAYS_CODE)
         started = time.monotonic()
         fresh_log = self._run_log(node, inputs, reason)
         outbox = Outbox(project.state.tracker, claim.folder, fresh_log, self._listener)
         with nullcontext() if project.runtime.debug else outbox.delivering():
             try:
                 with following(claim.folder / WORK / JOURNAL, on_event):
-                    metrics = launch(self._job(node, claim))
+                    metrics = launch(self._job(node, claim, way.scoring))
             except KeyboardInterrupt as stop:
                 raise Interrupted(str(stop) or "stopped") from None
             self._require_same_start(node)
@@ -139,7 +147,7 @@ class Builder:
                 run_id=outbox.log.run_id,
                 experiment_id=outbox.log.experiment_id,
                 newest=max((record.newest for record in inputs), default=""),
-                code=code,
+                code=way.code,
                 seconds=round(time.monotonic() - started, 1),
             )
             if project.steps[node.name].by_content:
@@ -148,6 +156,15 @@ class Builder:
             outbox.log.attachments = record.attachments
         claim.publish()
         return record
+
+    def _way(self, node: Node) -> Way:
+        project = self._project
+        if node.name == "evaluate":
+            return ways_to_score(project, self._store.folder("model", node.inputs["model"]))[0]
+        # A step on the devices has a process of its own, which imports the recipe anew.
+        is_apart = uses_devices(project.steps[node.name])
+        code = project.code.on_disk() if is_apart else project.code.imported
+        return Way("today", code.digest if code else None)
 
     def _keep_own_file(self, file: Path) -> None:
         """A step may write a file under a name of ours, or merely copy ours from an input."""
@@ -163,8 +180,7 @@ class Builder:
         start = starting_point.location_in(project.options)
         if start and start.is_dir() and any(starting_point.OPTION in s.options for s in steps):
             inherit_seen(claim.folder, start)
-        files = [name for name in claim.files() if not name.startswith(".")]
-        write_manifest(claim.folder, files, project.model_recipe, node.key)
+        carry_code(project, claim, node.key, self._listener)
 
     def _run_log(self, node: Node, inputs: list[StepRecord], reason: str) -> RunLog:
         tags = {
@@ -182,7 +198,7 @@ class Builder:
             if starting_point.digest_of(location, self._project.state) != expected:
                 raise InputError(f"{location} has changed since the run began; run again")
 
-    def _job(self, node: Node, claim: Claim) -> Job:
+    def _job(self, node: Node, claim: Claim, scoring: Scoring) -> Job:
         folders = {name: self._store.folder(name, key) for name, key in node.inputs.items()}
         for name, snapshot in self._plan.snapshots.items():
             if node.inputs.get(name) == snapshot.key:  # under the names that the files have now
@@ -210,4 +226,5 @@ class Builder:
             output=claim.folder,
             excluded=node.excluded,
             title=f"{self._project.name}, {self._plan.day}",
+            scoring=scoring,
         )

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ml.engine.base.errors import InputError
+from ml.engine.base.config import digest
+from ml.engine.base.errors import Failure, InputError, StepDied, Unavailable
 from ml.engine.base.file_names import (
     MODEL_MANIFEST,
     SAMPLE_SCORES,
@@ -16,18 +18,21 @@ from ml.engine.base.file_names import (
     TESTED_ON,
 )
 from ml.engine.base.files import read_json, read_note
-from ml.engine.planning.keys import node_of
+from ml.engine.planning.keys import Node, keyed_by_code, node_of
+from ml.engine.planning.plan import Outcome
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
-from ml.engine.recipe.model_folder import seen_by
+from ml.engine.recipe.model_folder import code_of, seen_by
 from ml.engine.running.build import Builder
-from ml.engine.tracking.registry import MODEL_KEY, download
+from ml.engine.running.scoring_code import Way, ways_to_score
+from ml.engine.tracking.registry import CODE, MODEL_KEY, download
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
 _START = "start/"
 """A recipe may score its starting model itself, under this prefix."""
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,8 @@ class Scorer:
         self._store = project.state.store
 
     def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
-        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
-        outcome = self._builder.ensure(node, lambda: f"the gate needs the score of {name}")
-        folder = self._store.folder("evaluate", node.key)
+        outcome = self._evaluate(model, f"the gate needs the score of {name}", excluded)
+        folder = self._store.folder("evaluate", outcome.key)
         tested = _tested(folder)
         count = None if tested is None else len(tested - excluded)
         return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count)
@@ -86,6 +90,10 @@ class Scorer:
     def registered(self, version: ModelVersion) -> str:
         """Its key. A model that another machine trained is brought into this store."""
         key = version.tags[MODEL_KEY]
+        if self._store.find("model", key):
+            code = code_of(self._store.folder("model", key))
+            if (code and code.digest) != version.tags.get(CODE):  # built again, by other code
+                key = digest([key, version.tags.get(CODE)])
         with self._store.claim("model", key) as claim:
             if claim.record is None:
                 copy = download(self._project.state.tracker, self._store, version)
@@ -106,10 +114,11 @@ class Scorer:
         with self._store.claim("model", key) as claim:
             if claim.record is None:
                 # File by file, since `copytree` would pass on that a package is read-only.
-                for name in self._project.state.scanner.list_files(location, ()):
-                    if name != STEP_RECORD:
-                        (claim.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                        shutil.copyfile(location / name, claim.folder / name)
+                for file in filter(Path.is_file, location.rglob("*")):
+                    copy = claim.folder / file.relative_to(location)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, copy)
+                (claim.folder / STEP_RECORD).unlink(missing_ok=True)
                 claim.seal({})
                 claim.publish()
         return key
@@ -117,9 +126,38 @@ class Scorer:
     def _tested_on(
         self, model: str, why: str, excluded: frozenset[str] = frozenset()
     ) -> frozenset[str] | None:
+        return _tested(self._store.folder("evaluate", self._evaluate(model, why, excluded).key))
+
+    def _evaluate(self, model: str, why: str, excluded: frozenset[str]) -> Outcome:
+        """Where there are two ways to score it, those that work have to agree."""
         node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
-        self._builder.ensure(node, lambda: why)
-        return _tested(self._store.folder("evaluate", node.key))
+        outcomes, failures = [], []
+        for way in ways_to_score(self._project, self._store.folder("model", model)):
+            try:
+                outcomes.append(self._ensure(node, way, why))
+            except (Unavailable, StepDied):
+                raise
+            except Failure as failure:
+                failures.append(failure)
+        if not outcomes:
+            raise failures[0]
+        metric = self._project.metric
+        scores = [outcome.metrics[metric] for outcome in outcomes if metric in outcome.metrics]
+        if len(scores) == 2 and not math.isclose(*scores, rel_tol=_ROUNDING):
+            version = self._project.steps["evaluate"].version + 1
+            raise InputError(
+                f"the code of both the model and `evaluate` has changed since it was made: its "
+                f"{metric} is {scores[0]:.4f} by today's `evaluate`, and {scores[1]:.4f} by its "
+                f"own. If today's is right for it, give that Step `version={version}`"
+            )
+        return outcomes[0]
+
+    def _ensure(self, node: Node, way: Way, why: str) -> Outcome:
+        """A stored score serves only if the code that would make it now has made it."""
+        stored = self._store.find(node.name, node.key)
+        if way.code and not (stored and stored.code == way.code):
+            node = keyed_by_code(node, way.code)
+        return self._builder.ensure(node, lambda: why, way)
 
     def _is_own(self, model: Path) -> bool:
         """A user's recipe stays the same one through a move of its file, or a change of name."""

@@ -16,7 +16,7 @@ from ml.engine.project.schema import Gate
 from ml.engine.running.build import Builder
 from ml.engine.running.comparison import Scorer, Scores
 from ml.engine.running.gate import Decision, Judge, by_hand
-from ml.engine.running.registering import registry_lock
+from ml.engine.running.registering import Registered, registry_lock
 from ml.engine.store.leases import lease
 from ml.engine.tracking.registry import (
     CHALLENGER,
@@ -79,7 +79,7 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
         return decision
 
 
-def set_champion(project: Project, number: int) -> Decision:
+def set_champion(project: Registered, number: int) -> Decision:
     """Moves the champion by hand. The gate does not move it back."""
     with registry_lock(project), project.state.tracker.connected() as client:
         chosen = _version(project, versions(client, project.name), number)
@@ -191,7 +191,9 @@ def _scoring_rival(about: str) -> Iterator[None]:
         raise _NoRival(f"{about}: {str(error).splitlines()[0]}") from None
 
 
-def _tag(client: MlflowClient, project: Project, version: ModelVersion, decision: Decision) -> None:
+def _tag(
+    client: MlflowClient, project: Registered, version: ModelVersion, decision: Decision
+) -> None:
     name = project.name
     number = str(version.version)
     details = {
@@ -209,7 +211,7 @@ def _tag(client: MlflowClient, project: Project, version: ModelVersion, decision
 
 def _enact(
     client: MlflowClient,
-    project: Project,
+    project: Registered,
     version: ModelVersion,
     decision: Decision,
     has_champion: bool,
@@ -228,7 +230,7 @@ def _enact(
     client.set_model_version_tag(name, number, judged, decision.reason[:4000])
 
 
-def _judged_tag(project: Project, has_champion: bool = True) -> str:
+def _judged_tag(project: Registered, has_champion: bool = True) -> str:
     """A version is judged once for each setting of the gate, and again if no champion is left."""
     settings = {**keyed_settings(project.gate), "metric": project.metric}
     if project.gate.min_samples == Gate().min_samples:
@@ -236,7 +238,7 @@ def _judged_tag(project: Project, has_champion: bool = True) -> str:
     return f"trainwright.gate.{digest(settings)}{'' if has_champion else '.first'}"
 
 
-def _version(project: Project, known: dict[int, ModelVersion], number: int) -> ModelVersion:
+def _version(project: Registered, known: dict[int, ModelVersion], number: int) -> ModelVersion:
     if number not in known:
         choices = ", ".join(map(str, known)) or "none"
         raise ProjectError(f"{project.name} has no version {number}; it has {choices}")

@@ -6,20 +6,26 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from filelock import FileLock
 
 from ml.engine.base.errors import Failure
-from ml.engine.base.journal import Listener
+from ml.engine.base.journal import Listener, Warn
 from ml.engine.base.process import transferring_a_model
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
+from ml.engine.project.schema import Gate
+from ml.engine.project.state import State
+from ml.engine.recipe.model_folder import code_of
 from ml.engine.serving.packaging import as_pyfunc
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import accepted_names, brief
 from ml.engine.tracking.outbox import deliver_overdue
 from ml.engine.tracking.registry import (
+    CODE,
+    COMMIT,
+    DIRTY,
     EVALUATE_KEY,
     EXPERIMENT,
     MODEL_KEY,
@@ -31,7 +37,20 @@ if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
 
-def registry_lock(project: Project) -> FileLock:
+class Registered(Protocol):
+    """As much of a project as it takes to move its aliases."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def state(self) -> State: ...
+    @property
+    def gate(self) -> Gate: ...
+    @property
+    def metric(self) -> str: ...
+
+
+def registry_lock(project: Registered) -> FileLock:
     """MLflow has no compare-and-set, for versions or for aliases."""
     file = project.state.store.note(project.name, "registry.lock")
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +101,12 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
     with registry_lock(project), project.state.tracker.connected() as client:
         known = find_version(project, model.key)
         deliver_overdue(project.state.tracker, listener)
-        version = known or _create_version(project, plan.day, model, evaluation, tags)
+        about_code = _code_tags(project.state.store.folder("model", model.key))
+        if known and known.tags.get(CODE) != about_code.get(CODE):
+            problem = f"version {known.version} has these settings and data, but other code"
+            listener(Warn(f"{problem}, and stays as it is. `--force model` makes a new version"))
+            tags = {EXPERIMENT: tags[EXPERIMENT], EVALUATE_KEY: evaluation.key}
+        version = known or _create_version(project, plan.day, model, evaluation, tags | about_code)
         # An experiment becomes a candidate once the project file itself asks for it.
         for name, value in tags.items():
             if version.tags.get(name) != value and not project.is_experiment:
@@ -93,6 +117,15 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
     outcome = replace(registration(project, model.key, version), run=run)
     reason = f"registered as version {version.version} of {project.name}"
     return outcome if known else replace(outcome, status="built", reason=reason)
+
+
+def _code_tags(model: Path) -> dict[str, str]:
+    code = code_of(model)
+    if code is None:
+        return {}
+    commit = code.contents.git
+    in_git = {COMMIT: commit.id, DIRTY: str(commit.dirty).lower()} if commit else {}
+    return {CODE: code.digest, **in_git}
 
 
 def _create_version(

@@ -1,12 +1,15 @@
 """Finds a model by any of its names."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.errors import ProjectError
+from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.project.document import read_document
 from ml.engine.project.project import load_project
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import READY_FOLDER, is_ready, load_folder
+from ml.engine.recipe.model_folder import READY_FOLDER, is_ready, load_folder, manifest_of
+from ml.engine.recipe.references import BUILT_IN
 from ml.engine.tracking.registry import fetch
 
 
@@ -18,14 +21,33 @@ def load_model(model: str | Path) -> Any:
 def locate_model(model: str | Path, state: State) -> Path:
     if is_ready(model, Path()):
         return READY_FOLDER
-    uri = str(model)
-    if not uri.startswith("models:/"):
-        if Path(model).is_dir():
-            return Path(model)
-        if not Path(model).exists():
-            raise ProjectError(
-                f"{model} does not exist; name a model folder, a project file, a models:/ URI "
-                "or `ready`"
-            )
-        uri = f"models:/{load_project(Path(model), state).name}@champion"
-    return fetch(uri, state.tracker, state.store)
+    if str(model).startswith("models:/"):
+        return fetch(str(model), state.tracker, state.store)
+    if Path(model).is_dir():
+        return Path(model)
+    if not Path(model).exists():
+        raise ProjectError(
+            f"{model} does not exist; name a model folder, a project file, a models:/ URI "
+            "or `ready`"
+        )
+    if found := self_contained(Path(model), state, "@champion"):
+        return found[1]
+    name = load_project(Path(model), state).name
+    return fetch(f"models:/{name}@champion", state.tracker, state.store)
+
+
+def self_contained(file: Path, state: State, version: str) -> tuple[str, Path] | None:
+    """A project's name and the folder of its `@alias` or `/number`, if that needs no other file.
+
+    Today's recipe is not imported, since it may be broken or gone.
+    """
+    values = read_document(file).values
+    name = str(values.get("name") or file.stem)
+    if values.get("recipe") in list(BUILT_IN):
+        return None
+    with suppress(InputError):  # the whole project file may explain it better
+        folder = fetch(f"models:/{name}{version}", state.tracker, state.store)
+        manifest = manifest_of(folder)
+        if manifest.code or manifest.recipe in BUILT_IN:
+            return name, folder
+    return None

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from ml.engine import tracking
 from ml.engine.project.project import Project
-from ml.engine.recipe.model_folder import load_folder
-from ml.engine.recipe.references import BUILT_IN
+from ml.engine.recipe.model_folder import load_folder, manifest_of
+from ml.engine.recipe.references import BUILT_IN, load_recipe
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -31,8 +31,10 @@ A vector's own column cannot be one, since CSV gives it as text."""
 def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
     import mlflow.pyfunc
 
+    code = manifest_of(model).code
+    requirements = code.requirements if code else project.recipe.requirements
     # A user's model may read columns that it does not name, so none can be declared for it.
-    is_ours = project.model_recipe in BUILT_IN
+    is_ours = project.model_recipe in BUILT_IN or (code and set(code.load) & _built_in_loads())
     loaded = load_folder(model) if is_ours else None
     columns = list(loaded._served_columns) if loaded else []
     vectors = list(getattr(loaded, "_served_vectors", ()))
@@ -45,10 +47,15 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
             artifacts={"model": str(workspace / "model")},
             model_config={"columns": columns, "vectors": vectors},
             signature=_signature(columns, vectors),
-            pip_requirements=[f"wheels/{wheel}", *project.recipe.requirements],
+            pip_requirements=[f"wheels/{wheel}", *requirements],
         )
     (workspace / "wheels").rename(workspace / "pyfunc" / "wheels")
     return workspace / "pyfunc"
+
+
+def _built_in_loads() -> set[object]:
+    """A recipe that extends one of ours may keep its kind of model."""
+    return {load_recipe(name).load for name in BUILT_IN}
 
 
 def _signature(columns: list[str], vectors: list[str]) -> ModelSignature:

@@ -1,5 +1,6 @@
 """The name `ready`, with a tiny model in the place of the package's."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -63,5 +64,7 @@ def test_a_run_starts_from_it_and_writes_nothing_there(install, cli, tmp_path, h
     before = {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
     result = cli("run", project(tmp_path), "--json")
     assert "start" in result.steps("built") and "version 1" in result.err
+    manifest = Path(result.json["steps"]["model"]["path"], "model.json")
+    assert json.loads(manifest.read_text())["format"] == 1  # it needs no code of its own
     assert {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))} == before
     assert all(path.stat().st_mode & 0o200 for path in (home / "store").rglob("*"))

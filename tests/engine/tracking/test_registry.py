@@ -16,6 +16,13 @@ def registered(folder, offset=1.0):
     return build(toy_project(folder, steps={"model": {"offset": offset}}), "register")
 
 
+def without_code(model):
+    """Its manifest as release 0.1.0 wrote it."""
+    manifest = json.loads((model / "model.json").read_text())
+    del manifest["code"]
+    return manifest | {"format": 1}
+
+
 def test_a_torn_copy_is_fetched_again(tmp_path, home):
     shutil.rmtree(registered(tmp_path).path)
     expected = load_model("models:/toy/1").predict(0.5)
@@ -74,11 +81,11 @@ def test_a_damaged_record_or_note_only_costs_its_work(cli, tmp_path, home, damag
 @pytest.mark.parametrize(
     "reference", ["{model}/inside.py:recipe", "other.py:recipe", "{here}/other.py:run", "this:s"]
 )
-def test_a_model_folder_cannot_have_just_any_code_run(tmp_path, reference, capsys):
+def test_a_model_without_code_cannot_have_just_any_code_run(tmp_path, reference, capsys):
     model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "shared/model")
     (model / "inside.py").write_text("import trainwright; print('it ran')")
     (tmp_path / "other.py").write_text("print('it ran')")
-    manifest = json.loads((model / "model.json").read_text())
+    manifest = without_code(model)
     manifest["recipe"] = reference.format(model=model, here=tmp_path)
     (model / "model.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=r"it is not run|is not here"):
@@ -88,7 +95,7 @@ def test_a_model_folder_cannot_have_just_any_code_run(tmp_path, reference, capsy
 
 def test_an_own_recipe_is_found_by_its_name_on_another_machine(tmp_path, monkeypatch):
     model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "model")
-    manifest = json.loads((model / "model.json").read_text())
+    manifest = without_code(model)
     shutil.copy(manifest["recipe"].partition(":")[0], tmp_path / "moved_toy.py")
     (model / "model.json").write_text(
         json.dumps(manifest | {"recipe": "/gone/moved_toy.py:recipe"})
@@ -99,7 +106,7 @@ def test_an_own_recipe_is_found_by_its_name_on_another_machine(tmp_path, monkeyp
 
 def test_a_recipe_that_a_library_builds_loads(tmp_path, monkeypatch):
     model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "a/model")
-    manifest = json.loads((model / "model.json").read_text())
+    manifest = without_code(model)
     shutil.copy(manifest["recipe"].partition(":")[0], tmp_path / "team_library.py")
     (tmp_path / "a/thin.py").write_text("from team_library import recipe")
     (model / "model.json").write_text(
