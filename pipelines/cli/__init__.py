@@ -81,11 +81,17 @@ def run(
     day: Date = None,
     overrides: Set = None,
     as_json: Json = False,
+    force: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STEP", help="Build this step again, and all that follows it."),
+    ] = None,
 ) -> None:
     """Build what is missing, register the model, and apply the promotion gate."""
     from pipelines.cli.commands.run import run_project
 
-    raise typer.Exit(run_project(file, select, day and day.date(), overrides or [], as_json))
+    raise typer.Exit(
+        run_project(file, select, force or [], day and day.date(), overrides or [], as_json)
+    )
 
 
 @app.command()

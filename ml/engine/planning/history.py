@@ -8,7 +8,7 @@ from typing import Any
 
 from ml.engine.base.config import flatten
 from ml.engine.base.files import read_note, write_json
-from ml.engine.planning.keys import Node
+from ml.engine.planning.keys import FORCED, Node
 from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
 
@@ -61,7 +61,9 @@ class History:
         causes = []
         for path in self._differing(before, now):
             section, _, rest = path.partition(".")
-            if section != "inputs":
+            if section == FORCED:
+                causes.append(f"{node.name} was run with --force")
+            elif section != "inputs":
                 label = {
                     "config": f"steps.{node.name}.{rest}",
                     "settings": f"sources.{node.name}",

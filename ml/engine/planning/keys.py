@@ -1,4 +1,4 @@
-"""A step's key: a digest of its version, its settings and its inputs' keys, and of nothing else."""
+"""A step's key: a digest of its version, its settings, its inputs' keys and any `--force`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from ml.engine.base.config import digest, keyed_settings
 from ml.engine.planning.twins import known_as
 from ml.engine.project.project import Project
 from ml.engine.recipe.extension import key_parts
+
+FORCED = "forced"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node
         if set(step.inputs) <= set(keys):
             nodes[name] = node_of(project, name, keys)
             keys[name] = nodes[name].key
-            if step.by_content:
+            if step.by_content and FORCED not in nodes[name].identity:
                 keys[name] = known_as(project.state.store, name, keys[name])
     return nodes
 
@@ -51,9 +53,21 @@ def node_of(
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed
+    note = project.state.store.read_note(project.name, forced_note(name, digest(identity)))
+    if "mark" in note:
+        identity[FORCED] = note["mark"]
     if excluded:
         identity["excluded"] = digest(sorted(excluded))
     return Node(name, digest(identity), identity, excluded)
+
+
+def forced_note(step: str, key: str) -> str:
+    """The project's note that the work under this key has been given up for a rebuild."""
+    return f"forced/{step}-{key}.json"
+
+
+def key_before_forcing(node: Node) -> str:
+    return digest({name: value for name, value in node.identity.items() if name != FORCED})
 
 
 def keyed_by_code(node: Node, code: str | None) -> Node:

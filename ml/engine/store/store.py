@@ -47,7 +47,7 @@ class StepRecord:
     finished: str = ""
     libraries: dict[str, str] = field(default_factory=dict)
     code: str | None = None
-    """A digest of the code that a user's step ran."""
+    """A digest of the code that a user's step ran, or two for a score made by two versions'."""
     format: int = FORMAT
 
     @property
@@ -76,6 +76,10 @@ class Store:
     def note(self, project: str, name: str) -> Path:
         """Where a project keeps its pointers, pins and history."""
         return self.root / PROJECT_NOTES / project / name
+
+    def read_note(self, project: str, name: str) -> dict[str, Any]:
+        own: dict[str, Any] = read_note(self.note(project, name), {})
+        return own or (self._fallback.read_note(project, name) if self._fallback else {})
 
     def lock(self, step: str, key: str) -> FileLock:
         (self.root / step).mkdir(parents=True, exist_ok=True)

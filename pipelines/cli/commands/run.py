@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ml.engine.planning.forcing import force
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.build import Builder
@@ -17,19 +18,28 @@ from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 
 def run_project(
-    file: Path, last: str, day: date | None, overrides: Sequence[str], as_json: bool
+    file: Path,
+    last: str,
+    forced: Sequence[str],
+    day: date | None,
+    overrides: Sequence[str],
+    as_json: bool,
 ) -> int:
     project, day = open_project(file, day, overrides)
     last = last.removeprefix(f"{project.name}/")
+    forced = [name.removeprefix(f"{project.name}/") for name in forced]
     # This finds every mistake in the sources before any work starts.
     plan = Plan(project, day, project.names(last), gated=last == "register")
     decision = None
     status = 0
     if project.runtime.debug:
-        outcomes = _debug(project, day, [name for name in plan.wanted if name != "register"])
+        outcomes = _debug(
+            project, day, [name for name in plan.wanted if name != "register"], forced
+        )
     else:
         from pipelines.cli.console.execution import executing
 
+        force(plan, forced)
         with executing(project) as execution:
             outcomes = execution.train(plan)
             if not execution.errors and "register" in outcomes and not project.is_experiment:
@@ -44,13 +54,14 @@ def run_project(
     return status
 
 
-def _debug(project: Project, day: date, names: list[str]) -> dict[str, Outcome]:
+def _debug(project: Project, day: date, names: list[str], forced: list[str]) -> dict[str, Outcome]:
     """In this process and without Dagster, so that a debugger works and a traceback is whole."""
     terminal = Terminal()
     outcomes = {}
     with TemporaryDirectory() as folder, stdout_reserved():
         state = replace(project.state, store=Store(Path(folder), fallback=project.state.store))
         plan = Plan(replace(project, state=state), day, names)
+        force(plan, forced)
         for name in names:
             builder = Builder(plan, partial(terminal.on_event, name), lambda _: None)
             try:
