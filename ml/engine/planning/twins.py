@@ -7,38 +7,36 @@ once the step is built: until then, a plan takes its output for a new one.
 from pathlib import Path
 
 from ml.engine.base.config import digest
-from ml.engine.base.files import read_note, sha256_of, write_json
+from ml.engine.base.files import sha256_of, write_json
 from ml.engine.store.store import StepRecord, Store
+
+_NOTES = "_contents"
 
 
 def note_contents(store: Store, record: StepRecord, folder: Path) -> None:
     """Attachments are left out: they tell people how the output came about."""
     names = record.files.keys() - set(record.attachments)
     contents = digest({name: sha256_of(folder / name) for name in names})
-    write_json(_contents_note(store, record.step, record.key), contents)
+    write_json(store.note(_NOTES, f"{record.step}/of/{record.key}.json"), {"contents": contents})
 
 
 def offer_as_first(store: Store, step: str, key: str) -> None:
     """A stored output stands for its contents from now on, unless another still does."""
-    if contents := read_note(_contents_note(store, step, key), ""):
+    if contents := _contents(store, step, key):
         with store.lock(step, contents):
             if _first(store, step, contents) is None:
-                write_json(_first_note(store, step, contents), key)
+                write_json(store.note(_NOTES, f"{step}/first/{contents}.json"), {"key": key})
 
 
 def known_as(store: Store, step: str, key: str) -> str:
-    contents = read_note(_contents_note(store, step, key), "")
+    contents = _contents(store, step, key)
     return (contents and _first(store, step, contents)) or key
 
 
+def _contents(store: Store, step: str, key: str) -> str | None:
+    return store.read_note(_NOTES, f"{step}/of/{key}.json").get("contents")
+
+
 def _first(store: Store, step: str, contents: str) -> str | None:
-    key = read_note(_first_note(store, step, contents), "")
+    key = store.read_note(_NOTES, f"{step}/first/{contents}.json").get("key")
     return key if key and store.find(step, key) else None
-
-
-def _contents_note(store: Store, step: str, key: str) -> Path:
-    return store.note("_contents", f"{step}/of/{key}.json")
-
-
-def _first_note(store: Store, step: str, contents: str) -> Path:
-    return store.note("_contents", f"{step}/first/{contents}.json")

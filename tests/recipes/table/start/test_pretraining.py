@@ -126,6 +126,10 @@ def test_projects_share_a_pretraining_unless_a_test_image_is_among_its_images(cl
     second = pretrain("second", labelled("second", range(5), [6]))
     assert second.steps("built") == {"images", "corpus"}
     assert second.json["steps"]["beit"]["key"] == key
+    debugged = cli(
+        "run", "second.yaml", "--select", "beit", "--set", "runtime.debug=true", "--json"
+    )
+    assert {"vqvae", "beit"} <= debugged.steps("cached")
 
     tables = labelled("third", range(5), [21])
     resaved = io.BytesIO()
