@@ -47,7 +47,7 @@ def bare_rate(inputs: dict[str, Path], seed: int) -> float:
     import torch
 
     from ml.engine import Context, TrainConfig
-    from ml.engine.training.batches import BatchOrder, load
+    from ml.engine.training.batches import BatchOrder, make_loader
     from ml.recipes.table.grid.settings import StructureSettings
     from ml.recipes.table.grid.structure import Splitting
     from ml.recipes.table.grid.structure_examples import GridExamples, boxed_samples
@@ -55,7 +55,7 @@ def bare_rate(inputs: dict[str, Path], seed: int) -> float:
     context = Context(Path(), inputs, _seed=seed)
     examples = GridExamples(boxed_samples(context, "train"))
     order = BatchOrder(len(examples), TrainConfig(**TRAIN), STEPS, context)
-    batches = list(load(examples, order, list, context))
+    batches = list(make_loader(examples, order, list, context))
     module = Splitting(StructureSettings())
     optimizer = torch.optim.AdamW(module.parameters(), 3e-3, fused=True)
     for step, batch in enumerate(batches):

@@ -40,10 +40,10 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
             os.kill(os.getpid(), signal.SIGTERM)
         start_batch(loop, *arguments)
 
-    start_batch = Loop.on_train_batch_start
+    start_batch = Loop.begin_batch
     trainings = [name for name, step in open_project(file).steps.items() if step.trains]
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "on_train_batch_start", stop_in_the_second_step)
+        patch.setattr(Loop, "begin_batch", stop_in_the_second_step)
         runs = [cli("run", file, "--json") for _ in set(trainings) - {"align"}]
     assert {run.status for run in runs} == {130}
     last = cli("run", file, "--json")

@@ -44,7 +44,54 @@ def seed_globals(seed: int, gpu: bool = True) -> None:
         torch.cuda.manual_seed(seed)
 
 
+@dataclass(frozen=True)
+class Share:
+    """This rank's part of a global batch, in one micro-batch."""
+
+    slots: list[int]
+    samples: int
+    """A rank with nothing to do still takes part: it repeats slot 0, and counts no samples."""
+    weight: float
+    """Makes the mean over uneven micro-batches equal the mean over the global batch."""
+
+
+@dataclass
+class Batch:
+    """A micro-batch, with what the engine must know of it."""
+
+    data: Any
+    samples: int
+    weight: float = 1.0
+    global_samples: int = 0
+    ends_epoch: bool = False
+    position: Any = None
+    """Of a stream: where to read on from, after a checkpoint at this batch's step."""
+
+
+class Division:
+    """Divides global batches among the ranks and their micro-batches."""
+
+    def __init__(self, config: TrainConfig, context: Context) -> None:
+        limit = config.micro_batch_size or config.batch_size
+        self.accumulation = math.ceil(config.batch_size / (limit * context.world_size))
+        self._rank = context.rank
+        self._world_size = context.world_size
+        self._by_size: dict[int, list[Share]] = {}
+
+    def shares(self, size: int) -> list[Share]:
+        """One for each micro-batch of a step that has `size` samples."""
+        if size not in self._by_size:
+            parts = np.array_split(range(size), self.accumulation * self._world_size)
+            self._by_size[size] = [
+                Share(own.tolist() or [0], len(own), len(own) * len(parts) / size)
+                for own in parts[self._rank :: self._world_size]
+            ]
+        return self._by_size[size]
+
+
 class BatchOrder:
+    """Every batch is full, so one may reach into the next epoch. It counts for the earlier one."""
+
     def __init__(
         self,
         samples: int,
@@ -56,39 +103,33 @@ class BatchOrder:
         self.steps = steps
         self.start = 0
         self.batch_size = config.batch_size
+        self.division = Division(config, context)
         self._samples, self._seed = samples, context.seed
-        self._rank, self._world_size = context.rank, context.world_size
         self._sizes = None if sizes is None else np.asarray(sizes)
-        limit = config.micro_batch_size or config.batch_size
-        self.accumulation = math.ceil(config.batch_size / (limit * context.world_size))
-        self._slots = np.array_split(range(config.batch_size), self.accumulation * self._world_size)
         self._epoch = lru_cache(2)(self._shuffle)
         self._block = lru_cache(1)(self._group)
 
     def __len__(self) -> int:
-        return (self.steps - self.start) * self.accumulation
+        return (self.steps - self.start) * self.division.accumulation
 
     def __iter__(self) -> Iterator[Piece]:
         for step in range(self.start, self.steps):
             batch = self.global_batch(step).tolist()
-            for micro in range(self.accumulation):
-                # A rank with nothing to do still takes part: it repeats a sample, at weight 0.
-                slots = self._own_slots(micro).tolist() or [0]
-                yield [(batch[slot], derive(self._seed, "sample", step, slot)) for slot in slots]
+            for share in self.division.shares(len(batch)):
+                yield [(batch[n], derive(self._seed, "sample", step, n)) for n in share.slots]
 
     def global_batch(self, step: int) -> np.ndarray:
         block, offset = divmod(step, _SORTED_TOGETHER)
         return self._block(block)[offset]
 
-    def piece_size(self, micro: int) -> int:
-        return len(self._own_slots(micro))
+    def size(self, step: int) -> int:
+        return self.batch_size
 
-    def weight(self, micro: int) -> float:
-        """Makes the mean over uneven micro-batches equal the mean over the global batch."""
-        return self.piece_size(micro) * len(self._slots) / self.batch_size
+    def epoch_of(self, step: int) -> int:
+        return step * self.batch_size // max(self._samples, self.batch_size)
 
-    def _own_slots(self, micro: int) -> np.ndarray:
-        return self._slots[micro * self._world_size + self._rank]
+    def first_step(self, epoch: int) -> int:
+        return math.ceil(epoch * max(self._samples, self.batch_size) / self.batch_size)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self._seed, 0, epoch]).permutation(self._samples)
@@ -106,21 +147,66 @@ class BatchOrder:
         return np.random.default_rng([self._seed, 1, block]).permutation(batches)
 
 
+class SamplerOrder(BatchOrder):
+    """As a `DataLoader` does it: its sampler orders each epoch, whose last batch may be short."""
+
+    def __init__(
+        self, sampler: Any, samples: int, config: TrainConfig, steps: int, context: Context
+    ) -> None:
+        super().__init__(samples, config, steps, context)
+        self._sampler = sampler
+        self._per_epoch = math.ceil(samples / config.batch_size)
+
+    def global_batch(self, step: int) -> np.ndarray:
+        first = step % self._per_epoch * self.batch_size
+        return self._epoch(self.epoch_of(step))[first : first + self.size(step)]
+
+    def size(self, step: int) -> int:
+        return min(self.batch_size, self._samples - step % self._per_epoch * self.batch_size)
+
+    def epoch_of(self, step: int) -> int:
+        return step // self._per_epoch
+
+    def first_step(self, epoch: int) -> int:
+        return epoch * self._per_epoch
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.asarray(draw_order(self._sampler, epoch, derive(self._seed, "sampler", epoch)))
+
+
+def draw_order(sampler: Any, epoch: int, seed: int) -> list[int]:
+    """The same on every rank, and whichever epochs were drawn before."""
+    seed_globals(seed, gpu=False)
+    if isinstance(getattr(sampler, "generator", None), torch.Generator):
+        sampler.generator.manual_seed(seed)
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(epoch)
+    return list(sampler)
+
+
 def validation_pieces(samples: int, config: TrainConfig, context: Context) -> list[Piece]:
     """This rank's share. Over all ranks each sample comes once, with the same seed every time."""
     wanted = min(samples, config.val_batches * config.batch_size if config.val_batches else samples)
     chosen = [place * samples // wanted for place in context.share(wanted)]
-    size = math.ceil(config.batch_size / context.world_size)
-    size = min(size, config.micro_batch_size or size)
+    size = validation_piece_size(config, context)
     seeded = [(index, derive("validation", index)) for index in chosen]
     return [seeded[start : start + size] for start in range(0, len(seeded), size)]
 
 
+def validation_piece_size(config: TrainConfig, context: Context) -> int:
+    size = math.ceil(config.batch_size / context.world_size)
+    return min(size, config.micro_batch_size or size)
+
+
 def make_loader(data: Any, pieces: Any, collate: Collate, context: Context) -> DataLoader[Any]:
+    return load_batches(_Batches(data, collate), pieces, context.runtime.workers, context)
+
+
+def load_batches(batches: Any, pieces: Any, workers: int, context: Context) -> DataLoader[Any]:
     runtime = context.runtime
-    workers = 0 if runtime.debug else runtime.workers
+    workers = 0 if runtime.debug else workers
     return DataLoader(
-        _Batches(data, collate),
+        batches,
         batch_size=None,
         sampler=pieces,
         collate_fn=_as_it_is,

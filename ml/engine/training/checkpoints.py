@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from ml.engine.base.file_names import CHECKPOINTS, WORK
 from ml.engine.base.files import write_atomically
@@ -16,7 +16,9 @@ Checkpoint = dict[str, Any]
 OWN_STATE = "trainwright"
 
 
-class Checkpoints(CheckpointIO):
+class Checkpoints(TorchCheckpointIO):
+    """The engine's own. One that a user's callback asks for is left to Lightning."""
+
     def __init__(self, context: Context, keep: int, prefix: str) -> None:
         """A step's first fit has no `prefix`. Each later one has its own folder of that name."""
         super().__init__()
@@ -25,6 +27,7 @@ class Checkpoints(CheckpointIO):
         self._folder = self._work if prefix else context.output
         self._work.mkdir(parents=True, exist_ok=True)
         self._loaded: Checkpoint = {}
+        self._has_saved = False
 
     def path(self, step: int) -> Path:
         return self._folder / f"step-{step:08}.ckpt"
@@ -46,7 +49,7 @@ class Checkpoints(CheckpointIO):
             except Exception as error:
                 self._context.warn(f"passing over the damaged checkpoint {file.name}: {error}")
                 continue
-            self._loaded = _without_batch_counts(checkpoint)
+            self._loaded = checkpoint
             self._forget_bests_after(checkpoint[OWN_STATE]["step"])
             return checkpoint
         self._forget_bests_after(-1)
@@ -55,16 +58,23 @@ class Checkpoints(CheckpointIO):
     def save_checkpoint(
         self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
     ) -> None:
+        if OWN_STATE not in checkpoint:
+            super().save_checkpoint(checkpoint, path, storage_options)
+            return
         # The step rebuilds its module itself, and a `Path` here would not load without pickle.
         checkpoint.pop("hyper_parameters", None)
+        checkpoint.pop("datamodule_hyper_parameters", None)
         # Through memory, because torch hides a full disk behind an error of its own.
         buffer = io.BytesIO()
         torch.save(checkpoint, buffer)
         write_atomically(Path(path), buffer.getbuffer())
+        if not self._has_saved:
+            self._has_saved = True
+            self._warn_if_unloadable(path)
         # Any later file is a damaged one from before the resume.
         kept = [file for file in self._files() if file <= Path(path)][-self._keep :]
         for file in set(self._files()) - set(kept):
-            self.remove_checkpoint(file)
+            file.unlink(missing_ok=True)
         oldest = self.best_weights(int(kept[0].stem.removeprefix("step-")))
         for file in [file for file in self._bests() if file <= oldest][:-1]:
             file.unlink()
@@ -75,8 +85,12 @@ class Checkpoints(CheckpointIO):
         loaded, self._loaded = self._loaded, {}
         return loaded
 
-    def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink(missing_ok=True)
+    def _warn_if_unloadable(self, path: Path) -> None:
+        if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(path):
+            self._context.warn(
+                f"this run could not be resumed, as a state_dict holds {', '.join(sorted(unsafe))}"
+                ": keep it to tensors, numbers, strings, lists and dicts"
+            )
 
     def _forget_bests_after(self, step: int) -> None:
         """They belong to steps that are about to be redone, perhaps with another outcome."""
@@ -89,12 +103,3 @@ class Checkpoints(CheckpointIO):
 
     def _files(self) -> list[Path]:
         return sorted(self._folder.glob(CHECKPOINTS))
-
-
-def _without_batch_counts(checkpoint: Checkpoint) -> Checkpoint:
-    """Lightning counts micro-batches, which depend on the devices. Only steps carry over."""
-    progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
-    for scope in ("total", "current"):
-        progress[scope] = dict.fromkeys(progress[scope], 0)
-    progress["is_last_batch"] = False
-    return checkpoint

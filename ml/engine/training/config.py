@@ -62,7 +62,7 @@ class TrainConfig(Config):
     """Validations without a gain after which `plateau` halves the rate."""
 
     validate_every: PositiveInt | None = None
-    """Steps between validations: by default a fifth of the run. The last step gets one too."""
+    """Steps between validations: by default a fifth of the run, or an epoch. The last gets one."""
     val_batches: PositiveInt | None = None
     """The most batches, of `batch_size` samples, in one validation. By default it takes all."""
     patience: PositiveInt | None = None

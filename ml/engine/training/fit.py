@@ -1,43 +1,39 @@
 """`fit`: trains an ordinary `LightningModule` as a step of a pipeline.
 
-The engine owns the batch order, accumulation, validation, checkpoints, resuming and logging. The
-module owns its loss, and may own its optimizer. On a CPU, a resumed run ends with the same bits as
-one that was never stopped.
+Lightning runs the loops and calls the hooks. The engine owns the batch order, accumulation,
+checkpoints, resuming and logging. On a CPU, a resumed run ends with the same bits as one that was
+never stopped.
 """
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import wraps
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
-import torch
-from lightning import LightningModule, Trainer
+from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, default_collate
 
 from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import (
-    BatchOrder,
-    Collate,
-    derive,
-    make_loader,
-    seed_globals,
-    validation_pieces,
-)
-from ml.engine.training.checkpoints import Checkpoints
-from ml.engine.training.config import TrainConfig, total_steps
+from ml.engine.training.adapter import adapted
+from ml.engine.training.batches import Collate, Division, derive, seed_globals
+from ml.engine.training.checkpoints import OWN_STATE, Checkpoints
+from ml.engine.training.config import TrainConfig
+from ml.engine.training.data import Samples, ValidationFeed, training_feed
+from ml.engine.training.lightning_loops import Epochs
+from ml.engine.training.logger import CurveLogger
 from ml.engine.training.loop import Loop
-from ml.engine.training.meters import Logged
-from ml.engine.training.optimization import adamw
+from ml.engine.training.meters import Profile
+from ml.engine.training.state import TrainingState
 from ml.engine.training.trainer import make_trainer, torch_settings
-from ml.engine.training.validation import validate
+from ml.engine.training.unsupported import refuse_callbacks, refuse_module
+from ml.engine.training.validation import Judge
 from ml.engine.training.weights import save_weights, start_from_weights
 
 _DEBUG_BATCHES = 3
@@ -52,60 +48,50 @@ def fit(
     *,
     collate: Collate = default_collate,
     sizes: Sequence[float] | np.ndarray | None = None,
-    monitor: str = "val_loss",
+    monitor: str | None = "val_loss",
     better: Literal["higher", "lower"] = "lower",
     start_from: Path | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, float]:
     """Trains, leaves the best weights in `module` and in `weights.safetensors`, returns metrics.
 
-    The data sets have a length and an index; `val_data` may be None, and then the last weights
-    count. Python's, NumPy's and torch's global generators are seeded for each sample, so an
-    augmentation that draws from them resumes exactly. With `sizes`, one for each training sample,
-    samples of a like size share a batch. `start_from` is a safetensors file of first weights.
+    Each of the data is a data set with a length and an index, an `IterableDataset` or a
+    `DataLoader`. Or `train_data` is a `LightningDataModule`, and `val_data` is None. Without
+    validation, or with `monitor=None`, the last weights count.
+
+    Python's, NumPy's and torch's global generators are seeded for each sample, so an augmentation
+    that draws from them resumes exactly. With `sizes`, one for each training sample, samples of a
+    like size share a batch. `start_from` is a safetensors file of first weights.
 
     A step may call it several times. The second call's curves are named `fit2/…`, and so on.
     """
-    if len(train_data) == 0 or (val_data is not None and len(val_data) == 0):
-        raise InputError(f"there are no {'validation' if len(train_data) else 'training'} samples")
-    if not module.automatic_optimization:
-        raise InputError("fit steps the optimizer itself: leave automatic_optimization on")
-    steps = total_steps(config, len(train_data))
+    refuse_module(module, Division(config, context).accumulation, start_from is not None)
     if context.runtime.debug:
-        steps = min(steps, _DEBUG_BATCHES)
-        config = config.model_copy(update={"val_batches": 1})
-    order = BatchOrder(len(train_data), config, steps, context, sizes)
-    number = _count_fit(module, config, len(train_data), context)
+        config = _shortened(config)
+    number = _count_fit(module, config, train_data, context)
     prefix = "" if number == 1 else f"fit{number}/"
     checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
     checkpoint = checkpoints.newest_whole()
     if start_from is not None and checkpoint is None:
         start_from_weights(module, start_from, context)
 
-    def run_validation(trainer: Trainer, logged: Logged) -> None:
-        pieces = validation_pieces(len(val_data), config, context)
-        batches = make_loader(val_data, pieces, collate, context)
-        validate(trainer, module, batches, pieces, logged, context)
+    state = TrainingState.restored(checkpoint[OWN_STATE]) if checkpoint else TrainingState()
+    resume = checkpoints.path(state.step) if checkpoint else None
+    del checkpoint  # Lightning frees it once it is loaded
+    logger = CurveLogger(context, state, number, prefix)
+    loop = Loop(module, config, context, state, logger, checkpoints)
+    judge = Judge(config, context, state, loop.logged, logger, checkpoints, monitor, better)
+    opening = _Opening(train_data, val_data, collate, sizes, config, context, loop)
+    own = [opening, loop, loop.updates, judge]
+    if context.runtime.profile and context.rank == 0:
+        own.append(Profile(context, prefix))
+    datamodule = train_data if isinstance(train_data, LightningDataModule) else None
 
-    validation = None if val_data is None else run_validation
-    loop = Loop(module, config, context, order, checkpoints, validation, monitor, better, prefix)
-    summary = _announce(module, len(train_data), order, context)
-    if checkpoint:
-        loop.restore(checkpoint)
-        context.log(f"resuming from step {order.start}")
+    with torch_settings(context), adapted(module, config, context, loop), loop.running():
+        trainer = make_trainer(module, config, context, [*own, *callbacks], checkpoints, logger)
+        trainer.fit_loop = Epochs(trainer, config, context, loop, judge)
+        trainer.fit(module, datamodule=datamodule, ckpt_path=resume)
 
-    with torch_settings(context), _adapted(module, config, context, loop):
-        trainer = make_trainer(context, order, loop, checkpoints, prefix)
-        if not loop.done:
-            resume = checkpoints.path(order.start) if checkpoint else None
-            with loop.running():
-                batches = make_loader(train_data, order, collate, context)
-                trainer.fit(module, batches, ckpt_path=resume)
-        elif steps == 0:
-            trainer.strategy.connect(module.to(context.device))
-            loop.validate(trainer)
-            module.cpu()
-
-    state = loop.state
     if context.rank == 0 and state.best_step is None:
         with loop.averaged():
             save_weights(module, context.output / WEIGHTS)
@@ -118,63 +104,83 @@ def fit(
     # What the step draws next must not depend on where this fit was resumed.
     seed_globals(derive(context.seed, "after fit", number))
     best_step = state.step if state.best_step is None else state.best_step
-    return {**state.best, **summary, "steps": state.step, "best_step": best_step}
+    return {**state.best, **opening.summary, "steps": state.step, "best_step": best_step}
 
 
-def _count_fit(module: LightningModule, config: TrainConfig, samples: int, context: Context) -> int:
+def _shortened(config: TrainConfig) -> TrainConfig:
+    if config.max_steps is None:
+        limits = {"max_steps": _DEBUG_BATCHES, "epochs": config.epochs or 1}
+    else:
+        limits = {"max_steps": min(config.max_steps, _DEBUG_BATCHES)}
+    return config.model_copy(update=limits | {"val_batches": 1})
+
+
+def _count_fit(module: LightningModule, config: TrainConfig, data: Any, context: Context) -> int:
     """Which of the step's fits this is, from 1. Calling an unfinished one again resumes it.
 
     `context._fits` says of each fit so far what it trains, or holds None once it has finished.
     """
     shapes = [parameter.shape for parameter in module.parameters()]
-    training = keyed_settings(config), samples, shapes
+    data = data.dataset if isinstance(data, DataLoader) else data
+    training = keyed_settings(config), len(data) if isinstance(data, Sized) else None, shapes
     if context._fits[-1:] != [training]:
         context._fits.append(training)
     return len(context._fits)
 
 
-def _announce(
-    module: LightningModule, samples: int, order: BatchOrder, context: Context
-) -> dict[str, float]:
-    parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
-    context.log(
-        f"training {parameters:,} parameters on {samples:,} samples for {order.steps:,} steps; "
-        f"global batch {order.batch_size} on {context.world_size} × {context.device.type}, "
-        f"accumulation {order.accumulation}"
-    )
-    return {"parameters": parameters, "global_batch": order.batch_size, "samples": samples}
+@dataclass(eq=False)
+class _Opening(Callback):
+    """Opens the data, which a `LightningDataModule` has only once Lightning has set it up."""
 
+    train_data: Any
+    val_data: Any
+    collate: Collate
+    sizes: Sequence[float] | np.ndarray | None
+    config: TrainConfig
+    context: Context
+    loop: Loop
+    summary: dict[str, float] = field(default_factory=dict)
 
-@contextmanager
-def _adapted(
-    module: LightningModule, config: TrainConfig, context: Context, loop: Loop
-) -> Iterator[None]:
-    """Hooks the engine into this one instance, so that all of the module's own hooks still run."""
-    own_step = module.training_step
-    step = torch.compile(own_step) if context.runtime.compile else own_step
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        refuse_callbacks(trainer.callbacks)  # type: ignore[attr-defined]
+        config, context = self.config, self.context
+        train_data, val_data = self._given(module)
+        samples = Samples.of(train_data, self.collate, "the training data")
+        feed = training_feed(samples, config, context, self.sizes)
+        feed.resume(self.loop.state)
+        validation = None
+        if val_data is not None:
+            samples = Samples.of(val_data, self.collate, "the validation data")
+            validation = ValidationFeed(samples, config, context)
+        assert isinstance(trainer.fit_loop, Epochs)
+        trainer.fit_loop.take_data(feed, validation)
 
-    @wraps(own_step)
-    def training_step(*arguments: Any, **named: Any) -> Any:
-        result = step(*arguments, **named)
-        if isinstance(result, Mapping):
-            return {**result, "loss": loop.weigh(result["loss"])}
-        if not isinstance(result, torch.Tensor):
-            raise InputError("training_step must return its loss")
-        return loop.weigh(result)
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        context, feed = self.context, self.loop.feed
+        parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
+        self.summary = {"parameters": parameters, "global_batch": self.config.batch_size}
+        data = "a stream"
+        if feed.samples.count is not None:
+            self.summary["samples"] = feed.samples.count
+            data = f"{feed.samples.count:,} samples"
+        context.log(
+            f"training {parameters:,} parameters on {data} for {feed.steps:,} steps; global batch "
+            f"{self.config.batch_size} on {context.world_size} × {context.device.type}, "
+            f"accumulation {self.loop.accumulation}"
+        )
+        if self.loop.state.step:
+            context.log(f"resuming from step {self.loop.state.step}")
 
-    def log(name: str, value: Any, *_: Any, batch_size: float | None = None, **__: Any) -> None:
-        loop.logged.add(name, value, batch_size)
-
-    hooks: dict[str, Any] = {
-        "training_step": training_step,
-        "log": torch.compiler.disable(log) if context.runtime.compile else log,
-    }
-    if not is_overridden("configure_optimizers", module):
-        hooks["configure_optimizers"] = lambda: adamw(module, config)
-    vars(module).update(hooks)
-    module.train()
-    try:
-        yield
-    finally:
-        for name in hooks:
-            del vars(module)[name]
+    def _given(self, module: LightningModule) -> tuple[Any, Any]:
+        if not isinstance(self.train_data, LightningDataModule):
+            return self.train_data, self.val_data
+        datamodule = self.train_data
+        if self.val_data is not None:
+            raise InputError("a LightningDataModule brings its own validation data: pass None")
+        train_data = datamodule.train_dataloader()
+        if not is_overridden("val_dataloader", datamodule):
+            return train_data, None
+        if not is_overridden("validation_step", module):
+            self.context.warn("the module has no validation_step, so val_dataloader is not used")
+            return train_data, None
+        return train_data, datamodule.val_dataloader()

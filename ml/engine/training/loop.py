@@ -1,93 +1,82 @@
-"""What happens around each optimizer step. The whole run is one Lightning epoch."""
+"""What happens around each step and each epoch: seeds, curves, checkpoints and stopping."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from torchmetrics import Metric
 
-from ml.engine.base.errors import Failure, InputError, Interrupted
+from ml.engine.base.errors import Failure, Interrupted
 from ml.engine.base.process import on_stop_signal
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import BatchOrder, derive, seed_globals
+from ml.engine.training.batches import Batch, Division, derive, seed_globals
 from ml.engine.training.checkpoints import OWN_STATE, Checkpoint, Checkpoints
 from ml.engine.training.config import TrainConfig
-from ml.engine.training.meters import Logged, Speedometer
-from ml.engine.training.optimization import parameters_of, rate_factor
-from ml.engine.training.weights import MovingAverage, save_weights
-
-
-@dataclass
-class TrainingState:
-    """What a resume must remember besides the weights and the optimizer."""
-
-    step: int = 0
-    best_step: int | None = None
-    best: dict[str, float] = field(default_factory=dict)
-    since_gain: int = 0
-    halvings: int = 0
+from ml.engine.training.data import Feed, ValidationFeed
+from ml.engine.training.logged import Logged
+from ml.engine.training.logger import CurveLogger
+from ml.engine.training.meters import Speedometer
+from ml.engine.training.state import TrainingState, restore_switches, switches_of
+from ml.engine.training.updates import Updates, learning_rates
+from ml.engine.training.weights import MovingAverage
 
 
 class Loop(Callback):
+    """Lightning calls the hooks, before any user's. `lightning_loops` calls the rest."""
+
+    feed: Feed
+    validation_feed: ValidationFeed | None
+
     def __init__(
         self,
         module: LightningModule,
         config: TrainConfig,
         context: Context,
-        order: BatchOrder,
+        state: TrainingState,
+        logger: CurveLogger,
         checkpoints: Checkpoints,
-        validate: Callable[[Trainer, Logged], None] | None,
-        monitor: str,
-        better: Literal["higher", "lower"],
-        prefix: str,
     ) -> None:
-        self.state = TrainingState()
-        self.logged = Logged()
+        self.state = state
+        self.logged = Logged(module, context)
+        self.updates = Updates(config, context, state, self.logged)
+        self.accumulation = Division(config, context).accumulation
         self._module, self._config, self._context = module, config, context
-        self._order, self._checkpoints, self._validate = order, checkpoints, validate
-        self._monitor, self._prefix = monitor, prefix
-        self._sign = 1 if better == "higher" else -1
-        self._validate_every = config.validate_every or math.ceil(order.steps / 5)
-        self._average = MovingAverage(module, config.ema) if config.ema else None
-        self._frozen = [
-            (share * order.steps, parameters_of(module, part, "train.freeze"))
-            for part, share in (config.freeze or {}).items()
-        ]
-        self._metrics = {n: m for n, m in module.named_modules() if isinstance(m, Metric)}
-        self._device = context.device
-        self._speed = Speedometer(config.batch_size, self._device)
+        self._logger, self._checkpoints = logger, checkpoints
+        self._average: MovingAverage | None = None
+        self._speed = Speedometer(context.device)
         self._exits = ExitStack()
+        self._batch = Batch(None, 0)
         self._micro = 0
         self._note = ""
+        self._resumed: dict[str, Any] = {}
+        self._epoch_values: dict[str, float] = {}
+        self._is_saving = False
         self._stop_requested = False
-        # Zero until a loss or a gradient is not finite, and NaN from then on.
-        self._poison = torch.zeros((), device=self._device)
+        self._stop_agreed = False
+
+    @property
+    def is_between_steps(self) -> bool:
+        return self._micro == 0
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.state.since_gain >= (self._config.patience or math.inf)
 
     @property
     def done(self) -> bool:
-        out_of_patience = self.state.since_gain >= (self._config.patience or math.inf)
-        return self.state.step >= self._order.steps or out_of_patience
-
-    def restore(self, checkpoint: Checkpoint) -> None:
-        state = dict(checkpoint[OWN_STATE])
-        averages = state.pop("averages")
-        if self._average:
-            self._average.values = averages
-        self.state = TrainingState(**state)
-        self._order.start = self.state.step
-        self._module.load_state_dict(checkpoint["state_dict"])
+        state, feed = self.state, self.feed
+        is_at_limit = state.step >= feed.steps or state.epoch >= (feed.epochs or math.inf)
+        is_told_to = self._module.trainer.should_stop or self.is_out_of_patience
+        return state.finished or is_at_limit or is_told_to
 
     def averaged(self) -> AbstractContextManager[None]:
         return self._average.applied() if self._average else nullcontext()
 
     def weigh(self, loss: torch.Tensor) -> torch.Tensor:
-        self.logged.add("train_loss", loss)
-        self._poison += loss.detach() * 0
-        weight = self._order.weight(self._micro)
+        self.updates.poison += loss.detach().sum() * 0
+        weight = self._batch.weight
         return loss if weight == 1 else loss * weight
 
     @contextmanager
@@ -101,135 +90,120 @@ class Loop(Callback):
         if self._stop_requested:
             raise Interrupted("stopped after the last step")
 
-    def on_train_start(self, *_: Any) -> None:
-        # Again, since Lightning has put in a handler that would exit with status 0.
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
+        self._resumed = checkpoint[OWN_STATE]
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.logged.find_metrics()
+        if self._config.ema:
+            self._average = MovingAverage(module, self._config.ema)
+            self._average.values = self._resumed.get("averages") or self._average.values
+
+    def take_back_signals(self) -> None:
+        """Lightning has put in a handler that would exit with status 0."""
         self._exits.enter_context(on_stop_signal(self._request_stop))
-        self._context._advance("training", self.state.step, self._order.steps)
+
+    def begin(self) -> None:
+        """After every `on_train_start`: what the run had come to outweighs how it starts."""
+        resumed, self._resumed = self._resumed, {}
+        if "logged" in resumed:  # not in checkpoints of release 0.1.0
+            self.logged.restore(resumed["logged"])
+            restore_switches(self._module, resumed["switches"])
+        self._context._advance("training", self.state.step, self.feed.steps)
         self._speed.restart()
 
-    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
+    def on_train_epoch_start(self, *_: Any) -> None:
+        self._seed("epoch")
+
+    def begin_batch(self, batch: Batch) -> None:
         self._speed.batch_arrived()
-        self._micro = index % self._order.accumulation
-        self.logged.samples = self._order.piece_size(self._micro)
-        place = self.state.step, self._micro, self._context.rank
-        seed_globals(derive(self._context.seed, "batch", place))
+        self._batch = batch
+        if self.is_between_steps:
+            self.logged.begin_step()
+        self.logged.samples = batch.samples
+        self._seed("batch")
 
-    def on_before_optimizer_step(
-        self, trainer: Trainer, module: LightningModule, optimizer: torch.optim.Optimizer
-    ) -> None:
-        step = self.state.step
-        config = self._config
-        scaler = getattr(trainer.precision_plugin, "scaler", None)
-        # Lightning leaves it to a fused optimizer to unscale fp16's gradients: too late to clip.
-        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
-            scaler.unscale_(optimizer)
-        for until, parameters in self._frozen:
-            if step < until:
-                for parameter in parameters:
-                    parameter.grad = None
-        if not trainer.lr_scheduler_configs:
-            place = step, self._order.steps, self.state.halvings
-            for group in optimizer.param_groups:
-                factor = rate_factor(config, *place, group.get("schedule", ""))
-                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        gradients = [p.grad for p in parameters if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-        if config.clip:
-            torch.nn.utils.clip_grads_with_norm_(parameters, config.clip, norm, foreach=True)
-        # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
-        if not scaler:
-            self._poison += norm * 0
-        if not scaler or norm.isfinite():
-            self.logged.add("grad_norm", norm)
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        ends_step = self._micro == self._order.accumulation - 1
-        if not ends_step:
-            self._speed.batch_done(ends_step)
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._micro = (self._micro + 1) % self.accumulation
+        if not self.is_between_steps:
+            self._speed.batch_done()
             return
-        self.state.step += 1
-        step = self.state.step
-        config = self._config
-        stop = self._agree_on_stopping()
+        state = self.state
+        state.step += 1
+        state.step_in_epoch += 1
+        state.position = self._batch.position
+        if self._batch.ends_epoch:
+            state.epoch += 1
+            state.step_in_epoch = 0
+        self._hold_vote()
         if self._average:
-            self._average.update(step)
-        self._speed.batch_done(ends_step)
-        if step % config.log_every == 0 or self.done:
-            self._log(trainer)
-        if step % self._validate_every == 0 or self.done:
-            self.validate(trainer)
-        if stop or self.done or step % config.checkpoint_every == 0:
+            self._average.update(state.step)
+        self._speed.step_done(self._batch.global_samples)
+
+    def log_step(self, trainer: Trainer) -> None:
+        self.logged.samples = 1
+        if self.state.step % self._config.log_every and not self.done:
+            return
+        values = self.logged.take_steps()
+        shown = [name for name in values if name in self.logged.on_bar or name == "train_loss"]
+        self._note = ", ".join(f"{n.replace('train_loss', 'loss')} {values[n]:.3g}" for n in shown)
+        values = self.logged.for_curves(values)
+        self._logger.log_metrics(values | self._speed.collect() | learning_rates(trainer))
+
+    def on_train_epoch_end(self, *_: Any) -> None:
+        self.collect_epoch()
+
+    def collect_epoch(self) -> None:
+        self._epoch_values |= self.logged.take_epoch(self.logged.epoch)
+
+    def log_epoch(self) -> None:
+        self.logged.epoch.reset_metrics()
+        self._logger.log_metrics(self.logged.for_curves(self._epoch_values, of_epoch=True))
+        self._epoch_values = {}
+
+    def settle(self, trainer: Trainer) -> None:
+        """Only once all that belongs to a step is done: its validation, and its epoch's end."""
+        step = self.state.step
+        if self._stop_agreed or self.state.finished or step % self._config.checkpoint_every == 0:
+            self._is_saving = True
             trainer.save_checkpoint(self._checkpoints.path(step), weights_only=False)
-        if stop:
+            self._is_saving = False
+        if self._stop_agreed:
             raise _Stop(f"stopped, with a checkpoint at step {step}")
-        if self.done and step < self._order.steps:
-            self._context.log(f"stopping early at step {step}: {self._monitor} has stopped gaining")
-            trainer.should_stop = True
-        self._context._advance("training", step, self._order.steps, self._note)
+        self._context._advance("training", step, self.feed.steps, self._note)
         self._speed.restart()
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
-        averages = self._average.values if self._average else None
-        checkpoint[OWN_STATE] = {**asdict(self.state), "averages": averages}
+        if self._is_saving:
+            checkpoint[OWN_STATE] = vars(self.state) | {
+                "averages": self._average.values if self._average else None,
+                "logged": self._context.gather(self.logged.save()),
+                "switches": switches_of(module),
+            }
 
-    def validate(self, trainer: Trainer) -> None:
-        if self._validate is None:
-            return
-        state = self.state
-        training = self.logged
-        self.logged = Logged()
-        with self.averaged():
-            self._validate(trainer, self.logged)
-            values = self.logged.collect(self._context, self._metrics)
-            if self._monitor not in values:
-                raise InputError(
-                    f"validation logs {sorted(values)}, but not the monitored '{self._monitor}'"
-                )
-            score = values[self._monitor]
-            if not math.isfinite(score):
-                raise Failure(f"{self._monitor} is {score}, not finite, at step {state.step}")
-            if not state.best or self._sign * (score - state.best[self._monitor]) > 0:
-                state.best = values
-                state.best_step = state.step
-                state.since_gain = 0
-                if self._context.rank == 0:
-                    save_weights(self._module, self._checkpoints.best_weights(state.step))
-            else:
-                state.since_gain += 1
-                if state.since_gain % self._config.plateau_patience == 0:
-                    state.halvings += 1
-        self.logged = training
-        self._log_curves(values)
-        shown = ", ".join(f"{self._prefix}{name} {value:.4g}" for name, value in values.items())
-        self._context.log(f"step {state.step}: {shown}")
+    def _seed(self, purpose: str) -> None:
+        place = self.state.step, self._micro, self._context.rank
+        seed_globals(derive(self._context.seed, purpose, place))
 
     def _request_stop(self) -> None:
         self._stop_requested = True
 
-    def _agree_on_stopping(self) -> bool:
-        votes = torch.stack([self._poison, self._poison.new_tensor(self._stop_requested)])
+    def _hold_vote(self) -> None:
+        poison = self.updates.poison
+        wishes = poison.new_tensor([self._stop_requested, self.logged.wants_sync])
+        votes = torch.cat([poison[None], wishes])
         if self._context.world_size > 1:
             torch.distributed.all_reduce(votes)
-        poison, stop = votes.tolist()
-        if math.isnan(poison):
+        poisoned, stop, sync = votes.tolist()
+        if math.isnan(poisoned):
             raise Failure(
                 f"the loss or its gradient is not finite at step {self.state.step}. Earlier "
                 "checkpoints are kept. Lower train.lr, set train.clip, or find the operation "
                 "with --set runtime.debug=true"
             )
-        return stop > 0
-
-    def _log(self, trainer: Trainer) -> None:
-        values = self.logged.collect(self._context, self._metrics) | self._speed.collect()
-        for group in reversed(trainer.optimizers[0].param_groups):
-            values[f"lr/{group['name']}" if group.get("name") else "lr"] = float(group["lr"])
-        self._note = f"loss {values['train_loss']:.3g}"
-        self._log_curves(values)
-
-    def _log_curves(self, values: dict[str, float]) -> None:
-        named = {self._prefix + name: value for name, value in values.items()}
-        self._context.log_metrics(named, self.state.step)
+        self._stop_agreed = stop > 0
+        if sync:
+            self.logged.publish(self.logged.step.over_ranks())
 
 
 class _Stop(BaseException):

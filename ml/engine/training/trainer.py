@@ -8,21 +8,25 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from torch.nn.parallel import DistributedDataParallel
 
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import BatchOrder
+from ml.engine.training.batches import Division
 from ml.engine.training.checkpoints import Checkpoints
-from ml.engine.training.meters import Profile
+from ml.engine.training.config import TrainConfig
+from ml.engine.training.logger import CurveLogger
 
 # Advice about loaders, loops and resumes that the engine has already dealt with.
 _NEEDLESS_ADVICE = (
-    ".*does not have many workers",
     ".*but have no `val_dataloader`",
-    ".*resuming from a checkpoint that ended before the epoch ended",
+    ".*but have no `validation_step`",
+    ".*this fit will run with no optimizer",
+    ".*Checkpoint directory .* exists and is not empty",
     ".*module.s. in eval mode at the start of training",
     ".*treespec, LeafSpec",
     ".*Grad strides do not match bucket view strides",
@@ -56,7 +60,12 @@ def torch_settings(context: Context) -> Iterator[None]:
 
 
 def make_trainer(
-    context: Context, order: BatchOrder, loop: Callback, checkpoints: Checkpoints, prefix: str
+    module: LightningModule,
+    config: TrainConfig,
+    context: Context,
+    callbacks: list[Callback],
+    checkpoints: Checkpoints,
+    logger: CurveLogger,
 ) -> Trainer:
     runtime = context.runtime
     device = context.device
@@ -72,29 +81,40 @@ def make_trainer(
         accelerator=device.type,
         devices=runtime.devices if ranks > 1 else 1,
         num_nodes=runtime.nodes if ranks > 1 else 1,
-        strategy=_ddp(context) if ranks > 1 else "auto",
+        strategy=_ddp(module, context) if ranks > 1 else "auto",
         plugins=plugins,
-        callbacks=[loop, Profile(context, prefix)]
-        if runtime.profile and context.rank == 0
-        else [loop],
-        max_steps=order.steps,
-        max_epochs=-1,
-        accumulate_grad_batches=order.accumulation,
+        callbacks=callbacks,
+        accumulate_grad_batches=Division(config, context).accumulation,
         detect_anomaly=runtime.debug,
         default_root_dir=context.output,
-        use_distributed_sampler=False,
-        limit_val_batches=0,
         num_sanity_val_steps=0,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
+        logger=logger,
+        log_every_n_steps=config.log_every,
+        # Lightning would add one of its own, or else refuse the user's.
+        enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
+        enable_progress_bar=any(isinstance(each, ProgressBar) for each in callbacks),
         enable_model_summary=False,
     )
 
 
-def _ddp(context: Context) -> DDPStrategy:
+def _ddp(module: LightningModule, context: Context) -> DDPStrategy:
     options = context.runtime.ddp.model_dump(exclude={"timeout_minutes"})
     # DDP rearranges its buckets after the first step unless this is on. With three or more ranks
     # that changes the order of additions, and so the last bits after a resume.
     options["find_unused_parameters"] |= context.runtime.deterministic
-    return DDPStrategy(**options)
+    # Each of a manual step's backward passes may reach a different part of the module.
+    options["find_unused_parameters"] |= not module.automatic_optimization
+    return _Ranks(**options)
+
+
+class _Ranks(DDPStrategy):
+    def validation_step(self, *arguments: Any, **named: Any) -> Any:
+        """Past DDP, which would wait for a rank that has no sample to validate."""
+        assert self.lightning_module is not None
+        with self.precision_plugin.val_step_context():
+            return self.lightning_module.validation_step(*arguments, **named)
+
+    def post_training_step(self) -> None:
+        """After a manual step too, all ranks take rank 0's buffers, as they do on a resume."""
+        assert isinstance(self.model, DistributedDataParallel)
+        self.model.require_forward_param_sync = True

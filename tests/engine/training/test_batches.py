@@ -28,11 +28,12 @@ def test_a_step_has_the_same_samples_on_any_devices_and_after_any_resume(
     for context in ranks(world_size):
         order = BatchOrder(samples, config, 40, context)
         order.start = start
+        shares = order.division.shares(batch_size)
         for number, piece in enumerate(order):
-            step, part = divmod(number, order.accumulation)
+            step, part = divmod(number, len(shares))
             assert 1 <= len(piece) <= micro
-            steps[step].update(piece if order.weight(part) else [])
-        weights += sum(map(order.weight, range(order.accumulation))) / order.accumulation
+            steps[step].update(piece if shares[part].weight else [])
+        weights += sum(share.weight for share in shares) / len(shares)
     assert steps == [Counter(batch) for batch in whole[start:]]
     assert weights / world_size == pytest.approx(1)
 

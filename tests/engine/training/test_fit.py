@@ -1,61 +1,21 @@
 import json
-import uuid
 from contextlib import nullcontext
-from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import nn
 from torchmetrics import MaxMetric
 
 from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.errors import Failure, Interrupted
-from ml.engine.base.journal import read_from
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.training.batches import seed_globals
 from ml.engine.training.optimization import adamw
+from tests.engine.training.runs import ROWS, Run, same
 from tests.pretend_gpu import pretend_gpu
 from tests.support import texts
 from tests.toy_recipe import Line, Rows
-
-ROWS = [(str(n), n / 23, 2 * n / 23) for n in range(23)]
-
-
-class Run:
-    def __init__(self, seed=0, **runtime):
-        folder = Path(uuid.uuid4().hex).resolve()
-        (folder / ".work").mkdir(parents=True)
-        self.context = Context(folder, runtime=Runtime(**runtime), _seed=seed)
-
-    def fit(self, make=Line, validate=True, arguments=None, **settings):
-        seed_globals(self.context.seed)
-        self.module = make()
-        self.first = {name: value.clone() for name, value in self.module.state_dict().items()}
-        config = TrainConfig(
-            **{"max_steps": 20, "batch_size": 6, "lr": 0.03, "log_every": 1} | settings
-        )
-        val = Rows(ROWS[:7]) if validate else None
-        self.metrics = fit(
-            self.module, Rows(ROWS, 0.01), val, config, self.context, **arguments or {}
-        )
-        self.weights = load_file(self.context.output / "weights.safetensors")
-        return self
-
-    @property
-    def events(self):
-        return read_from(self.context.output / ".work/journal.jsonl", 0)[0]
-
-    @property
-    def checkpoints(self):
-        return sorted(self.context.output.glob("*.ckpt"))
-
-    def curve(self, name):
-        return {e.step: e.values[name] for e in self.events if name in getattr(e, "values", ())}
-
-
-def same(first, second):
-    return all(torch.equal(value, second.weights[name]) for name, value in first.weights.items())
 
 
 def scripted(*losses):

@@ -1,0 +1,73 @@
+"""What the engine does to each update: its rates, frozen parts, clipping and a check for NaN."""
+
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch.optim import Optimizer
+
+from ml.engine.recipe.context import Context
+from ml.engine.training.config import TrainConfig
+from ml.engine.training.logged import Logged
+from ml.engine.training.optimization import parameters_of, rate_factor
+from ml.engine.training.state import TrainingState
+
+
+class Updates(Callback):
+    def __init__(
+        self, config: TrainConfig, context: Context, state: TrainingState, logged: Logged
+    ) -> None:
+        self.poison = torch.zeros((), device=context.device)
+        """Zero until a loss or a gradient is not finite, and NaN from then on."""
+        self._config, self._state, self._logged = config, state, logged
+        self._frozen: list[tuple[float, list[torch.nn.Parameter]]] = []
+        # Then a module that sets its rates by hand keeps them.
+        self._is_flat = config.schedule == "constant" and not config.warmup
+        self._is_flat &= not config.schedule_groups
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._frozen = [
+            (share * trainer.max_steps, parameters_of(module, part, "train.freeze"))
+            for part, share in (self._config.freeze or {}).items()
+        ]
+
+    def on_before_optimizer_step(self, trainer: Trainer, _: Any, optimizer: Optimizer) -> None:
+        step = self._state.step
+        config = self._config
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        # Lightning leaves it to a fused optimizer to unscale fp16's gradients: too late to clip.
+        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+            scaler.unscale_(optimizer)
+        for until, parameters in self._frozen:
+            if step < until:
+                for parameter in parameters:
+                    parameter.grad = None
+        if not trainer.lr_scheduler_configs and not self._is_flat:
+            place = step, trainer.max_steps, self._state.halvings
+            for group in optimizer.param_groups:
+                factor = rate_factor(config, *place, group.get("schedule", ""))
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        if config.clip:
+            torch.nn.utils.clip_grads_with_norm_(parameters, config.clip, norm, foreach=True)
+        # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
+        if not scaler:
+            self.poison += norm * 0
+        if not scaler or norm.isfinite():
+            name = "grad_norm" + _suffix(trainer.optimizers.index(optimizer))
+            self._logged.add_default(name, norm, 1)
+
+
+def learning_rates(trainer: Trainer) -> dict[str, float]:
+    rates = {}
+    for index, optimizer in enumerate(trainer.optimizers):
+        for group in reversed(optimizer.param_groups):
+            part = f"/{group['name']}" if group.get("name") else ""
+            rates[f"lr{_suffix(index)}{part}"] = float(group["lr"])
+    return rates
+
+
+def _suffix(index: int) -> str:
+    return f"/optimizer_{index + 1}" if index else ""
