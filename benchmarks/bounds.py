@@ -110,8 +110,9 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
     from ml.recipes.table.data.shards import Sample
     from ml.recipes.table.grid.alignment import align
     from ml.recipes.table.grid.settings import StructureSettings
-    from ml.recipes.table.grid.structure import Splitting
+    from ml.recipes.table.grid.split_merge import SplitMerge
     from ml.recipes.table.grid.structure_examples import GridExamples
+    from ml.recipes.table.grid.structure_losses import batch_losses
 
     grey = Image.open(image)
     height = text_height(grey)
@@ -122,9 +123,9 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
     cells = (replace(cell, box=box) for cell, box in zip(label.cells, boxes, strict=True))
     boxed = replace(label, cells=tuple(cells)).to_json()
     samples: Any = [Sample(name, image.read_bytes(), [0, 0, *grey.size], height, boxed)]
-    module = Splitting(StructureSettings())
+    model = SplitMerge(StructureSettings())
     np.random.seed(0)
-    return lambda: sum(module.losses(GridExamples(samples)[0]).values()).backward()
+    return lambda: sum(batch_losses(model, [GridExamples(samples)[0]]).values()).backward()
 
 
 def measure(task: str, name: str, work: str, model: str) -> None:

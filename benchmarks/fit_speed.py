@@ -20,7 +20,13 @@ from measuring import new_folder, report, trainwright
 from ml.engine.base.process import set_library_defaults
 
 STEPS, WARM_STEPS, BATCH, ROUNDS = 160, 40, 4, 3
-TRAIN = {"max_steps": STEPS, "batch_size": BATCH, "validate_every": STEPS, "checkpoint_every": 100}
+TRAIN = {
+    "optimizer": "adamw",
+    "max_steps": STEPS,
+    "batch_size": BATCH,
+    "validate_every": STEPS,
+    "checkpoint_every": 100,
+}
 RUNTIMES = {
     "fit": "{devices: 1, workers: 1}",
     "fit_without_a_loader_process": "{devices: 1}",
@@ -48,20 +54,22 @@ def bare_rate(inputs: dict[str, Path], seed: int) -> float:
 
     from ml.engine import Context, TrainConfig
     from ml.engine.training.batches import BatchOrder, make_loader
+    from ml.recipes.table.grid.presets import CPU
     from ml.recipes.table.grid.settings import StructureSettings
-    from ml.recipes.table.grid.structure import Splitting
+    from ml.recipes.table.grid.split_merge import SplitMerge
     from ml.recipes.table.grid.structure_examples import GridExamples, boxed_samples
+    from ml.recipes.table.grid.structure_losses import batch_losses
 
     context = Context(Path(), inputs, _seed=seed)
-    examples = GridExamples(boxed_samples(context, "train"))
+    examples = GridExamples(boxed_samples(context, "train"), with_prose=True)
     order = BatchOrder(len(examples), TrainConfig(**TRAIN), STEPS, context)
     batches = list(make_loader(examples, order, list, context))
-    module = Splitting(StructureSettings())
+    module = SplitMerge(StructureSettings(**CPU["steps"]["structure"]))
     optimizer = torch.optim.AdamW(module.parameters(), 3e-3, fused=True)
     for step, batch in enumerate(batches):
         if step == WARM_STEPS:
             started = time.perf_counter()
-        loss = sum(sum(module.losses(example).values()) for example in batch) / BATCH
+        loss = sum(batch_losses(module, batch).values())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

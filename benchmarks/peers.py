@@ -42,21 +42,14 @@ def as_the_peers() -> None:
 def main(model_name: str, crops: str, truth: str, python: str) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     os.environ["OMP_NUM_THREADS"] = "1"
+    from accuracy import structure_reader
     from measuring import report
 
     import trainwright
-    from ml.recipes.table.core.pictures import open_image
-    from ml.recipes.table.imaging.images import text_height
-    from ml.recipes.table.imaging.skew import measure_skew
     from ml.recipes.table.metrics.teds import parse_tree, teds
 
     model, known = trainwright.load_model(model_name), json.loads(Path(truth).read_bytes())
     files = [str(Path(crops, f"{name}.png")) for name in known][:TABLES]
-
-    def structure_of(file: str) -> str:
-        grey = open_image(file).convert("L")
-        measure_skew(grey, height := text_height(grey))
-        return model._find_cells(grey, height).to_html()
 
     def large(offset: int) -> str:
         rows = ("".join(f"<td>{r * c + offset}</td>" for c in range(10)) for r in range(100))
@@ -68,7 +61,7 @@ def main(model_name: str, crops: str, truth: str, python: str) -> None:
         tags, nodes = max(tree.size for tree in trees), max(len(tree.kinds) for tree in trees)
         return abs((1 - own) * tags - (1 - peer) * nodes)
 
-    structure, _ = timed(structure_of, files)
+    structure, _ = timed(structure_reader(model), files)
     whole, tables = timed(lambda file: model.predict(file).to_html(), files)
     both = zip(tables[:PAIRS], known.values(), strict=False)
     pairs = [(f"<html><body>{table}</body></html>", true["html"]) for table, true in both]

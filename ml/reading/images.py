@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -19,19 +22,52 @@ class UnreadableImage(BadRecord):
     """The bytes are not one whole picture."""
 
 
+class NotAnImage(UnreadableImage):
+    """They are in no format that is read."""
+
+
+class Pictures:
+    """The pages of an image file. Only a TIFF has more than one."""
+
+    def __init__(self, source: Path | bytes) -> None:
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        with _explained():
+            self._image = Image.open(file, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
+            is_tiff = self._image.format == "TIFF"
+            self._count: int = getattr(self._image, "n_frames", 1) if is_tiff else 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def decode(self, index: int) -> Image.Image:
+        """Upright, on white, in mode L or RGB. It can be used until the next is decoded."""
+        with _explained():
+            self._image.seek(index)
+            _require_limits(self._image)
+            self._image.load()
+            ImageOps.exif_transpose(self._image, in_place=True)
+            return _on_white(self._image)
+
+    def close(self) -> None:
+        self._image.close()
+
+
 def decode_image(data: bytes) -> Image.Image:
-    """The picture as a viewer shows it: upright, on white, in mode L or RGB."""
+    pictures = Pictures(data)
+    if len(pictures) > 1:
+        raise UnreadableImage(
+            "the image cannot be read: it has several pages; save each page as a file of its own"
+        )
+    return pictures.decode(0)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
-        _require_limits(image)
-        if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise ValueError("it has several pages; save each page as a file of its own")
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _on_white(image)
+            yield
     except Image.UnidentifiedImageError:
-        raise UnreadableImage("it is not a PNG, JPEG, TIFF, WebP or BMP image") from None
+        raise NotAnImage("it is not a PNG, JPEG, TIFF, WebP or BMP image") from None
     except Image.DecompressionBombError:
         raise UnreadableImage(f"it has more pixels than the limit of {MAX_PIXELS:,}") from None
     except (MemoryError, UnreadableImage):

@@ -34,6 +34,9 @@ Set = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Also replace files that a person wrote or changed.")
+]
 
 
 @app.command()
@@ -157,14 +160,66 @@ def predict(
         ),
     ] = None,
     as_json: Json = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Also replace files that a person wrote or changed.")
+    overwrite: Overwrite = False,
+    typed: Annotated[
+        bool, typer.Option("--typed", help="For tables: write numbers as numbers, and mark doubts.")
     ] = False,
+    text: Annotated[
+        str | None, typer.Option(metavar="model|ocr", help="For tables: what reads their text.")
+    ] = None,
 ) -> None:
     """Run a model on files."""
     from pipelines.cli.commands.predict import predict_files
 
-    raise typer.Exit(predict_files(model, inputs, kinds or [], out, words, overwrite, as_json))
+    arguments = model, inputs, kinds or [], out, words, overwrite, as_json
+    raise typer.Exit(predict_files(*arguments, typed=typed, text=text))
+
+
+@app.command()
+def extract(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", readable=False, help="PDFs, page images or folders."),
+    ],
+    model: Annotated[
+        str,
+        typer.Option(
+            "--model", metavar="MODEL", help="A model folder, a models:/ URI or a project file."
+        ),
+    ] = "ready",
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format",
+            metavar="F",
+            help="xlsx (default), csv, html, md, json or png. Repeat it for several.",
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
+        "predictions"
+    ),
+    pages: Annotated[str | None, typer.Option(metavar="1-3,7", help="Only these pages.")] = None,
+    no_join: Annotated[
+        bool, typer.Option("--no-join", help="Leave a table that runs on over pages in pieces.")
+    ] = False,
+    text: Annotated[
+        str,
+        typer.Option(
+            metavar="auto|pdf|model|ocr",
+            help="auto takes the PDF's words where they are sound, and else the model's reader.",
+        ),
+    ] = "auto",
+    as_json: Json = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find and read all tables of PDFs and scans.
+
+    A PDF's password is asked for, or taken from TRAINWRIGHT_PDF_PASSWORD.
+    """
+    from pipelines.cli.commands.extract import extract_files
+
+    arguments = model, inputs, kinds or [], out, overwrite, as_json
+    raise typer.Exit(extract_files(*arguments, pages=pages, join=not no_join, text=text))
 
 
 @app.command()

@@ -9,11 +9,13 @@ import multiprocessing
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import dagster as dg
 import psutil
+from dagster._core.execution.plan.instance_concurrency_context import InstanceConcurrencyContext
 from filelock import FileLock
 
 from ml.engine.base.files import read_note, write_atomically, write_json
@@ -22,6 +24,7 @@ from ml.engine.store.leases import is_held
 
 POOL = "trainwright_devices"
 _SECONDS_BETWEEN_SWEEPS = 5
+_SECONDS_BETWEEN_CLAIMS = 0.2
 _SETTINGS = b"""\
 telemetry:
   enabled: false
@@ -121,6 +124,12 @@ def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
             instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
             _unmark(run.run_id, home)
     return cleared
+
+
+def sleeping_while_waiting() -> AbstractContextManager[object]:
+    """Dagster 1.13 waits for a pool without sleeping, which takes a core from the run before."""
+    interval = "interval_to_next_pending_claim_check"
+    return patch.object(InstanceConcurrencyContext, interval, lambda _: _SECONDS_BETWEEN_CLAIMS)
 
 
 def _limit_pool(instance: dg.DagsterInstance) -> None:

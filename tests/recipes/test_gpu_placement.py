@@ -6,6 +6,7 @@ import torch
 from ml.engine.base.errors import Failure
 from ml.engine.recipe.references import BUILT_IN, load_recipe
 from ml.recipes.flow.dit import DiT
+from ml.recipes.table.grid import pretraining
 from ml.recipes.table.grid.pretraining import LargeParts
 from ml.recipes.table.synthetic import generate
 from tests.pretend_gpu import GPU, CudaWouldFail, pretend_gpu
@@ -39,6 +40,7 @@ def test_it_trains_scores_and_predicts_by_cudas_rules(case, tmp_path):
 def test_a_batch_that_cannot_be_pinned_is_found(tmp_path, monkeypatch):
     crop = LargeParts.__getitem__
     monkeypatch.setattr(LargeParts, "__getitem__", lambda *a: crop(*a)[:, :1].expand(1, 3, -1, -1))
+    monkeypatch.setattr(pretraining, "_by_size", list)  # which would copy it
     with pretend_gpu(), pytest.raises(Failure, match="refers to a single memory location"):
         build(smoke(tmp_path, "grid"), "beit")
 

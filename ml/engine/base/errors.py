@@ -34,6 +34,10 @@ class EmptyOnDate(ProjectError):
         self.source = source
 
 
+class NoChampion(InputError):
+    """A project has versions, and none has been promoted."""
+
+
 class StepDied(Failure):
     """A step's process ended without saying why. It is worth trying again."""
 

@@ -146,8 +146,8 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         steps={step.name: nested_defaults(step.config) for step in all_steps},
     )
 
-    steps = _existing_steps(recipe, all_steps, options)
     sources = dict(settings.sources)
+    steps = _existing_steps(recipe, all_steps, options, sources)
     lacking = _lacking(recipe, sources, steps)
     steps = {name: step for name, step in steps.items() if name not in lacking}
     read = {name for step in steps.values() for name in step.inputs}
@@ -209,8 +209,17 @@ def _with_starting_point(
     return located, keyed
 
 
-def _existing_steps(recipe: Recipe, all_steps: Sequence[Step], options: Config) -> dict[str, Step]:
+def _existing_steps(
+    recipe: Recipe,
+    all_steps: Sequence[Step],
+    options: Config,
+    sources: dict[str, tuple[Source, ...]],
+) -> dict[str, Step]:
+    absent = {
+        name for name, kind in recipe.sources.items() if kind._is_optional and not sources[name]
+    }
     steps = [step for step in all_steps if step.when is None or step.when(options)]
+    steps = [step for step in steps if absent.isdisjoint(step.inputs)]
     names = {*recipe.sources, *(step.name for step in steps)}
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
 

@@ -115,6 +115,10 @@ class Recipe:
     requirements: Sequence[str] = ()
     """What its models need installed besides Trainwright, for MLflow's environment."""
     _extension: str | None = field(default=None, kw_only=True, repr=False)
+    _extract: str | None = field(default=None, kw_only=True, repr=False)
+    """Serves `trainwright extract`."""
+    _other_parts: Mapping[str, float] = field(default_factory=dict, kw_only=True, repr=False)
+    """Metrics of parts of the model that `metric` does not see, each with the most it may drop."""
     _built_in: Recipe | None = field(default=None, kw_only=True, repr=False)
     """The one that it comes from, by way of `trainwright.recipes`."""
 

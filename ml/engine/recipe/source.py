@@ -40,6 +40,8 @@ class Source(Config):
     unkeyed: ClassVar[frozenset[str]] = frozenset({"path", "refresh", "deps"})
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The lower-case endings of the files that count; all files count if there are none."""
+    _is_optional: ClassVar[bool] = False
+    """A project may leave it out. The steps that name it as an input then do not exist."""
 
     def problem(self, files: Sequence[str]) -> str | None:
         """What makes these files unusable, judged by their names alone."""

@@ -41,10 +41,12 @@ def by_hand(number: int | str) -> str:
 class Judge:
     """Decides on one candidate, which was scored on samples that no model here has seen."""
 
-    def __init__(self, project: Project, number: int, scores: Scores) -> None:
+    def __init__(
+        self, project: Project, number: int, scores: Scores, metric: str | None = None
+    ) -> None:
         self._project, self._number, self._own = project, number, scores
-        self._metric = project.metric
-        self._samples = scores.samples(project.metric)
+        self._metric = metric or project.metric
+        self._samples = scores.samples(self._metric)
 
     def alone(self) -> Decision:
         """What it gets without a rival."""
@@ -72,6 +74,9 @@ class Judge:
         for name in (self._metric, *(gate.guard or ())):
             if name not in self._own.metrics or name not in champion.metrics:
                 return self.refuse(f"evaluate did not report {name} for both, {self._basis}")
+        if part := self._changed_part(champion):
+            judge = Judge(self._project, self._number, self._own, part)
+            return judge.against_champion(champion, number)
         decision, gain, confidence = self._compare(champion, "champion", f"version {number}")
         if self._samples is not None and self._samples < gate.min_samples:
             problem = f"but promote.min_samples asks for {gate.min_samples}; add test samples"
@@ -96,6 +101,14 @@ class Judge:
         if self._samples is None:
             return "on a test set whose size the recipe does not give"
         return f"on {self._samples:,} unseen sample{'' if self._samples == 1 else 's'}"
+
+    def _changed_part(self, rival: Scores) -> str | None:
+        """Where the two tie, the metric of another part of the model in which they differ."""
+        own, theirs = self._own.metrics, rival.metrics
+        parts = [name for name in self._project.recipe._other_parts if name in own.keys() & theirs]
+        if own[self._metric] != theirs[self._metric]:
+            return None
+        return next((name for name in parts if own[name] != theirs[name]), None)
 
     def _compare(self, rival: Scores, role: str, name: str) -> tuple[Decision, float, float | None]:
         """A decision that states the evidence, the gain, and the confidence that there is one."""
@@ -125,7 +138,8 @@ class Judge:
         return None
 
     def _guard_breach(self, rival: Scores) -> str | None:
-        for name, allowed in (self._project.gate.guard or {}).items():
+        guards = {**self._project.recipe._other_parts, **(self._project.gate.guard or {})}
+        for name, allowed in guards.items():
             own, theirs = self._own.metrics.get(name), rival.metrics.get(name)
             if own is None or theirs is None:
                 continue

@@ -1,10 +1,13 @@
 """Finds a model by any of its names."""
 
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.base.errors import InputError, NoChampion, ProjectError
+from ml.engine.project import starting_point
 from ml.engine.project.document import read_document
 from ml.engine.project.project import load_project
 from ml.engine.project.state import State
@@ -18,7 +21,9 @@ def load_model(model: str | Path) -> Any:
     return load_folder(locate_model(model, State.from_environment()))
 
 
-def locate_model(model: str | Path, state: State) -> Path:
+def locate_model(
+    model: str | Path, state: State, warn: Callable[[str], None] = warnings.warn
+) -> Path:
     if is_ready(model, Path()):
         return READY_FOLDER
     if str(model).startswith("models:/"):
@@ -32,8 +37,14 @@ def locate_model(model: str | Path, state: State) -> Path:
         )
     if found := self_contained(Path(model), state, "@champion"):
         return found[1]
-    name = load_project(Path(model), state).name
-    return fetch(f"models:/{name}@champion", state.tracker, state.store)
+    project = load_project(Path(model), state)
+    try:
+        return fetch(f"models:/{project.name}@champion", state.tracker, state.store)
+    except NoChampion:
+        if starting_point.location_in(project.options) != READY_FOLDER:
+            raise
+    warn(f"{project.name} has no champion yet, so this is `ready`, the model that it starts from")
+    return READY_FOLDER
 
 
 def self_contained(file: Path, state: State, version: str) -> tuple[str, Path] | None:

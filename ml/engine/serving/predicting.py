@@ -1,6 +1,8 @@
 """Runs a model on files. Whatever goes wrong with one input, the others go on."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,18 @@ from ml.engine.base.errors import Failure, InputError, ProjectError
 from ml.engine.base.journal import Event, Progress, Warn
 from ml.engine.recipe.recipe import PredictHook, Recipe
 from ml.engine.recipe.references import resolve
-from ml.engine.serving.outputs import Outputs
+from ml.engine.serving.outputs import Files, Outputs
 
 Work = Mapping[Path, Callable[[], list[Path]]]
 """For each input, what writes its result in each format and returns those files."""
+_LONG_DOCUMENT = 20  # pages
+
+
+def takes_options(recipe: Recipe, names: Collection[str]) -> bool:
+    """Whether its `predict` has arguments of these names."""
+    if recipe.predict is None:
+        return False
+    return set(names) <= set(inspect.signature(resolve(recipe.predict)).parameters)
 
 
 class Prediction:
@@ -40,13 +50,41 @@ class Prediction:
         inputs: Sequence[Path],
         kinds: Sequence[str],
         extras: Path | None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         """Raises `ProjectError` if there is nothing that it could work on."""
+        self._run(inputs, lambda found: self._plan(recipe, model, found, kinds, extras, options))
+
+    def extract(
+        self,
+        recipe: Recipe,
+        model: Any,
+        inputs: Sequence[Path],
+        kinds: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> None:
+        """The same for documents, each of which may give any number of files."""
+
+        def show(done: int, total: int) -> None:
+            if total >= _LONG_DOCUMENT:
+                self._on_event(Progress(f"pages of {self._current}", done, total))
+
+        def plan(found: Sequence[Path]) -> Work:
+            hook: Callable[..., Any] = resolve(recipe._extract or "")
+            self._outputs.note_inputs(found)
+            hooked = hook(model, found, self._outputs.folder, kinds, self._warn, show, **options)
+            work = stack.enter_context(hooked)
+            return {file: partial(self._write_all, step) for file, step in work.items()}
+
+        with ExitStack() as stack:
+            self._run(inputs, plan)
+
+    def _run(self, inputs: Sequence[Path], plan: Callable[[Sequence[Path]], Work]) -> None:
         present = [given for given in inputs if self._is_there(given)]
         if not present:
             raise ProjectError("there is no input to read")
         try:
-            work = self._plan(recipe, model, present, kinds, extras)
+            work = plan(present)
         except Exception as error:
             self.failed |= {str(given): _reason(given, error) for given in present}
             if isinstance(error, InputError):
@@ -59,7 +97,8 @@ class Prediction:
             if self._warnings_for_all:
                 self.warnings[str(file)] = list(self._warnings_for_all)
             try:
-                self.written[str(file)] = [str(output) for output in write()]
+                if outputs := write():
+                    self.written[str(file)] = [str(output) for output in outputs]
             except Exception as error:
                 self._fail(file, error)
 
@@ -70,12 +109,13 @@ class Prediction:
         inputs: Sequence[Path],
         kinds: Sequence[str],
         extras: Path | None,
+        options: Mapping[str, Any] | None,
     ) -> Work:
         if recipe.predict is None:
             from ml.engine.serving.record_files import predict_records
 
             return predict_records(model, inputs, kinds, self._outputs, self._warn)
-        hook: PredictHook = resolve(recipe.predict)
+        hook: PredictHook = partial(resolve(recipe.predict), **options or {})
         by_input: dict[Path, list[Callable[[], Any]]] = {}
         self._outputs.note_inputs(inputs)
         formats: Sequence[str | None] = kinds or [None]
@@ -94,6 +134,11 @@ class Prediction:
         if unwritten:
             self._outputs.write({file: data for part in unwritten for file, data in part.items()})
         return [next(iter(r)) if isinstance(r, Mapping) else r for r in results]
+
+    def _write_all(self, step: Callable[[], Files]) -> list[Path]:
+        if files := step():
+            self._outputs.write(files)
+        return [file for file, content in files.items() if content is not None]
 
     def _is_there(self, given: Path) -> bool:
         try:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from ml.engine.base.errors import InputError, ProjectError, Unavailable
+from ml.engine.base.errors import InputError, NoChampion, ProjectError, Unavailable
 from ml.engine.base.files import read_note, write_json
 from ml.engine.base.process import transferring_a_model
 from ml.engine.store.store import Store, remove, whole_record
@@ -133,7 +133,7 @@ def _named(client: MlflowClient | None, name: str, alias: str | None, number: st
     else:
         wanted = max(known) if number == "latest" else int(number)
     if wanted not in known:
-        raise InputError(
+        raise (NoChampion if alias == CHAMPION else InputError)(
             f"{name} has no {alias or f'version {wanted}'}; its newest version is "
             f"models:/{name}/{max(known)}, and `trainwright promote` sets the champion"
         )

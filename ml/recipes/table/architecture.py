@@ -38,3 +38,5 @@ class Architecture:
     """Writes its vocabularies for the training labels, and returns the `vocab` step's metrics."""
     vocabulary_files: Sequence[str]
     published: PublishedWeights | None = None
+    calibrate: str | None = None
+    """Fits the confidences of a model folder to the validation tables, and saves that in it."""

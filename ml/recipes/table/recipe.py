@@ -8,7 +8,8 @@ from typing import Any
 from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
-from ml.recipes.table.formats.sources import ImageSource, TableSource
+from ml.recipes.table.documents.settings import DETECTOR, DetectorSettings, detector_preset
+from ml.recipes.table.formats.sources import ImageSource, PageSource, TableSource
 from ml.recipes.table.grid import ALIGN
 from ml.recipes.table.grid.presets import ALIGNERS
 from ml.recipes.table.pretraining.settings import VqvaeSettings
@@ -30,8 +31,9 @@ preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use 
 #   tables:
 #     - {path: ../data/tables}  # images, each with an HTML, XLSX or CSV file beside it
 #     - {synthetic: 2000}
-#   images: {path: ../data/scans}  # without labels, for pretraining
-# options: {architecture: grid, pretrain: true}
+#   images: {path: ../data/scans}  # images or PDFs without labels, for pretraining
+#   pages: {path: ../data/pages}  # whole pages with COCO boxes, to find tables on
+# options: {init_from: ready}  # with cpu: start from the model that comes with Trainwright
 # steps:
 #   structure: {train: {max_steps: 4000, lr: 3.0e-3}}
 """
@@ -100,9 +102,25 @@ def _steps(options: Options) -> list[Step]:
         ALIGN,
         *architecture.fine_tunings,
         Step(
+            "page_set",
+            f"{_HERE}.data.pages:build_page_set",
+            DatasetSettings,
+            inputs=["pages"],
+            description="Validated pages with their tables' boxes, split into train, val and test.",
+            checks=CHECKS,
+        ),
+        Step(
+            DETECTOR,
+            f"{_HERE}.detection.training:train_detector",
+            DetectorSettings,
+            inputs=["pages", "page_set", "start"],
+            description="The model that finds the tables on a page.",
+            trains=True,
+        ),
+        Step(
             "model",
             f"{_HERE}.steps.model:assemble_model",
-            inputs=["dataset", "corpus", "start", *parts],
+            inputs=["dataset", "align", "corpus", "start", *parts, "page_set", DETECTOR],
             description="One self-contained folder that turns images into tables.",
             version=2,
             options=["architecture"],
@@ -110,7 +128,7 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "evaluate",
             f"{_HERE}.steps.evaluate:evaluate_model",
-            inputs=["dataset", "model", "start"],
+            inputs=["dataset", "model", "start", "page_set"],
             description="The saved model's scores on the test split, from the images alone.",
             version=2,
             distributed=True,
@@ -135,7 +153,11 @@ def _preset(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
         "options": {"architecture": architecture.name},
         "sources": own["sources"],
         "runtime": _RUNTIMES[name],
-        "steps": {"align": ALIGNERS.get(name, ALIGNERS["cpu"]), **own["steps"]},
+        "steps": {
+            "align": ALIGNERS.get(name, ALIGNERS["cpu"]),
+            DETECTOR: detector_preset(name, options.get("init_from") == "ready"),
+            **own["steps"],
+        },
     }
 
 
@@ -166,7 +188,7 @@ def _encoders_agree(steps: Mapping[str, Any]) -> None:
 
 recipe = Recipe(
     name="table",
-    sources={"tables": TableSource, "images": ImageSource},
+    sources={"tables": TableSource, "images": ImageSource, "pages": PageSource},
     pinned={"images": "tables"},
     options=Options,
     steps=_steps,
@@ -174,10 +196,12 @@ recipe = Recipe(
     default_preset="cpu",
     validate=_encoders_agree,
     metric="teds",
-    metrics=dict.fromkeys(_SCORES, "higher"),
+    metrics=dict.fromkeys((*_SCORES, "detection_f1"), "higher"),
     load=f"{_HERE}.steps.architectures:load_table_model",
     check=f"{_HERE}.data.checking:check_sources",
     predict=f"{_HERE}.inference.image_files:predict_files",
     example=_EXAMPLE,
     score=f"{_HERE}.metrics.scoring:score_files",
+    _extract=f"{_HERE}.inference.document_files:extract_files",
+    _other_parts={"detection_f1": 0.01},
 )

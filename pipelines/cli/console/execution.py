@@ -19,7 +19,7 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.registering import registration
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.definitions import definitions_of
-from pipelines.orchestration.instance import POOL, open_instance
+from pipelines.orchestration.instance import POOL, open_instance, sleeping_while_waiting
 from pipelines.orchestration.jobs import promote_config
 from pipelines.orchestration.names import promote_job_name, train_job_name
 from pipelines.orchestration.run import Observer, run_config
@@ -88,7 +88,7 @@ class Execution(Observer):
         definitions = definitions_of([self._project], self._project.state, self, *plans)
         config = {**config, **_QUIET, **run_config(self._project.overrides)}
         try:
-            with repeatedly(self._mention_waiting, 5):
+            with repeatedly(self._mention_waiting, 5), sleeping_while_waiting():
                 result = definitions.resolve_job_def(job).execute_in_process(
                     config, self._instance, raise_on_error=False, **selection
                 )

@@ -68,3 +68,19 @@ def test_a_run_starts_from_it_and_writes_nothing_there(install, cli, tmp_path, h
     assert json.loads(manifest.read_text())["format"] == 1  # it needs no code of its own
     assert {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))} == before
     assert all(path.stat().st_mode & 0o200 for path in (home / "store").rglob("*"))
+
+
+def test_it_stands_in_until_a_version_of_the_project_is_promoted(install, cli, tmp_path):
+    install("package")
+    file = project(tmp_path)
+    file.write_text(f"{file.read_text()}promote: {{min: 2}}\n")
+    assert "no registered model" in cli("predict", file, IMAGE).err
+    assert cli("run", file).status == 0
+    result = cli("predict", file, IMAGE, "--format", "json")
+    assert result.status == 0 and "p has no champion yet" in result.err
+    assert (
+        Path("predictions/table.json").read_text().strip()
+        == load_model(GRID).predict(IMAGE).to_json()
+    )
+    assert cli("promote", file, "--version", 1).status == 0
+    assert "no champion" not in cli("predict", file, IMAGE).err

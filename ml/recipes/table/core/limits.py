@@ -18,3 +18,11 @@ MAX_TEDS_CHARACTERS = 500_000
 """TEDS takes time for each pair, so the product of two tables' sizes may be these two squared."""
 MAX_TEDS_DEPTH = 32
 """Tags around a cell. TEDS keeps some rows of memory for each."""
+
+MAX_DOCUMENT_BYTES = 2_000_000_000
+MAX_PAGES = 5_000
+"""That are read of one document at a time."""
+MAX_PAGE_CHARACTERS = 200_000
+MAX_PAGE_SECONDS = 120
+MAX_WORKER_BYTES = 6_000_000_000
+"""Of memory. These two hold on the command line, where each document is read in a process."""

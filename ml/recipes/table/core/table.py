@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ml.recipes.table.core.exports import text as as_text
+from ml.recipes.table.core.exports import typed as as_typed
 from ml.recipes.table.core.limits import MAX_SLOTS
 from ml.recipes.table.core.tokens import TAGS, Marks, pair_tags
 
@@ -126,19 +127,22 @@ class Table:
     def to_markdown(self) -> str:
         return as_text.to_markdown(self)
 
-    def to_csv(self) -> str:
+    def to_csv(self, typed: bool = False) -> str:
         """A span's text is in its first slot. Text that would run as a formula gets a leading '."""
-        return as_text.to_csv(self)
+        return (as_typed if typed else as_text).to_csv(self)
 
-    def to_xlsx(self) -> bytes:
-        """A workbook with merged cells, and with every value as text."""
+    def to_xlsx(self, typed: bool = False) -> bytes:
+        """A workbook with merged cells. Every value is text, or with `typed` a number if it can."""
         from ml.recipes.table.core.exports.workbook import to_xlsx
 
-        return to_xlsx(self)
+        return to_xlsx({"Table": self}, typed)
 
-    def to_pandas(self) -> pd.DataFrame:
-        """A frame of strings, with the header rows as its column names."""
-        return as_text.to_frame(self)
+    def to_pandas(self, typed: bool = False) -> pd.DataFrame:
+        """A frame of strings, with the header rows as its column names.
+
+        With `typed`, columns of numbers are numeric, and each column has one name of its own.
+        """
+        return (as_typed if typed else as_text).to_frame(self)
 
     def draw(self, image: ImageLike) -> Image.Image:
         """The cells over the image that they were read from."""
@@ -157,7 +161,7 @@ class Table:
     def from_json(cls, text: str) -> Table:
         fields = json.loads(text)
         cells = tuple(
-            Cell(**{name: _as_tuples(value) for name, value in cell.items()})
+            Cell(**{name: _as_tuples(cell[name]) for name in cell.keys() - {"value", "doubt"}})
             for cell in fields.pop("cells")
         )
         unplaced = tuple(Word(w["text"], _as_tuples(w["bbox"])) for w in fields.pop("unplaced", ()))

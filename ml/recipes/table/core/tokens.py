@@ -3,6 +3,8 @@
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+UNREADABLE = "\ufffd"
+"""What a reader writes for text that it does not know."""
 STYLES = ("b", "i", "sup", "sub")
 TAGS = tuple(tag for style in STYLES for tag in (f"<{style}>", f"</{style}>"))
 

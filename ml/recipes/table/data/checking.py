@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median_low
@@ -17,6 +17,7 @@ from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.corpus import IMAGES, TABLES, sift_images
 from ml.recipes.table.data.intake import TableIntake, take_in
+from ml.recipes.table.data.pages import take_in_pages
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 
 _RECEIPTS = ".trainwright-exported"
@@ -43,8 +44,8 @@ def check_sources(
     unlabelled = [entry for entry in context.sources.get("images", ()) if entry.hashes]
     images = take_in(unlabelled, context.output / IMAGES, context)
     if "dataset" not in configs:
-        counts = {"unlabelled_images": len(images.accepted)}
-        return {"accepted": len(images.accepted), "rejected": images.rejected, "statistics": counts}
+        count = {"unlabelled_images": len(images.accepted)}
+        return {"accepted": len(images.accepted), "rejected": images.rejected, "statistics": count}
     splits = tables.review(configs["dataset"].max_rejected, context)
     _, copies = sift_images(images, tables, splits, context.output, context)
     splits.copies = (splits.copies or []) + copies
@@ -58,7 +59,15 @@ def check_sources(
             if values
         },
     }
-    return findings(splits, tables, **statistics) | {"rejected": tables.rejected + images.rejected}
+    rejected = tables.rejected + images.rejected
+    if "page_set" in configs:
+        pages = take_in_pages(context.sources["pages"], context.output / "pages", context)
+        counts = Counter(
+            p.split for p in pages.review(configs["page_set"].max_rejected, context).index
+        )
+        statistics["pages"] = {split: counts[split] for split in ("train", "val", "test")}
+        rejected += pages.rejected
+    return findings(splits, tables, **statistics) | {"rejected": rejected}
 
 
 def _sizes(sample: Sample, table: Table) -> dict[str, int]:

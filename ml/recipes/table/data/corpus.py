@@ -36,7 +36,7 @@ def build_corpus(config: Config, context: Context) -> dict[str, float]:
         if not chosen:
             rejects = intake.examples()
             raise InputError(f"no image is left for pretraining{rejects and ':'}{rejects}")
-        _copy(Samples(folder, chosen.values()), list(chosen), context)
+        _copy(Samples(folder, chosen.values()), list(chosen.values()), context)
     return {"rows": len(chosen), "left_out": len(intake.accepted) - len(chosen)}
 
 
@@ -65,16 +65,19 @@ def sift_images(
     return [placed for placed in index if placed not in copies], names
 
 
-def _copy(samples: Samples, digests: list[str], context: Context) -> None:
+def _copy(samples: Samples, chosen: list[ShardRow], context: Context) -> None:
+    """The tables of one document share a split."""
+    documents = sorted({placed.group or placed.digest for placed in chosen})
+    count = max(1, min(_MOST_VAL, int(_VAL_SHARE * len(documents))))
     # From the end of the hashes, as the lowest are the likeliest to be test images later.
-    count = max(1, min(_MOST_VAL, int(_VAL_SHARE * len(digests))))
-    val = set(sorted(digests)[-count:])
+    val = set(documents[-count:])
     index = []
     with ShardWriter(context.output) as shards:
-        for number, digest in enumerate(digests):
+        for number, placed in enumerate(chosen):
             row = shards.add(replace(samples[number], table=None))
-            if digest in val:
-                index.append(ShardRow(row, digest, "val"))
-            if digest not in val or len(digests) == 1:
-                index.append(ShardRow(row, digest, "train"))
+            is_val = (placed.group or placed.digest) in val
+            if is_val:
+                index.append(ShardRow(row, placed.digest, "val"))
+            if not is_val or len(documents) == 1:
+                index.append(ShardRow(row, placed.digest, "train"))
     write_shard_index(context.output, index)

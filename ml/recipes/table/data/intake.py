@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from PIL import Image
+
 from ml.datasets.intake import Intake
 from ml.datasets.splits import PRIORITY, Splits, Submission
 from ml.engine import Context, SourceFiles
@@ -17,7 +19,7 @@ from ml.recipes.table.core.table import Box, InvalidTable, Table
 from ml.recipes.table.data.copies import HeldOut, text_id
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.formats.folder import Labelled
-from ml.recipes.table.formats.listing import list_records
+from ml.recipes.table.formats.listing import has_pdf, list_records
 from ml.recipes.table.imaging.grid_labels import has_grid
 from ml.recipes.table.imaging.images import text_height_within_limits
 
@@ -36,7 +38,8 @@ class TableIntake(Intake[ShardRow]):
         self, entries: Sequence[SourceFiles], context: Context
     ) -> Iterator[tuple[Submission[ShardRow], Sample, Table | None]]:
         """Yields each record as it is accepted."""
-        total = sum(1 for _ in list_records(entries, None))
+        # A PDF's tables could be counted only by finding them.
+        total = None if any(map(has_pdf, entries)) else sum(1 for _ in list_records(entries, None))
         records = list_records(entries, self._note_unlabelled)
         for record in context.progress(records, "reading", total):
             file = printable(str(entries[record.entry].root / record.file))
@@ -50,7 +53,9 @@ class TableIntake(Intake[ShardRow]):
             for note in sorted(notes):
                 self._note_with_details(note, file)
             row = len(self.accepted)
-            placed = ShardRow(row, digest, labelled.split, has_boxes, source=record.entry)
+            placed = ShardRow(
+                row, digest, labelled.split, has_boxes, source=record.entry, group=labelled.group
+            )
             label = zlib.crc32(table.to_html().encode()) if table else 0
             line = f", line {record.line}" if record.line else ""
             name = sample.id if record.synthetic else f"{sample.id} ({file}{line})"
@@ -120,7 +125,7 @@ def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
     if table:
         _require_limits(table)
     grey = decode_image(labelled.image).convert("L")
-    digest = hashlib.sha256(repr(grey.size).encode() + grey.tobytes()).hexdigest()[:32]
+    digest = digest_of_pixels(grey)
     x0, y0, x1, y1 = map(int, labelled.region or (0, 0, *grey.size))
     region = max(x0, 0), max(y0, 0), min(x1, grey.width), min(y1, grey.height)
     if region[0] >= region[2] or region[1] >= region[3]:
@@ -132,6 +137,10 @@ def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
     label = table.to_json() if table else None
     sample = Sample(name, labelled.image, list(region), text_height_within_limits(grey), label)
     return sample, table, digest, bool(table and has_grid(table, *grey.size))
+
+
+def digest_of_pixels(grey: Image.Image) -> str:
+    return hashlib.sha256(repr(grey.size).encode() + grey.tobytes()).hexdigest()[:32]
 
 
 def _require_limits(table: Table) -> None:

@@ -27,6 +27,8 @@ class Labelled:
     split: str | None = None
     region: Box | None = None
     """Where the table is, if the image shows more."""
+    group: str = ""
+    """The same for all tables of one document."""
 
 
 @dataclass

@@ -7,6 +7,7 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ml.engine import SourceFiles
@@ -100,4 +101,31 @@ def _unlabelled(folder: Folder) -> Iterator[UnreadSample]:
         return Labelled(folder.place(name).stem, folder.files.read(name), None)
 
     for name in folder.files.hashes:
-        yield folder.record(name, partial(load, name))
+        if name.lower().endswith(".pdf"):
+            yield from _tables_of_pdf(folder, name)
+        else:
+            yield folder.record(name, partial(load, name))
+
+
+def has_pdf(files: SourceFiles) -> bool:
+    is_unlabelled = isinstance(files.settings, ImageSource)
+    return is_unlabelled and any(name.lower().endswith(".pdf") for name in files.hashes)
+
+
+def _tables_of_pdf(folder: Folder, name: str) -> Iterator[UnreadSample]:
+    from ml.recipes.table.documents.cutting import cut_out_tables
+
+    def load(place: str, image: bytes, _: Notes) -> Labelled:
+        group = folder.files.hashes[name][:32]
+        return Labelled(f"{folder.place(name).stem}-{place}", image, None, group=group)
+
+    try:
+        tables = cut_out_tables(folder.files.read(name))
+    except BadRecord as error:
+        yield folder.bad_record(name, str(error))
+        return
+    if not tables:
+        yield folder.bad_record(name, "no table was found in it")
+    for place, image in tables.items():
+        record = folder.record(name, partial(load, place, image))
+        yield replace(record, name=f"{record.name}:{place}")

@@ -79,4 +79,26 @@ class ImageSource(Source):
     limit: PositiveInt | None = None
     """Use at most this many images, chosen by a hash of their names."""
 
-    suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES
+    suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, ".pdf")
+
+
+class PageSource(Source):
+    synthetic: PositiveInt | None = None
+    """How many pages to generate, in place of a `path`."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, ".json")
+    _is_optional: ClassVar[bool] = True
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.path is None) == (self.synthetic is None):
+            raise ValueError("an entry has either a `path` or a count of `synthetic` pages")
+        return self
+
+    def problem(self, files: Sequence[str]) -> str | None:
+        is_label = [file.lower().endswith(".json") for file in files]
+        if not any(is_label):
+            return "has no .json file with COCO boxes. Pages without boxes go under sources.images"
+        if all(is_label):
+            return "has no images; name the folder that holds both the boxes and the pages"
+        return None

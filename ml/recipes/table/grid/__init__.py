@@ -18,6 +18,7 @@ ARCHITECTURE = Architecture(
             settings.StructureSettings,
             inputs=["dataset", "align", "beit", "start"],
             description="The model that splits an image into a grid and merges slots into cells.",
+            version=2,
             trains=True,
         ),
         Step(
@@ -26,18 +27,22 @@ ARCHITECTURE = Architecture(
             settings.CellSettings,
             inputs=["dataset", "align", "vocab", "start"],
             description="The model that reads the text of a cell.",
+            version=2,
             trains=True,
         ),
     ],
     presets={
         "smoke": lambda _: presets.SMOKE,
         "demo": lambda _: presets.DEMO,
-        "cpu": lambda _: presets.CPU,
+        "cpu": lambda options: (
+            presets.FROM_READY if options.get("init_from") == "ready" else presets.CPU
+        ),
     },
     model=f"{__name__}.model:GridModel",
     crops="ml.recipes.table.pretraining.crops:Crops",
     vocabulary=f"{__name__}.cell:write_vocabulary",
     vocabulary_files=[TOKENIZER],
+    calibrate=f"{__name__}.calibrating:calibrate",
 )
 
 ALIGN = Step(

@@ -66,7 +66,7 @@ def align_sample(aligner: SplitMerge, sample: Sample) -> Table:
     scale = TEXT_HEIGHT / sample.text_height
     inner, (left, top) = without_margin(grey)
     ink = as_ink(inner, scale, scale)
-    split = aligner.split(as_input(ink).to(next(aligner.parameters()).device))
+    [split] = aligner.split([as_input(ink).to(next(aligner.parameters()).device)])
     down, across = (
         logits[: -(-length // LINE_STRIDE)].float().sigmoid().cpu().numpy()
         for logits, length in zip((split.row_lines, split.column_lines), ink.shape, strict=True)

@@ -8,18 +8,20 @@ import torch
 from lightning import LightningModule
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
-from torch.nn.functional import ctc_loss
 
 from ml.engine import Context, InputError, fit
 from ml.engine.base.file_names import TOKENIZER, WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.vocabulary import BLANK_TOKEN, Vocabulary
-from ml.recipes.table.grid.cell_examples import CellExamples, cut_examples
+from ml.recipes.table.grid.cell_examples import CellExamples, ExampleCutter
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import boxed_samples
-from ml.recipes.table.grid.text_reader import BLANK, TextReader, best_paths, stack_strips
+from ml.recipes.table.grid.text_reader import best_paths, ctc_losses, make_reader, stack_strips
 from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.synthetic.line_text import CHARACTERS
+
+_FEWEST_TO_HALVE = 24
 
 Batch = tuple[Tensor, Tensor, Tensor, Tensor]
 """Strips, their frame counts, all their token ids end to end, and their token counts."""
@@ -28,22 +30,23 @@ Batch = tuple[Tensor, Tensor, Tensor, Tensor]
 class Reading(LightningModule):
     def __init__(self, config: CellSettings, tokens: int) -> None:
         super().__init__()
-        self.model = TextReader(tokens, config.width)
+        self.model = make_reader(config, tokens)
 
-    def training_step(self, batch: Batch) -> Tensor:
-        strips, frames, ids, lengths = batch
-        log_shares = self.model(strips).float().log_softmax(dim=2).transpose(0, 1)
-        if torch.are_deterministic_algorithms_enabled():  # CUDA has no such gradient for CTC
-            log_shares, ids = log_shares.cpu(), ids.cpu()
-        loss = ctc_loss(log_shares, ids, frames.cpu(), lengths.cpu(), BLANK, zero_infinity=True)
-        return loss.to(self.device)
+    def training_step(self, parts: list[Batch]) -> Tensor:
+        losses = []
+        for strips, frames, ids, lengths in parts:
+            own = ctc_losses(self.model(strips, frames), frames, ids, lengths)
+            # Between a mean over strips and one over tokens: long texts must not drown numbers.
+            losses.append(own / lengths.clamp_min(1).sqrt())
+        return torch.cat(losses).mean() / 3
 
-    def validation_step(self, batch: Batch) -> None:
-        strips, frames, ids, lengths = batch
-        paths = best_paths(self.model(strips), frames)
-        for path, true in zip(paths, ids.split(lengths.tolist()), strict=True):
-            likeness = Levenshtein.normalized_similarity(path, true.tolist())
-            self.log_dict({"val_similarity": likeness, "val_exact": likeness == 1}, batch_size=1)
+    def validation_step(self, parts: list[Batch]) -> None:
+        for strips, frames, ids, lengths in parts:
+            paths = best_paths(self.model(strips, frames), frames)
+            for path, true in zip(paths, ids.split(lengths.tolist()), strict=True):
+                likeness = Levenshtein.normalized_similarity(path, true.tolist())
+                scores = {"val_similarity": likeness, "val_exact": likeness == 1}
+                self.log_dict(scores, batch_size=1)
 
 
 def write_vocabulary(
@@ -62,15 +65,17 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     if keep_as_it_is("cell", config.train, context):
         return {"steps": 0}
     if start := starting_part("cell", context):
-        config = adopt(config, load_settings(start, CellSettings), ["width"], context)
+        config = adopt(config, load_settings(start, CellSettings), ["width", "depth"], context)
     vocabulary = Vocabulary.load(context.inputs["vocab"])
+    if config.drawn:
+        vocabulary = Vocabulary.build(CHARACTERS, len(CHARACTERS), vocabulary.tokens)
     if context.rank == 0:
         vocabulary.save(context.output)
 
     def examples(split: str) -> CellExamples | None:
-        samples = boxed_samples(context, split)
-        cut = partial(cut_examples, samples, vocabulary, config.max_cells, context=context)
-        folder = context.scratch(split, cut)
+        cutter = ExampleCutter(config, vocabulary, context)
+        drawn = (config.drawn or 0) if split == "train" else 0
+        folder = context.scratch(split, partial(cutter.write, boxed_samples(context, split), drawn))
         return CellExamples(folder, split == "train") if (folder / "ids").stat().st_size else None
 
     train, val = examples("train"), examples("val")
@@ -93,7 +98,11 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     )
 
 
-def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
+def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> list[Batch]:
+    """Halved where the widths differ much, or the longest strips' batch would be mostly padding."""
+    examples = sorted(examples, key=lambda example: example[0].shape[1])
     strips, texts = zip(*examples, strict=True)
+    if len(strips) > _FEWEST_TO_HALVE and strips[-1].shape[1] > 1.5 * strips[0].shape[1]:
+        return _collate(examples[: len(strips) // 2]) + _collate(examples[len(strips) // 2 :])
     lengths = torch.tensor([len(text) for text in texts])
-    return *stack_strips(strips), torch.from_numpy(np.concatenate(texts)), lengths
+    return [(*stack_strips(strips), torch.from_numpy(np.concatenate(texts)), lengths)]

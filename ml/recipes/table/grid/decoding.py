@@ -1,44 +1,124 @@
 """From the split-and-merge model's logits to a table. Any logits give a valid one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from scipy import ndimage
 from scipy.signal import find_peaks
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ml.recipes.table.core.limits import MAX_SLOTS
 from ml.recipes.table.core.table import Cell, InvalidTable, Table
-from ml.recipes.table.grid.split_merge import LINE_STRIDE, SplitMerge
+from ml.recipes.table.grid.split_merge import LINE_STRIDE, Merge, Split, SplitMerge
+from ml.recipes.table.imaging.grid_labels import visible_grid
+
+_FAINTEST = 0.03  # the least heat of a line that is worth a review
+_FIRST_WEIGHT = 0.3  # of the split's opinion of a line, beside the review's
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Along one axis, with both outer edges."""
+
+    places: np.ndarray
+    chances: np.ndarray
+    """That each is a true line."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    table: Table
+    """Without text."""
+    ys: np.ndarray
+    xs: np.ndarray
+    confidences: list[float]
+    """For each cell."""
+    chances: tuple[np.ndarray, np.ndarray]
+    """For each of the model's row lines and column lines."""
+    prose: int
+    """How many pixel rows have running text."""
 
 
 @torch.no_grad()
-def read_grid(
-    model: SplitMerge, ink: torch.Tensor, height: float, width: float
-) -> tuple[Table, np.ndarray, np.ndarray, list[float]]:
-    """The table without text, its row and column lines, and each cell's confidence.
-
-    `height` and `width` are those of the image within the padded `ink`.
-    """
-    split = model.split(ink)
-    ys, sure_of_ys = find_lines(_array(split.row_lines), height)
-    xs, sure_of_xs = find_lines(_array(split.column_lines), width)
-    if (len(ys) - 1) * (len(xs) - 1) > MAX_SLOTS:
-        raise InvalidTable(f"the image seems to hold more than {MAX_SLOTS:,} cells")
-    lines = (torch.tensor(v, dtype=torch.float32, device=ink.device) for v in (ys, xs))
-    merged = _array(model.merge(ink, split, *lines))
-    table = join_slots(merged, count_header_rows(_array(split.header), ys))
+def read_grid(model: SplitMerge, ink: torch.Tensor, height: float, width: float) -> Grid:
+    """`height` and `width` are those of the image within the padded `ink`."""
+    [split] = model.split([ink])
+    find = possible_lines if model.reviews else find_lines
+    rows, columns = (
+        find(as_array(split.row_lines), height),
+        find(as_array(split.column_lines), width),
+    )
+    merge = _merge(model, split, rows, columns)
+    sure_of_rows, sure_of_columns = np.ones(len(rows.places)), np.ones(len(columns.places))
+    if merge.review:
+        proposed = len(rows.places) + len(columns.places)
+        rows, sure_of_rows = _reviewed(rows, as_array(merge.review.rows))
+        columns, sure_of_columns = _reviewed(columns, as_array(merge.review.columns))
+        if len(rows.places) + len(columns.places) < proposed:
+            merge = _merge(model, split, rows, columns)
+    header = header_logits(as_array(split.header), rows.places)
+    if merge.review:
+        header = header + 2 * as_array(merge.review.header)
+    merged = as_array(merge.merged)
+    table = join_slots(merged, count_header_rows(header))
     sure_of_slots = expit(np.abs(merged)).min(axis=0)
     confidences = []
     for cell in table.cells:
-        bottom, right = cell.row + cell.rowspan, cell.column + cell.colspan
-        edges = sure_of_ys[[cell.row, bottom]].min() * sure_of_xs[[cell.column, right]].min()
-        slots = sure_of_slots[cell.row : bottom, cell.column : right].min()
-        confidences.append(float(edges * slots))
-    return table, ys, xs, confidences
+        top, bottom = cell.row, cell.row + cell.rowspan
+        left, right = cell.column, cell.column + cell.colspan
+        edges = rows.chances[[top, bottom]].min() * columns.chances[[left, right]].min()
+        inside = sure_of_rows[top:bottom].min() * sure_of_columns[left:right].min()
+        confidences.append(float(edges * inside * sure_of_slots[top:bottom, left:right].min()))
+    if merge.review:  # no label has a line that every cell reaches across
+        rows = _only(rows, {cell.row for cell in table.cells})
+        columns = _only(columns, {cell.column for cell in table.cells})
+        table = visible_grid(table)
+    prose = 0 if split.prose is None else int((split.prose > 0).sum()) * LINE_STRIDE
+    return Grid(
+        table, rows.places, columns.places, confidences, (rows.chances, columns.chances), prose
+    )
 
 
-def find_lines(logits: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarray]:
-    """Both outer edges, a line at the middle of each ridge between them, and their confidences."""
+def _only(lines: Lines, numbers: set[int]) -> Lines:
+    kept = [*sorted(numbers), -1]
+    return Lines(lines.places[kept], lines.chances[kept])
+
+
+def _merge(model: SplitMerge, split: Split, rows: Lines, columns: Lines) -> Merge:
+    if (len(rows.places) - 1) * (len(columns.places) - 1) > MAX_SLOTS:
+        raise InvalidTable(f"the image seems to hold more than {MAX_SLOTS:,} cells")
+    ys, xs = (
+        torch.tensor(lines.places, dtype=torch.float32, device=split.ink.device)
+        for lines in (rows, columns)
+    )
+    return model.merge([split], [(ys, xs)])[0]
+
+
+def _reviewed(lines: Lines, logits: np.ndarray) -> tuple[Lines, np.ndarray]:
+    """The lines that stand, and for each band the chance that no other line belongs in it."""
+    first_opinion = logit(lines.chances[1:-1].clip(0.01, 0.99))
+    chances = np.r_[1, expit(logits[1:] + _FIRST_WEIGHT * first_opinion), 1]
+    stands = chances > 0.5
+    is_whole = np.minimum.reduceat(np.where(stands, 1, 1 - chances), np.flatnonzero(stands))
+    return Lines(lines.places[stands], chances[stands]), is_whole
+
+
+def possible_lines(logits: np.ndarray, length: float) -> Lines:
+    """The clear lines, and the faint peaks between them."""
+    clear = find_lines(logits, length)
+    heat = expit(logits[: int(length / LINE_STRIDE)])
+    peaks, shape = find_peaks(heat, height=(_FAINTEST, 0.5), prominence=0)
+    peaks = peaks[shape["prominences"] > 0.6 * heat[peaks]]
+    near = np.clip(peaks[:, None] + [-1, 0, 1], 0, len(heat) - 1)
+    middles = ((near + 0.5) * heat[near]).sum(axis=1) / heat[near].sum(axis=1) * LINE_STRIDE
+    places = np.r_[clear.places, middles]
+    order = places.argsort(kind="stable")
+    return Lines(places[order], np.r_[clear.chances, heat[peaks]][order])
+
+
+def find_lines(logits: np.ndarray, length: float) -> Lines:
+    """Both outer edges, and a line at the middle of each ridge between them."""
     heat = expit(logits[: int(length / LINE_STRIDE)])
     lines = [0.0]
     confidences = [1.0]
@@ -51,13 +131,17 @@ def find_lines(logits: np.ndarray, length: float) -> tuple[np.ndarray, np.ndarra
             middle = np.average(np.arange(ridge.start, ridge.stop) + 0.5, weights=weights)
             lines.append(float(middle) * LINE_STRIDE)
             confidences.append(float(weights.max()))
-    return np.array([*lines, length]), np.array([*confidences, 1.0])
+    return Lines(np.array([*lines, length]), np.array([*confidences, 1.0]))
 
 
-def count_header_rows(logits: np.ndarray, ys: np.ndarray) -> int:
+def header_logits(logits: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """At the middle of each row."""
+    return logits[((ys[:-1] + ys[1:]) / 2 / LINE_STRIDE).astype(int).clip(0, len(logits) - 1)]
+
+
+def count_header_rows(logits: np.ndarray) -> int:
     """The header is the run of top rows with the most evidence."""
-    middles = ((ys[:-1] + ys[1:]) / 2 / LINE_STRIDE).astype(int).clip(0, len(logits) - 1)
-    return int(np.argmax([0, *np.cumsum(logits[middles])]))
+    return int(np.argmax([0, *np.cumsum(logits)]))
 
 
 def join_slots(merged: np.ndarray, header_rows: int) -> Table:
@@ -80,5 +164,5 @@ def join_slots(merged: np.ndarray, header_rows: int) -> Table:
     return Table(rows, columns, tuple(cells), header_rows)
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.float().cpu().numpy()
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().float().cpu().numpy()

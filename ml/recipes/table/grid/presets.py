@@ -7,35 +7,77 @@ def _train(steps: int, batch_size: int, lr: float, **more: Any) -> dict[str, Any
     return {"max_steps": steps, "batch_size": batch_size, "lr": lr, "clip": 5.0, **more}
 
 
+def _muon(steps: int, batch_size: int, lr: float, **more: Any) -> dict[str, Any]:
+    return _train(steps, batch_size, lr, optimizer="muon", weight_decay=0.05, **more)
+
+
 _TINY_ENCODER = {"width": 8, "depth": 1, "hidden": 8}
+_SMOKE_ENCODER = {**_TINY_ENCODER, "coarse_width": 8, "coarse_depth": 1}
+_ENCODER = {"width": 32, "depth": 2, "hidden": 48, "coarse_width": 48}
+_STRUCTURE = {"encoder": _ENCODER, "hidden": 64, "depth": 3}
+_READER = {"width": 96, "depth": 4}
 
 SMOKE = {
     "sources": {"tables": [{"synthetic": 12}]},
     "steps": {
         "vqvae": {"crop": 32, "codes": 16, "hidden": 8, "train": _train(4, 2, 1e-3)},
-        "beit": {"crop": 32, "encoder": _TINY_ENCODER, "train": _train(4, 2, 1e-3)},
-        "structure": {"encoder": _TINY_ENCODER, "hidden": 8, "train": _train(4, 2, 1e-3)},
-        "cell": {"width": 8, "train": _train(4, 4, 1e-3)},
+        "beit": {"crop": 32, "encoder": _SMOKE_ENCODER, "train": _train(4, 2, 1e-3)},
+        "structure": {
+            "encoder": _SMOKE_ENCODER,
+            "hidden": 8,
+            "depth": 1,
+            "train": _muon(4, 2, 1e-3),
+        },
+        "cell": {"width": 8, "depth": 1, "drawn": 40, "train": _muon(4, 4, 1e-3)},
     },
 }
 DEMO = {
     "sources": {"tables": [{"synthetic": 1000}]},
     "steps": {
         "vqvae": {"train": _train(160, 8, 2e-3, val_batches=4)},
-        "beit": {"train": _train(500, 2, 3e-3, val_batches=10, weight_decay=0.05)},
-        "structure": {"train": _train(2000, 2, 3e-3, val_batches=30)},
-        "cell": {"max_cells": 25_000, "train": _train(1000, 32, 5e-3, val_batches=20)},
+        "beit": {"encoder": _ENCODER, "train": _muon(200, 4, 3e-3, val_batches=5)},
+        "structure": {**_STRUCTURE, "train": _muon(1000, 4, 3e-3, val_batches=15)},
+        "cell": {
+            **_READER,
+            "max_cells": 30_000,
+            "drawn": 10_000,
+            "train": _muon(1200, 48, 5e-3, val_batches=15),
+        },
     },
 }
 CPU = {
     "sources": {"tables": [{"synthetic": 4000}]},
     "steps": {
         "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
-        "beit": {"train": _train(3000, 2, 3e-3, val_batches=30, weight_decay=0.05)},
-        "structure": {"train": _train(7000, 4, 3e-3, val_batches=50)},
-        "cell": {"max_cells": 120_000, "train": _train(4000, 32, 5e-3, val_batches=60)},
+        "beit": {"encoder": _ENCODER, "train": _muon(800, 4, 3e-3, val_batches=15)},
+        "structure": {**_STRUCTURE, "train": _muon(2600, 8, 3e-3, val_batches=25)},
+        "cell": {
+            **_READER,
+            "max_cells": 150_000,
+            "drawn": 60_000,
+            "train": _muon(4000, 64, 4e-3, val_batches=30),
+        },
     },
 }
+FROM_READY = {
+    "sources": CPU["sources"],
+    "steps": {
+        "structure": {
+            "encoder": {**_ENCODER, "coarse_width": 64},
+            "hidden": 96,
+            "depth": 5,
+            "train": _muon(2000, 8, 4e-4, epochs=12, val_batches=25),
+        },
+        "cell": {
+            "width": 160,
+            "depth": 6,
+            "max_cells": 150_000,
+            "drawn": 10_000,
+            "train": _muon(3000, 64, 3e-4, epochs=2, val_batches=30),
+        },
+    },
+}
+"""`cpu` for `init_from: ready`: in its sizes, and gentle, so that few labels do not undo it."""
 ALIGNERS = {
     "smoke": {"encoder": _TINY_ENCODER, "hidden": 8, "min_boxed": 4, "train": _train(4, 2, 1e-3)},
     "demo": {"min_boxed": 400, "train": _train(500, 2, 3e-3)},

@@ -1,5 +1,7 @@
 """The `beit` step of `grid`: its encoder learns to predict the VQ-VAE's codes."""
 
+from collections import defaultdict
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,7 @@ from ml.recipes.table.grid.settings import BeitSettings
 from ml.recipes.table.grid.split_merge import as_input
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, without_margin
 from ml.recipes.table.pretraining.crops import Crops
-from ml.recipes.table.pretraining.masking import MaskedCodes, MaskedCrops, pretrain
+from ml.recipes.table.pretraining.masking import Batch, MaskedCodes, MaskedCrops, pretrain
 from ml.recipes.table.pretraining.vqvae import CODE_STRIDE, VQVAE
 
 _HIDDEN_INK = 0.5  # a grey that is neither paper nor text
@@ -32,18 +34,18 @@ class Beit(nn.Module):
         self.head = nn.Linear(_HEAD_WIDTH, codes)
 
     def forward(self, images: Tensor, masks: Tensor) -> Tensor:
-        """Logits (masked patches, codes), for a batch of one grey image."""
-        return self.guess_all(images, masks)[masks[0]]
+        """Logits (masked patches, codes), for a batch of grey images of one size."""
+        return self.guess_all(images, masks)[masks]
 
     def guess_all(self, images: Tensor, masks: Tensor) -> Tensor:
-        """Logits (rows, columns, codes). Pixels are masked: convolutions would leak a token's."""
-        grey = images[0, 0]
-        [mask] = masks
-        hidden = mask.repeat_interleave(CODE_STRIDE, 0).repeat_interleave(CODE_STRIDE, 1)
-        _, rows, columns = self.encoder((1 - grey).masked_fill(hidden, _HIDDEN_INK))
-        rows = self.from_rows(rows.reshape(mask.shape[0], -1))
-        columns = self.from_columns(columns.reshape(mask.shape[1], -1))
-        return self.head((rows[:, None] + columns).relu())
+        """(batch, rows, columns, codes). Pixels are masked: convolutions would leak a token's."""
+        hidden = masks.repeat_interleave(CODE_STRIDE, 1).repeat_interleave(CODE_STRIDE, 2)
+        encoded = self.encoder((1 - images[:, 0]).masked_fill(hidden, _HIDDEN_INK).unbind())
+        count, height, width = masks.shape
+        rows = torch.stack([image.row_states for image in encoded]).reshape(count, height, -1)
+        columns = torch.stack([image.column_states for image in encoded]).reshape(count, width, -1)
+        mixed = self.from_rows(rows)[:, :, None] + self.from_columns(columns)[:, None]
+        return self.head(mixed.relu())
 
 
 class _AllCodes(MaskedCodes):
@@ -55,7 +57,7 @@ class _AllCodes(MaskedCodes):
         self, images: Tensor, masks: Tensor, codes: Tensor
     ) -> tuple[Tensor, Tensor]:
         if self.training:
-            return self.model.guess_all(images, masks).flatten(0, 1), codes.flatten()
+            return self.model.guess_all(images, masks).flatten(0, 2), codes.flatten()
         return super().logits_and_targets(images, masks, codes)
 
 
@@ -72,6 +74,16 @@ class LargeParts(Crops):
         return grey.repeat(1, 3, 1, 1)  # a copy, as a view that repeats cannot be pinned
 
 
+def _by_size(examples: Batch) -> Batch:
+    groups = defaultdict(list)
+    for example in examples:
+        groups[example[0].shape].append(example)
+    return [
+        (torch.cat([images for images, _ in group]), torch.cat([masks for _, masks in group]))
+        for group in groups.values()
+    ]
+
+
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def module(vqvae: VQVAE) -> MaskedCodes:
         return _AllCodes(Beit(config, vqvae.codebook.num_embeddings), vqvae, context)
@@ -80,4 +92,4 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
         crops = LargeParts(context.inputs["corpus"], split, config.crop)
         return MaskedCrops(crops, CODE_STRIDE, config.masked)
 
-    return pretrain(module, examples, config, config.train, context, list)
+    return pretrain(module, examples, config, config.train, context, _by_size)

@@ -15,6 +15,10 @@ class EncoderSettings(Config):
     """The number of convolution layers."""
     hidden: PositiveInt = 48
     """The number of features in the LSTMs that read along the rows and along the columns."""
+    coarse_width: PositiveInt | None = None
+    """The number of channels in a further stage at half the resolution. By default it has none."""
+    coarse_depth: PositiveInt | None = None
+    """The number of convolution layers in that stage: by default 4."""
 
 
 class BeitSettings(Config):
@@ -33,6 +37,8 @@ class StructureSettings(Config):
     """The size of the image encoder."""
     hidden: PositiveInt = 48
     """The number of features for each slot of the grid, when slots are merged into cells."""
+    depth: PositiveInt | None = None
+    """Layers over the grid's slots, which also review its lines. Unset, two layers only merge."""
     train: TrainConfig = TrainConfig()
     """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
@@ -45,6 +51,12 @@ class AlignSettings(StructureSettings):
 class CellSettings(Config):
     width: Annotated[int, Field(ge=4)] = 96
     """The number of channels in the network that reads text."""
+    depth: PositiveInt | None = None
+    """The number of layers along the text. Unset, it is the small reader of release 0.1.0."""
+    drawn: PositiveInt | None = None
+    """How many lines of text are drawn to train on beside the cells, in many fonts and sizes."""
+    fonts: tuple[str, ...] | None = None
+    """More fonts for those lines: installed ones, by a pattern for each family's file names."""
     max_cells: PositiveInt = 200_000
     """The most cells that are cut out for training, which bounds its time and disk space."""
     train: TrainConfig = TrainConfig()

@@ -1,18 +1,53 @@
 """Labelled tables as the split-and-merge model trains on them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from scipy import ndimage
+from scipy.signal import find_peaks
 
 from ml.engine import Context, InputError
-from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.core.table import Table
+from ml.recipes.table.data.shards import Sample, Samples, read_shard_index
+from ml.recipes.table.grid.page_examples import page_around
 from ml.recipes.table.grid.split_merge import LINE_STRIDE, as_input
-from ml.recipes.table.imaging.grid_labels import Axis, grid_axes, merges, visible_grid
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, resize, without_margin
+from ml.recipes.table.imaging.grid_labels import Axis, cell_numbers, grid_axes, visible_grid
+from ml.recipes.table.imaging.images import (
+    TEXT_HEIGHT,
+    as_ink,
+    on_light_paper,
+    resize,
+    without_margin,
+)
 
 _RIDGE_WIDTH = 1.3  # a deviation, in pixels
+_KEPT_HEIGHT = (90, 260)  # pixels
+_KEPT_WHOLE, _PAGES, _WITH_GAPS = 0.15, 0.04, 0.4  # shares of the examples
+
+Example = dict[str, Any]
+
+
+class GridLabel:
+    """It stays on the CPU, since its targets depend on the lines that the model proposes."""
+
+    def __init__(
+        self,
+        axes: tuple[Axis, Axis],
+        cells: np.ndarray,
+        header_rows: int,
+        gaps: tuple[Sequence[float] | np.ndarray, Sequence[float] | np.ndarray],
+    ) -> None:
+        self.axes, self.cells, self.header_rows, self.gaps = axes, cells, header_rows, gaps
+        self.lines = [_shaken(axis) for axis in axes]
+
+
+def _shaken(axis: Axis) -> np.ndarray:
+    """Merging has to work on predicted lines, which are never exactly the label's."""
+    shifts = np.random.uniform(-1, 1, len(axis.lines)) * (0.6 + 0.3 * axis.room)
+    return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
 
 
 def boxed_samples(context: Context, split: str) -> Samples:
@@ -38,45 +73,98 @@ class PlainExamples:
     def __len__(self) -> int:
         return len(self._samples)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Example:
         sample = self._samples[index]
         scale = TEXT_HEIGHT / sample.text_height
-        ink = as_ink(without_margin(sample.picture().convert("L"))[0], scale, scale)
+        grey = on_light_paper(sample.picture().convert("L"))
+        ink = as_ink(without_margin(grey)[0], scale, scale)
         return {"ink": as_input(ink), "size": ink.shape, "table": sample.table}
 
 
 class GridExamples(PlainExamples):
-    """For training: each time at another scale, sharpness, margin and contrast."""
+    """For training: each time at another scale, sharpness, margin, contrast and length."""
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __init__(self, samples: Samples, with_prose: bool = False) -> None:
+        super().__init__(samples)
+        self._with_prose = with_prose
+
+    def sizes(self) -> np.ndarray:
+        """Values that are near each other for images of a like width and height."""
+        samples = (self._samples[index] for index in range(len(self)))
+        sides = np.array([np.subtract(s.region[2:], s.region[:2]) / s.text_height for s in samples])
+        widths, heights = np.log2(sides).T
+        return 100 * np.round(2 * widths) + heights
+
+    def __getitem__(self, index: int) -> Example:
         sample = self._samples[index]
-        whole, table = sample.picture().convert("L"), visible_grid(sample.label())
-        grey, (left, top) = without_margin(whole)
-        scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
-        scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))
-        ink = as_ink(sometimes_coarse(grey, sample.text_height), scale_x, scale_y)
-        scales = ink.shape[0] / grey.height, ink.shape[1] / grey.width
-        margins = np.random.randint(0, np.random.choice([1, 1, 3, 8]), (2, 2))
-        ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
-        shifts = margins[:, 0] - np.multiply((top, left), scales)
-        axes = []
-        for along, axis in enumerate(grid_axes(table, *whole.size)):
-            size = ink.shape[along]
-            inner = (axis.lines[1:-1] * scales[along] + shifts[along]).clip(0, size)
-            axes.append(Axis(np.r_[0, inner, size], axis.room * scales[along]))
-        rows, columns = axes
+        table = visible_grid(sample.label())
+        ink, rows, columns = _at_another_scale(sample, table)
+        cells = cell_numbers(table)
+        ink, rows, cells = _with_fewer_rows(ink, rows, cells, table.header_rows)
+        if self._with_prose and np.random.random() < _PAGES:
+            page, is_prose = page_around(ink)
+            padded = as_input(page)
+            prose = np.pad(is_prose, (0, len(padded) - len(page)))[::LINE_STRIDE]
+            return {"ink": padded, "prose": torch.from_numpy(prose.astype(np.float32))}
         padded = as_input(ink)
-        header_end = rows.lines[table.header_rows] if table.header_rows < table.rows else np.inf
+        header_end = rows.lines[table.header_rows] if table.header_rows < len(cells) else np.inf
         arrays = {
             "row_lines": _ridges(rows, padded.shape[0]),
             "column_lines": _ridges(columns, padded.shape[1]),
             "header": _positions(padded.shape[0]) < header_end,
-            "merged": merges(table),
-            "ys": _shaken(rows),
-            "xs": _shaken(columns),
+            "prose": np.zeros(len(padded) // LINE_STRIDE),
         }
         tensors = {name: torch.from_numpy(a.astype(np.float32)) for name, a in arrays.items()}
-        return {"ink": padded, "size": ink.shape, **tensors}
+        gaps = (_gaps(ink), _gaps(ink.T)) if np.random.random() < _WITH_GAPS else ((), ())
+        grid = GridLabel((rows, columns), cells, table.header_rows, gaps)
+        return {"ink": padded, "size": ink.shape, "grid": grid, **tensors}
+
+
+def _at_another_scale(sample: Sample, table: Table) -> tuple[np.ndarray, Axis, Axis]:
+    whole = on_light_paper(sample.picture().convert("L"))
+    grey, (left, top) = without_margin(whole)
+    scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
+    scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))
+    ink = as_ink(sometimes_coarse(grey, sample.text_height), scale_x, scale_y)
+    scales = ink.shape[0] / grey.height, ink.shape[1] / grey.width
+    margins = np.random.randint(0, np.random.choice([1, 1, 3, 8]), (2, 2))
+    ink = np.pad(ink * np.float32(np.random.uniform(0.7, 1.25)), margins).clip(0, 1)
+    shifts = margins[:, 0] - np.multiply((top, left), scales)
+    axes = []
+    for along, axis in enumerate(grid_axes(table, *whole.size)):
+        size = ink.shape[along]
+        inner = (axis.lines[1:-1] * scales[along] + shifts[along]).clip(0, size)
+        axes.append(Axis(np.r_[0, inner, size], axis.room * scales[along]))
+    return ink, axes[0], axes[1]
+
+
+def _with_fewer_rows(
+    ink: np.ndarray, rows: Axis, cells: np.ndarray, header_rows: int
+) -> tuple[np.ndarray, Axis, np.ndarray]:
+    """A run of body rows is often cut out of a long table: it costs much and teaches little."""
+    excess = len(ink) - np.random.uniform(*_KEPT_HEIGHT)
+    is_clean = (cells[1:] != cells[:-1]).all(axis=1)  # no cell reaches across the line
+    cuts = np.flatnonzero(is_clean) + 1
+    cuts = cuts[cuts > header_rows + 1]
+    if excess < 0 or len(cuts) < 2 or np.random.random() < _KEPT_WHOLE:
+        return ink, rows, cells
+    places = rows.lines[cuts]
+    start = np.random.randint(max(1, int((places + excess <= places[-1]).sum())))
+    stop = np.abs(places - places[start] - excess).argmin()
+    first, last = cuts[start], cuts[stop]
+    top, bottom = round(places[start]), round(places[stop])
+    lines = np.r_[rows.lines[:first], rows.lines[last:] - (bottom - top)]
+    room = np.r_[rows.room[:first], min(rows.room[[first, last]]), rows.room[last + 1 :]]
+    gone = np.s_[first:last]
+    return np.delete(ink, np.s_[top:bottom], 0), Axis(lines, room), np.delete(cells, gone, 0)
+
+
+def _gaps(ink: np.ndarray) -> np.ndarray:
+    """Some of the places down the image with little text, which could be taken for grid lines."""
+    profile = ndimage.gaussian_filter1d(np.abs(np.diff(ink, axis=1)).sum(axis=1), 1.0)
+    dips, shape = find_peaks(-profile, prominence=0, distance=5)
+    dips = dips[shape["prominences"] > 1.5 * profile[dips]]
+    return np.random.permutation(dips)[: np.random.randint(len(dips) + 1)] + 0.5
 
 
 def sometimes_coarse(grey: Image.Image, text_height: float, lowest: float = 3.2) -> Image.Image:
@@ -86,12 +174,6 @@ def sometimes_coarse(grey: Image.Image, text_height: float, lowest: float = 3.2)
         return grey
     coarse = resize(grey, height / text_height, height / text_height)
     return coarse.resize(grey.size, Image.Resampling.BICUBIC)
-
-
-def _shaken(axis: Axis) -> np.ndarray:
-    """Merging has to work on predicted lines, which are never exactly the label's."""
-    shifts = np.random.uniform(-1, 1, len(axis.lines)) * (0.6 + 0.3 * axis.room)
-    return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
 
 
 def _positions(length: int) -> np.ndarray:

@@ -62,13 +62,20 @@ def cell_boxes(table: Table, ys: np.ndarray, xs: np.ndarray) -> list[Box]:
     ]
 
 
-def merges(table: Table) -> np.ndarray:
-    """(2, rows, columns): whether each slot is merged left, and whether it is merged up."""
-    merged = np.zeros((2, table.rows, table.columns), np.float32)
-    for cell in table.cells:
+def cell_numbers(table: Table) -> np.ndarray:
+    """(rows, columns): which cell each slot belongs to."""
+    numbers = np.zeros((table.rows, table.columns), int)
+    for number, cell in enumerate(table.cells):
         bottom, right = cell.row + cell.rowspan, cell.column + cell.colspan
-        merged[0, cell.row : bottom, cell.column + 1 : right] = 1
-        merged[1, cell.row + 1 : bottom, cell.column : right] = 1
+        numbers[cell.row : bottom, cell.column : right] = number
+    return numbers
+
+
+def merges(cells: np.ndarray) -> np.ndarray:
+    """(2, rows, columns): whether each slot is merged left, and whether it is merged up."""
+    merged = np.zeros((2, *cells.shape), np.float32)
+    merged[0, :, 1:] = cells[:, 1:] == cells[:, :-1]
+    merged[1, 1:] = cells[1:] == cells[:-1]
     return merged
 
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.core.limits import MAX_SCALED_PIXELS, MAX_SCALED_SIDE
@@ -13,6 +13,7 @@ TEXT_HEIGHT = 4.6
 """Images are scaled until their capitals are this many pixels high."""
 USUAL_TEXT_HEIGHT = 9.0
 _USUAL_PIXELS = 4_000_000
+_DARK_PAPER = 100
 
 
 class OutsizeImage(BadRecord):
@@ -88,6 +89,11 @@ def paper_colour(grey: Image.Image) -> int:
     """The median grey."""
     counts = np.cumsum(grey.histogram())
     return int(np.searchsorted(counts, counts[-1] / 2))
+
+
+def on_light_paper(grey: Image.Image) -> Image.Image:
+    """A dark theme becomes its negative."""
+    return ImageOps.invert(grey) if paper_colour(grey) < _DARK_PAPER else grey
 
 
 def contrast(grey: Image.Image) -> np.ndarray:

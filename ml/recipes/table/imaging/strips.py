@@ -20,16 +20,35 @@ _INK = 60  # of 255, once the table's darkest strokes are 255
 _PAD = 4
 _SPECK = 4  # pixels
 _LONGEST_PIECE = 4000  # pixels, or about 600 characters
+_WIDEST_GAP = 12  # pixels
 
 
 @dataclass(frozen=True)
 class Strip:
     pixels: np.ndarray  # (STRIP_HEIGHT, width) uint8, with ink high
     text_box: Box
+    ink: np.ndarray
+    """The whole cell's, before it was parted into lines."""
+
+    @property
+    def may_be_turned(self) -> bool:
+        """Whether it is high enough to be two letters or more on their side."""
+        return bool(np.count_nonzero((self.ink > _INK).any(axis=1)) >= 1.1 * _CAPITAL)
+
+    def turned(self, quarters: int) -> np.ndarray | None:
+        """Its pixels, had the cell been turned that far against the clock."""
+        strip = _cut(np.rot90(self.ink, quarters), 0, 0, 1, closely=True)
+        return None if strip is None else strip.pixels
 
 
-def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> list[Strip | None]:
-    """One strip for each box, or None where it holds no ink."""
+def cut_strips(
+    grey: Image.Image, text_height: float, boxes: Sequence[Box], closely: bool = False
+) -> list[Strip | None]:
+    """One strip for each box, or None where it holds no ink.
+
+    `closely` also finds light text on a middling fill, and closes up wide gaps. A reader must get
+    its strips cut as they were in its training.
+    """
     scale = _CAPITAL / text_height
     darkness = 255 - np.asarray(resize(grey, scale, scale))
     x0, y0, x1, y1 = inked_area(grey)  # or the margin would pass for part of the outer cells
@@ -38,10 +57,10 @@ def cut_strips(grey: Image.Image, text_height: float, boxes: Sequence[Box]) -> l
     windows = [(slice(y0, y1), slice(x0, x1)) for x0, y0, x1, y1 in scaled.tolist()]
     for window in windows:
         cell = darkness[window]
-        if np.count_nonzero(cell > 140) > 0.6 * cell.size:  # light text on a dark fill
+        if _has_light_text(cell) if closely else _is_dark(cell):
             cell[...] = 255 - cell
     ink = _strokes(darkness)
-    return [_cut(ink[y, x], x.start, y.start, scale) for y, x in windows]
+    return [_cut(ink[y, x], x.start, y.start, scale, closely) for y, x in windows]
 
 
 def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:
@@ -74,6 +93,19 @@ def in_pieces(pixels: np.ndarray) -> list[np.ndarray]:
     return [*pieces, pixels]
 
 
+def _is_dark(cell: np.ndarray) -> bool:
+    return bool(np.count_nonzero(cell > 140) > 0.6 * cell.size)
+
+
+def _has_light_text(cell: np.ndarray) -> bool:
+    if np.count_nonzero(cell > 60) <= 0.55 * cell.size:
+        return False
+    inner = cell[3:-3, 3:-3] if min(cell.shape) > 10 else cell  # without rules and neighbours
+    fill = float(np.median(inner))
+    lighter, darker = np.count_nonzero(inner < fill - 45), np.count_nonzero(inner > fill + 45)
+    return bool(lighter > darker) if lighter or darker else _is_dark(cell)
+
+
 def _strokes(darkness: np.ndarray) -> np.ndarray:
     """What is left after all that runs further than a letter does, across or down."""
     ink = darkness - ndimage.grey_opening(darkness, size=(1, 3 * _CAPITAL))
@@ -83,7 +115,7 @@ def _strokes(darkness: np.ndarray) -> np.ndarray:
     return (np.arange(256) * 255 / darkest).clip(0, 255).astype(np.uint8)[ink]
 
 
-def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
+def _cut(ink: np.ndarray, left: int, top: int, scale: float, closely: bool) -> Strip | None:
     marked = ink > _INK
     lines = _lines(marked.sum(axis=1))
     if not lines:
@@ -94,6 +126,8 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
         first, last = _extent(marked[start:stop].sum(axis=0))
         x0, x1 = min(x0, first), max(x1, last)
         line = ink[max(start - 1, 0) : stop + 1, max(first - 1, 0) : last + 1]
+        if closely:
+            line = _without_wide_gaps(line)
         if len(line) > STRIP_HEIGHT:
             line = np.asarray(resize(Image.fromarray(line), 1, STRIP_HEIGHT / len(line)))
         piece = np.zeros((STRIP_HEIGHT, line.shape[1] + 2 * _PAD), np.uint8)
@@ -102,7 +136,13 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float) -> Strip | None:
         pieces.append(piece)
     y0, y1 = top + lines[0][0], top + lines[-1][1]
     box = (left + x0) / scale, y0 / scale, (left + x1) / scale, y1 / scale
-    return Strip(np.hstack(pieces), box)
+    return Strip(np.hstack(pieces), box, ink)
+
+
+def _without_wide_gaps(line: np.ndarray) -> np.ndarray:
+    """So that a currency sign set far apart is seen together with its number."""
+    inked = line.max(axis=0) > _INK // 2
+    return line[:, ndimage.maximum_filter1d(inked, _WIDEST_GAP + 1)]
 
 
 def _extent(profile: np.ndarray) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import warnings
 from collections import Counter
@@ -12,16 +13,24 @@ from pathlib import Path
 
 from ml.engine import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs, output_names
+from ml.reading.parsing import BadRecord
 from ml.reading.spreadsheets import as_csv_file
+from ml.recipes.table.core.boxes import with_boxes_moved
 from ml.recipes.table.core.exports.text import to_page
-from ml.recipes.table.core.table import Table
+from ml.recipes.table.core.exports.typed import doubts_of, flag_warnings, numbers_of, typed_fields
+from ml.recipes.table.core.pictures import open_image, overlay
+from ml.recipes.table.core.table import InvalidTable, Table
+from ml.recipes.table.documents.cutting import Crop
+from ml.recipes.table.documents.ocr import require_ocr
+from ml.recipes.table.inference.cell_text import read_by_ocr
 from ml.recipes.table.inference.model import TableModel
 
 _SHOWN_WORDS = 50
 
 
-def _picture(table: Table, image: Path) -> bytes:
-    table.draw(image).save(file := io.BytesIO(), "PNG")
+def _picture(table: Table, image: Path, typed: bool = False) -> bytes:
+    doubted = doubts_of(table, numbers_of(table)) if typed else ()
+    overlay(open_image(image), table, doubted).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
@@ -33,6 +42,13 @@ _WRITERS: dict[str, Callable[[Table, Path], bytes]] = {
     "json": lambda table, _: f"{table.to_json()}\n".encode(),
     "png": _picture,
 }
+_TYPED_WRITERS: dict[str, Callable[[Table, Path], bytes]] = {
+    **_WRITERS,
+    "csv": lambda table, _: as_csv_file(table.to_csv(typed=True)),
+    "xlsx": lambda table, _: table.to_xlsx(typed=True),
+    "json": lambda table, _: f"{json.dumps(typed_fields(table), ensure_ascii=False)}\n".encode(),
+    "png": partial(_picture, typed=True),
+}
 
 
 def predict_files(
@@ -42,12 +58,20 @@ def predict_files(
     kind: str | None,
     words: Path | None,
     warn: Callable[[str], None],
+    typed: bool = False,
+    text: str = "model",
 ) -> dict[Path, Callable[[], dict[Path, bytes | None]]]:
     """For each image, the work that reads its table and returns the files to write."""
     kind = (kind or "html").lower().replace("markdown", "md")
     if kind not in _WRITERS:
         raise InputError(f"--format should be one of {', '.join(_WRITERS)}, not '{kind}'")
+    if text not in ("auto", "model", "ocr"):
+        raise InputError(f"--text should be model or ocr, not '{text}'")
+    if words and text == "ocr":
+        raise InputError("--words and --text ocr each give the text; choose one")
     try:
+        if text == "ocr":
+            require_ocr()
         found = find_inputs(inputs, IMAGE_SUFFIXES, "images", out, [kind])
     except ValueError as error:
         raise InputError(str(error)) from None
@@ -70,6 +94,9 @@ def predict_files(
     def files_of(image: Path) -> dict[Path, bytes | None]:
         if image in found.refused:
             raise InputError(found.refused[image])
+        output = found.outputs[image][0]
+        if text == "ocr":
+            return _files(_read_by_ocr(model, image), image, output, warn, typed)
         place = numbers[image] % model.batch_size
         first = numbers[image] - place
         batch = tuple(order[first : first + model.batch_size])
@@ -79,9 +106,9 @@ def predict_files(
                 warn(note)
         if isinstance(table := tables[place], InputError):
             raise table
-        return _files(table, image, found.outputs[image][0], warn)
+        return _files(table, image, output, warn, typed)
 
-    for warning in model.warnings if words is None else ():
+    for warning in model.warnings if words is None and text != "ocr" else ():
         warn(warning)
     return {image: partial(files_of, image) for image in (*order, *found.refused)}
 
@@ -96,17 +123,28 @@ def _read_batch(
     return tables, [str(warning.message) for warning in heard]
 
 
+@lru_cache(1)
+def _read_by_ocr(model: TableModel, image: Path) -> Table:
+    grey = open_image(image).convert("L")
+    try:
+        table, crop = read_by_ocr(model, Crop(grey, [], (0, 0, *grey.size)))
+    except (BadRecord, InvalidTable) as error:
+        raise InputError(f"{image}: {error}") from None
+    return with_boxes_moved(table, crop.on_page)
+
+
 def _files(
-    table: Table, image: Path, file: Path, warn: Callable[[str], None]
+    table: Table, image: Path, file: Path, warn: Callable[[str], None], typed: bool
 ) -> dict[Path, bytes | None]:
-    for warning in table.warnings:
+    flags = flag_warnings(numbers_of(table)) if typed else []
+    for warning in (*table.warnings, *flags):
         warn(f"{image}: {warning}")
     if table.unplaced:
         shown = ", ".join(repr(word.text) for word in table.unplaced[:_SHOWN_WORDS])
         more = "; --format json lists them all" * (len(table.unplaced) > _SHOWN_WORDS)
         warn(f"{image}: {len(table.unplaced):,} words are unplaced, in no cell: {shown}{more}")
     try:
-        data = _WRITERS[file.suffix[1:]](table, image)
+        data = (_TYPED_WRITERS if typed else _WRITERS)[file.suffix[1:]](table, image)
     except ValueError as error:
         raise InputError(f"{image}: {error}") from None
     lines = None

@@ -2,9 +2,12 @@
 
 import base64
 import binascii
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -14,17 +17,26 @@ from rich.progress import Progress
 
 from ml.engine import InputError
 from ml.reading.images import MAX_PIXELS
+from ml.reading.parsing import BadRecord
+from ml.recipes.table.core.found import FoundTable
 from ml.recipes.table.core.pictures import ImageLike, name_of, open_image
-from ml.recipes.table.core.table import Cell, InvalidTable, Table, Word
+from ml.recipes.table.core.table import Box, Cell, InvalidTable, Table, Word
 from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
+from ml.recipes.table.documents.detector import Detector
+from ml.recipes.table.documents.finding import READY, load_detector
+from ml.recipes.table.documents.opening import Pages
 from ml.recipes.table.formats.word_files import Words, load_words
 from ml.recipes.table.imaging.images import OutsizeImage, text_height_within_limits
+from ml.recipes.table.inference.cell_text import Text
+from ml.recipes.table.inference.extracting import Choices, extract
 
 
 class Request(NamedTuple):
     image: Image.Image
     words: list[Word] | None
     text_height: float
+    is_upright: bool = False
+    """Whether that is known, so that no other way up need be tried."""
 
 
 class Crashed(InputError):
@@ -37,6 +49,7 @@ class TableModel:
     box_kind = "box"
     """Which of a cell's two boxes the model predicts. The other is worked out from it."""
     _served_columns = ("image",)
+    _folder = READY
 
     def __init__(self, networks: list[torch.nn.Module]) -> None:
         self.warnings: list[str] = []
@@ -79,6 +92,29 @@ class TableModel:
                 bar.update(task, completed=len(results))
         return results
 
+    def extract(
+        self,
+        document: str | Path | bytes,
+        *,
+        pages: Pages = None,
+        join: bool = True,
+        text: Text = "auto",
+        password: str | None = None,
+    ) -> list[FoundTable]:
+        """All tables of a PDF, a TIFF of many pages or a page's image, each with its `parts`."""
+        name = "the document" if isinstance(document, bytes) else str(document)
+        source = document if isinstance(document, bytes) else Path(document)
+
+        def warn(warning: str) -> None:
+            warnings.warn(f"{name}: {warning}", stacklevel=4)
+
+        try:
+            return extract(self, source, Choices(pages, join, text, password), warn)
+        except (BadRecord, ValueError) as error:
+            raise InputError(f"{name}: {error}") from None
+        except OSError as error:
+            raise InputError(f"{name}: {error.strerror or error}") from None
+
     def serve(self, request: Any) -> list[str]:
         """For MLflow: HTML for each image, given as bytes or base64, in a list or a frame.
 
@@ -100,6 +136,24 @@ class TableModel:
 
     def _read(self, requests: Sequence[Request]) -> list[Table]:
         raise NotImplementedError
+
+    @torch.no_grad()
+    def _read_one(
+        self, image: Image.Image, words: list[Word] | None = None, is_upright: bool = False
+    ) -> Table:
+        height = text_height_within_limits(image.convert("L"))
+        return self._read([Request(image, words, height, is_upright)])[0]
+
+    def _read_boxes(
+        self, grey: Image.Image, height: float, boxes: Sequence[Box]
+    ) -> list[Cell | None]:
+        """The text in each box that has ink, with the reader's certainty as its confidence."""
+        raise NotImplementedError
+
+    @cached_property
+    def _detector(self) -> Detector:
+        self._networks.append(detector := load_detector(self._folder).to(self._device))
+        return detector
 
     def _predict_together(
         self, pairs: Sequence[tuple[ImageLike, Words | None]]
@@ -139,7 +193,6 @@ def _requests_that_fit(pairs: Sequence[tuple[ImageLike, Words | None]]) -> list[
     return requests
 
 
-def with_text(cell: Cell, tokens: Iterable[str], certainty: float) -> Cell:
+def with_text(cell: Cell, tokens: Iterable[str]) -> Cell:
     text, marks = split_tokens(pair_tags(as_one_line(tokens)))
-    confidence = round((cell.confidence or 0) * certainty, 4)
-    return replace(cell, text=text, marks=marks, confidence=confidence)
+    return replace(cell, text=text, marks=marks)

@@ -18,7 +18,9 @@ PRETRAINING_FILES = (SETTINGS, WEIGHTS, PRETRAINED_ON)
 
 
 def load_table_model(folder: Path) -> TableModel:
-    return resolve_name(ARCHITECTURES[architecture_of(folder)].model)(folder)
+    model = resolve_name(ARCHITECTURES[architecture_of(folder)].model)(folder)
+    model._folder = folder
+    return model
 
 
 def inspect_start(location: Path) -> Start:

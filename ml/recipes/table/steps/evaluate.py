@@ -12,6 +12,7 @@ from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.dataset import SOURCES
 from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.detection.scoring import score_detector
 from ml.recipes.table.inference.model import Crashed
 from ml.recipes.table.metrics.report import Shown, write_report
 from ml.recipes.table.metrics.scores import (
@@ -70,6 +71,10 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
         _log_tables("start/", before, digests, context)
     note_testing(context, dataset)
+    if "page_set" in context.inputs:
+        metrics |= score_detector(folder, "", context)
+        if before:
+            metrics |= score_detector(context.inputs["start"], "start/", context)
     if context.rank == 0:
         _publish(results, before, samples, context)
     return metrics

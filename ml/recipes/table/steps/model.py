@@ -8,7 +8,8 @@ from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGHTS
 from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.shards import Samples, read_shard_index
-from ml.recipes.table.start.weights import write_architecture
+from ml.recipes.table.documents.settings import DETECTOR
+from ml.recipes.table.start.weights import starting_part, write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES, load_table_model
 from ml.recipes.table.steps.settings import VocabSettings
 
@@ -26,14 +27,20 @@ def build_vocab(config: VocabSettings, context: Context) -> dict[str, float]:
 def assemble_model(config: Config, context: Context) -> dict[str, float]:
     output, inputs = context.output, context.inputs
     architecture = ARCHITECTURES[context.options["architecture"]]
-    parts = [step.name for step in architecture.fine_tunings]
-    for part in parts:
+    parts = {step.name: inputs[step.name] for step in architecture.fine_tunings}
+    if detector := inputs.get(DETECTOR) or starting_part(DETECTOR, context):
+        parts[DETECTOR] = detector
+    for part, folder in parts.items():
         (output / part).mkdir()
         for name in (SETTINGS, WEIGHTS, *architecture.vocabulary_files):
-            if (inputs[part] / name).exists():
-                shutil.copyfile(inputs[part] / name, output / part / name)
+            if (folder / name).exists():
+                shutil.copyfile(folder / name, output / part / name)
     write_architecture(output, architecture.name)
+    if architecture.calibrate:
+        resolve_name(architecture.calibrate)(output, context)
     trained = read_shard_index(inputs["dataset"], "train", "val")
+    if "page_set" in inputs:
+        trained += read_shard_index(inputs["page_set"], "train", "val")
     for name, ids in (
         (TRAINED_ON, {name for placed in trained for name in placed.ids}),
         (PRETRAINED_ON, _pretrained_on(context)),

@@ -38,13 +38,17 @@ _KINDS = (
 )
 
 
+def choose_kind(rng: random.Random) -> _Kind:
+    return rng.choices(_KINDS, [kind.share for kind in _KINDS])[0]
+
+
 def generate(number: int, simple: bool = False) -> tuple[bytes, Table]:
     """An encoded image and its label, with boxes."""
     rng = random.Random(f"table {number}")
     if simple:
         image, table = draw_table(invent_simple_table(rng), rng, plain=True)
         return export(image), table
-    [kind] = rng.choices(_KINDS, [kind.share for kind in _KINDS])
+    kind = choose_kind(rng)
     draft = kind.invent(rng)
     image, table = crop(*render(draft, margin=draft.page.size), rng)
     return (scan(image, rng) if rng.random() < kind.scanned_share else export(image)), table

@@ -65,9 +65,13 @@ class Face:
 
 @cache
 def face(family: int, size: int, bold: bool, italic: bool = False) -> Face:
+    return Face(font_file(family, bold, italic), size)
+
+
+def font_file(family: int, bold: bool, italic: bool = False) -> Path:
     package, folder, *upright = FAMILIES[family]
     names = _ITALICS[family] if italic else upright
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(f"synthetic tables need the fonts of the package {package}")
-    return Face(Path(spec.origin).parent / folder / f"{names[bold]}.ttf", size)
+    return Path(spec.origin).parent / folder / f"{names[bold]}.ttf"

@@ -50,13 +50,13 @@ class UniTableModel(TableModel):
         # A decoder finds a table in anything, even in a blank page.
         asked = [
             number
-            for number, (image, words, height) in enumerate(requests)
+            for number, (image, words, height, _) in enumerate(requests)
             if words or has_text(image.convert("L"), height)
         ]
         tables = [Table(0, 0, ())] * len(requests)
         images = [requests[number].image for number in asked]
         for number, (table, filled) in zip(asked, self._lay_out(images), strict=True):
-            image, words, _ = requests[number]
+            image, words, *_ = requests[number]
             if words is None:
                 tables[number] = self._with_read_text(image, table, filled)
             else:
@@ -101,7 +101,8 @@ class UniTableModel(TableModel):
             for index, text in zip(chosen, texts, strict=True):
                 tokens = self._text.decode(text.tokens)
                 chance = float(np.prod(text.chances))
-                cells[index] = with_text(cells[index], tokens, chance)
+                confidence = round((cells[index].confidence or 0) * chance, 4)
+                cells[index] = replace(with_text(cells[index], tokens), confidence=confidence)
                 cut_off += text.cut_off
         warnings = table.warnings
         if cut_off:

@@ -8,13 +8,26 @@ from scipy.special import logit
 from ml.reading.images import decode_image
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.shards import Sample
-from ml.recipes.table.grid.decoding import count_header_rows, find_lines, join_slots, read_grid
+from ml.recipes.table.grid import structure_examples
+from ml.recipes.table.grid.decoding import (
+    count_header_rows,
+    find_lines,
+    header_logits,
+    join_slots,
+    read_grid,
+)
 from ml.recipes.table.grid.encoder import pool_axes
 from ml.recipes.table.grid.pretraining import Beit
-from ml.recipes.table.grid.settings import BeitSettings, EncoderSettings
+from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge, as_input
 from ml.recipes.table.grid.structure_examples import GridExamples
-from ml.recipes.table.imaging.grid_labels import NoGrid, grid_axes, merges, visible_grid
+from ml.recipes.table.imaging.grid_labels import (
+    NoGrid,
+    cell_numbers,
+    grid_axes,
+    merges,
+    visible_grid,
+)
 from ml.recipes.table.imaging.images import text_height
 from ml.recipes.table.pretraining.masking import block_mask
 from ml.recipes.table.synthetic import generate
@@ -23,11 +36,12 @@ from tests.recipes.table.strategies import grids
 
 @given(grids())
 def test_true_merges_give_the_table_back(table):
-    assert join_slots(merges(table) * 2 - 1, table.header_rows) == table
+    assert join_slots(merges(cell_numbers(table)) * 2 - 1, table.header_rows) == table
 
 
 @pytest.mark.parametrize("number", range(12))
-def test_perfect_outputs_decode_to_the_labels_grid(number):
+def test_perfect_outputs_decode_to_the_labels_grid(number, monkeypatch):
+    monkeypatch.setattr(structure_examples, "_KEPT_WHOLE", 1)
     data, table = generate(number)
     grey = decode_image(data).convert("L")
     sample = Sample("", data, [0, 0, *grey.size], text_height(grey), table.to_json())
@@ -38,20 +52,21 @@ def test_perfect_outputs_decode_to_the_labels_grid(number):
         for k in ("row_lines", "column_lines", "header")
     }
     ys, xs = (
-        find_lines(logits[k], size)[0] for k, size in zip(logits, example["size"], strict=False)
+        find_lines(logits[k], size).places for k, size in zip(logits, example["size"], strict=False)
     )
     assert (len(ys) - 1, len(xs) - 1) == (table.rows, table.columns)
-    assert count_header_rows(logits["header"], ys) == table.header_rows
+    assert count_header_rows(header_logits(logits["header"], ys)) == table.header_rows
 
 
-@given(st.integers(1, 700), st.integers(1, 90), st.integers(0, 99))
-def test_any_weights_give_a_valid_table_at_any_size(height, width, seed):
+@given(st.integers(1, 700), st.integers(1, 90), st.integers(0, 99), st.sampled_from([None, 1]))
+def test_any_weights_give_a_valid_table_at_any_size(height, width, seed, depth):
     torch.manual_seed(seed)
-    model = SplitMerge(EncoderSettings(width=4, depth=1), 4)
+    model = SplitMerge(StructureSettings(encoder={"width": 4, "depth": 1}, hidden=4, depth=depth))
     for parameter in model.parameters():
         parameter.data.normal_()
     ink = as_input(torch.rand(height, width).numpy())
-    table, ys, xs, confidences = read_grid(model, ink, height, width)
+    grid = read_grid(model, ink, height, width)
+    table, ys, xs, confidences = grid.table, grid.ys, grid.xs, grid.confidences
     assert (table.rows, table.columns, len(table.cells)) == (
         len(ys) - 1,
         len(xs) - 1,

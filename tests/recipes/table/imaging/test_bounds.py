@@ -11,9 +11,10 @@ from PIL import Image
 
 import trainwright
 from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.grid import split_merge
+from ml.recipes.table.grid import slot_features
 from ml.recipes.table.grid.alignment import align
-from ml.recipes.table.grid.settings import EncoderSettings
+from ml.recipes.table.grid.settings import StructureSettings
+from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.imaging.images import resize, text_height, without_specks
 from ml.recipes.table.imaging.skew import measure_skew
 from ml.recipes.table.imaging.strips import cut_strips, in_pieces
@@ -160,11 +161,12 @@ def test_a_long_strip_is_cut_between_words_and_loses_nothing():
 
 def test_pooling_in_blocks_gives_what_one_block_gives(monkeypatch):
     torch.manual_seed(0)
-    model, ink = split_merge.SplitMerge(EncoderSettings(width=4, depth=1), 4), torch.rand(96, 256)
+    model = SplitMerge(StructureSettings(encoder={"width": 4, "depth": 1}, hidden=4, depth=1))
+    splits = model.split([torch.rand(96, 256)])
     lines = torch.linspace(0, 96, 12), torch.linspace(0, 256, 20)
-    whole = model.merge(ink, model.split(ink), *lines)
-    monkeypatch.setattr(split_merge, "_BLOCK", 4)
-    torch.testing.assert_close(model.merge(ink, model.split(ink), *lines), whole)
+    [whole] = model.merge(splits, [lines])
+    monkeypatch.setattr(slot_features, "_BLOCK", 4)
+    torch.testing.assert_close(model.merge(splits, [lines])[0].merged, whole.merged)
 
 
 def test_a_table_far_longer_than_the_search_for_one_line_is_aligned():

@@ -8,8 +8,9 @@ from ml.reading.images import UnreadableImage, decode_image
 from ml.recipes.table.core.table import Cell, Table, Word
 from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes
 from ml.recipes.table.imaging.images import resize, text_height
-from ml.recipes.table.imaging.skew import Straightened, measure_skew
+from ml.recipes.table.imaging.skew import measure_skew
 from ml.recipes.table.imaging.strips import cut_strips
+from ml.recipes.table.imaging.views import View
 from ml.recipes.table.synthetic import generate
 from tests.recipes.table.strategies import journal_table
 
@@ -80,13 +81,24 @@ def test_strips_are_cut_where_the_labels_say_that_text_is():
     assert any(not c.text for c in cells) and any("é" in c.text for c in cells)
 
 
-@pytest.mark.parametrize("degrees", [0, 1, -3])
+@pytest.mark.parametrize("degrees", [0, 1, -3, 7, -10])
 def test_skew_is_measured_and_boxes_come_back_in_the_images_pixels(degrees):
     straight = decode_image(generate(3, simple=True)[0]).convert("L")
     grey = straight.rotate(-degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=255)
-    slope = measure_skew(grey, height := text_height(grey))
+    slope = measure_skew(grey, height := text_height(grey), far=True)
     assert np.degrees(np.arctan(slope)) == pytest.approx(degrees, abs=0.15)
-    turned, word = Straightened(grey, height, slope), Word("a", (20, 30, 40, 38))
-    assert measure_skew(turned.image, turned.text_height) == 0
-    table = turned.read(lambda words: Table(1, 1, (Cell(0, 0, box=words[0].box),)), [word])
+    view, word = View(grey), Word("a", (20, 30, 40, 38))
+    view.straighten(slope, height)
+    assert measure_skew(view.image, height * view.scale) == 0
+    table = view.move_out(Table(1, 1, (Cell(0, 0, box=view.move_in([word])[0].box),)), [word])
     assert table.cells[0].box == pytest.approx(word.box, abs=0.1)
+
+
+@pytest.mark.parametrize("quarters", range(4))
+def test_a_box_follows_its_ink_through_quarter_turns(quarters):
+    grey, word = Image.new("L", (90, 50)), Word("a", (20, 30, 40, 38))
+    grey.paste(255, word.box)
+    view = View(grey, quarters)
+    [moved] = view.move_in([word])
+    assert moved.box == pytest.approx(view.image.getbbox())
+    assert view.move_out(Table(1, 1, (Cell(0, 0, box=moved.box),)), [word]).cells[0].box == word.box

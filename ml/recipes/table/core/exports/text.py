@@ -38,8 +38,16 @@ def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> s
 
 
 def to_page(table: Table) -> str:
+    return as_page(with_warnings(table))
+
+
+def as_page(body: str) -> str:
+    return _PAGE.format(body)
+
+
+def with_warnings(table: Table) -> str:
     notes = "".join(f"<p>Warning: {html.escape(warning)}</p>" for warning in table.warnings)
-    return _PAGE.format(to_html(table) + notes)
+    return to_html(table) + notes
 
 
 def to_markdown(table: Table) -> str:
@@ -51,8 +59,12 @@ def to_markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * table.columns, *slots))
 
 
-def to_csv(table: Table) -> str:
-    slots = first_slots(table, lambda cell: defused(plain_text(cell)))
+def csv_field(cell: Cell) -> str:
+    return defused(plain_text(cell))
+
+
+def to_csv(table: Table, write: Callable[[Cell], str] = csv_field) -> str:
+    slots = first_slots(table, write)
     file = io.StringIO()
     csv.writer(file).writerows(slots)
     return file.getvalue()

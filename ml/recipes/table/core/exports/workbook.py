@@ -1,17 +1,21 @@
-"""XLSX. Every cell is stored as text, so nothing turns into a formula, a date or another number."""
+"""XLSX. Text is stored as text, so nothing turns into a formula, a date or another number."""
 
 from __future__ import annotations
 
 import io
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from openpyxl import Workbook
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
-from openpyxl.styles import Alignment, Border, Font, Side
+from openpyxl.comments import Comment
+from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter
 
+from ml.recipes.table.core.exports.typed import doubts_of, numbers_of, plain
+from ml.recipes.table.core.printed import MINUS, Amount, is_nil
 from ml.recipes.table.core.tokens import style_runs
 
 if TYPE_CHECKING:
@@ -19,14 +23,27 @@ if TYPE_CHECKING:
 
 _LONGEST = 32_767
 _WIDEST_COLUMN = 60
+_DOUBT = "FFF2B3"
+_SIGN = re.compile(f"[{MINUS}+()]")
 # What XML cannot hold, and the x of text that only looks like the escape for that.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|x(?=005F)|(?<=_)x(?=[0-9A-Fa-f]{4})")
 
 
-def to_xlsx(table: Table) -> bytes:
+def to_xlsx(tables: Mapping[str, Table], typed: bool) -> bytes:
+    """A sheet for each, by its title."""
     book = Workbook()
-    sheet: Any = book.active
-    sheet.title = "Table"
+    book.remove(book.worksheets[0])
+    for title, table in tables.items():
+        sheet = book.create_sheet(title)
+        _write_text(sheet, table)
+        if typed:
+            _write_numbers(sheet, table)
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def _write_text(sheet: Any, table: Table) -> None:
     rule = Side("thin")
     widths = [8] * table.columns
     for cell in table.cells:
@@ -48,9 +65,45 @@ def to_xlsx(table: Table) -> bytes:
         sheet.column_dimensions[get_column_letter(number)].width = width
     if table.header_rows:
         sheet.print_title_rows = f"1:{table.header_rows}"
-    file = io.BytesIO()
-    book.save(file)
-    return file.getvalue()
+
+
+def _write_numbers(sheet: Any, table: Table) -> None:
+    numbers = numbers_of(table)
+    numeric = {cell.column for cell in numbers.amounts}
+    right = Alignment(horizontal="right", vertical="top")
+    for cell in table.cells:
+        target = sheet.cell(cell.row + 1, cell.column + 1)
+        if amount := numbers.amounts.get(cell):
+            target.value = plain(amount.value)
+            target.number_format = _as_printed(amount)
+        elif not cell.text:  # or a number that is typed in later would be text
+            target.number_format = "General"
+        if amount or cell in numbers.flags or (cell.column in numeric and is_nil(cell.text)):
+            target.alignment = right
+    for cell, doubt in doubts_of(table, numbers).items():
+        target = sheet.cell(cell.row + 1, cell.column + 1)
+        target.fill = PatternFill("solid", fgColor=_DOUBT)
+        target.comment = Comment(doubt, "Trainwright", width=260)
+    if table.warnings and table.cells:
+        corner = sheet.cell(1, 1)
+        notes = [*table.warnings, *([corner.comment.text] if corner.comment else [])]
+        corner.comment = Comment(_escaped("\n".join(notes)), "Trainwright", 160, 320)
+
+
+def _as_printed(amount: Amount) -> str:
+    """A number format. One that is edited to the other sign still shows that sign."""
+    digits = "#,##0" if amount.is_grouped else "0" if amount.whole else "#"
+    digits += f".{'0' * len(amount.decimals)}" if amount.decimals else ""
+
+    def section(before: str, after: str) -> str:
+        quoted = (re.sub(r"[^%]+", r'"\g<0>"', text) for text in (before, after))
+        return digits.join(quoted)
+
+    printed = section(amount.before, amount.after)
+    unsigned = section(*(_SIGN.sub("", text) for text in (amount.before, amount.after)))
+    if amount.is_negative:
+        return f"{unsigned};{printed}"
+    return printed if printed == unsigned else f"{printed};-{unsigned}"
 
 
 def _value(cell: Cell) -> str | CellRichText:

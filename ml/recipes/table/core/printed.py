@@ -1,0 +1,70 @@
+"""One amount as it is printed: its digits, and the signs around them."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+Mark = Literal[".", ","]
+"""What stands before the decimals."""
+
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
+_CURRENCY = rf"[A-Z]{{0,2}}\$|[€£¥￥₹₩₽₺₪₫฿₴₦₱¢]|{_CODES}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
+MINUS = "-−–‐‑‒－"
+_AROUND = rf"(?:{_CURRENCY}|[{MINUS}+()% ])*"
+_AMOUNT = re.compile(rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_AROUND})")
+_SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
+_NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
+_LONGEST = 40
+_MOST_DIGITS = 15
+"""A spreadsheet would round a longer number, which is most likely a code."""
+
+
+def _digits_with(mark: str, other: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<by>[{other}'’ ])\d{{3}}(?:(?P=by)\d{{3}})*"
+    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if other == "," else ""
+    return re.compile(rf"(?P<whole>0?|[1-9]\d*|{grouped}{indian})(?:[{mark}](?P<decimals>\d+))?")
+
+
+_DIGITS = {".": _digits_with(".", ","), ",": _digits_with(",", ".")}
+
+
+@dataclass(frozen=True)
+class Amount:
+    before: str
+    whole: str
+    """With the separators of its thousands."""
+    decimals: str
+    after: str
+    is_negative: bool
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.whole) and not self.whole.isdigit()
+
+    @property
+    def value(self) -> Decimal:
+        """12% is 0.12."""
+        whole = re.sub(r"\D", "", self.whole) or "0"
+        shift = len(self.decimals) + 2 * ("%" in self.before + self.after)
+        return Decimal(f"{'-' * self.is_negative}{whole}{self.decimals}").scaleb(-shift)
+
+
+def read_amount(text: str, mark: Mark) -> Amount | None:
+    """None unless the whole text is one amount, with that decimal mark."""
+    text = " ".join(text.split())
+    if len(text) > _LONGEST or not (parts := _AMOUNT.fullmatch(text)):
+        return None
+    before, digits, after = parts.groups()
+    units = re.findall(f"{_CURRENCY}|%", before + after)
+    signs = re.sub(f"{_CURRENCY}|[% ]", "", f"{before}0{after}")
+    sign = _SIGNS.get(re.sub(f"[{MINUS}]", "-", signs))
+    number = _DIGITS[mark].fullmatch(digits)
+    if not (sign and number) or len(units) > 1 or sum(map(str.isdigit, digits)) > _MOST_DIGITS:
+        return None
+    return Amount(before, number["whole"], number["decimals"] or "", after, sign < 0)
+
+
+def is_nil(text: str) -> bool:
+    """A dash or n/a, which stands where there is no value."""
+    return _NIL.fullmatch(" ".join(text.split())) is not None

@@ -1,0 +1,1 @@
+"""Training and scoring the detector, which every architecture shares."""

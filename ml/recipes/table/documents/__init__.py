@@ -1,0 +1,1 @@
+"""PDFs and page images: their pages, their words, and where their tables are."""

@@ -1,0 +1,141 @@
+"""A saved reader: from strips of any number and length to their text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ml.nn.saved import load_network, load_settings
+from ml.recipes.table.core.look_alikes import by_their_words
+from ml.recipes.table.core.tokens import UNREADABLE
+from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.grid.settings import CellSettings
+from ml.recipes.table.grid.text_reader import best_paths, chances, make_reader, stack_strips
+from ml.recipes.table.imaging.images import resize
+from ml.recipes.table.imaging.strips import Strip, in_pieces
+
+_STRIPS_AT_ONCE = 32
+_COLUMNS_AT_ONCE = 16_000
+"""Of pixels, in all the strips that the reader takes together."""
+_MOST_PADDING = 48  # pixels
+_SURE = 0.95  # below this certainty, a strip is looked at again
+_STRETCHES = (1.0, 0.93, 1.1)
+_WIDEST_LOOKED_AT_AGAIN = 300  # pixels
+_LEGIBLE = 0.85  # the chance of a character, as a geometric mean
+
+
+@dataclass(frozen=True)
+class Reading:
+    tokens: list[str]
+    certainty: float
+
+    @property
+    def is_legible(self) -> bool:
+        is_sure = self.certainty >= _LEGIBLE ** max(2, len(self.tokens))
+        return is_sure and UNREADABLE not in self.tokens
+
+
+class CellReader:
+    def __init__(self, folder: Path) -> None:
+        settings = load_settings(folder, CellSettings)
+        self._vocabulary = Vocabulary.load(folder)
+        self.network = load_network(folder, make_reader(settings, len(self._vocabulary)))
+        self.is_deep = settings.depth is not None
+        self.knows_unreadable = self.is_deep or settings.drawn is not None
+        """Those of release 0.1.0 read anything as some text, even if it is turned or foreign."""
+
+    def read(self, strips: Sequence[np.ndarray]) -> list[Reading]:
+        """In pieces, since the cost of a confidence grows with the square of a strip's length."""
+        pieces = [in_pieces(strip) for strip in strips]
+        parts = iter(self._read_pieces([piece for own in pieces for piece in own]))
+        readings = []
+        for own in pieces:
+            tokens, certainty = next(parts)
+            for more, chance in islice(parts, len(own) - 1):
+                tokens += [" ", *more]
+                certainty *= chance
+            readings.append(Reading(by_their_words(tokens) if self.is_deep else tokens, certainty))
+        return readings
+
+    def read_turned(self, strips: Mapping[int, Strip]) -> dict[int, Reading]:
+        """Those that make sense when they are turned by a quarter, either way."""
+        tried = [
+            (index, pixels)
+            for index, strip in strips.items()
+            for quarters in (3, 1)
+            if strip.may_be_turned and (pixels := strip.turned(quarters)) is not None
+        ]
+        best: dict[int, Reading] = {}
+        for (index, _), reading in zip(tried, self.read([p for _, p in tried]), strict=True):
+            is_better = index not in best or reading.certainty > best[index].certainty
+            if reading.is_legible and len(reading.tokens) > 1 and is_better:
+                best[index] = reading
+        return best
+
+    def _read_pieces(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
+        readings: dict[int, tuple[list[int], float]] = {}
+        for chosen, logits, frames in self._look(strips):
+            paths = best_paths(logits, frames)
+            own = zip(paths, chances(logits, frames, paths), strict=True)
+            readings.update(zip(chosen, own, strict=True))
+        if self.is_deep:
+            unsure = [n for n, (_, certainty) in readings.items() if certainty < _SURE]
+            unsure = [n for n in unsure if strips[n].shape[1] <= _WIDEST_LOOKED_AT_AGAIN]
+            better = self._look_again([strips[n] for n in unsure])
+            readings.update(zip(unsure, better, strict=True))
+        in_order = (readings[index] for index in range(len(strips)))
+        return [(self._vocabulary.decode(path), certainty) for path, certainty in in_order]
+
+    def _look_again(self, strips: list[np.ndarray]) -> list[tuple[list[int], float]]:
+        """At several widths. Each gives a reading, and the one that all find likeliest wins."""
+        views = [_stretched(strip, stretch) for strip in strips for stretch in _STRETCHES]
+        seen: dict[int, tuple[Tensor, list[int]]] = {}
+        for chosen, logits, frames in self._look(views):
+            own = (each[:count].cpu() for each, count in zip(logits, frames.tolist(), strict=True))
+            seen.update(zip(chosen, zip(own, best_paths(logits, frames), strict=True), strict=True))
+        starts = range(0, len(views), len(_STRETCHES))
+        return [_agreed([seen[n] for n in range(s, s + len(_STRETCHES))]) for s in starts]
+
+    def _look(self, strips: list[np.ndarray]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """For each batch: which strips it has, their logits, and their numbers of frames."""
+        device = next(self.network.parameters()).device
+        for chosen in self._batches([strip.shape[1] for strip in strips]):
+            batch, frames = stack_strips([strips[index] for index in chosen])
+            step = max(1, _COLUMNS_AT_ONCE // batch.shape[2])
+            for first in range(0, len(chosen), step):
+                part = slice(first, first + step)
+                logits = self.network(batch[part].to(device), frames[part].to(device))
+                yield chosen[part], logits, frames[part]
+
+    def _batches(self, widths: list[int]) -> list[list[int]]:
+        """The small reader sees its padding, so its batches stay as release 0.1.0 made them."""
+        batches: list[list[int]] = []
+        for index in sorted(range(len(widths)), key=widths.__getitem__):
+            has_room = bool(batches) and len(batches[-1]) < _STRIPS_AT_ONCE
+            if has_room and not (
+                self.is_deep and widths[index] > 1.1 * widths[batches[-1][0]] + _MOST_PADDING
+            ):
+                batches[-1].append(index)
+            else:
+                batches.append([index])
+        return batches
+
+
+def _stretched(strip: np.ndarray, stretch: float) -> np.ndarray:
+    return np.asarray(resize(Image.fromarray(strip), stretch, 1))
+
+
+def _agreed(views: list[tuple[Tensor, list[int]]]) -> tuple[list[int], float]:
+    """Of the views' own best paths, that with the highest mean chance over all the views."""
+    paths = [list(path) for path in dict.fromkeys(tuple(path) for _, path in views)]
+    logits = pad_sequence([logits for logits, _ in views], batch_first=True)
+    frames = torch.tensor([len(logits) for logits, _ in views])
+    means = [fmean(chances(logits, frames, [path] * len(views))) for path in paths]
+    return paths[int(np.argmax(means))], max(means)

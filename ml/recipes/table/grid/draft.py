@@ -1,0 +1,72 @@
+"""One attempt at an image, turned one way: its cells, and as much of their text as was read."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from PIL import Image
+
+from ml.recipes.table.grid.cell_reader import CellReader, Reading
+from ml.recipes.table.grid.finding import find_cells
+from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.imaging.images import text_height_within_limits, without_specks
+from ml.recipes.table.imaging.skew import measure_skew
+from ml.recipes.table.imaging.strips import Strip, cut_strips
+from ml.recipes.table.imaging.views import View
+
+_PROBED = 16  # cells
+_STEEP = math.tan(math.radians(3))
+
+
+class Draft:
+    def __init__(
+        self,
+        structure: SplitMerge,
+        reader: CellReader,
+        grey: Image.Image,
+        height: float,
+        quarters: int = 0,
+    ) -> None:
+        self._reader = reader
+        self.view = view = View(grey, quarters)
+        height = text_height_within_limits(view.image) if quarters % 2 else height
+        view.image = without_specks(view.image, height)
+        if slope := measure_skew(view.image, height, far=structure.reviews):
+            view.straighten(slope, height)
+            height *= view.scale
+        if structure.reviews and abs(slope) > _STEEP:  # a steep word seems higher than it is
+            height = text_height_within_limits(view.image)
+        self.height = height
+        self.table, self.prose = find_cells(structure, view.image, height)
+        self._readings: dict[int, Reading] = {}
+
+    @cached_property
+    def strips(self) -> dict[int, Strip]:
+        """By the number of each cell that has ink."""
+        boxes = [cell.box for cell in self.table.cells if cell.box]
+        strips = cut_strips(self.view.image, self.height, boxes, self._reader.is_deep)
+        return {index: strip for index, strip in enumerate(strips) if strip}
+
+    @cached_property
+    def legibility(self) -> float:
+        """The share of some cells, from all over the table, that read well this way up."""
+        indices = list(self.strips)
+        count = min(_PROBED, len(indices))
+        probed = [indices[place * len(indices) // count] for place in range(count)]
+        self._read(probed)
+        # A dash or a single 0 reads well any way up.
+        weights = {index: min(self.strips[index].pixels.shape[1] - 8, 60) for index in probed}
+        legible = sum(weights[index] for index in probed if self._readings[index].is_legible)
+        return legible / max(1, sum(weights.values()))
+
+    def read_all(self) -> dict[int, Reading]:
+        self._read(self.strips)
+        if not self._reader.knows_unreadable:
+            return self._readings
+        doubted = {n: strip for n, strip in self.strips.items() if not self._readings[n].is_legible}
+        return self._readings | self._reader.read_turned(doubted)
+
+    def _read(self, indices: Iterable[int]) -> None:
+        unread = [index for index in indices if index not in self._readings]
+        readings = self._reader.read([self.strips[index].pixels for index in unread])
+        self._readings.update(zip(unread, readings, strict=True))

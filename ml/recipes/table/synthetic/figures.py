@@ -1,0 +1,137 @@
+"""What a page shows that has lines and numbers, and yet is no table: charts and diagrams."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from random import Random
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ml.recipes.table.synthetic import text
+from ml.recipes.table.synthetic.fonts import Face
+
+_AROUND = 40  # pixels, for letters that reach past the edge
+
+
+class Sheet:
+    """Grey paper that takes lines, fills and text."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.width, self.height = width, height
+        self.image = Image.new("L", (width, height), 255)
+        self.pen = ImageDraw.Draw(self.image)
+
+    def write(self, face: Face, line: str, x: float, baseline: float, across: float = 0) -> None:
+        """`across` is 0 to start at `x`, and 1 to end there."""
+        width = face.width(line)
+        coverage = np.zeros((3 * _AROUND, width + 2 * _AROUND), np.uint8)
+        face.write(coverage, line, _AROUND, 2 * _AROUND)
+        corner = round(x - across * width) - _AROUND, round(baseline) - 2 * _AROUND
+        self.image.paste(0, corner, Image.fromarray(coverage))
+
+
+def figure(rng: Random, face: Face, width: int, height: int) -> Image.Image:
+    sheet = Sheet(width, height)
+    drawers: list[Callable[[Sheet, Random, Face], None]] = [_columns, _bars, _curves, _pie, _boxes]
+    rng.choices([*drawers, _photo], [4, 3, 3, 1, 1.5, 1])[0](sheet, rng, face)
+    if rng.random() < 0.45:
+        sheet.pen.rectangle((0, 0, width - 1, height - 1), outline=rng.choice([0, 0, 140]))
+    return sheet.image
+
+
+def _plot(sheet: Sheet, rng: Random, face: Face, count: int) -> tuple[list[float], float, float]:
+    """Draws axes with their labels. Gives the middles of `count` bands, the top and the bottom."""
+    left, top = 55, rng.choice([12, 30])
+    has_legend = rng.random() < 0.4 and sheet.width > 350
+    right, bottom = sheet.width - (130 if has_legend else 15), sheet.height - rng.choice([28, 45])
+    if rng.random() < 0.25:
+        sheet.pen.rectangle((left, top, right, bottom), rng.randint(190, 245))
+    grid, step = rng.choice([None, 0, 120, 200]), rng.choice([1, 5, 10, 20, 500])
+    for number, y in enumerate(np.linspace(bottom, top, rng.randint(4, 10)).tolist()):
+        sheet.write(face, f"{number * step:,}", left - 6, y + 4, 1)
+        sheet.pen.line((left - 3, y, left if grid is None else right, y), grid or 0)
+    edges = np.linspace(left, right, count + 1)
+    middles = ((edges[1:] + edges[:-1]) / 2).tolist()
+    for number, x in enumerate(middles[:: max(1, round(45 * count / (right - left)))]):
+        sheet.write(face, str(1995 + number), x, bottom + 17, 0.5)
+    for x in edges.tolist() if grid is not None and rng.random() < 0.3 else [left]:
+        sheet.pen.line((x, top, x, bottom), grid or 0)
+    sheet.pen.line((left, bottom, right, bottom), 0)
+    for y in range(top + 20, bottom, 22)[: rng.randint(2, 6) * has_legend]:
+        sheet.pen.rectangle((right + 12, y - 9, right + 22, y), rng.randrange(220), 0)
+        sheet.write(face, text.word(rng), right + 28, y)
+    return middles, top, bottom
+
+
+def _columns(sheet: Sheet, rng: Random, face: Face) -> None:
+    middles, top, bottom = _plot(sheet, rng, face, rng.randint(3, 14))
+    half = (middles[1] - middles[0]) * rng.uniform(0.2, 0.45)
+    greys = [rng.randrange(250) for _ in range(rng.randint(1, 4))]
+    is_labelled, is_full = rng.random() < 0.5, rng.random() < 0.3
+    for x in middles:
+        reach = (bottom - top) * (1 if is_full else rng.uniform(0.15, 0.95))
+        shares = np.cumsum([0, *(rng.uniform(0.2, 1) for _ in greys)])
+        ys = (bottom - reach * shares / shares[-1]).tolist()
+        for grey, low, high in zip(greys, ys, ys[1:], strict=False):
+            sheet.pen.rectangle((x - half, high, x + half, low), grey, 0)
+            if is_labelled:
+                y = high - 4 if len(greys) == 1 else (low + high) / 2 + 4
+                sheet.write(face, f"{low - high:.0f}", x, y, 0.5)
+
+
+def _bars(sheet: Sheet, rng: Random, face: Face) -> None:
+    left, pitch = sheet.width * rng.uniform(0.15, 0.4), rng.randint(16, 34)
+    greys = [rng.randrange(240) for _ in range(rng.randint(1, 4))]
+    is_labelled, is_full = rng.random() < 0.7, len(greys) > 1 and rng.random() < 0.6
+    grid, bottom = rng.choice([None, 90, 190]), sheet.height - 28
+    for number, x in enumerate(np.linspace(left, sheet.width - 25, rng.randint(4, 11)).tolist()):
+        sheet.write(face, f"{number * 10}%", x, bottom + 18, 0.5)
+        sheet.pen.line((x, bottom if grid is None and number else 10, x, bottom + 3), grid or 0)
+    for y in range(14, bottom - pitch, pitch):
+        sheet.write(face, text.phrase(rng, 1, 1 + (left > 170)), left - 6, y + pitch / 2, 1)
+        reach = (sheet.width - 25 - left) * (1 if is_full else rng.uniform(0.1, 0.9))
+        shares = np.cumsum([0, *(rng.uniform(0.2, 1) for _ in greys)])
+        xs = (left + reach * shares / shares[-1]).tolist()
+        for grey, start, end in zip(greys, xs, xs[1:], strict=False):
+            sheet.pen.rectangle((start, y, end, y + 0.65 * pitch), grey)
+            if is_labelled:
+                x = end + 18 if len(greys) == 1 else (start + end) / 2
+                sheet.write(face, f"{(end - start) / 5:.1f}", x, y + pitch / 2, 0.5)
+
+
+def _curves(sheet: Sheet, rng: Random, face: Face) -> None:
+    middles, top, bottom = _plot(sheet, rng, face, rng.randint(5, 40))
+    for _ in range(rng.randint(1, 5)):
+        walk = rng.random() + np.cumsum([rng.gauss(0, 0.07) for _ in middles])
+        points = list(zip(middles, (top + walk.clip(0, 1) * (bottom - top)).tolist(), strict=True))
+        sheet.pen.line(points, rng.randrange(170), rng.randint(1, 3))
+        for point in points if rng.random() < 0.4 else ():
+            sheet.pen.circle(point, 3, 0)
+
+
+def _pie(sheet: Sheet, rng: Random, face: Face) -> None:
+    radius, x, y = min(sheet.width / 4, sheet.height / 2.4), sheet.width / 3, sheet.height / 2
+    angles = [0, *sorted(rng.uniform(0, 360) for _ in range(rng.randint(2, 7))), 360]
+    for number, (start, end) in enumerate(pairwise(angles)):
+        grey, left, top = rng.randrange(240), x + radius + 25, y - radius + 22 * number
+        sheet.pen.pieslice((x - radius, y - radius, x + radius, y + radius), start, end, grey, 0)
+        sheet.pen.rectangle((left, top, left + 10, top + 10), grey, 0)
+        sheet.write(face, f"{text.word(rng)} {(end - start) / 3.6:.0f}%", left + 16, top + 10)
+
+
+def _boxes(sheet: Sheet, rng: Random, face: Face) -> None:
+    """A flow chart."""
+    places = [(x, y) for y in range(35, sheet.height - 25, 80) for x in range(75, sheet.width, 170)]
+    chosen = [(x + rng.randint(-9, 9), y) for x, y in places if rng.random() < 0.7]
+    if len(chosen) > 1:
+        sheet.pen.line(chosen, 0)
+    fill, radius = rng.choice([255, 225, 190]), rng.choice([0, 0, 12])
+    for x, y in chosen:
+        sheet.pen.rounded_rectangle((x - 60, y - 22, x + 60, y + 22), radius, fill, 0)
+        sheet.write(face, text.word(rng), x, y + 4, 0.5)
+
+
+def _photo(sheet: Sheet, rng: Random, face: Face) -> None:
+    side = rng.randint(3, 30)
+    noise = Image.frombytes("L", (side, side), rng.randbytes(side * side))
+    sheet.image.paste(noise.resize(sheet.image.size, Image.Resampling.BICUBIC))

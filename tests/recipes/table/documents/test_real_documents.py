@@ -1,0 +1,79 @@
+"""Awkward PDFs, most of them from Camelot's and pdfplumber's test files."""
+
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ml.engine import InputError
+from ml.recipes.table.formats.markup import parse_html
+from tests.recipes.table.pdfs import texts
+from tests.support import SHARED, needs_real_data, program
+
+pytestmark = needs_real_data
+PDFS = SHARED / "pdfs"
+LOCKED = PDFS / "password--health_protected.pdf"
+
+
+@pytest.mark.parametrize("name", ["multipage--statement.pdf", "scanned--statement.pdf"])
+def test_the_statement_is_one_table(ready, name):
+    true = parse_html((PDFS / "multipage--statement.html").read_bytes(), set())
+    [found] = ready.extract(PDFS / name)
+    assert (found.rows, found.columns) == (101, true.columns)
+    if name.startswith("multipage"):
+        assert texts(found) == texts(true)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("rotated--anticlockwise_table_1", [(13, 10)]),
+        ("several--twotables_2", [(12, 8), (13, 8)]),
+    ],
+)
+def test_ruled_tables_have_their_rows_and_columns(ready, name, sizes):
+    assert [(table.rows, table.columns) for table in ready.extract(PDFS / f"{name}.pdf")] == sizes
+
+
+def test_a_wide_table_on_a_turned_page_has_each_state_in_its_own_row(ready):
+    [found] = ready.extract(PDFS / "rotated--nics-background-checks-2015-11-rotated.pdf")
+    rows = {row[0]: row for row in texts(found) if row}
+    assert rows["Alabama"][1:3] == ["18,870", "23,022"] and rows["Wyoming"][-1] == "5,017"
+
+
+def test_names_and_totals_outside_the_frame_belong_to_the_table(ready):
+    [found] = ready.extract(PDFS / "header--vertical_header.pdf", pages=4)
+    rows = {row[0]: row[1:3] for row in texts(found) if row}
+    assert (rows["Alcona"], rows["Totals"]) == (["321", "84"], ["2308", "938"])
+    assert "Yes" in {cell.text for cell in found.cells}
+
+
+def test_a_blank_page_has_no_table(ready):
+    assert ready.extract(PDFS / "blank--empty.pdf") == []
+
+
+def test_a_password_is_an_argument_or_a_variable(ready, cli, monkeypatch):
+    with pytest.raises(InputError, match="needs a password"):
+        ready.extract(LOCKED)
+    assert len(ready.extract(LOCKED, password="userpass")) == 1
+    monkeypatch.setenv("TRAINWRIGHT_PDF_PASSWORD", "guess")
+    assert "the password is wrong" in " ".join(cli("extract", LOCKED).err.split())
+    monkeypatch.setenv("TRAINWRIGHT_PDF_PASSWORD", "userpass")
+    assert cli("extract", LOCKED).status == 0
+
+
+def test_a_terminal_is_asked_for_the_password_and_does_not_show_it():
+    ours, theirs = pty.openpty()
+    command = [program("trainwright"), "extract", LOCKED]
+    process = subprocess.Popen(command, stdin=theirs, stderr=theirs, start_new_session=True)
+    os.close(theirs)
+    shown = b""
+    while b"Password:" not in shown:
+        shown += os.read(ours, 1000)
+    os.write(ours, b"userpass\n")
+    assert process.wait(120) == 0
+    assert b"userpass" not in os.read(ours, 10_000)
+    os.close(ours)
+    assert Path("predictions", f"{LOCKED.stem}.xlsx").exists()
