@@ -11,6 +11,7 @@ from hypothesis import settings
 from ml.engine.base.process import quicken_imports, set_library_defaults
 from pipelines.cli import main
 from tests.support import Faults, Result, state
+from tests.webhook import Webhook
 
 set_library_defaults()
 quicken_imports()
@@ -66,3 +67,11 @@ def faults(tmp_path, monkeypatch):
     (tmp_path / "faults").mkdir()
     monkeypatch.setenv("TOY_FAULTS", str(tmp_path / "faults"))
     return Faults(tmp_path / "faults")
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """`notify: {url_from: TEAM_URL}` reaches it."""
+    with Webhook() as server:
+        monkeypatch.setenv("TEAM_URL", server.url)
+        yield server

@@ -142,6 +142,9 @@ class Model:
         self.line.load_state_dict(load_file(folder / "weights.safetensors"))
 
     def predict(self, x):
+        if isinstance(x, list):  # records; it is sure only of the range that it has learnt
+            values = [float(record["x"]) for record in x]
+            return [{"y": self.predict(v), "confidence": 0.9 if v <= 1 else 0.2} for v in values]
         return self.line(torch.tensor([float(x)])).item() + self.offset
 
 
@@ -149,7 +152,9 @@ def evaluate(config, context):
     rows = [row for row in _splits(context)["test"] if row[0] not in context.excluded]
     model = Model(context.inputs["model"])
     errors = [abs(model.predict(x) - y) for _, x, y in rows]
-    return {"error": sum(errors) / len(errors), "samples": len(errors)} if errors else {}
+    if not errors:
+        return {}
+    return {"error": sum(errors) / len(errors), "samples": len(errors), "confidence": 0.9}
 
 
 recipe = Recipe(

@@ -12,6 +12,8 @@ import typer
 from ml.engine.base.errors import Failure, ProjectError, explain
 from ml.engine.base.process import quicken_imports, set_library_defaults
 
+_SECONDS_FOR_MESSAGES = 3
+
 app = typer.Typer(
     help="From raw data to a promoted model.",
     no_args_is_help=True,
@@ -126,6 +128,62 @@ def promote(
     from pipelines.cli.commands.promote import promote_project
 
     raise typer.Exit(promote_project(file, version, as_json))
+
+
+@app.command()
+def status(file: File, as_json: Json = False) -> None:
+    """Show the champion, the last versions and runs, the next tick, and whether data waits."""
+    from pipelines.cli.commands.status import show_status
+
+    raise typer.Exit(show_status(file, as_json))
+
+
+@app.command()
+def compare(
+    file: File,
+    first: Annotated[str, typer.Argument(metavar="A", help="A version's number, or an alias.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another. Gains are this one's.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="PAGE", dir_okay=False, help="Write the HTML page here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score two versions on the newest test samples that neither was trained on."""
+    from pipelines.cli.commands.compare import compare_two
+
+    compare_two(file, first, second, out, as_json)
+
+
+@app.command()
+def sweep(
+    file: File,
+    tries: Annotated[
+        list[str],
+        typer.Option(
+            "--try",
+            metavar="KEY=VALUES",
+            help="A list, a,b,c, or a range: low..high or low..high:log. Repeat it for several.",
+        ),
+    ],
+    trials: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="By default, every combination, or 10 for ranges."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEP/NAME:higher|lower", help="Rank by this, not by what training monitors."
+        ),
+    ] = None,
+    day: Date = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Try settings, and rank them on validation. Nothing is registered."""
+    from pipelines.cli.commands.sweep import run_sweep
+
+    arguments = file, tries, trials, metric, day and day.date(), overrides or [], as_json
+    raise typer.Exit(run_sweep(*arguments))
 
 
 @app.command()
@@ -275,3 +333,7 @@ def main() -> None:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else explain(error)
         sys.exit(f"error: {cause}")
+    finally:
+        if notices := sys.modules.get("ml.engine.running.notices"):
+            for problem in notices.await_delivery(_SECONDS_FOR_MESSAGES):
+                print(f"warning: {problem}", file=sys.stderr)

@@ -10,7 +10,8 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.base.config import digest
-from ml.engine.base.journal import CheckResult, Event
+from ml.engine.base.errors import GivenUp
+from ml.engine.base.journal import CheckResult, Event, Info
 from ml.engine.planning.keys import nodes_of
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
@@ -21,9 +22,9 @@ from ml.engine.running.gate import threshold_breach
 from ml.engine.running.promotion import require_comparable
 from pipelines.orchestration.instance import POOL
 from pipelines.orchestration.metadata import metadata_of
-from pipelines.orchestration.names import identifier, op_name, promote_job_name
+from pipelines.orchestration.names import VERSION_TAG, identifier, op_name
 from pipelines.orchestration.plans import plan_for
-from pipelines.orchestration.run import RESOURCE, VERSION_TAG, Run
+from pipelines.orchestration.run import RESOURCE, Run
 
 QUALITY = "quality"
 Checks = dict[str, dict[str, Any]]
@@ -78,11 +79,15 @@ def _asset(
         checks: Checks = {}
         wanted = {check.name for check in context.selected_asset_check_keys}
         try:
-            with run.attempt(name, context.retry_number):
+            with run.attempt(name, project, context.op_execution_context):
                 plan = run.plans.get(project.name) or plan_for(
                     project, name, run.overrides, context
                 )
-                outcome = _build(plan, name, context, run, checks)
+                try:
+                    outcome = _build(plan, name, context, run, checks)
+                except GivenUp as stop:  # no failure: Dagster skips what follows
+                    run.listener(name, context.log)(Info(f"worse than most trials; {stop}"))
+                    return
         except dg.Failure:
             yield from _results(key, checks, wanted, step_failed=True)
             raise
@@ -167,7 +172,6 @@ def _description(project: Project, name: str) -> str:
     if name in project.steps:
         return project.steps[name].description or f"The {name} step of {project.recipe.name}."
     if name == "register":
-        job = promote_job_name(project)
-        return f"The model as a version of `{project.name}` in MLflow. The job `{job}` promotes it."
+        return f"The model as a version of `{project.name}` in MLflow. `champion` promotes it."
     when = "at its cutoff" if name in project.recipe.pinned else "on this date"
     return f"The files of the source `{name}` {when}, with their hashes."

@@ -4,7 +4,6 @@ import json
 import time
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -14,19 +13,18 @@ from ml.engine.base.errors import Unavailable
 from ml.engine.base.process import library_defaults
 from ml.engine.planning.snapshot import Snapshots
 from ml.engine.project.project import Project, load_project
+from ml.engine.project.state import State
 from ml.engine.recipe.source import arrival
+from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import is_judged
 from ml.engine.running.registering import outcomes_with_registration
-from pipelines.orchestration.instance import clear_dead_runs
+from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
 from pipelines.orchestration.jobs import promote_config
-from pipelines.orchestration.names import identifier, train_job_name
-from pipelines.orchestration.run import PROMOTE_TAG, RESOURCE, VERSION_TAG
+from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, train_job_name
+from pipelines.orchestration.reporting import announce_failures
+from pipelines.orchestration.run import RESOURCE
 
-_UNFINISHED = [
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-]
+_NO_RUN = "retraining could not start"
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
@@ -42,8 +40,9 @@ def schedule_of(defined: Project) -> dg.ScheduleDefinition:
         description="Retrains if the data or the settings have changed.",
     )
     def retrain(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        project = load_project(defined.file, defined.state)
-        return _request(project, context.scheduled_execution_time.date(), context.instance)
+        with Notifier.of(defined).reporting(_NO_RUN):
+            project = load_project(defined.file, defined.state)
+            return _request(project, context.scheduled_execution_time.date(), context.instance)
 
     return retrain
 
@@ -58,6 +57,7 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
         default_status=_RUNNING,
         description="Retrains once new files have stopped arriving.",
     )
+    @Notifier.of(defined).reporting(_NO_RUN)
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         project = load_project(defined.file, defined.state)
         day = project.today()
@@ -101,14 +101,16 @@ def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDe
     return after_training
 
 
-def dead_runs_sensor(home: Path) -> dg.SensorDefinition:
+def dead_runs_sensor(state: State) -> dg.SensorDefinition:
     @dg.sensor(
         name="clear_dead_runs",
         default_status=_RUNNING,
-        description="Fails the runs whose process was killed, so that they hold up no other.",
+        description="Fails the runs whose process was killed, and tells `notify` of failures.",
     )
     def dead_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        return dg.SkipReason(f"Cleared {len(clear_dead_runs(context.instance, home))} dead runs.")
+        cleared = clear_dead_runs(context.instance, state.home)
+        announce_failures(context.instance, state)
+        return dg.SkipReason(f"Cleared {len(cleared)} dead runs.")
 
     return dead_runs
 
@@ -156,7 +158,7 @@ def _awaits_gate(project: Project, version: int, instance: dg.DagsterInstance) -
 
 def _busy(project: Project, instance: dg.DagsterInstance) -> dg.SkipReason | None:
     clear_dead_runs(instance, project.state.home)
-    own = dg.RunsFilter(statuses=_UNFINISHED, tags={PROMOTE_TAG: project.name})
+    own = dg.RunsFilter(statuses=UNFINISHED, tags={PROMOTE_TAG: project.name})
     runs = instance.get_runs(own, limit=1)
     return dg.SkipReason(f"Run {runs[0].run_id[:8]} is still retraining.") if runs else None
 

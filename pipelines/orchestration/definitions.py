@@ -13,9 +13,11 @@ from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State, project_files, projects_in
 from pipelines.orchestration import automation
 from pipelines.orchestration.assets import assets_of
+from pipelines.orchestration.champion import champion_asset, champion_sensor
 from pipelines.orchestration.cron import require_valid_schedule
 from pipelines.orchestration.jobs import promote_job, train_job
-from pipelines.orchestration.names import identifier
+from pipelines.orchestration.names import CHAMPION, identifier
+from pipelines.orchestration.predictions import inbox_sensor, predict_job, predictions_asset
 from pipelines.orchestration.run import RESOURCE, Observer, run_resource
 
 _COMMON: dict[Path, dg.Definitions] = {}
@@ -66,26 +68,30 @@ def definitions_of(
 
 def _common(state: State, observer: Observer, *plans: Plan) -> dg.Definitions:
     return dg.Definitions(
-        sensors=[automation.dead_runs_sensor(state.home)],
+        sensors=[automation.dead_runs_sensor(state)],
         resources={RESOURCE: run_resource(state, observer, *plans)},
     )
 
 
 def _of_project(project: Project) -> dg.Definitions:
     promote = promote_job(project)
+    assets, jobs = assets_of(project), [train_job(project), promote]
     schedules, sensors = [], []
+    # A recipe of release 0.1.0 may have a step of either name.
+    if project.makes_a_model and CHAMPION not in project.names():
+        assets.append(champion_asset(project))
+        sensors.append(champion_sensor(project))
+    if project.inbox:
+        assets.append(predictions_asset(project))
+        jobs.append(predict_job(project))
+        sensors.append(inbox_sensor(project))
     if project.schedule.cron:
         schedules.append(automation.schedule_of(project))
     if project.schedule.quiet_minutes:
         sensors.append(automation.files_sensor(project))
     if project.schedule.cron or project.schedule.quiet_minutes:
         sensors.append(automation.promotion_sensor(project, promote))
-    return dg.Definitions(
-        assets=assets_of(project),
-        jobs=[train_job(project), promote],
-        schedules=schedules,
-        sensors=sensors,
-    )
+    return dg.Definitions(assets=assets, jobs=jobs, schedules=schedules, sensors=sensors)
 
 
 def _error_asset(name: str, message: str) -> dg.AssetsDefinition:

@@ -23,6 +23,7 @@ from ml.engine.base.process import repeatedly
 from ml.engine.store.leases import is_held
 
 POOL = "trainwright_devices"
+UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 _SECONDS_BETWEEN_SWEEPS = 5
 _SECONDS_BETWEEN_CLAIMS = 0.2
 _SETTINGS = b"""\

@@ -1,14 +1,16 @@
-"""A project's two jobs. Promotion is no asset, so that no backfill can select it."""
+"""A project's jobs for training and for promotion. They are apart, so that no backfill promotes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from ml.engine.project.project import Project, load_project
-from ml.engine.running.promotion import apply_gate, set_champion
+from ml.engine.project.project import Project
+from pipelines.orchestration.champion import as_materialization, decide, evidence_of, news
 from pipelines.orchestration.instance import POOL
-from pipelines.orchestration.names import gate_op_name, promote_job_name, train_job_name
-from pipelines.orchestration.run import RESOURCE, Run
+from pipelines.orchestration.names import CHAMPION, gate_op_name, promote_job_name, train_job_name
+from pipelines.orchestration.reporting import tags_of
+from pipelines.orchestration.run import RESOURCE
 
 
 def train_job(project: Project) -> Any:
@@ -16,6 +18,7 @@ def train_job(project: Project) -> Any:
         train_job_name(project),
         dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
         description="Builds what the store lacks for a date, and registers the model.",
+        run_tags=tags_of(project),
         # The engine gives training a process of its own; one more for each step would cost seconds.
         executor_def=dg.in_process_executor,
     )
@@ -36,23 +39,20 @@ def promote_job(defined: Project) -> dg.JobDefinition:
         pool=POOL,
         out=dg.Out(dg.Nothing),  # so that the deployment's I/O manager is given nothing to store
     )
-    def gate(context: dg.OpExecutionContext) -> dg.Output[None]:
-        run: Run = getattr(context.resources, RESOURCE)
-        version = context.op_config.get("version")
-        with run.attempt("promote", context.retry_number):
-            project = load_project(defined.file, defined.state, run.overrides)
-            if context.op_config["by_hand"]:
-                decision = set_champion(project, version)
-            else:
-                decision = apply_gate(project, run.listener("promote", context.log), version)
-        context.log.info(decision.reason)
-        run.observer.on_result("promote", decision)
-        evidence = {"reason": decision.reason, "samples": decision.samples, **decision.scores}
-        return dg.Output(None, metadata={"verdict": decision.verdict, **evidence})
+    def gate(context: dg.OpExecutionContext) -> Iterator[Any]:
+        config = context.op_config
+        decision = decide(defined, context, config.get("version"), config["by_hand"])
+        evidence = evidence_of(decision)
+        with news(defined.name, defined.state, context.instance) as metadata:
+            if metadata and CHAMPION not in defined.names():
+                # Yielded, since `log_event` would hold it back until the lock has gone.
+                yield as_materialization(defined.name, metadata | evidence)
+        yield dg.Output(None, metadata=evidence)
 
     @dg.job(
         name=promote_job_name(defined),
         description="Makes a candidate the champion if it beats the champion.",
+        run_tags=tags_of(defined),
         executor_def=dg.in_process_executor,
     )
     def promote() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.planning.plan import Outcome, Plan
+from ml.engine.running.lineage import name_of_test_set
 from pipelines.orchestration.names import promote_job_name
 
 SNAPSHOT = "snapshot"
@@ -22,11 +23,15 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
         metadata["next"] = dg.MetadataValue.md(
             # Dagster cuts a long line off.
             "Registering does not make it the champion.\n\n"
-            f"To promote it, launch the job `{promote_job_name(plan.project)}`,\n\n"
+            "To promote it, materialize `champion`,\n\n"
+            f"launch the job `{promote_job_name(plan.project)}`,\n\n"
             f"or run `trainwright promote {plan.project.file.name}`."
         )
     if name in plan.snapshots:
         metadata[SNAPSHOT] = dg.MetadataValue.json(plan.snapshots[name].pointer)
+    if name == "evaluate" and outcome.record:
+        metadata["test set"] = name_of_test_set(outcome.record)
+        metadata["comparable"] = "only with dates that have the same test set"
     if "rows" in outcome.metrics:
         metadata["dagster/row_count"] = int(outcome.metrics["rows"])
     if outcome.path and outcome.record:

@@ -1,6 +1,15 @@
-"""What Dagster calls a project's groups, ops and jobs."""
+"""What Dagster calls a project's groups, ops and jobs, and the tags of its runs."""
 
 from ml.engine.project.project import Project
+
+CHAMPION, PREDICTIONS = "champion", "predictions"
+PROJECT_TAG = "trainwright/project"
+VERSION_TAG = "trainwright/version"
+PROMOTE_TAG = "trainwright/promote"
+"""On a run that the schedule or a sensor started: the project whose gate is to follow."""
+UNATTENDED_TAG = "trainwright/unattended"
+"""On one that the inbox's sensor started."""
+SWEEP_TAG = "trainwright/sweep"
 
 
 def identifier(name: str) -> str:
@@ -18,6 +27,10 @@ def train_job_name(project: Project) -> str:
 
 def promote_job_name(project: Project) -> str:
     return f"{identifier(project.name)}_promote"
+
+
+def predict_job_name(project: Project) -> str:
+    return f"{identifier(project.name)}_predict"
 
 
 def gate_op_name(project: Project) -> str:

@@ -13,8 +13,7 @@ from ml.engine.base.errors import InputError
 from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
 from pipelines.orchestration.metadata import SNAPSHOT
-from pipelines.orchestration.names import op_name
-from pipelines.orchestration.run import PROMOTE_TAG
+from pipelines.orchestration.names import PROMOTE_TAG, op_name
 
 
 def plan_for(

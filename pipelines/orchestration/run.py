@@ -11,16 +11,16 @@ from ml.engine.base.errors import StepDied, Unavailable, explain
 from ml.engine.base.journal import Event, Info, Listener, Progress, Warn
 from ml.engine.base.process import library_defaults
 from ml.engine.planning.plan import Outcome, Plan
+from ml.engine.project.project import Project
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
 from ml.engine.store.leases import Protect, lease
 from pipelines.orchestration.instance import alive
+from pipelines.orchestration.names import PROJECT_TAG, PROMOTE_TAG, UNATTENDED_TAG
 from pipelines.orchestration.progress import ProgressLines
+from pipelines.orchestration.reporting import tags_of
 
 RESOURCE = "trainwright"
-VERSION_TAG = "trainwright/version"
-PROMOTE_TAG = "trainwright/promote"
-"""On a run that the schedule or a sensor started: the project whose gate is to follow."""
 _RETRIES = 2
 _WAITS_FOR_MLFLOW = 300
 _LONGEST_WAIT = 600  # seconds, which makes two days in all
@@ -63,8 +63,13 @@ class Run:
         return on_event
 
     @contextmanager
-    def attempt(self, step: str, retries_so_far: int) -> Iterator[None]:
+    def attempt(
+        self, step: str, project: Project, context: dg.OpExecutionContext
+    ) -> Iterator[None]:
         """Turns the engine's failures into Dagster's. Only what may pass by itself is retried."""
+        retries_so_far = context.retry_number
+        if PROJECT_TAG not in context.run.tags:  # it is no job of ours
+            context.instance.add_run_tags(context.run.run_id, tags_of(project))
         try:
             with library_defaults():
                 yield
@@ -95,7 +100,8 @@ def run_resource(state: State, observer: Observer, *plans: Plan) -> dg.ResourceD
         overrides = tuple(context.resource_config["set"])
         with alive(context.instance, context.run.run_id, state.home), lease(state.store) as protect:
             by_project = {plan.project.name: plan for plan in plans}
-            yield Run(overrides, observer, protect, PROMOTE_TAG in context.run.tags, by_project)
+            is_unattended = bool(context.run.tags.keys() & {PROMOTE_TAG, UNATTENDED_TAG})
+            yield Run(overrides, observer, protect, is_unattended, by_project)
 
     return run
 

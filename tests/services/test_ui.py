@@ -134,6 +134,45 @@ def test_a_tick_trains_and_promotes_and_the_next_does_nothing(tmp_path, ui, inst
     assert len(runs(instance, "toy_train", "SUCCESS")) == 1
 
 
+def test_new_labels_reach_the_inbox_and_a_broken_drop_is_told_of_once(
+    tmp_path, ui, instance, webhook, cli
+):
+    configs, result = tmp_path / "configs", tmp_path / "configs/results/offers.csv"
+    file = toy_project(
+        configs,
+        schedule="* * * * *",
+        promote={"min_samples": 1},
+        notify=[{"url_from": "TEAM_URL"}],
+        predict={"input": "inbox", "out": "results"},
+    )
+    (configs / "inbox").mkdir()
+    (configs / "inbox/offers.csv").write_text("x\n0.5\n")
+    cli("run", file, "--set", "steps.model.offset=5.0")
+    cli("promote", file, "--version", 1)
+    webhook.take(1)
+    write_rows(configs / "data/2026-02-01/rows.csv", range(100, 140))
+    ui()
+
+    def versions_of(asset):
+        records = instance.fetch_materializations(dg.AssetKey(["toy", asset]), 10).records
+        return [record.asset_materialization.metadata["version"].value for record in records]
+
+    wait_for(lambda: 2 in versions_of("predictions"), "the new champion's results", seconds=600)
+    assert versions_of("champion") == [2, 1]
+    assert float(result.read_text("utf-8-sig").split()[1].split(",")[1]) < 3
+    [message] = webhook.take(1)
+    assert message["title"] == "toy: version 2 is the champion"
+
+    (configs / "data/2026-02-01/broken.csv").write_text("no-row")
+    wait_for(lambda: len(runs(instance, "toy_train", "FAILURE")) > 1, "two ticks", seconds=600)
+    last = runs(instance, "toy_train", "FAILURE")[0].run_id
+    wait_for(lambda: "done" in instance.get_run_by_id(last).tags.values(), "the sensor")
+    [message] = webhook.take(1)
+    assert "broken.csv: 'no-row' is not id,x,y" in message["message"]
+    status = cli("status", file, "--json").json
+    assert status["champion"]["version"] == 2 and status["daemon"] and status["new_data"]
+
+
 def test_dagsters_own_backfill_cancel_and_materialize(tmp_path, faults, ui, instance, home):
     from dagster_graphql import DagsterGraphQLClient
 

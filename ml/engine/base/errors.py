@@ -50,6 +50,10 @@ class Interrupted(KeyboardInterrupt):
     """The step was asked to stop, and has saved what it could."""
 
 
+class GivenUp(Interrupted):
+    """A sweep has stopped the step, which was doing worse than most."""
+
+
 def without_credentials(text: str) -> str:
     """Of any URL in it."""
     return _CREDENTIALS.sub("", text)

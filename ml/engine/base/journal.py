@@ -44,6 +44,16 @@ class Metrics(Event):
 
 
 @dataclass(frozen=True)
+class Validated(Event):
+    """What `fit` monitors, with this share of its run done. At its end, the best value."""
+
+    name: str
+    better: str
+    value: float
+    share: float
+
+
+@dataclass(frozen=True)
 class Attachment(Event):
     file: str
 
@@ -67,6 +77,7 @@ _STORED_KINDS: dict[str, type[Event]] = {
     "warning": Warn,
     "progress": Progress,
     "metrics": Metrics,
+    "validated": Validated,
     "attachment": Attachment,
     "check": CheckResult,
 }

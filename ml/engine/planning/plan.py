@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
+from ml.engine.base.journal import Validated
 from ml.engine.planning.history import History
 from ml.engine.planning.keys import Node, nodes_of
 from ml.engine.planning.snapshot import Snapshot, Snapshots
@@ -64,19 +65,24 @@ class Plan:
         wanted: Collection[str],
         gated: bool = False,
         taken: Mapping[str, Any] | None = None,
+        snapshots: Mapping[str, Snapshot] | None = None,
     ) -> None:
-        """`wanted` names sources and steps.
+        """`wanted` names sources and steps. A source in `snapshots` is not listed again.
 
         Another source is as its pointer in `taken` says, or else as the date last saw it.
         """
         self.project, self.day, self.wanted = project, day, wanted
         self.needs_comparing = gated and not project.is_experiment
         """Its model will meet the gate, and it is not yet known that the gate can judge it."""
+        self.is_hopeless: Callable[[str, Validated], bool] = lambda *_: False
+        """Asked at each validation of a step. If it says so, the step is given up."""
         self.snapshots: dict[str, Snapshot] = {}
         sources = Snapshots(project)
         for name in project.sources:
             snapshot: Snapshot | None
-            if name in wanted:
+            if snapshots and name in snapshots:
+                snapshot = snapshots[name]
+            elif name in wanted:
                 snapshot = sources.take(name, day)
             elif taken and name in taken:
                 snapshot = sources.recall(name, taken[name])

@@ -83,8 +83,7 @@ class Document:
             try:
                 if not equals or not all(path):
                     raise ValueError("write it as key.subkey=value")
-                _require_bounded(_compose(_parser(), text))
-                values = _assign(values, path, _parser().load(text))
+                values = _assign(values, path, parse_value(text))
             except (ValueError, YAMLError, RecursionError) as error:
                 problem = getattr(error, "problem", error)
                 raise ProjectError(f"--set {assignment}: {problem}") from None
@@ -92,6 +91,12 @@ class Document:
             self.origins = {k: v for k, v in self.origins.items() if k[: len(path)] != path}
             self.origins = {path[:n]: origin for n in range(1, len(path) + 1)} | self.origins
         return values
+
+
+def parse_value(text: str) -> Any:
+    """Raises `ValueError` or `YAMLError`."""
+    _require_bounded(_compose(_parser(), text))
+    return _parser().load(text)
 
 
 def read_document(file: Path) -> Document:

@@ -11,7 +11,7 @@ from pydantic import Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from ml.engine.base.config import Config
-from ml.engine.project.schema import ProjectFile, Schedule
+from ml.engine.project.schema import Notice, ProjectFile, Schedule
 from ml.engine.recipe.recipe import Recipe, steps_for
 
 _STEP = "The settings of this step."
@@ -37,6 +37,7 @@ def json_schema(recipe: Recipe) -> dict[str, Any]:
         "options": (recipe.options | None, "Choices that can change which steps there are."),
         "steps": (_section("Steps", steps) | None, "The settings of each step."),
         "schedule": (str | Schedule | None, usual["schedule"]),
+        "notify": (Notice | list[Notice] | None, usual["notify"]),
     }
     whole = _section(f"A project of the recipe {recipe.name}", sections, ProjectFile)
     schema = whole.model_json_schema(schema_generator=_ForEditors)

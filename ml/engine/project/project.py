@@ -14,7 +14,7 @@ from ml.engine.base.errors import ProjectError
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.recipe_code import RecipeCode
-from ml.engine.project.schema import Gate, Schedule, schema_of
+from ml.engine.project.schema import Gate, InboxSettings, Notice, Schedule, schema_of
 from ml.engine.project.state import State
 from ml.engine.project.validation import validate
 from ml.engine.recipe.extension import built_in_loader
@@ -45,6 +45,8 @@ class Project:
     runtime: Runtime
     schedule: Schedule
     gate: Gate
+    notify: tuple[Notice, ...]
+    inbox: InboxSettings | None
 
     @property
     def file(self) -> Path:
@@ -154,6 +156,8 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
     paths = [entry.path for entries in sources.values() for entry in entries if entry.path]
     data = [(document.file.parent / Path(path).expanduser()).resolve() for path in paths]
+    if settings.predict:
+        data += settings.predict.folders(document.file.parent)
     project = Project(
         document=document,
         state=state,
@@ -172,6 +176,8 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         runtime=settings.runtime,
         schedule=settings.schedule,
         gate=settings.promote,
+        notify=settings.notify,
+        inbox=settings.predict,
     )
     _check_agreement(project)
     return project
@@ -251,6 +257,12 @@ def _check_agreement(project: Project) -> None:
             raise error(
                 ["promote", "guard", name], f"should be one of {choices}, or a slice of one"
             )
+    if project.inbox:
+        if taken := {"champion", "predictions"}.intersection(project.names()):
+            raise error(["predict"], f"needs the name '{min(taken)}', which a step or source has")
+        inbox, out = project.inbox.folders(project.file.parent)
+        if inbox.is_relative_to(out):
+            raise error(["predict", "out"], "should be apart from `input`, or a folder inside it")
     own_assets = {f"{project.name}/{name}" for name in project.names()}
     for name, entries in project.sources.items():
         if own := own_assets.intersection(key for entry in entries for key in entry.deps or ()):

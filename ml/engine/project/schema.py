@@ -1,8 +1,10 @@
 """The keys of a project file."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -18,6 +20,8 @@ from pydantic import (
 from ml.engine.base.config import Config
 from ml.engine.recipe.recipe import Recipe, Step
 from ml.engine.recipe.runtime import Runtime
+
+NoticeEvent = Literal["failed", "promoted", "not_promoted"]
 
 
 class Schedule(Config):
@@ -61,6 +65,42 @@ class Gate(Config):
         return self
 
 
+class Notice(Config):
+    url_from: str
+    """The name of the environment variable that holds an Apprise URL."""
+    events: tuple[NoticeEvent, ...] = ("failed", "promoted", "not_promoted")
+    """What to send a message about. By default, all three."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _holds_no_url(cls, given: Any) -> Any:
+        """Any other complaint would repeat the value, which may be a secret."""
+        name = given.get("url_from", "_") if isinstance(given, dict) else None
+        if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name)):
+            raise ValueError("put the URL into a variable, and name that: {url_from: SLACK_URL}")
+        events = given.get("events")
+        return {**given, "events": tuple(events)} if isinstance(events, list) else given
+
+
+class InboxSettings(Config):
+    input: str
+    """The folder whose files the champion reads, from this file."""
+    out: str = "predictions"
+    """The folder for the results, from this file."""
+    format: str | tuple[str, ...] | None = None
+    """One format or a list, as for `predict --format`."""
+    typed: bool = False
+    """For images of tables: write numbers as numbers, as documents always are."""
+
+    @property
+    def formats(self) -> list[str]:
+        return [self.format] if isinstance(self.format, str) else list(self.format or ())
+
+    def folders(self, base: Path) -> tuple[Path, Path]:
+        inbox, out = ((base / Path(path).expanduser()).resolve() for path in (self.input, self.out))
+        return inbox, out
+
+
 class ProjectFile(Config):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
     """The project's name in Dagster and MLflow. By default, the file's stem."""
@@ -78,6 +118,10 @@ class ProjectFile(Config):
     """When the project retrains by itself."""
     promote: Gate = Gate()
     """What a model needs in order to become the champion."""
+    notify: tuple[Notice, ...] = ()
+    """Who is told of failures and of the gate's decisions."""
+    predict: InboxSettings | None = None
+    """A folder that the champion reads as files arrive."""
 
 
 def schema_of(recipe: Recipe, all_steps: Sequence[Step]) -> type[ProjectFile]:

@@ -25,6 +25,8 @@ def validate(values: dict[str, Any], base: Any, schema: type[BaseModel], documen
     """
     if isinstance(values.get("schedule"), str):
         values["schedule"] = {"cron": values["schedule"]}
+    if isinstance(values.get("notify"), dict | str):
+        values["notify"] = [values["notify"]]
     sources = values["sources"] if isinstance(values.get("sources"), dict) else {}
     for name in [name for name, entries in sources.items() if entries is None]:
         sources[name] = base.get("sources", {}).get(name, [])

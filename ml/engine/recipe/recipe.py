@@ -117,6 +117,10 @@ class Recipe:
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     _extract: str | None = field(default=None, kw_only=True, repr=False)
     """Serves `trainwright extract`."""
+    _is_document: str | None = field(default=None, kw_only=True, repr=False)
+    """Given the model and a file in the inbox, whether that is one for `_extract`."""
+    _samples: str | None = field(default=None, kw_only=True, repr=False)
+    """Names and shows the test samples, where two versions are compared."""
     _other_parts: Mapping[str, float] = field(default_factory=dict, kw_only=True, repr=False)
     """Metrics of parts of the model that `metric` does not see, each with the most it may drop."""
     _built_in: Recipe | None = field(default=None, kw_only=True, repr=False)

@@ -6,10 +6,26 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.errors import InputError, Interrupted
-from ml.engine.base.file_names import JOURNAL, MODEL_MANIFEST, SNAPSHOT_FILES, STEP_RECORD, WORK
+from ml.engine.base.errors import GivenUp, InputError, Interrupted
+from ml.engine.base.file_names import (
+    GIVE_UP,
+    JOURNAL,
+    MODEL_MANIFEST,
+    SNAPSHOT_FILES,
+    STEP_RECORD,
+    WORK,
+)
 from ml.engine.base.files import read_note
-from ml.engine.base.journal import Attachment, CheckResult, Event, Info, Listener, Warn, following
+from ml.engine.base.journal import (
+    Attachment,
+    CheckResult,
+    Event,
+    Info,
+    Listener,
+    Validated,
+    Warn,
+    following,
+)
 from ml.engine.launch.job import TODAYS_CODE, Job, JobSource, Scoring
 from ml.engine.launch.scoring import save_for_grafting
 from ml.engine.launch.supervisor import launch
@@ -114,12 +130,19 @@ class Builder:
         inputs = [self._record(name, key, node.name) for name, key in node.inputs.items()]
         checks: dict[str, dict[str, Any]] = {}
         attachments: set[str] = set()
+        validation: dict[str, Any] = {}
+        give_up = claim.folder / WORK / GIVE_UP
+        give_up.unlink(missing_ok=True)
 
         def on_event(event: Event) -> None:
             if isinstance(event, CheckResult):
                 checks[event.name] = {"passed": event.passed, "message": event.text}
             elif isinstance(event, Attachment):
                 attachments.add(event.file)
+            elif isinstance(event, Validated):
+                validation.update(name=event.name, better=event.better, value=event.value)
+                if self._plan.is_hopeless(node.name, event):
+                    give_up.touch()
             self._listener(event)
 
         way = way or self._way(node)
@@ -133,7 +156,8 @@ class Builder:
                 with following(claim.folder / WORK / JOURNAL, on_event):
                     metrics = launch(self._job(node, claim, way.scoring))
             except KeyboardInterrupt as stop:
-                raise Interrupted(str(stop) or "stopped") from None
+                is_ours = give_up.exists()
+                raise (GivenUp if is_ours else Interrupted)(str(stop) or "stopped") from None
             self._require_same_start(node)
             self._keep_own_file(claim.folder / STEP_RECORD)
             if node.name == "model":
@@ -148,6 +172,7 @@ class Builder:
                 experiment_id=outbox.log.experiment_id,
                 newest=max((record.newest for record in inputs), default=""),
                 code=way.code,
+                validation=validation or None,
                 seconds=round(time.monotonic() - started, 1),
             )
             if project.steps[node.name].by_content:

@@ -41,6 +41,7 @@ class Scores:
     by_sample: Mapping[str, Mapping[str, float]]
     """By metric, and then by sample."""
     tested: int | None
+    folder: Path | None = None
 
     def samples(self, metric: str) -> int | None:
         """How many the score rests on, if the recipe says so in any of its three ways."""
@@ -65,27 +66,36 @@ class Scorer:
         self._project, self._builder, self._inputs = project, builder, inputs
         self._store = project.state.store
 
+    @property
+    def folders(self) -> dict[str, Path]:
+        """Of `evaluate`'s inputs, besides the model."""
+        return {n: self._store.folder(n, key) for n, key in self._inputs.items() if n != "model"}
+
     def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
-        outcome = self._evaluate(model, f"the gate needs the score of {name}", excluded)
+        outcome = self._evaluate(model, f"the score of {name} is needed", excluded)
         folder = self._store.folder("evaluate", outcome.key)
         tested = _tested(folder)
         count = None if tested is None else len(tested - excluded)
-        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count)
+        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count, folder)
 
     def seen(self, candidate: str, *rivals: str | None) -> frozenset[str]:
         """The test samples that any of these models was trained or pretrained on."""
         models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
         seen = frozenset().union(*map(seen_by, models))
-        tested = self._tested_on(candidate, "the gate needs the candidate's test set")
+        tested = self._tested_on(candidate, "the test set is needed")
         return seen if tested is None else seen & tested
 
     def passed_over(
         self, candidate: str, rival: str, name: str, excluded: frozenset[str]
     ) -> frozenset[str]:
         """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
-        theirs = self._tested_on(rival, f"the gate needs the score of {name}", excluded)
-        own = self._tested_on(candidate, "the gate needs the candidate's score", excluded)
+        theirs = self._tested_on(rival, f"the score of {name} is needed", excluded)
+        own = self._tested_on(candidate, "the other score is needed", excluded)
         return frozenset() if theirs is None or own is None else own - theirs
+
+    def seen_among(self, model: str, excluded: frozenset[str]) -> int:
+        """How many test samples are among these, or 0 if the recipe does not list them."""
+        return len(excluded & (self._tested_on(model, "the test set is needed") or frozenset()))
 
     def registered(self, version: ModelVersion) -> str:
         """Its key. A model that another machine trained is brought into this store."""

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from ml.engine.project.project import Project
 from ml.engine.running.bootstrap import Bootstrap
 from ml.engine.running.comparison import Scores
 
 Verdict = Literal["promoted", "lost", "refused", "unchanged"]
+
+
+class Page(NamedTuple):
+    file: Path
+    link: str | None
+    """To its copy in MLflow."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,13 @@ class Decision:
     samples: int | None = None
     interval: tuple[float, float] | None = None
     """Of the candidate's gain, at 95%. Above 0 is better, whichever way the metric runs."""
+    version: int | None = None
+    page: Page | None = None
+    """It compares the candidate with the champion."""
+
+    def as_json(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name not in ("version", "page")}
+        return {"promoted": self.verdict == "promoted", **own}
 
 
 def threshold_breach(project: Project, metrics: Mapping[str, float]) -> str | None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.base.errors import Failure, InputError, ProjectError, StepDied, Unavailable
+from ml.engine.base.files import write_atomically
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.planning.plan import Plan
 from ml.engine.project import starting_point
@@ -15,12 +17,15 @@ from ml.engine.project.project import Project
 from ml.engine.project.schema import Gate
 from ml.engine.running.build import Builder
 from ml.engine.running.comparison import Scorer, Scores
-from ml.engine.running.gate import Decision, Judge, by_hand
+from ml.engine.running.contrast import Contrast
+from ml.engine.running.gate import Decision, Judge, Page, by_hand
 from ml.engine.running.registering import Registered, registry_lock
 from ml.engine.store.leases import lease
+from ml.engine.tracking.client import brief
 from ml.engine.tracking.registry import (
     CHALLENGER,
     CHAMPION,
+    DECISION,
     EVALUATE_KEY,
     EXPERIMENT,
     MODEL_KEY,
@@ -33,7 +38,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion
 
-_DECISION = "trainwright.decision"
+_PAGE = "comparison.html"
 
 
 class _NoRival(Exception):
@@ -67,16 +72,18 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
         scorer = Scorer(project, builder, evaluation.inputs)
         try:
             if champion:
-                decision = _challenge(project, scorer, candidate, champion)
+                decision = _challenge(project, scorer, candidate, champion, listener)
             else:
                 decision = _judge_first(project, scorer, candidate, listener)
         except _NoRival as cause:
             reason = f"version {number} cannot be compared with the champion, {cause}"
-            decision = Decision("refused", f"{reason}. {by_hand(number)}", samples=0)
+            decision = Decision(
+                "refused", f"{reason}. {by_hand(number)}", samples=0, version=number
+            )
             _tag(client, project, candidate, decision)  # no verdict yet: the cause may pass
             return decision
         _enact(client, project, candidate, decision, champion is not None)
-        return decision
+        return replace(decision, version=number)
 
 
 def set_champion(project: Registered, number: int) -> Decision:
@@ -90,7 +97,9 @@ def set_champion(project: Registered, number: int) -> Decision:
             note = f"it was replaced by hand with version {number}"
             client.set_model_version_tag(project.name, str(former), _judged_tag(project), note)
         instead = f", in place of version {former}" if former else ""
-        decision = Decision("promoted", f"version {number} is made champion by hand{instead}")
+        decision = Decision(
+            "promoted", f"version {number} is made champion by hand{instead}", version=number
+        )
         _enact(client, project, chosen, decision, bool(former))
         return decision
 
@@ -140,7 +149,11 @@ def require_comparable(plan: Plan, builder: Builder) -> bool:
 
 
 def _challenge(
-    project: Project, scorer: Scorer, candidate: ModelVersion, champion: ModelVersion
+    project: Project,
+    scorer: Scorer,
+    candidate: ModelVersion,
+    champion: ModelVersion,
+    listener: Listener,
 ) -> Decision:
     number = int(candidate.version)
     if _newest_data(candidate) < _newest_data(champion):
@@ -154,10 +167,33 @@ def _challenge(
         excluded = scorer.seen(own, theirs, scorer.starting_model())
         excluded |= scorer.passed_over(own, theirs, name, excluded)
         rival = scorer.score(theirs, name, excluded)
-    judge = Judge(project, number, scorer.score(own, f"version {number}", excluded))
-    if (decision := judge.alone()).verdict != "promoted":
+    scores = scorer.score(own, f"version {number}", excluded)
+    judge = Judge(project, number, scores)
+    decision = judge.alone()
+    if decision.verdict == "promoted":
+        decision = judge.against_champion(rival, int(champion.version))
+    numbers = int(champion.version), number
+    left_out = scorer.seen_among(own, excluded)
+    contrast = Contrast(project, numbers, (rival, scores), scorer.folders, left_out)
+    try:
+        return replace(decision, page=_attach(contrast, candidate) if contrast.metrics else None)
+    except Exception as error:  # a decision is worth more than its page
+        listener(Warn(f"the page that compares them could not be made: {brief(error)}"))
         return decision
-    return judge.against_champion(rival, int(champion.version))
+
+
+def _attach(contrast: Contrast, candidate: ModelVersion) -> Page:
+    state = contrast.project.state
+    file = state.store.note(contrast.project.name, f"comparisons/{candidate.version}/{_PAGE}")
+    write_atomically(file, contrast.as_page().encode())
+    run_id = str(candidate.run_id)
+    if not state.tracker.has_run(run_id):
+        return Page(file, None)
+    state.tracker.client.log_artifact(run_id, str(file))
+    experiment_id = state.tracker.client.get_run(run_id).info.experiment_id
+    return Page(
+        file, state.tracker.page(f"experiments/{experiment_id}/runs/{run_id}/artifacts/{_PAGE}")
+    )
 
 
 def _judge_first(
@@ -200,12 +236,13 @@ def _tag(
         "reason": decision.reason[:4000],
         "samples": decision.samples,
         "interval": decision.interval and list(decision.interval),
+        "page": decision.page and f"runs:/{version.run_id}/{_PAGE}",
         **decision.scores,
     }
-    tags = {f"{_DECISION}.{key}": value for key, value in details.items() if value is not None}
-    for stale in (key for key in version.tags if key.startswith(f"{_DECISION}.")):
+    tags = {f"{DECISION}.{key}": value for key, value in details.items() if value is not None}
+    for stale in (key for key in version.tags if key.startswith(f"{DECISION}.")):
         client.delete_model_version_tag(name, number, stale)
-    for key, value in {_DECISION: decision.verdict, **tags}.items():
+    for key, value in {DECISION: decision.verdict, **tags}.items():
         client.set_model_version_tag(name, number, key, str(value))
 
 

@@ -18,6 +18,8 @@ from ml.engine.project.project import Project
 from ml.engine.project.schema import Gate
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import code_of
+from ml.engine.running.lineage import UNDATED, name_of_test_set
+from ml.engine.running.model_card import log_description
 from ml.engine.serving.packaging import as_pyfunc
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import accepted_names, brief
@@ -30,6 +32,7 @@ from ml.engine.tracking.registry import (
     EXPERIMENT,
     MODEL_KEY,
     NEWEST_DATA,
+    TEST_SET,
     versions,
 )
 
@@ -91,7 +94,8 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
     tags = {
         MODEL_KEY: model.key,
         EVALUATE_KEY: evaluation.key,
-        NEWEST_DATA: newest or "undated",
+        TEST_SET: name_of_test_set(evaluation),
+        NEWEST_DATA: newest or UNDATED,
         EXPERIMENT: str(project.is_experiment).lower(),
     }
     if project.metric in evaluation.metrics:
@@ -106,7 +110,7 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
             problem = f"version {known.version} has these settings and data, but other code"
             listener(Warn(f"{problem}, and stays as it is. `--force model` makes a new version"))
             tags = {EXPERIMENT: tags[EXPERIMENT], EVALUATE_KEY: evaluation.key}
-        version = known or _create_version(project, plan.day, model, evaluation, tags | about_code)
+        version = known or _create_version(plan, model, evaluation, tags | about_code)
         # An experiment becomes a candidate once the project file itself asks for it.
         for name, value in tags.items():
             if version.tags.get(name) != value and not project.is_experiment:
@@ -129,17 +133,19 @@ def _code_tags(model: Path) -> dict[str, str]:
 
 
 def _create_version(
-    project: Project, day: date, model: StepRecord, evaluation: StepRecord, tags: dict[str, str]
+    plan: Plan, model: StepRecord, evaluation: StepRecord, tags: dict[str, str]
 ) -> ModelVersion:
     from mlflow.entities import Metric
 
+    project = plan.project
     tracker = project.state.tracker
     client = tracker.client
     lineage = {f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id}
-    _, run_id = tracker.start_run(project.name, str(day), "register", tags | lineage)
+    _, run_id = tracker.start_run(project.name, str(plan.day), "register", tags | lineage)
     names = accepted_names(evaluation.metrics)
     client.log_batch(run_id, [Metric(names[k], v, 0, 0) for k, v in evaluation.metrics.items()])
     try:
+        card = log_description(client, run_id, plan, evaluation, tags)
         with TemporaryDirectory() as folder, transferring_a_model():
             stored = project.state.store.folder("model", model.key)
             client.log_artifacts(run_id, str(as_pyfunc(stored, project, Path(folder))), "model")
@@ -151,7 +157,6 @@ def _create_version(
     if not client.search_registered_models(f"name = '{project.name}'"):
         client.create_registered_model(project.name, {"trainwright.recipe": project.recipe.name})
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    about = " ".join([f"Trained for {day}.", *(f"--set {item}" for item in project.overrides)])
-    version = client.create_model_version(project.name, source, run_id, tags, description=about)
+    version = client.create_model_version(project.name, source, run_id, tags, description=card)
     client.set_terminated(run_id)
     return version

@@ -26,8 +26,10 @@ Files = Mapping[Path, bytes | Path | None]
 
 
 class Outputs:
-    def __init__(self, folder: Path, overwrite: bool) -> None:
+    def __init__(self, folder: Path, overwrite: bool, keeps_strangers: bool = False) -> None:
+        """With `keeps_strangers`, every file that `predict` did not write counts as a person's."""
         self.folder = folder
+        self._keeps_strangers = keeps_strangers
         self._overwrite = overwrite
         self._receipts = Receipts()
         self._input_folders: set[Path] = set()
@@ -102,6 +104,8 @@ class Outputs:
         # Hashed first: whatever another process has put here by then, it has also noted by then.
         digest = sha256_of(file)
         written = self._receipts.digests(file)
+        if self._keeps_strangers and digest not in written:
+            return f"{file} is a person's work, and is kept; move it away to have it written"
         if digest in written or not (written or is_beside):
             return None
         if written:

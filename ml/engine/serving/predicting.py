@@ -1,7 +1,7 @@
 """Runs a model on files. Whatever goes wrong with one input, the others go on."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -33,11 +33,15 @@ class Prediction:
         outputs: Outputs,
         on_event: Callable[[Event], None],
         on_failure: Callable[[str], None],
+        on_done: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.written: dict[str, list[str]] = {}
         self.failed: dict[str, str] = {}
         self.warnings: dict[str, list[str]] = {}
+        self.confidences: dict[str, list[float]] = {}
+        """Of each of an input's tables or records, where the model gives any."""
         self._outputs = outputs
+        self._on_done = on_done
         self._on_event = on_event
         self._on_failure = on_failure
         self._current: Path | None = None
@@ -101,6 +105,7 @@ class Prediction:
                     self.written[str(file)] = [str(output) for output in outputs]
             except Exception as error:
                 self._fail(file, error)
+            self._on_done(str(file))
 
     def _plan(
         self,
@@ -114,7 +119,9 @@ class Prediction:
         if recipe.predict is None:
             from ml.engine.serving.record_files import predict_records
 
-            return predict_records(model, inputs, kinds, self._outputs, self._warn)
+            return predict_records(
+                model, inputs, kinds, self._outputs, self._warn, self._note_confidences
+            )
         hook: PredictHook = partial(resolve(recipe.predict), **options or {})
         by_input: dict[Path, list[Callable[[], Any]]] = {}
         self._outputs.note_inputs(inputs)
@@ -130,15 +137,21 @@ class Prediction:
         """Each step has either written its file, or returns the bytes of its files."""
         with self._outputs.guarding():
             results = [step() for step in steps]
+        self._note_confidences(getattr(results[0], "confidences", ()))
         unwritten = [result for result in results if isinstance(result, Mapping)]
         if unwritten:
             self._outputs.write({file: data for part in unwritten for file, data in part.items()})
         return [next(iter(r)) if isinstance(r, Mapping) else r for r in results]
 
     def _write_all(self, step: Callable[[], Files]) -> list[Path]:
-        if files := step():
+        files = step()
+        self._note_confidences(getattr(files, "confidences", ()))
+        if files:
             self._outputs.write(files)
         return [file for file, content in files.items() if content is not None]
+
+    def _note_confidences(self, confidences: Iterable[float]) -> None:
+        self.confidences.setdefault(str(self._current), []).extend(confidences)
 
     def _is_there(self, given: Path) -> bool:
         try:

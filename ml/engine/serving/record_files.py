@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,6 +37,7 @@ def predict_records(
     kinds: Sequence[str],
     outputs: Outputs,
     warn: Callable[[str], None],
+    on_confidences: Callable[[list[float]], None],
 ) -> dict[Path, Callable[[], list[Path]]]:
     """For each input, the work that writes it in each format and returns those files."""
     kinds = [kind.lower() for kind in kinds] or ["csv"]
@@ -52,7 +54,8 @@ def predict_records(
             raise InputError(found.refused[source])
         # Pictures and arrays wait there, so that a refusal leaves every earlier file as it was.
         with TemporaryDirectory() as waiting:
-            _predict_file(model, source, found.outputs[source], Path(waiting), outputs, warn)
+            targets = found.outputs[source]
+            on_confidences(_predict_file(model, source, targets, Path(waiting), outputs, warn))
         return found.outputs[source]
 
     return {source: partial(write, source) for source in (*found.outputs, *found.refused)}
@@ -65,8 +68,9 @@ def _predict_file(
     waiting: Path,
     outputs: Outputs,
     warn: Callable[[str], None],
-) -> None:
-    """A row that fails keeps its place in the output, with its `error`."""
+) -> list[float]:
+    """Returns the results' confidences. A row that fails keeps its place, with its `error`."""
+    confidences = []
     notes = Notes()
     rows: list[Record] = []
     faults = []
@@ -82,6 +86,8 @@ def _predict_file(
                     if isinstance(result, Exception):
                         faults.append(f"line {line}: {result}")
                         result = {"error": faults[-1]}
+                    if isinstance(result, Mapping) and isinstance(result.get("confidence"), Real):
+                        confidences.append(float(result["confidence"]))
                     own = record if isinstance(record, dict) else {}
                     rows.append(_joined(own, result, apart / str(len(rows) + 1)))
     except BadRecord as fault:
@@ -98,6 +104,7 @@ def _predict_file(
             f"{source}, {faults[0]}. {len(faults):,} of {len(rows):,} records failed; {targets[0]} "
             "has their errors, and the results of the others"
         )
+    return confidences
 
 
 def _results(model: Any, records: list[Record]) -> list[Any]:

@@ -45,6 +45,13 @@ class Scanner:
             write_json(cache_file, remembered | learnt, indent=None)
         return hashes
 
+    def hash_readable(self, root: Path, stamps: dict[str, Stamp]) -> dict[str, str]:
+        """For a folder that others are busy in. A file that cannot be read has the hash ""."""
+        unreadable = {name for name in stamps if not os.access(root / name, os.R_OK)}
+        readable = {name: stamp for name, stamp in stamps.items() if name not in unreadable}
+        hashes = self.hash_files(root, readable)
+        return {name: hashes.get(name, "") for name in stamps}
+
 
 def _walk(
     folder: str, prefix: str, suffixes: tuple[str, ...], barred: set[str]

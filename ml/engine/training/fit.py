@@ -20,6 +20,7 @@ from torch.utils.data import DataLoader, default_collate
 from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
+from ml.engine.base.journal import Validated
 from ml.engine.recipe.context import Context
 from ml.engine.training.adapter import adapted
 from ml.engine.training.batches import Collate, Division, derive, seed_globals
@@ -80,7 +81,17 @@ def fit(
     del checkpoint  # Lightning frees it once it is loaded
     logger = CurveLogger(context, state, number, prefix)
     loop = Loop(module, config, context, state, logger, checkpoints)
-    judge = Judge(config, context, state, loop.logged, logger, checkpoints, monitor, better)
+    judge = Judge(
+        config,
+        context,
+        state,
+        loop.logged,
+        logger,
+        checkpoints,
+        monitor,
+        better,
+        lambda: loop.feed.steps,
+    )
     opening = _Opening(train_data, val_data, collate, sizes, config, context, loop)
     own = [opening, loop, loop.updates, judge]
     if context.runtime.profile and context.rank == 0:
@@ -103,6 +114,8 @@ def fit(
     context._fits[-1] = None
     # What the step draws next must not depend on where this fit was resumed.
     seed_globals(derive(context.seed, "after fit", number))
+    if monitor is not None and monitor in state.best:
+        context._emit(Validated(monitor, better, state.best[monitor], 1.0))
     best_step = state.step if state.best_step is None else state.best_step
     return {**state.best, **opening.summary, "steps": state.step, "best_step": best_step}
 

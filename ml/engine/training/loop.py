@@ -9,6 +9,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from ml.engine.base.errors import Failure, Interrupted
+from ml.engine.base.file_names import GIVE_UP, WORK
 from ml.engine.base.process import on_stop_signal
 from ml.engine.recipe.context import Context
 from ml.engine.training.batches import Batch, Division, derive, seed_globals
@@ -55,6 +56,7 @@ class Loop(Callback):
         self._is_saving = False
         self._stop_requested = False
         self._stop_agreed = False
+        self._give_up = context.output / WORK / GIVE_UP
 
     @property
     def is_between_steps(self) -> bool:
@@ -190,7 +192,8 @@ class Loop(Callback):
 
     def _hold_vote(self) -> None:
         poison = self.updates.poison
-        wishes = poison.new_tensor([self._stop_requested, self.logged.wants_sync])
+        wants_to_stop = self._stop_requested or self._give_up.exists()
+        wishes = poison.new_tensor([wants_to_stop, self.logged.wants_sync])
         votes = torch.cat([poison[None], wishes])
         if self._context.world_size > 1:
             torch.distributed.all_reduce(votes)

@@ -1,7 +1,7 @@
 """When to validate, and what follows from a validation: the best weights, patience and plateaus."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import torch
@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, WeightAveragi
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ml.engine.base.errors import Failure, InputError
+from ml.engine.base.journal import Validated
 from ml.engine.recipe.context import Context
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.config import TrainConfig
@@ -50,10 +51,12 @@ class Judge(Callback):
         checkpoints: Checkpoints,
         monitor: str | None,
         better: Literal["higher", "lower"],
+        steps: Callable[[], int],
     ) -> None:
         self.monitor = monitor
         self._config, self._context, self._state = config, context, state
         self._logged, self._logger, self._checkpoints = logged, logger, checkpoints
+        self._better, self._steps = better, steps
         self._sign = 1 if better == "higher" else -1
         self._values: dict[str, float] = {}
         self._samples = 0
@@ -117,6 +120,9 @@ class Judge(Callback):
         score = values[monitor]
         if not math.isfinite(score):
             raise Failure(f"{monitor} is {score}, not finite, at step {state.step}")
+        self._context._emit(
+            Validated(monitor, self._better, score, state.step / max(1, self._steps()))
+        )
         if not state.best or self._sign * (score - state.best[monitor]) > 0:
             state.best = values
             state.best_step = state.step

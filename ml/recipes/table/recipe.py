@@ -203,5 +203,7 @@ recipe = Recipe(
     example=_EXAMPLE,
     score=f"{_HERE}.metrics.scoring:score_files",
     _extract=f"{_HERE}.inference.document_files:extract_files",
+    _is_document=f"{_HERE}.inference.sorting:is_document",
+    _samples=f"{_HERE}.steps.changes:describe",
     _other_parts={"detection_f1": 0.01},
 )

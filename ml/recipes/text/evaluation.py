@@ -43,7 +43,8 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         file.write_text(json.dumps(mistakes, indent=1, ensure_ascii=False), "utf-8")
         context.attach(file)
     context.log_samples(_score_texts(true, predicted))
-    return score_classes(true, predicted)
+    confidence = float(np.mean([result["confidence"] for result in found.values()]))
+    return {**score_classes(true, predicted), "confidence": confidence}
 
 
 def score_classes(true: list[str], predicted: list[str]) -> dict[str, float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ml.engine.base.errors import EmptyOnDate, ProjectError
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
+from ml.engine.running.lineage import name_of_test_set
 from ml.engine.running.registering import outcomes_with_registration
 from pipelines.cli.commands.plan import as_report, open_project
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
@@ -97,7 +98,9 @@ def _summary(project: Project, outcomes: dict[str, Outcome]) -> str:
     if not project.makes_a_model:
         return "; ".join(parts)
     if (score := outcomes["evaluate"].metrics.get(project.metric)) is not None:
-        parts.append(f"{project.metric} {score:.4f}")
+        record = outcomes["evaluate"].record
+        test_set = f" on test set {name_of_test_set(record)}" if record else ""
+        parts.append(f"{project.metric} {score:.4f}{test_set}")
     if version := outcomes["register"].metrics.get("version"):
         parts.append(f"version {version}")
     return "; ".join(parts)

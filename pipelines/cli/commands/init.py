@@ -21,6 +21,8 @@ _FOR_ANY_RECIPE = """\
 # seed: 0
 # runtime: {{accelerator: cuda, devices: 2, precision: bf16}}
 # schedule: "0 2 * * 0"  # retrain on Sundays, while `trainwright ui` runs
+# notify: [{{url_from: SLACK_URL}}]  # a variable with an Apprise URL, to be told what happens
+# predict: {{input: ../inbox, out: ../results}}  # the champion reads files as they arrive
 promote:
   confidence: 0.9  # replace the champion only when it is 90% sure that the new model is better
 #   metric: {metric}

@@ -1,14 +1,14 @@
 """`trainwright promote`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
+from ml.engine.running.notices import Notifier
 from ml.engine.running.rollback import roll_back
 from pipelines.cli.commands.plan import open_project
-from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+from pipelines.cli.console.terminal import Terminal, print_json, shown_path, stdout_reserved
 
 
 def promote_project(file: Path, version: int | None, as_json: bool) -> int:
@@ -16,11 +16,12 @@ def promote_project(file: Path, version: int | None, as_json: bool) -> int:
         project, _ = open_project(file, None, ())
     except ProjectError as error:
         with stdout_reserved():
-            decision = roll_back(file, State.from_environment(), version) if version else None
-        if decision is None:
+            done = roll_back(file, State.from_environment(), version) if version else None
+        if done is None:
             raise
         Terminal().warn("promote", f"{error}. Version {version} does not need that")
-        return _report(decision, as_json)
+        _announce(*done)
+        return _report(done[0], as_json)
     from pipelines.cli.console.execution import executing
 
     with executing(project) as execution:
@@ -30,9 +31,21 @@ def promote_project(file: Path, version: int | None, as_json: bool) -> int:
     return _report(decision, as_json)
 
 
+def _announce(decision: Decision, notifier: Notifier) -> None:
+    """As the promotion's job would have."""
+    from pipelines.orchestration.champion import report_champion
+    from pipelines.orchestration.instance import open_instance
+
+    notifier.decided(decision, {})
+    with open_instance(notifier.state.home) as instance:
+        report_champion(notifier.project, notifier.state, instance)
+
+
 def _report(decision: Decision, as_json: bool) -> int:
     if as_json:
-        print_json({"promoted": decision.verdict == "promoted", **asdict(decision)})
+        print_json(decision.as_json())
     else:
         print(decision.reason)
+        if decision.page:
+            print(f"What got worse and better is in {shown_path(decision.page.file)}")
     return 0

@@ -11,6 +11,7 @@ from ml.engine.planning.forcing import force
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.build import Builder
+from ml.engine.running.notices import Notifier
 from ml.engine.store.store import Store
 from pipelines.cli.commands.plan import as_report, open_project
 from pipelines.cli.console.summary import print_summary
@@ -28,8 +29,10 @@ def run_project(
     project, day = open_project(file, day, overrides)
     last = last.removeprefix(f"{project.name}/")
     forced = [name.removeprefix(f"{project.name}/") for name in forced]
+    wanted = project.names(last)
     # This finds every mistake in the sources before any work starts.
-    plan = Plan(project, day, project.names(last), gated=last == "register")
+    with Notifier.of(project).reporting("the run could not start"):
+        plan = Plan(project, day, wanted, gated=last == "register")
     decision = None
     status = 0
     if project.runtime.debug:

@@ -20,9 +20,11 @@ from ml.engine.base.errors import Failure, ProjectError, without_credentials
 from ml.engine.base.files import write_json
 from ml.engine.project.project import load_project
 from ml.engine.project.state import PROJECTS_VARIABLE, State, project_files
+from ml.engine.running.notices import Notifier
 from pipelines.cli.console.terminal import Terminal
 from pipelines.orchestration.cron import require_valid_schedule
 from pipelines.orchestration.instance import dagster_home, open_instance
+from pipelines.orchestration.reporting import remember_ui_port
 
 _HOST = "127.0.0.1"
 _OWNER, _IDENTITY = "TRAINWRIGHT_UI", uuid.uuid4().hex
@@ -97,6 +99,7 @@ def serve(port: int, mlflow_port: int) -> int:
     try:
         Terminal().say("ui", f"starting; the logs are in {home / 'logs'}", "dim")
         open_instance(home).dispose()
+        remember_ui_port(state, port)
         workspace = home / "workspace.yaml"
         location = {"module_name": "trainwright._ui", "location_name": "trainwright"}
         write_json(workspace, {"load_from": [{"python_module": location}]})
@@ -130,7 +133,10 @@ def _check_projects(state: State) -> None:
         )
     for file in files:
         try:
-            require_valid_schedule(load_project(file, state))
+            project = load_project(file, state)
+            require_valid_schedule(project)
+            for variable in Notifier.of(project).unset():
+                Terminal().warn("ui", f"{file}: {variable} is not set, so nobody will be told")
         except ProjectError as error:
             Terminal().warn("ui", str(error))
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -16,12 +16,19 @@ from ml.engine.base.process import repeatedly
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.gate import Decision
+from ml.engine.running.notices import Notifier
 from ml.engine.running.registering import registration
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.definitions import definitions_of
-from pipelines.orchestration.instance import POOL, open_instance, sleeping_while_waiting
+from pipelines.orchestration.instance import (
+    POOL,
+    clear_dead_runs,
+    open_instance,
+    sleeping_while_waiting,
+)
 from pipelines.orchestration.jobs import promote_config
 from pipelines.orchestration.names import promote_job_name, train_job_name
+from pipelines.orchestration.reporting import announce_failures
 from pipelines.orchestration.run import Observer, run_config
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -45,14 +52,16 @@ class Execution(Observer):
     def status(self) -> int:
         return 130 if self.interrupted else 1 if self.errors else 0
 
-    def train(self, plan: Plan) -> dict[str, Outcome]:
+    def train(self, plan: Plan, tags: Mapping[str, str] | None = None) -> dict[str, Outcome]:
         """Materializes what the plan wants. Steps that did not finish come back as not built."""
         planned = plan.outcomes()
         if "register" in plan.wanted:  # MLflow is not asked: training can start without it
             planned["register"] = registration(plan.project, planned["model"].key, None)
         selection = [dg.AssetKey([plan.project.name, name]) for name in planned]
         job = train_job_name(plan.project)
-        self._execute(job, {}, plan, partition_key=str(plan.day), asset_selection=selection)
+        self._execute(
+            job, {}, plan, partition_key=str(plan.day), asset_selection=selection, tags=tags
+        )
         for name in self.errors.keys() & planned.keys():
             planned[name] = Outcome("failed", planned[name].key, None, str(self.errors[name]))
         return {name: self._results.get(name, outcome) for name, outcome in planned.items()}
@@ -85,8 +94,9 @@ class Execution(Observer):
     def _execute(self, job: str, config: dict[str, Any], *plans: Plan, **selection: Any) -> None:
         self.errors = {}
         self._results = {}
-        definitions = definitions_of([self._project], self._project.state, self, *plans)
-        config = {**config, **_QUIET, **run_config(self._project.overrides)}
+        project = plans[0].project if plans else self._project
+        definitions = definitions_of([project], project.state, self, *plans)
+        config = {**config, **_QUIET, **run_config(project.overrides)}
         try:
             with repeatedly(self._mention_waiting, 5), sleeping_while_waiting():
                 result = definitions.resolve_job_def(job).execute_in_process(
@@ -118,6 +128,11 @@ def executing(project: Project) -> Iterator[Execution]:
         warnings.filterwarnings("ignore", module="dagster")
         try:
             with open_instance(project.state.home) as instance:
+                clear_dead_runs(instance, project.state.home)
+                announce_failures(instance, project.state)
+                for variable in Notifier.of(project).unset():
+                    terminal.warn("notify", f"{variable} is not set, so nobody will be told")
                 yield Execution(project, instance, terminal)
+                announce_failures(instance, project.state)
         finally:
             terminal.clear()

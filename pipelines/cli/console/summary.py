@@ -1,13 +1,10 @@
 """The end of a run: its scores, an example, the gate's decision, and what to try next."""
 
-import os
-import shlex
 import shutil
 import sys
 from pathlib import Path
 
 from rich import box
-from rich.console import Console
 from rich.markdown import Markdown
 from rich.table import Table
 
@@ -15,6 +12,7 @@ from ml.engine.planning.plan import Outcome
 from ml.engine.project.project import Project
 from ml.engine.project.state import PROJECTS_VARIABLE, project_files
 from ml.engine.running.gate import Decision
+from pipelines.cli.console.terminal import result_console, shown_path
 
 _SLICES_ACROSS = 5
 
@@ -22,7 +20,7 @@ _SLICES_ACROSS = 5
 def print_summary(
     project: Project, outcomes: dict[str, Outcome], decision: Decision | None
 ) -> None:
-    console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
+    console = result_console()
     name = "evaluate" if "register" in outcomes else list(outcomes)[-1]
     last = outcomes[name]
     if last.metrics:
@@ -31,21 +29,25 @@ def print_summary(
     for file in (file for file in attached if file.suffix == ".md"):
         console.print(Markdown(file.read_text("utf-8")))
     for file in (file for file in attached if file.suffix == ".html"):
-        print(f"\nThe whole report is in {_shown(file)}")
+        print(f"\nThe whole report is in {shown_path(file)}")
     if "register" not in outcomes:
-        print(f"{name} is in {_shown(last.path)}" if last.path else "Nothing was stored.")
+        print(f"{name} is in {shown_path(last.path)}" if last.path else "Nothing was stored.")
         return
     version = outcomes["register"].metrics["version"]
     experiment = f"version {version} is an experiment, so the gate leaves it alone"
     reason = decision.reason if decision else experiment
-    print(f"\n{reason[0].upper()}{reason[1:]}.\n\nTry next:")
-    program = "trainwright" if shutil.which("trainwright") else _shown(Path(sys.argv[0]))
+    print(f"\n{reason[0].upper()}{reason[1:]}.")
+    if decision and decision.page:
+        print(f"What got worse and better is in {shown_path(decision.page.file)}")
+    print("\nTry next:")
+    program = "trainwright" if shutil.which("trainwright") else shown_path(Path(sys.argv[0]))
     examples = [file for file in attached if file.stem == "example" and file.suffix != ".md"]
-    example = _shown(examples[0]) if examples else "INPUT"
+    example = shown_path(examples[0]) if examples else "INPUT"
     loaded = project.file.resolve() in project_files()
     print(f"  {program} predict models:/{project.name}/{version} {example}")
-    print(f"  {program} plan {_shown(project.file)} --set seed={project.seed + 1}")
-    print(f"  {'' if loaded else f'{PROJECTS_VARIABLE}={_shown(project.file)} '}{program} ui")
+    print(f"  {program} status {shown_path(project.file)}")
+    print(f"  {program} plan {shown_path(project.file)} --set seed={project.seed + 1}")
+    print(f"  {'' if loaded else f'{PROJECTS_VARIABLE}={shown_path(project.file)} '}{program} ui")
 
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:
@@ -64,8 +66,3 @@ def _scores(step: str, metrics: dict[str, float]) -> Table:
             *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found),
         )
     return table
-
-
-def _shown(path: Path) -> str:
-    relative = os.path.relpath(path)
-    return shlex.quote(str(path) if relative.startswith("..") else relative)

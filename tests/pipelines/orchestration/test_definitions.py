@@ -54,10 +54,11 @@ def test_assets_are_grouped_described_and_pooled(tmp_path):
         "model": ["cell", "corpus", "dataset", "structure"],
         "evaluate": ["dataset", "model"],
         "register": ["evaluate", "model"],
+        "champion": ["register"],
     }
     assert all(spec.description and spec.group_name == "my_tables" for spec in specs.values())
     pooled = {asset.key.path[1] for asset in definitions.assets if asset.op.pool == POOL}
-    assert pooled == {"vqvae", "beit", "align", "structure", "cell", "evaluate"}
+    assert pooled == {"vqvae", "beit", "align", "structure", "cell", "evaluate", "champion"}
     selected = dg.AssetSelection.from_string('+key:"my-tables/vocab"').resolve(definitions.assets)
     assert {key.path[1] for key in selected} == {"tables", "dataset", "vocab"}
 

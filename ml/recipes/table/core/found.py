@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from ml.recipes.table.core.printed import Mark
-from ml.recipes.table.core.table import Box, Cell, Table
+from ml.recipes.table.core.table import Box, Cell, Table, mean_confidence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,8 +32,7 @@ class FoundTable(Table):
     @property
     def confidence(self) -> float:
         """The mean over its cells with text."""
-        known = [cell.confidence or 0 for cell in self.cells if cell.text]
-        return round(fmean(known), 4) if known else 0.0
+        return mean_confidence(self)
 
     def page_of(self, cell: Cell) -> int:
         return next(part.page for part in reversed(self.parts) if part.first_row <= cell.row)

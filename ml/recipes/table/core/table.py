@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1 in pixels from the top left."""
 
+LOOKS_LIKE_A_PAGE = "this looks like a page or running text"
+"""How that warning begins."""
+
 
 class InvalidTable(ValueError):
     """The cells do not make a table."""
@@ -185,3 +188,9 @@ def _well_nested(marks: Marks, length: int) -> bool:
 
 def _as_tuples(value: Any) -> Any:
     return tuple(_as_tuples(item) for item in value) if isinstance(value, list) else value
+
+
+def mean_confidence(table: Table) -> float:
+    """Over its cells with text."""
+    known = [cell.confidence or 0 for cell in table.cells if cell.text]
+    return round(sum(known) / len(known), 4) if known else 0.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ml.recipes.table.core.table import LOOKS_LIKE_A_PAGE
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.grid.cell_reader import Reading
 from ml.recipes.table.grid.draft import Draft
@@ -15,9 +16,7 @@ def find_doubts(draft: Draft, readings: Mapping[int, Reading]) -> list[str]:
     """`readings` is empty where the text came from given words."""
     doubts = []
     if draft.prose >= _PROSE:
-        doubts.append(
-            "this looks like a page or running text, and not like one table. Crop it to the table"
-        )
+        doubts.append(f"{LOOKS_LIKE_A_PAGE}, and not like one table. Crop it to the table")
     marked = sum(UNREADABLE in reading.tokens for reading in readings.values())
     if marked > _MARKED * len(readings):
         doubts.append(

@@ -18,6 +18,7 @@ from ml.recipes.table.documents.pdf import WrongPassword
 from ml.recipes.table.inference.document_outputs import NUMBERED, WRITERS, Extraction, title_of
 from ml.recipes.table.inference.extracting import PASSWORD_VARIABLE, Choices, extract
 from ml.recipes.table.inference.model import TableModel
+from ml.recipes.table.inference.results import ResultFiles
 from ml.recipes.table.inference.workers import OnPage, Stopped, Workers
 
 Files = dict[Path, bytes | None]
@@ -28,6 +29,7 @@ _TRIES = 3  # at a password
 class _Result(NamedTuple):
     files: dict[str, bytes]
     warnings: list[str]
+    confidences: list[float]
 
 
 @contextmanager
@@ -67,7 +69,7 @@ def extract_files(
         files = _files(found.outputs[file][0].with_suffix(""), kinds, result.files)
         if lost := [path for path in files if path.exists() and path.resolve() in taken]:
             raise InputError(f"the input {lost[0]} would be overwritten; choose another --out")
-        return files
+        return ResultFiles(files, result.confidences)
 
     taken = {file.resolve() for file in found.places}
     with closing(workers):
@@ -114,7 +116,7 @@ def _work(
         found.still_working()
         if tables or kind == "json":
             files |= WRITERS[kind](found)
-    return _Result(files, warnings)
+    return _Result(files, warnings, [table.confidence for table in tables])
 
 
 def _files(stem: Path, kinds: Sequence[str], contents: dict[str, bytes]) -> Files:

@@ -19,11 +19,12 @@ from ml.recipes.table.core.boxes import with_boxes_moved
 from ml.recipes.table.core.exports.text import to_page
 from ml.recipes.table.core.exports.typed import doubts_of, flag_warnings, numbers_of, typed_fields
 from ml.recipes.table.core.pictures import open_image, overlay
-from ml.recipes.table.core.table import InvalidTable, Table
+from ml.recipes.table.core.table import InvalidTable, Table, mean_confidence
 from ml.recipes.table.documents.cutting import Crop
 from ml.recipes.table.documents.ocr import require_ocr
 from ml.recipes.table.inference.cell_text import read_by_ocr
 from ml.recipes.table.inference.model import TableModel
+from ml.recipes.table.inference.results import ResultFiles
 
 _SHOWN_WORDS = 50
 
@@ -151,4 +152,5 @@ def _files(
     # The other formats have no place for a warning that would not pass for data.
     if table.warnings and file.suffix not in (".html", ".json"):
         lines = "".join(f"{warning}\n" for warning in table.warnings).encode()
-    return {file: data, file.with_name(f"{file.name}.warnings.txt"): lines}
+    files = {file: data, file.with_name(f"{file.name}.warnings.txt"): lines}
+    return ResultFiles(files, [mean_confidence(table)])

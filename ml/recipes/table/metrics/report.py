@@ -15,6 +15,8 @@ from ml.recipes.table.core.pictures import overlay
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
 
+RESULTS = "results.jsonl"
+"""In an evaluation: each test table's name, source, scores and prediction."""
 METRICS = {
     "teds": (
         "TEDS",
@@ -78,10 +80,10 @@ def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
     missed = wrong_cells(shown.true, shown.predicted)
     return (
         base64.b64encode(image.getvalue()).decode(),
-        _marked(shown.predicted, wrong),
-        _marked(shown.true, missed),
+        marked(shown.predicted, wrong),
+        marked(shown.true, missed),
     )
 
 
-def _marked(table: Table, wrong: set[Cell]) -> Markup:
+def marked(table: Table, wrong: set[Cell]) -> Markup:
     return Markup(to_html(table, lambda cell: ' class="wrong"' if cell in wrong else ""))

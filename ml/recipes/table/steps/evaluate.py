@@ -3,18 +3,19 @@
 import json
 from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from ml.datasets.stored import note_testing, read_ids
 from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
 from ml.recipes.table.core.pictures import contact_sheet, overlay
-from ml.recipes.table.core.table import Table
+from ml.recipes.table.core.table import Table, mean_confidence
 from ml.recipes.table.data.dataset import SOURCES
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.scoring import score_detector
 from ml.recipes.table.inference.model import Crashed
-from ml.recipes.table.metrics.report import Shown, write_report
+from ml.recipes.table.metrics.report import RESULTS, Shown, write_report
 from ml.recipes.table.metrics.scores import (
     TableScore,
     by_table,
@@ -58,6 +59,7 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     results = _score(folder, samples, names, "reading the test tables", context)
     scores = [result.score for result in results]
     metrics = summarise(scores)
+    metrics["confidence"] = fmean(mean_confidence(Table.from_json(r.table)) for r in results)
     digests = [placed.digest for placed in index]
     _log_tables("", scores, digests, context)
     if flawed := [(r.name, w[0]) for r in results if (w := json.loads(r.table)["warnings"])]:
@@ -121,7 +123,7 @@ def _publish(
 
     output = context.output
     by_source = defaultdict(list)
-    with (output / "results.jsonl").open("w", encoding="utf-8") as file:
+    with (output / RESULTS).open("w", encoding="utf-8") as file:
         for _, name, source, table, score in results:
             by_source[source].append(score)
             row = {"id": name, "source": source, "teds": score.teds, "s_teds": score.s_teds}
@@ -151,7 +153,7 @@ def _publish(
     median.image.save(output / "example.png")
     (output / "example.md").write_text(_preview(median.predicted), "utf-8")
     previews = ("median_and_worst.png", "example.png", "example.md")
-    for name in ("report.html", "results.jsonl", *previews):
+    for name in ("report.html", RESULTS, *previews):
         context.attach(output / name)
 
 

@@ -1,0 +1,165 @@
+"""How two models differ on the samples that both were scored on, as numbers and as a page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple, Protocol
+
+from jinja2 import Environment, FileSystemLoader
+
+from ml.engine.project.project import Project
+from ml.engine.recipe.references import resolve
+from ml.engine.running.bootstrap import Bootstrap
+from ml.engine.running.comparison import Scores
+
+_MOST_SHOWN = 15  # samples that got worse, and as many that got better
+_ROUNDING = 1e-9
+
+
+class SampleDetails(Protocol):
+    """What a recipe's `_samples` makes of `evaluate`'s inputs and the two evaluations."""
+
+    names: Mapping[str, str]
+    sources: Mapping[str, str]
+    """Both by sample."""
+
+    def panels(self, sample: str, first: str, second: str) -> str:
+        """HTML that shows the sample beside both predictions, under those two names."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    first: float
+    second: float
+    gain: float
+    """Of the second. Above 0 is better, whichever way the metric runs."""
+    interval: tuple[float, float] | None = None
+    samples: int | None = None
+
+    @property
+    def verdict(self) -> str:
+        if abs(self.gain) < _ROUNDING:
+            return "same"
+        if self.interval and self.interval[0] <= 0 <= self.interval[1]:
+            return "unclear"
+        return "better" if self.gain > 0 else "worse"
+
+
+class Change(NamedTuple):
+    sample: str
+    name: str
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Contrast:
+    project: Project
+    numbers: tuple[int, int]
+    scores: tuple[Scores, Scores]
+    inputs: Mapping[str, Path]
+    """Of `evaluate`, besides the model."""
+    left_out: int
+    """Test samples that one of the two has seen."""
+
+    @property
+    def samples(self) -> int | None:
+        return self.scores[1].samples(self.project.metric)
+
+    @cached_property
+    def metrics(self) -> dict[str, Difference]:
+        """The deciding one first, and slices last."""
+        first, second = (scores.metrics for scores in self.scores)
+        names = [name for name in second if name in first and self.project.better(name)]
+        names = [name for name in names if not name.startswith("start/")]
+        names.sort(key=lambda name: ("/" in name, name != self.project.metric))
+        return {name: self._overall(name, first[name], second[name]) for name in names}
+
+    @cached_property
+    def sources(self) -> dict[str, Difference]:
+        """In the recipe's own metric, whose mean over any samples is their score."""
+        metric = self.project.recipe.metric
+        pairs = self._pairs(metric)
+        sources = self._details.sources if self._details else {}
+        found = {}
+        for source in dict.fromkeys(sources.values()):
+            if own := [pair for sample, pair in pairs.items() if sources[sample] == source]:
+                first, second = map(fmean, zip(*own, strict=True))
+                gains = [self._gain(metric, *pair) for pair in own]
+                interval = Bootstrap(gains).interval()
+                found[source] = Difference(first, second, fmean(gains), interval, len(own))
+        return found
+
+    @cached_property
+    def changes(self) -> dict[str, list[Change]]:
+        """All samples that got `worse` and `better` in the recipe's metric, the largest first."""
+        metric = self.project.recipe.metric
+        names = self._details.names if self._details else {}
+        changes = [
+            Change(sample, names.get(sample, sample), Difference(*pair, self._gain(metric, *pair)))
+            for sample, pair in self._pairs(metric).items()
+        ]
+        changes.sort(key=lambda change: -abs(change.difference.gain))
+        return {
+            verdict: [change for change in changes if change.difference.verdict == verdict]
+            for verdict in ("worse", "better")
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(difference: Difference) -> dict[str, Any]:
+            rest = {"gain": difference.gain, "interval": difference.interval}
+            return {"a": difference.first, "b": difference.second, **rest}
+
+        def scores_of(change: Change) -> dict[str, Any]:
+            return {
+                "sample": change.name,
+                "a": change.difference.first,
+                "b": change.difference.second,
+            }
+
+        return {
+            "a": self.numbers[0],
+            "b": self.numbers[1],
+            "metric": self.project.metric,
+            "samples": self.samples,
+            "left_out": self.left_out,
+            "metrics": {name: plain(own) for name, own in self.metrics.items()},
+            "sources": {n: {**plain(d), "samples": d.samples} for n, d in self.sources.items()},
+            **{kind: list(map(scores_of, own[:_MOST_SHOWN])) for kind, own in self.changes.items()},
+        }
+
+    def as_page(self) -> str:
+        """HTML that needs no other file."""
+        first, second = (f"Version {number}" for number in self.numbers)
+
+        def panels(change: Change) -> str:
+            return self._details.panels(change.sample, first, second) if self._details else ""
+
+        templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+        return templates.get_template("contrast.html").render(
+            contrast=self, first=first, second=second, panels=panels, most=_MOST_SHOWN
+        )
+
+    @cached_property
+    def _details(self) -> SampleDetails | None:
+        if self.project.recipe._samples is None:
+            return None
+        describe: Callable[..., SampleDetails | None] = resolve(self.project.recipe._samples)
+        return describe(self.inputs, *(scores.folder for scores in self.scores))
+
+    def _overall(self, metric: str, first: float, second: float) -> Difference:
+        gains = [self._gain(metric, *pair) for pair in self._pairs(metric).values()]
+        interval = Bootstrap(gains).interval() if gains else None
+        return Difference(first, second, self._gain(metric, first, second), interval)
+
+    def _pairs(self, metric: str) -> dict[str, tuple[float, float]]:
+        first, second = (scores.by_sample.get(metric, {}) for scores in self.scores)
+        if first.keys() != second.keys():
+            return {}
+        return {sample: (first[sample], second[sample]) for sample in first}
+
+    def _gain(self, metric: str, first: float, second: float) -> float:
+        return second - first if self.project.better(metric) == "higher" else first - second

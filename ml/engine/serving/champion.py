@@ -1,0 +1,64 @@
+"""The model that is live for a project."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ml.engine.project import starting_point
+from ml.engine.project.project import Project
+from ml.engine.project.state import State
+from ml.engine.recipe.model_folder import READY_FOLDER
+from ml.engine.tracking.registry import CHAMPION, DECISION, MODEL_KEY, aliases, fetch
+
+READY = "ready"
+
+
+@dataclass(frozen=True)
+class Champion:
+    project: str
+    state: State
+    version: int | str
+    """Or `ready`."""
+    key: str
+    reason: str = ""
+    """The gate's last word on it."""
+    run_id: str | None = None
+
+    @property
+    def name(self) -> str:
+        return READY if self.version == READY else f"models:/{self.project}/{self.version}"
+
+    def fetch(self) -> Path:
+        if self.version == READY:
+            return READY_FOLDER
+        return fetch(self.name, self.state.tracker, self.state.store)
+
+    def test_scores(self) -> dict[str, float]:
+        tracker = self.state.tracker
+        if self.run_id is None:
+            return {}
+        with tracker.connected() as client:
+            return client.get_run(self.run_id).data.metrics if tracker.has_run(self.run_id) else {}
+
+
+def find_champion(name: str, state: State) -> Champion | None:
+    if state.tracker.is_unused:
+        return None
+    with state.tracker.connected() as client:
+        number = aliases(client, name).get(CHAMPION)
+        if number is None:
+            return None
+        version = client.get_model_version(name, str(number))
+    key, reason = version.tags.get(MODEL_KEY, ""), version.tags.get(f"{DECISION}.reason", "")
+    return Champion(name, state, number, key, reason, version.run_id)
+
+
+def champion_or_ready(project: Project) -> Champion | None:
+    """Until a project that starts from `ready` has a champion, that model stands in."""
+    champion = find_champion(project.name, project.state)
+    if champion is None and starting_point.location_in(project.options) == READY_FOLDER:
+        return Champion(
+            project.name, project.state, READY, project.keyed_options[starting_point.OPTION]
+        )
+    return champion

@@ -1,0 +1,1 @@
+"""Sweeps: which settings to try, and which did best on validation."""

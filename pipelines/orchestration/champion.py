@@ -1,0 +1,134 @@
+"""The `champion` asset. It is materialized once for each move of the alias, whoever moved it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import dagster as dg
+from filelock import FileLock
+
+from ml.engine.base.errors import ProjectError, Unavailable
+from ml.engine.base.process import library_defaults
+from ml.engine.project.project import Project, load_project
+from ml.engine.project.state import State
+from ml.engine.running.gate import Decision
+from ml.engine.running.notices import Notifier
+from ml.engine.running.promotion import apply_gate, set_champion
+from ml.engine.serving.champion import find_champion
+from pipelines.orchestration.instance import POOL
+from pipelines.orchestration.names import CHAMPION, identifier, op_name
+from pipelines.orchestration.reporting import run_links
+from pipelines.orchestration.run import RESOURCE, Run
+
+_BACKFILL_TAG = "dagster/backfill"
+_DATA_VERSION_TAG = "dagster/data_version"
+
+
+def champion_asset(defined: Project) -> dg.AssetsDefinition:
+    key = dg.AssetKey([defined.name, CHAMPION])
+    spec = dg.AssetSpec(
+        key,
+        deps=[dg.AssetDep([defined.name, "register"], partition_mapping=dg.LastPartitionMapping())],
+        description="The version that is live. Materialize it to apply the gate to the newest one.",
+        group_name=identifier(defined.name),
+        kinds={"mlflow"},
+        skippable=True,
+    )
+
+    @dg.multi_asset(
+        name=op_name(defined, CHAMPION),
+        specs=[spec],
+        can_subset=True,
+        required_resource_keys={RESOURCE},
+        pool=POOL,
+    )
+    def champion(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        if _BACKFILL_TAG in context.run.tags:
+            context.log.info("A backfill never promotes. Materialize this asset by itself.")
+            return
+        decision = decide(defined, context.op_execution_context, None, by_hand=False)
+        with news(defined.name, defined.state, context.instance) as metadata:
+            if metadata:
+                version = dg.DataVersion(str(metadata["version"]))
+                yield dg.MaterializeResult(
+                    asset_key=key, metadata=metadata | evidence_of(decision), data_version=version
+                )
+        if not metadata:
+            context.log_event(dg.AssetObservation(key, decision.reason, evidence_of(decision)))
+
+    return champion
+
+
+def decide(
+    defined: Project, context: dg.OpExecutionContext, version: int | None, by_hand: bool
+) -> Decision:
+    """Applies the gate or moves the alias, and tells all who follow the run."""
+    run: Run = getattr(context.resources, RESOURCE)
+    with run.attempt("promote", defined, context):
+        project = load_project(defined.file, defined.state, run.overrides)
+        if not by_hand:
+            decision = apply_gate(project, run.listener("promote", context.log), version)
+        elif version is None:
+            raise ProjectError("by_hand needs a version")
+        else:
+            decision = set_champion(project, version)
+    context.log.info(decision.reason)
+    Notifier.of(project).decided(decision, run_links(project.state, context.run.run_id))
+    run.observer.on_result("promote", decision)
+    return decision
+
+
+def evidence_of(decision: Decision) -> dict[str, Any]:
+    evidence: dict[str, Any] = {"verdict": decision.verdict, "reason": decision.reason}
+    evidence |= {"samples": decision.samples, **decision.scores}
+    if decision.page and decision.page.link:
+        evidence["comparison"] = dg.MetadataValue.url(decision.page.link)
+    return evidence
+
+
+@contextmanager
+def news(name: str, state: State, instance: dg.DagsterInstance) -> Iterator[dict[str, Any] | None]:
+    """The champion's metadata, if Dagster last heard of another. The block reports it."""
+    lock = state.store.note(name, "champion.lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        champion = None
+        with suppress(Unavailable), library_defaults():  # the sensor reports it later
+            champion = find_champion(name, state)
+        event = instance.get_latest_materialization_event(dg.AssetKey([name, CHAMPION]))
+        last = event and event.asset_materialization and event.asset_materialization.metadata
+        known = last["version"].value if last and "version" in last else None
+        if champion is None or champion.version == known:
+            yield None
+            return
+        metadata: dict[str, Any] = {"version": champion.version, "model": champion.name}
+        if page := state.tracker.page(f"models/{name}/versions/{champion.version}"):
+            metadata["registered version"] = dg.MetadataValue.url(page)
+        yield metadata
+
+
+def as_materialization(name: str, metadata: dict[str, Any]) -> dg.AssetMaterialization:
+    tags = {_DATA_VERSION_TAG: str(metadata["version"])}
+    return dg.AssetMaterialization([name, CHAMPION], metadata=metadata, tags=tags)
+
+
+def report_champion(name: str, state: State, instance: dg.DagsterInstance) -> int | None:
+    """For a move that no run made. Returns the version, if it was news."""
+    with news(name, state, instance) as metadata:
+        if metadata:
+            instance.report_runless_asset_event(as_materialization(name, metadata))
+    return metadata["version"] if metadata else None
+
+
+def champion_sensor(project: Project) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{identifier(project.name)}_champion",
+        minimum_interval_seconds=60,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Materializes `champion` when someone has moved the alias in MLflow.",
+    )
+    def moved(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        version = report_champion(project.name, project.state, context.instance)
+        return dg.SkipReason(f"Version {version} is the champion now." if version else "No move.")
+
+    return moved

@@ -1,0 +1,139 @@
+"""`champion` and `predictions`."""
+
+import json
+
+import dagster as dg
+import openpyxl
+import pytest
+
+from ml.engine.serving.ledger import LEDGER
+from ml.engine.tracking.registry import aliases
+from ml.recipes.table.synthetic import generate
+from pipelines.orchestration import predictions
+from pipelines.orchestration.instance import open_instance
+from tests.recipes.table.pdfs import pdf, report
+from tests.support import state, toy_project, write_project
+from trainwright.definitions import for_projects
+
+INBOX = {"input": "inbox", "out": "inbox/results"}
+
+
+@pytest.fixture
+def instance():
+    with open_instance(state().home) as opened:
+        yield opened
+
+
+def materialize(file, instance, name, **options):
+    job = for_projects(file).resolve_implicit_global_asset_job_def()
+    selection = [dg.AssetKey([file.stem, name])]
+    return job.execute_in_process(instance=instance, asset_selection=selection, **options)
+
+
+def champions(instance):
+    records = instance.fetch_materializations(dg.AssetKey(["toy", "champion"]), 10, ascending=True)
+    return [record.asset_materialization.metadata["version"].value for record in records.records]
+
+
+def tick(file, instance, sensor, cursor=None):
+    definitions = for_projects(file)
+    with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
+        return definitions.resolve_sensor_def(sensor).evaluate_tick(context)
+
+
+def read(file, instance):
+    result = materialize(file, instance, "predictions")
+    [made] = result.get_asset_materialization_events()
+    [check] = result.get_asset_check_evaluations()
+    return {name: value.value for name, value in made.materialization.metadata.items()}, check
+
+
+def ledger(folder):
+    lines = map(json.loads, (folder / LEDGER).read_text().splitlines())
+    return {line["input"]: line for line in lines}
+
+
+def test_champion_is_materialized_once_for_each_move_of_the_alias(cli, tmp_path, instance):
+    file = toy_project(tmp_path)
+    cli("backfill", file, "--from", "2026-02-01", "--to", "2026-02-01")
+    materialize(file, instance, "champion", tags={"dagster/backfill": "any"})
+    assert aliases(state().tracker.client, "toy") == {} and champions(instance) == []
+    materialize(file, instance, "champion")
+    materialize(file, instance, "champion")
+    assert aliases(state().tracker.client, "toy") == {"champion": 1} and champions(instance) == [1]
+
+    cli("run", toy_project(tmp_path, steps={"model": {"offset": 9}}))
+    assert champions(instance) == [1], "version 2 lost"
+    cli("promote", file, "--version", 2)
+    tick(file, instance, "toy_champion")
+    state().tracker.client.set_registered_model_alias("toy", "champion", "1")
+    tick(file, instance, "toy_champion")
+    assert champions(instance) == [1, 2, 1]
+
+
+def test_the_inbox_does_only_what_is_new_and_keeps_corrections(
+    cli, tmp_path, instance, monkeypatch
+):
+    file = toy_project(tmp_path, predict=INBOX)
+    inbox, out = tmp_path / "inbox", tmp_path / "inbox/results"
+    (inbox / "may").mkdir(parents=True)
+    for name in ("a.csv", "may/b.csv", "c.csv.part"):
+        (inbox / name).write_text("x\n0.5\n")
+    (inbox / "bad.csv").write_text("x\nten\n")
+    assert "no champion" in tick(file, instance, "toy_inbox").skip_message
+    cli("run", file)
+    monkeypatch.setattr(predictions, "_SETTLED", 10**6)
+    assert "still arriving" in tick(file, instance, "toy_inbox").skip_message
+    monkeypatch.setattr(predictions, "_SETTLED", 0)
+    assert tick(file, instance, "toy_inbox").run_requests
+
+    made, check = read(file, instance)
+    assert (made["inputs"], made["failed"], made["confidence"], check.passed) == (2, 1, 0.9, True)
+    assert "ten" in ledger(out)["bad.csv"]["error"] and (out / "may/b.csv").exists()
+    assert "read every file" in tick(file, instance, "toy_inbox").skip_message
+
+    (inbox / "bad.csv").unlink()
+    (inbox / "a.jsonl").write_text('{"x": 7}\n')
+    first = (out / "a.csv").read_text()
+    made, check = read(file, instance)
+    assert (made["inputs"], made["confidence"], check.passed) == (1, 0.2, False)
+    assert (
+        check.severity == dg.AssetCheckSeverity.WARN
+        and "0.900 on the test set" in check.description
+    )
+    assert (out / "a.csv").read_text() == first and (out / "a.jsonl.d/a.csv").exists()
+
+    (out / "may/b.csv").write_text("corrected")
+    cli("run", file, "--set", "steps.model.offset=9")
+    cli("promote", file, "--version", 2)
+    assert tick(file, instance, "toy_inbox").run_requests
+    made, _ = read(file, instance)
+    assert (made["inputs"], made["kept"], made["version"]) == (2, 1, 2)
+    assert (out / "may/b.csv").read_text() == "corrected" and (out / "a.csv").read_text() != first
+    assert [ledger(out)[name]["version"] for name in ("a.csv", "may/b.csv")] == [2, 1]
+    assert read(file, instance)[0]["inputs"] == 0
+
+
+def test_ready_reads_documents_and_images_until_there_is_a_champion(tmp_path, instance):
+    file = write_project(
+        tmp_path / "p.yaml",
+        recipe="table",
+        options={"init_from": "ready"},
+        predict={"input": "inbox", "out": "results", "format": "xlsx"},
+    )
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox/crop.png").write_bytes(generate(1, simple=True)[0])
+    (tmp_path / "inbox/report.pdf").write_bytes(pdf(report()))
+    (tmp_path / "inbox/notes.docx").write_bytes(b"PK")
+    made, _ = read(file, instance)
+    assert (made["version"], made["inputs"], made["failed"]) == ("ready", 2, 1)
+    assert made["confidence"] > 0.5 and made["warned_share"] == 0
+    assert (
+        openpyxl.load_workbook(tmp_path / "results/report.xlsx").sheetnames[0].startswith("Table 1")
+    )
+    assert ledger(tmp_path / "results")["crop.png"]["outputs"] == ["crop.xlsx"]
+
+
+def test_results_may_not_hold_the_inbox(cli, tmp_path):
+    result = cli("plan", toy_project(tmp_path, predict={"input": "inbox", "out": "."}))
+    assert result.status == 2 and "predict.out" in result.err
