@@ -35,7 +35,7 @@ def structure_reader(model: Any) -> Callable[[str], str]:
     @torch.no_grad()
     def structure_of(file: str) -> str:
         grey = on_light_paper(open_image(file).convert("L"))
-        return Draft(model._structure, model._reader, grey, text_height(grey)).table.to_html()
+        return Draft(model.structure, model.reader, grey, text_height(grey)).table.to_html()
 
     return structure_of
 

@@ -107,8 +107,8 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
 
         return lambda: teds(numbers(rows - 1, columns, 1).to_html(), label.to_html())
 
+    from ml.recipes.table.aligning.by_ink import fit_lines
     from ml.recipes.table.data.shards import Sample
-    from ml.recipes.table.grid.alignment import align
     from ml.recipes.table.grid.settings import StructureSettings
     from ml.recipes.table.grid.split_merge import SplitMerge
     from ml.recipes.table.grid.structure_examples import GridExamples
@@ -117,7 +117,7 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
     grey = Image.open(image)
     height = text_height(grey)
     if task == "align":
-        return lambda: align(grey, height, label, (np.zeros(9), np.zeros(9)))
+        return lambda: fit_lines(grey, height, label, (np.zeros(9), np.zeros(9)))
     corners = [(63 * cell.column + 7, 28 * cell.row + 9) for cell in label.cells]
     boxes = [(x, y, x + 63, y + 28) for x, y in corners]
     cells = (replace(cell, box=box) for cell, box in zip(label.cells, boxes, strict=True))

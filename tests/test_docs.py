@@ -97,7 +97,8 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
     ]
     documented = [c for page in pages for c in commands(page) if "configs/invoices.yaml" in c]
     assert {"check", "run", "predict", "backfill", "promote"} <= {c[0] for c in documented}
-    for command in documented:
+    # `review` waits for a person, and is tested in a browser.
+    for command in (command for command in documented if command[0] != "review"):
         result = cli(*command)
         assert result.status == 0, (command, result.err)
     assert (tmp_path / "predictions/0.xlsx").exists() and (tmp_path / "checked/0.html").exists()

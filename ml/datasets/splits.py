@@ -49,6 +49,8 @@ class Submission(Generic[Kind]):
     synthetic: bool
     label: int = 0
     """A checksum of its label."""
+    is_reserved: bool = False
+    """It was made for its split: nothing is carved from it, and it says nothing of its source."""
 
 
 @dataclass
@@ -110,23 +112,29 @@ def assign_splits(
     given: dict[int, set[str | None]] = defaultdict(set)
     by_input: dict[tuple[str, int], list[Submission[Kind]]] = defaultdict(list)
     for submission in submissions:
-        given[submission.placed.source].add(submission.placed.split)
+        if not submission.is_reserved:
+            given[submission.placed.source].add(submission.placed.split)
         by_input[submission.placed.digest, 0 if merge else submission.placed.row].append(submission)
-    has_real = not all(submission.synthetic for submission in submissions)
+    has_real = not all(s.synthetic or s.is_reserved for s in submissions)
+    reserved = {s.placed.split for s in submissions if s.is_reserved}
 
     splits = Splits[Kind](noun, replaced=len(submissions) - len(by_input))
     for _, rivals in sorted(by_input.items()):
         newest = max(rivals, key=lambda s: (s.arrival, PRIORITY[s.placed.split], s.placed.row))
         # The newest label counts, but a sample that was ever held out stays held out.
-        strictest = max(rivals, key=lambda s: PRIORITY[s.placed.split])
+        ordinary = [s for s in rivals if not s.is_reserved or s.placed.split == "test"]
+        strictest = max(ordinary or rivals, key=lambda s: PRIORITY[s.placed.split])
         if len({s.placed.split for s in rivals} - {None}) > 1:
             splits.shared.append(newest.id)
         if any(s.arrival == newest.arrival and s.label != newest.label for s in rivals):
             splits.conflicting.append(newest.id)
         if newest.synthetic and has_real:
-            split = "train"
+            split: str | None = "train"
+        elif strictest.is_reserved:
+            split = strictest.placed.split
         else:
             split = _split_of(strictest.placed, given[strictest.placed.source])
+            split = "train" if newest.synthetic and split in reserved else split
         splits.index.append(replace(newest.placed, split=split))
     _unite_groups(splits, submissions)
     if fill:
@@ -195,12 +203,15 @@ def fill_empty(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) ->
     """Takes the lowest hash of a split that can spare one: of train, if it can. True if it did."""
     index = splits.index
     before = len(splits.filled)
+    reserved = {s.placed.row for s in submissions if s.is_reserved}
     for empty in ("test", "val", "train"):
         if any(placed.split == empty for placed in index):
             continue
         real = {submission.placed.row for submission in submissions if not submission.synthetic}
         donors = [split for split in ("train", "val", "test") if _can_spare(index, split)]
         spare = [n for split in donors for n, placed in enumerate(index) if placed.split == split]
+        free = [n for n in spare if index[n].row not in reserved]
+        spare = free if free or empty == "test" else spare
         if spare:
             _move(index, next((n for n in spare if index[n].row in real), spare[0]), empty)
             splits.filled.append(empty)

@@ -281,6 +281,24 @@ def extract(
 
 
 @app.command()
+def review(
+    file: File,
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", readable=False, help="PDFs, images or folders."),
+    ],
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For the page.")] = 3100,
+    for_testing: Annotated[
+        bool, typer.Option("--test", help="Label tables at random, for the test set.")
+    ] = False,
+) -> None:
+    """Correct the champion's least sure tables in a browser. Each becomes a label at once."""
+    from pipelines.cli.commands.review import review_tables
+
+    review_tables(file, inputs, port, for_testing)
+
+
+@app.command()
 def score(
     predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", exists=True)],
     true: Annotated[Path, typer.Argument(metavar="TRUE", exists=True)],

@@ -173,13 +173,14 @@ class Snapshots:
     def _still_serves(self, pinned: Snapshot, day: date) -> bool:
         """A step that has to be built from it again, as after an upgrade, needs its very files."""
         nodes = nodes_of(self._project, {pinned.source: pinned.key}).values()
-        if all(self._store.find(n.name, n.key) for n in nodes if pinned.source in n.inputs):
-            return True
-        pairs = zip(self.entries(pinned.source), pinned.entries, strict=True)
-        return all(
-            listed["hashes"].items() <= self._hashes(owner, entry, day).items()
-            for (owner, entry), listed in pairs
-        )
+        readers = [node for node in nodes if pinned.source in node.inputs]
+        unbuilt = [node.name for node in readers if not self._store.find(node.name, node.key)]
+        endings = tuple(self._project.steps[name]._reads_only for name in unbuilt)
+        for (owner, entry), listed in zip(self.entries(pinned.source), pinned.entries, strict=True):
+            needed = {n: sha for n, sha in listed["hashes"].items() if n.lower().endswith(endings)}
+            if needed and not needed.items() <= self._hashes(owner, entry, day).items():
+                return False
+        return True
 
     def _require_files(self, source: str, day: date, hashes: list[dict[str, str]]) -> None:
         if not any(hashes) and any(e.path is not None for e in self._project.sources[source]):

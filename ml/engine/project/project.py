@@ -226,6 +226,10 @@ def _existing_steps(
     }
     steps = [step for step in all_steps if step.when is None or step.when(options)]
     steps = [step for step in steps if absent.isdisjoint(step.inputs)]
+    unpaired = {
+        own for own, beside in recipe.pinned.items() if not (sources[own] and sources[beside])
+    }
+    steps = [step for step in steps if not step._reads_only or unpaired.isdisjoint(step.inputs)]
     names = {*recipe.sources, *(step.name for step in steps)}
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
 

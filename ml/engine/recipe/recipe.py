@@ -81,6 +81,11 @@ class Step:
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     """The name that was given to `Recipe.extend` with it."""
     _replaces: Step | None = field(default=None, kw_only=True, repr=False)
+    _reads_only: str = field(default="", kw_only=True, repr=False)
+    """The ending of the files that it takes from a pinned source, for the use of later steps.
+
+    It then exists only where both that source and the one beside it have entries.
+    """
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,8 @@ class Recipe:
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     _extract: str | None = field(default=None, kw_only=True, repr=False)
     """Serves `trainwright extract`."""
+    _review: str | None = field(default=None, kw_only=True, repr=False)
+    """Serves `trainwright review`."""
     _is_document: str | None = field(default=None, kw_only=True, repr=False)
     """Given the model and a file in the inbox, whether that is one for `_extract`."""
     _samples: str | None = field(default=None, kw_only=True, repr=False)

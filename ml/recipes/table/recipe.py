@@ -8,10 +8,9 @@ from typing import Any
 from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
+from ml.recipes.table.aligning.settings import AlignSettings
 from ml.recipes.table.documents.settings import DETECTOR, DetectorSettings, detector_preset
 from ml.recipes.table.formats.sources import ImageSource, PageSource, TableSource
-from ml.recipes.table.grid import ALIGN
-from ml.recipes.table.grid.presets import ALIGNERS
 from ml.recipes.table.pretraining.settings import VqvaeSettings
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
 from ml.recipes.table.steps.settings import Options, VocabSettings
@@ -99,7 +98,25 @@ def _steps(options: Options) -> list[Step]:
             options=["architecture"],
             when=lambda _: pretrains,
         ),
-        ALIGN,
+        Step(
+            "align",
+            f"{_HERE}.aligning.step:align_labels",
+            AlignSettings,
+            inputs=["dataset", "start"],
+            description="Boxes for the labels that have none, found by aligning them to the image.",
+            version=3,
+            distributed=True,
+            checks=["labels_used"],
+        ),
+        Step(
+            "pdf_text",
+            f"{_HERE}.data.pdf_text:collect_pdf_text",
+            inputs=["images"],
+            description="Pages of unlabelled PDFs with their own text, to teach the reader.",
+            by_content=True,
+            when=lambda _: options.architecture == "grid",
+            _reads_only=".pdf",
+        ),
         *architecture.fine_tunings,
         Step(
             "page_set",
@@ -120,7 +137,16 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "model",
             f"{_HERE}.steps.model:assemble_model",
-            inputs=["dataset", "align", "corpus", "start", *parts, "page_set", DETECTOR],
+            inputs=[
+                "dataset",
+                "align",
+                "corpus",
+                "pdf_text",
+                "start",
+                *parts,
+                "page_set",
+                DETECTOR,
+            ],
             description="One self-contained folder that turns images into tables.",
             version=2,
             options=["architecture"],
@@ -154,7 +180,6 @@ def _preset(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
         "sources": own["sources"],
         "runtime": _RUNTIMES[name],
         "steps": {
-            "align": ALIGNERS.get(name, ALIGNERS["cpu"]),
             DETECTOR: detector_preset(name, options.get("init_from") == "ready"),
             **own["steps"],
         },
@@ -179,7 +204,7 @@ def _encoders_agree(steps: Mapping[str, Any]) -> None:
         return
     for name, config in steps.items():
         encoder = getattr(config, "encoder", None)
-        if name != ALIGN.name and encoder not in (None, steps["beit"].encoder):
+        if name != "align" and encoder not in (None, steps["beit"].encoder):
             raise ValueError(
                 f"{name} starts from the encoder that beit trains, so give {name}.encoder and "
                 "beit.encoder the same values"
@@ -198,11 +223,12 @@ recipe = Recipe(
     metric="teds",
     metrics=dict.fromkeys((*_SCORES, "detection_f1"), "higher"),
     load=f"{_HERE}.steps.architectures:load_table_model",
-    check=f"{_HERE}.data.checking:check_sources",
+    check=f"{_HERE}.steps.checking:check_sources",
     predict=f"{_HERE}.inference.image_files:predict_files",
     example=_EXAMPLE,
     score=f"{_HERE}.metrics.scoring:score_files",
     _extract=f"{_HERE}.inference.document_files:extract_files",
+    _review=f"{_HERE}.review.server:serve",
     _is_document=f"{_HERE}.inference.sorting:is_document",
     _samples=f"{_HERE}.steps.changes:describe",
     _other_parts={"detection_f1": 0.01},

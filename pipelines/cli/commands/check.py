@@ -55,6 +55,8 @@ def _print(result: dict[str, Any]) -> None:
     for item in result["rejected"]:
         line = f", line {item['line']}" if item["line"] else ""
         print(f"{item['file']}{line}: {item['reason']}")
+    for item in result.get("unaligned", ()):
+        print(f"{item['label']}: {item['reason']}")
     for item in result.get("copies", ()):
         print(f"{item['copy']} is a copy of {item['of']}")
     print(f"{result['accepted']:,} accepted, {len(result['rejected']):,} set aside")

@@ -30,6 +30,7 @@ def print_summary(
         console.print(Markdown(file.read_text("utf-8")))
     for file in (file for file in attached if file.suffix == ".html"):
         print(f"\nThe whole report is in {shown_path(file)}")
+    _print_failed_checks(outcomes)
     if "register" not in outcomes:
         print(f"{name} is in {shown_path(last.path)}" if last.path else "Nothing was stored.")
         return
@@ -48,6 +49,18 @@ def print_summary(
     print(f"  {program} status {shown_path(project.file)}")
     print(f"  {program} plan {shown_path(project.file)} --set seed={project.seed + 1}")
     print(f"  {'' if loaded else f'{PROJECTS_VARIABLE}={shown_path(project.file)} '}{program} ui")
+
+
+def _print_failed_checks(outcomes: dict[str, Outcome]) -> None:
+    """Those of reused steps too, whose warnings were shown only when they were built."""
+    for step, outcome in outcomes.items():
+        checks = outcome.record.checks if outcome.record else {}
+        for name, check in checks.items():
+            if not check["passed"]:
+                print(f"\nThe check {name} of {step} failed: {check['message']}")
+                for file in outcome.attachments:
+                    if file.name in check["message"]:
+                        print(f"  {shown_path(file)}")
 
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:

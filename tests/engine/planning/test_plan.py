@@ -29,7 +29,7 @@ def changed(before, after):
     [
         ("steps.structure.train.lr=0.5", {"structure", "model", "evaluate"}),
         ("steps.vocab.max_characters=9", {"vocab", "cell", "model", "evaluate"}),
-        ("seed=1", {"vqvae", "beit", "align", "structure", "cell", "model", "evaluate"}),
+        ("seed=1", {"vqvae", "beit", "structure", "cell", "model", "evaluate"}),
         ("name=other", set()),
         ("runtime={devices: 4, precision: bf16}", set()),
         ("steps.cell.train={log_every: 1, checkpoint_every: 1, micro_batch_size: 1}", set()),

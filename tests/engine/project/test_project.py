@@ -70,7 +70,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path, encoding):
         ("sources: {tables: {path: a, synthetic: 3}}", "either a `path` or"),
         ("sources: {tables: {path: a, refresh: [2026-01-01]}}", "takes no `refresh`"),
         ("steps: {cell: {train: {max_steps: 1.5}}}", "should be a valid integer, not 1.5"),
-        ("steps: {cell: {train: {lr: }}}", "should be a valid number"),
+        ("steps: {vqvae: {train: {lr: }}}", "should be a valid number"),
         ("seed: &a [*a]", "deeper than the limit"),
         pytest.param("seed: " + "[" * 900, "deeper than the limit", id="deep"),
         pytest.param("#" * 300_000, "larger than the limit of 250,000 bytes", id="large"),

@@ -79,12 +79,12 @@ def test_a_damaged_record_or_note_only_costs_its_work(cli, tmp_path, home, damag
 
 
 @pytest.mark.parametrize(
-    "reference", ["{model}/inside.py:recipe", "other.py:recipe", "{here}/other.py:run", "this:s"]
+    "reference", ["{model}/inside.py:recipe", "stray.py:recipe", "{here}/stray.py:run", "this:s"]
 )
 def test_a_model_without_code_cannot_have_just_any_code_run(tmp_path, reference, capsys):
     model = shutil.copytree(build(toy_project(tmp_path), "model").path, tmp_path / "shared/model")
     (model / "inside.py").write_text("import trainwright; print('it ran')")
-    (tmp_path / "other.py").write_text("print('it ran')")
+    (tmp_path / "stray.py").write_text("print('it ran')")
     manifest = without_code(model)
     manifest["recipe"] = reference.format(model=model, here=tmp_path)
     (model / "model.json").write_text(json.dumps(manifest))

@@ -44,11 +44,11 @@ def test_what_cannot_be_compared_says_why(cli):
 
 
 def test_the_gate_attaches_a_page_with_the_tables_side_by_side(cli, tmp_path):
-    (tmp_path / "mine/test").mkdir(parents=True)
-    for number in range(6):
+    for number, split in enumerate(["test"] * 6 + ["val"]):
+        (tmp_path / "mine" / split).mkdir(parents=True, exist_ok=True)
         image, table = generate(7000 + number, simple=True)
-        (tmp_path / f"mine/test/<b>{number}.png").write_bytes(image)
-        (tmp_path / f"mine/test/<b>{number}.html").write_text(table.to_html())
+        (tmp_path / f"mine/{split}/<b>{number}.png").write_bytes(image)
+        (tmp_path / f"mine/{split}/<b>{number}.html").write_text(table.to_html())
     settings = {"recipe": "table", "preset": "smoke", "options": {"pretrain": False}}
     sources = {"tables": [{"path": "mine"}, {"synthetic": 12}]}
     file = write_project(tmp_path / "p.yaml", **settings, sources=sources)

@@ -51,7 +51,7 @@ def test_assets_are_grouped_described_and_pooled(tmp_path):
         "align": ["dataset"],
         "structure": ["align", "beit", "dataset"],
         "cell": ["align", "dataset", "vocab"],
-        "model": ["cell", "corpus", "dataset", "structure"],
+        "model": ["align", "cell", "corpus", "dataset", "structure"],
         "evaluate": ["dataset", "model"],
         "register": ["evaluate", "model"],
         "champion": ["register"],

@@ -11,12 +11,11 @@ from scipy import ndimage
 from ml.engine.recipe.model_folder import READY_FOLDER
 from ml.nn.saved import load_settings
 from ml.recipes.table.core.table import Word
-from ml.recipes.table.grid.presets import FROM_READY
+from ml.recipes.table.grid.presets import cpu
 from ml.recipes.table.grid.settings import CellSettings, StructureSettings
 from ml.recipes.table.synthetic.fonts import font_file
 from ml.recipes.table.synthetic.prose import Typesetter
 from tests.support import ROOT, open_project, write_project
-from trainwright import load_model
 
 FONT = ImageFont.truetype(font_file(0, False), 15)
 ROWS = [
@@ -27,11 +26,6 @@ ROWS = [
     ["Shipping", "", "", "(118.30)"],
 ]
 WIDTH, HEIGHT, MARGIN = 130, 32, 14
-
-
-@pytest.fixture(scope="module")
-def ready():
-    return load_model(READY_FOLDER)
 
 
 def draw(rows, ruled=True):
@@ -60,7 +54,7 @@ def test_it_is_small_and_the_project_that_made_it_has_its_sizes(tmp_path):
         saved = load_settings(READY_FOLDER / part, kind)
         assert saved == steps[part].model_copy(update={"train": saved.train})
         sizes = {"encoder", "hidden", "width", "depth"}
-        assert kind(**FROM_READY["steps"][part]).model_dump(include=sizes) == saved.model_dump(
+        assert kind(**cpu("ready")["steps"][part]).model_dump(include=sizes) == saved.model_dump(
             include=sizes
         )
 

@@ -1,5 +1,6 @@
 """Opens a table's image, draws its cells over it, and puts several pictures on one sheet."""
 
+import io
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def open_image(image: ImageLike) -> Image.Image:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def as_png(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return file.getvalue()
 
 
 def name_of(image: ImageLike) -> str:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ml.datasets.intake import dataset_metrics
 from ml.datasets.settings import DatasetSettings
-from ml.engine import Context
+from ml.engine import Context, InputError
 from ml.recipes.table.core.pictures import contact_sheet, overlay
-from ml.recipes.table.data.intake import take_in
+from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.shards import Samples, ShardRow, write_shard_index
 
 SOURCES = "sources.json"
@@ -17,6 +17,7 @@ SOURCES = "sources.json"
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
     intake = take_in(context.sources["tables"], context.output, context)
     splits = intake.settle(config.max_rejected, context)
+    _require_own_test_tables(intake, splits.index, context)
     write_shard_index(context.output, _known_by_text(splits.index, intake.text_ids))
     names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]
     (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
@@ -27,6 +28,21 @@ def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]
     context.attach(context.output / "samples.png")
     boxless = sum(not placed.usable_grid for placed in splits.index)
     return {**dataset_metrics(splits, intake), "without_boxes": boxless}
+
+
+def _require_own_test_tables(intake: TableIntake, index: list[ShardRow], context: Context) -> None:
+    tested = [placed for placed in index if placed.split == "test"]
+    advice = "Label 20 or more with `trainwright review --test`, which chooses them at random"
+    if not tested:
+        raise InputError(
+            f"every table was picked for training, so none is left to test on. {advice}, or add "
+            "{synthetic: 500} to sources.tables"
+        )
+    if all(p.is_synthetic for p in tested) and any(s.is_reserved for s in intake.accepted):
+        context.warn(
+            "your own tables were all picked for training, so the model is tested on synthetic "
+            f"ones alone. {advice}"
+        )
 
 
 def _known_by_text(index: list[ShardRow], text_ids: list[str]) -> list[ShardRow]:

@@ -19,9 +19,10 @@ from ml.recipes.table.core.table import Box, InvalidTable, Table
 from ml.recipes.table.data.copies import HeldOut, text_id
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.formats.folder import Labelled
-from ml.recipes.table.formats.listing import has_pdf, list_records
+from ml.recipes.table.formats.listing import has_documents, list_records
 from ml.recipes.table.imaging.grid_labels import has_grid
-from ml.recipes.table.imaging.images import text_height_within_limits
+from ml.recipes.table.imaging.images import on_light_paper, text_height_within_limits
+from ml.recipes.table.imaging.strips import with_text_boxes
 
 _MOST_DETAILED = 20
 
@@ -38,8 +39,8 @@ class TableIntake(Intake[ShardRow]):
         self, entries: Sequence[SourceFiles], context: Context
     ) -> Iterator[tuple[Submission[ShardRow], Sample, Table | None]]:
         """Yields each record as it is accepted."""
-        # A PDF's tables could be counted only by finding them.
-        total = None if any(map(has_pdf, entries)) else sum(1 for _ in list_records(entries, None))
+        is_countable = not any(map(has_documents, entries))
+        total = sum(1 for _ in list_records(entries, None)) if is_countable else None
         records = list_records(entries, self._note_unlabelled)
         for record in context.progress(records, "reading", total):
             file = printable(str(entries[record.entry].root / record.file))
@@ -54,12 +55,20 @@ class TableIntake(Intake[ShardRow]):
                 self._note_with_details(note, file)
             row = len(self.accepted)
             placed = ShardRow(
-                row, digest, labelled.split, has_boxes, source=record.entry, group=labelled.group
+                row,
+                digest,
+                labelled.split,
+                has_boxes,
+                source=record.entry,
+                group=labelled.group,
+                is_synthetic=record.synthetic,
             )
             label = zlib.crc32(table.to_html().encode()) if table else 0
             line = f", line {record.line}" if record.line else ""
             name = sample.id if record.synthetic else f"{sample.id} ({file}{line})"
-            submission = Submission(placed, name, record.arrival, record.synthetic, label)
+            submission = Submission(
+                placed, name, record.arrival, record.synthetic, label, labelled.is_reserved
+            )
             self.accepted.append(submission)
             self._stems.append(sample.id)
             self.text_ids.append(text_id(table) if table else "")
@@ -134,9 +143,13 @@ def examine(labelled: Labelled) -> tuple[Sample, Table | None, str, bool]:
     if table and region[:2] != (0, 0):
         table = _moved(table, *region[:2])
     name = printable(labelled.id)
-    label = table.to_json() if table else None
-    sample = Sample(name, labelled.image, list(region), text_height_within_limits(grey), label)
-    return sample, table, digest, bool(table and has_grid(table, *grey.size))
+    height = text_height_within_limits(grey)
+    has_boxes = bool(table and has_grid(table, *grey.size))
+    if table and has_boxes and not any(cell.text_box for cell in table.cells):
+        # Without them, a line in a wide gap would be taught as if only its one place were right.
+        table = with_text_boxes(table, on_light_paper(grey), height)
+    sample = Sample(name, labelled.image, list(region), height, table.to_json() if table else None)
+    return sample, table, digest, has_boxes
 
 
 def digest_of_pixels(grey: Image.Image) -> str:

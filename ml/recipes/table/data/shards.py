@@ -8,7 +8,7 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -59,6 +59,7 @@ class ShardRow(Placed):
 
     usable_grid: bool = False
     """Whether the label's boxes say where its rows and columns are."""
+    is_synthetic: bool = field(default=False, kw_only=True)
 
 
 class ShardWriter:
@@ -126,6 +127,11 @@ class Samples:
         both = Samples(Path(), ())
         both._rows = list(heapq.merge(self._rows, other._rows))
         return both
+
+    def __mul__(self, times: int) -> Samples:
+        repeated = Samples(Path(), ())
+        repeated._rows = [row for row in self._rows for _ in range(times)]
+        return repeated
 
     def __len__(self) -> int:
         return len(self._rows)

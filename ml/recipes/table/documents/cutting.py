@@ -1,6 +1,5 @@
 """Cuts a table out of its page, with the page's words in it."""
 
-import io
 import math
 from dataclasses import dataclass, replace
 from statistics import median
@@ -11,6 +10,7 @@ from PIL import Image, ImageOps
 
 from ml.reading.images import MAX_PIXELS
 from ml.recipes.table.core.boxes import area, grown, holds_middle, moved, scaled, turned
+from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.core.table import Box, enclose
 from ml.recipes.table.documents.finding import READY, find_tables, load_detector
 from ml.recipes.table.documents.opening import choose_pages, open_document
@@ -42,6 +42,12 @@ class Crop:
         words = [w.moved(lambda box: turned(box, size, quarters), quarters) for w in self.words]
         image = self.image.rotate(90 * quarters, expand=True)
         return replace(self, image=image, words=words, quarters=(self.quarters + quarters) % 4)
+
+    def in_image(self, box: Box) -> Box:
+        """From a box on the page."""
+        size = self.image.size[::-1] if self.quarters % 2 else self.image.size
+        unturned = moved(scaled(box, self._scale), -self._corner[0], -self._corner[1])
+        return turned(unturned, size, self.quarters)
 
     def on_page(self, box: Box) -> Box:
         unturned = turned(box, self.image.size, -self.quarters)
@@ -75,8 +81,8 @@ def cut_out_tables(pdf: bytes) -> dict[str, bytes]:
         for number in choose_pages(None, len(document))[0]:
             page, boxes = find_tables(document.page(number), detector)
             for count, box in enumerate(boxes, 1):
-                cut_out(page, box, for_reading=False).image.save(file := io.BytesIO(), "PNG")
-                files[f"page-{number}-table-{count}"] = file.getvalue()
+                crop = cut_out(page, box, for_reading=False)
+                files[f"page-{number}-table-{count}"] = as_png(crop.image)
     return files
 
 

@@ -2,7 +2,9 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from ml.engine import load_model
 from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.boxes import common, scaled, turned
 from ml.recipes.table.core.table import Box
@@ -18,16 +20,24 @@ from ml.recipes.table.documents.uniting import united
 READY = Path(__file__).parents[1] / "ready"
 
 
+@cache
+def ready_model() -> Any:
+    return load_model(READY)
+
+
 def load_detector(model: Path) -> Detector:
     """A model without one borrows that of `ready`."""
     folder = (model if (model / DETECTOR).is_dir() else READY) / DETECTOR
     return load_network(folder, Detector(load_settings(folder, DetectorSettings)))
 
 
+def as_read(page: Page) -> Page:
+    return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
+
+
 def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
     """The page, levelled if it is a scan, and its tables' boxes in reading order."""
-    if not (isinstance(page, PdfPage) and page.is_typeset):
-        page = levelled(page)
+    page = as_read(page)
     overview = page.overview
 
     @cache

@@ -6,6 +6,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -14,7 +15,7 @@ from typing import BinaryIO
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
 from ml.reading.inputs import IMAGE_SUFFIXES
-from ml.reading.parsing import BadRecord, Notes
+from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.core.limits import MAX_LABEL_BYTES
 from ml.recipes.table.core.table import Box, Table
 
@@ -29,6 +30,8 @@ class Labelled:
     """Where the table is, if the image shows more."""
     group: str = ""
     """The same for all tables of one document."""
+    is_reserved: bool = False
+    """It was chosen for its `split`, as in `review`."""
 
 
 @dataclass
@@ -77,6 +80,11 @@ class Folder:
     def read_label(self, name: str) -> bytes:
         with self.files.open(name) as file:
             return read_limited(file)
+
+    def start_of(self, name: str) -> str:
+        with self.files.open(name) as file, suppress(BadRecord):
+            return decode_text(file.read(4096), set()).lstrip()
+        return ""
 
     def find(self, label: str, places: Sequence[PurePosixPath]) -> list[str]:
         """The files at these places that are nearest to the label in time, in their order."""

@@ -6,12 +6,11 @@ import hashlib
 import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from ml.engine import SourceFiles
-from ml.reading.parsing import BadRecord, Notes, decode_text
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table import synthetic
 from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
@@ -72,19 +71,15 @@ def _labelled(folder: Folder, settings: TableSource) -> Iterator[UnreadSample]:
 def _is_label(folder: Folder, name: str, kind: str) -> bool:
     """Other files have the same endings: `latest.txt`, or those that Office saves with a page."""
     place = folder.place(name)
+    if name.lower().endswith(".json"):
+        return pairs.is_own_json(folder, name)
     if kind == "pairs":
         return not _PAGE_PARTS.search(name) or bool(pairs.find_images(folder, name))
     if kind == "pubtables1m" and not pairs.find_images(folder, name):
-        return bool(re.search(r"<(\w+:)?(annotation|object)\b", _start(folder, name), re.I))
+        return bool(re.search(r"<(\w+:)?(annotation|object)\b", folder.start_of(name), re.I))
     if kind == "ppocrlabel" and place.name.lower() not in LABEL_SUFFIXES[kind]:
-        return _start(folder, name).startswith("{")
+        return folder.start_of(name).startswith("{")
     return True
-
-
-def _start(folder: Folder, name: str) -> str:
-    with folder.files.open(name) as file, suppress(BadRecord):
-        return decode_text(file.read(4096), set()).lstrip()
-    return ""
 
 
 def _synthetic(numbers: range, simple: bool) -> Iterator[UnreadSample]:
@@ -107,9 +102,16 @@ def _unlabelled(folder: Folder) -> Iterator[UnreadSample]:
             yield folder.record(name, partial(load, name))
 
 
-def has_pdf(files: SourceFiles) -> bool:
-    is_unlabelled = isinstance(files.settings, ImageSource)
-    return is_unlabelled and any(name.lower().endswith(".pdf") for name in files.hashes)
+def has_documents(files: SourceFiles) -> bool:
+    """Their tables could be counted only by finding them."""
+    if isinstance(files.settings, ImageSource):
+        return any(name.lower().endswith(".pdf") for name in files.hashes)
+    folder = Folder(files)
+    return any(
+        pairs.find_document(folder, name)
+        for name in files.hashes
+        if not name.endswith("_words.json")
+    )
 
 
 def _tables_of_pdf(folder: Folder, name: str) -> Iterator[UnreadSample]:

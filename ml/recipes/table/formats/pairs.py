@@ -1,24 +1,70 @@
-"""An image beside an HTML, XLSX or CSV file of the same name. These labels have no boxes."""
+"""An image or a PDF beside a label of the same name. Only our own JSON has boxes."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
+from zipfile import ZipFile
 
 from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
-from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.formats.placing import with_accents_joined
+from ml.recipes.table.formats.own_json import (
+    OWN_KEYS,
+    TableFields,
+    parse_own_json,
+    with_sound_boxes,
+)
+from ml.recipes.table.formats.placing import as_printed, with_accents_joined
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
+
+_WITHOUT_BOXES = [end for end in LABEL_SUFFIXES["pairs"] if end != ".json"]
 
 
 def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
-    yield folder.record(name, partial(_load, folder, name))
+    if document := find_document(folder, name):
+        from ml.recipes.table.formats import document_labels
+
+        yield from document_labels.records(folder, name, document)
+    else:
+        yield folder.record(name, partial(_load, folder, name))
+
+
+def find_document(folder: Folder, name: str) -> str | None:
+    """The PDF or the pages of which a workbook or a JSON file has all the tables."""
+    if not name.lower().endswith((".xlsx", ".xlsm", ".json")):
+        return None
+    label = folder.place(name)
+    if images := find_images(folder, name):
+        return images[0] if len(images) == 1 and _is_extracted(folder, name) else None
+    pdf = label.stem if label.stem.lower().endswith(".pdf") else f"{label.stem}.pdf"
+    return next(iter(folder.find(name, [label.with_name(pdf)])), None)
+
+
+def is_own_json(folder: Folder, name: str) -> bool:
+    """And counts: beside a label in another format it is only the prediction that was corrected."""
+    if not OWN_KEYS.search(folder.start_of(name)):
+        return False
+    label = folder.place(name)
+    others = [label.with_name(label.stem + end) for end in (*_WITHOUT_BOXES, ".xml")]
+    arrival = folder.files.arrival
+    return not any(arrival(other) >= arrival(name) for other in folder.find(name, others))
+
+
+def _is_extracted(folder: Folder, name: str) -> bool:
+    if name.lower().endswith(".json"):
+        return bool(re.search(r'"tables"\s*:', folder.start_of(name)))
+    # Workbooks that `extract` writes are known by their sheets' titles.
+    with folder.files.open(name) as file, suppress(Exception), ZipFile(file) as archive:
+        titles = archive.open("xl/workbook.xml").read(100_000)
+        return bool(re.search(rb'name="Table \d+, pages? \d', titles))
+    return False
 
 
 def find_images(folder: Folder, name: str) -> list[str]:
@@ -40,13 +86,20 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
     if len(images) > 1:
         raise BadRecord(f"it could be the label of {' or of '.join(images)}; keep one of them")
     image = folder.place(images[0])
+    split = split_named(*reversed(label.parent.parts))
+    if name.lower().endswith(".json"):
+        fields = parse_own_json(folder.read_label(name), notes)
+        if not isinstance(fields, TableFields):
+            raise BadRecord("it has its `tables` too far down; put that key first")
+        table, data = with_sound_boxes(fields.as_table()), folder.files.read(images[0])
+        is_reserved = fields.use is not None and split is None
+        return Labelled(image.stem, data, table, split or fields.use, is_reserved=is_reserved)
     table = _parse(folder, name, notes)
     stems = dict.fromkeys((label.stem, image.stem))
-    places = [label.with_name(stem + end) for stem in stems for end in LABEL_SUFFIXES["pairs"]]
+    places = [label.with_name(stem + end) for stem in stems for end in _WITHOUT_BOXES]
     for rival in folder.find(name, places):
         if rival != name and find_images(folder, rival) == images:
             _compare(folder, name, table, rival, notes)
-    split = split_named(*reversed(label.parent.parts))
     return Labelled(image.stem, folder.files.read(images[0]), table, split)
 
 
@@ -65,15 +118,7 @@ def _parse(folder: Folder, name: str, notes: Notes) -> Table:
         table = parse_csv(data, notes)
     else:
         return with_accents_joined(parse_html(data, notes))
-    return with_accents_joined(replace(table, cells=tuple(map(_with_plain_spaces, table.cells))))
-
-
-def _with_plain_spaces(cell: Cell) -> Cell:
-    """No image shows the spaces around a value, or that a space is a no-break one."""
-    text = cell.text.strip().replace("\xa0", " ").replace("\u202f", " ")
-    lost = len(cell.text) - len(cell.text.lstrip())
-    marks = tuple((min(max(0, offset - lost), len(text)), tag) for offset, tag in cell.marks)
-    return cell if text == cell.text else replace(cell, text=text, marks=marks)
+    return as_printed(table)
 
 
 def _compare(folder: Folder, name: str, table: Table, rival: str, notes: Notes) -> None:

@@ -88,3 +88,16 @@ def without_columns(table: Table, hidden: set[int]) -> Table:
         if start < stop:
             cells.append(replace(cell, column=start, colspan=stop - start))
     return replace(table, columns=len(shown), cells=tuple(cells))
+
+
+def as_printed(table: Table) -> Table:
+    """For a table whose cells a person has typed."""
+    return with_accents_joined(replace(table, cells=tuple(map(_with_plain_spaces, table.cells))))
+
+
+def _with_plain_spaces(cell: Cell) -> Cell:
+    """No image shows the spaces around a value, or that a space is a no-break one."""
+    text = cell.text.strip().replace("\xa0", " ").replace("\u202f", " ")
+    lost = len(cell.text) - len(cell.text.lstrip())
+    marks = tuple((min(max(0, offset - lost), len(text)), tag) for offset, tag in cell.marks)
+    return cell if text == cell.text else replace(cell, text=text, marks=marks)

@@ -20,7 +20,7 @@ LABEL_SUFFIXES = {
     "ppocrlabel": ("gt.txt", "train.txt", "val.txt", "test.txt"),
     "otsl": (".parquet",),
     # The last three only to say that they cannot be read.
-    "pairs": (".html", ".htm", ".xlsx", ".xlsm", ".csv", ".tsv", ".xls", ".xlsb", ".ods"),
+    "pairs": (".html", ".htm", ".xlsx", ".xlsm", ".csv", ".tsv", ".json", ".xls", ".xlsb", ".ods"),
 }
 _HOLD_IMAGES = (*IMAGE_SUFFIXES, ".pdf", ".parquet")
 
@@ -42,9 +42,8 @@ class TableSource(Source):
     simple: Literal[True] | None = None
     """Small, clean synthetic tables, in place of realistic ones."""
 
-    suffixes: ClassVar[tuple[str, ...]] = (
-        *dict.fromkeys(chain(_HOLD_IMAGES, *LABEL_SUFFIXES.values())),
-        "_words.json",
+    suffixes: ClassVar[tuple[str, ...]] = tuple(
+        dict.fromkeys(chain(_HOLD_IMAGES, *LABEL_SUFFIXES.values()))
     )
 
     @model_validator(mode="after")
@@ -60,6 +59,8 @@ class TableSource(Source):
     def format_of(self, file: str) -> str | None:
         """The format that this file is a label in, if any."""
         name, kinds = file.lower(), [self.format] if self.format else LABEL_SUFFIXES
+        if name.endswith("_words.json"):
+            return None
         return next((kind for kind in kinds if name.endswith(LABEL_SUFFIXES[kind])), None)
 
     def problem(self, files: Sequence[str]) -> str | None:
@@ -67,8 +68,8 @@ class TableSource(Source):
             if self.format:
                 return f"has no {self.format} labels: no {', '.join(LABEL_SUFFIXES[self.format])}"
             return (
-                "has no labels: no .html, .xlsx, .csv, .xml, .jsonl, .parquet or gt.txt files. "
-                "Images without labels go under sources.images"
+                "has no labels: no .html, .xlsx, .csv, .json, .xml, .jsonl, .parquet or gt.txt "
+                "files. Images without labels go under sources.images"
             )
         if not any(file.lower().endswith(_HOLD_IMAGES) for file in files):
             return "has no images; name the folder that holds both the labels and the images"

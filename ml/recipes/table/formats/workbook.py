@@ -7,6 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -43,6 +44,30 @@ _HIDDEN = "hidden rows and columns are not part of the label"
 
 
 def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
+    with _opened(data) as book:
+        sheets = _sheets_with_tables(book, notes)
+        if len(sheets) > 1:
+            names = ", ".join(sheet.title for sheet in sheets)
+            raise BadRecord(
+                f"it has several sheets with data ({names}); keep one, or hide the others"
+            )
+        return _table(sheets[0], notes, decimal)
+
+
+def parse_sheets(data: bytes, notes: Notes, decimal: str | None = None) -> dict[str, Table]:
+    """A table for each sheet, by its title."""
+    tables = {}
+    with _opened(data) as book:
+        for sheet in _sheets_with_tables(book, notes):
+            try:
+                tables[sheet.title] = _table(sheet, notes, decimal)
+            except BadRecord as error:
+                raise BadRecord(f"the sheet '{sheet.title}': {error}") from None
+    return tables
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Any]:
     try:
         has_formulas = _inspect(data)
         with warnings.catch_warnings(action="ignore"):
@@ -51,7 +76,7 @@ def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
         _require_short(book)
         if formulas:
             _require_results(book, formulas)
-        return _table(_only_sheet(book, notes), notes, decimal)
+        yield book
     except BadRecord:
         raise
     except zipfile.BadZipFile:
@@ -91,19 +116,16 @@ def _require_results(book: Any, formulas: Any) -> None:
                 )
 
 
-def _only_sheet(book: Any, notes: Notes) -> Any:
+def _sheets_with_tables(book: Any, notes: Notes) -> list[Any]:
     """A sheet with text in one column alone, beside a sheet with more, holds notes."""
     columns = {
         s: {cell.column for cell in _cells(s) if _text(cell).strip()} for s in _visible(book)
     }
     filled = [sheet for sheet in columns if columns[sheet]]
     tables = [sheet for sheet in filled if len(columns[sheet]) > 1] or filled
-    if len(tables) > 1:
-        names = ", ".join(sheet.title for sheet in tables)
-        raise BadRecord(f"it has several sheets with data ({names}); keep one, or hide the others")
     if others := [sheet.title for sheet in filled if sheet not in tables]:
         notes.add(f"sheets of a single column are left out: {quoted(others)}")
-    return (tables or list(columns))[0]
+    return tables or [next(iter(columns))]
 
 
 def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:

@@ -1,7 +1,4 @@
-"""The `grid` architecture: a split-and-merge model, and a reader for each cell's text.
-
-`ALIGN` is here too. Every architecture runs it, and its aligner is a small split-and-merge model.
-"""
+"""The `grid` architecture: a split-and-merge model, and a reader for each cell's text."""
 
 from ml.engine import Step
 from ml.engine.base.file_names import TOKENIZER
@@ -25,7 +22,7 @@ ARCHITECTURE = Architecture(
             "cell",
             f"{__name__}.cell:train_cell",
             settings.CellSettings,
-            inputs=["dataset", "align", "vocab", "start"],
+            inputs=["dataset", "align", "vocab", "pdf_text", "start"],
             description="The model that reads the text of a cell.",
             version=2,
             trains=True,
@@ -34,23 +31,11 @@ ARCHITECTURE = Architecture(
     presets={
         "smoke": lambda _: presets.SMOKE,
         "demo": lambda _: presets.DEMO,
-        "cpu": lambda options: (
-            presets.FROM_READY if options.get("init_from") == "ready" else presets.CPU
-        ),
+        "cpu": lambda options: presets.cpu(options.get("init_from")),
     },
     model=f"{__name__}.model:GridModel",
     crops="ml.recipes.table.pretraining.crops:Crops",
     vocabulary=f"{__name__}.cell:write_vocabulary",
     vocabulary_files=[TOKENIZER],
     calibrate=f"{__name__}.calibrating:calibrate",
-)
-
-ALIGN = Step(
-    "align",
-    f"{__name__}.align:align_labels",
-    settings.AlignSettings,
-    inputs=["dataset"],
-    description="Boxes for the labels that have none, found by aligning them to the image.",
-    version=2,
-    trains=True,
 )

@@ -1,5 +1,6 @@
 """The `cell` step, and the vocabulary that its reader writes in."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -14,7 +15,18 @@ from ml.engine.base.file_names import TOKENIZER, WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.vocabulary import BLANK_TOKEN, Vocabulary
+from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.grid.cell_examples import CellExamples, ExampleCutter
+from ml.recipes.table.grid.fine_tuning import (
+    NEW_FONTS,
+    NEW_SCRIPT,
+    REPLAYED,
+    Pace,
+    fitted,
+    own_tables,
+    replayed_tables,
+)
+from ml.recipes.table.grid.pdf_examples import pdf_pages, texts_of
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import boxed_samples
 from ml.recipes.table.grid.text_reader import best_paths, ctc_losses, make_reader, stack_strips
@@ -22,6 +34,9 @@ from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.synthetic.line_text import CHARACTERS
 
 _FEWEST_TO_HALVE = 24
+_MOST_NEW_CHARACTERS = 4000
+_JUDGED_BY = 200  # tables
+_NEW = 0.05  # the share of unfamiliar letters that makes a new script
 
 Batch = tuple[Tensor, Tensor, Tensor, Tensor]
 """Strips, their frame counts, all their token ids end to end, and their token counts."""
@@ -69,13 +84,24 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     vocabulary = Vocabulary.load(context.inputs["vocab"])
     if config.drawn:
         vocabulary = Vocabulary.build(CHARACTERS, len(CHARACTERS), vocabulary.tokens)
+    pages = pdf_pages(context)
+    if phrases := texts_of(pages):
+        vocabulary = Vocabulary.build(phrases, _MOST_NEW_CHARACTERS, vocabulary.tokens)
     if context.rank == 0:
         vocabulary.save(context.output)
+    tables, own = boxed_samples(context, "train"), own_tables(context)
+    if start and (len(own) or phrases):
+        worth = len(own) + len(pages)
+        tables = own + replayed_tables(math.ceil(worth * REPLAYED / (1 - REPLAYED)), context)
+    pace = _pace(own, phrases) if start else None
 
     def examples(split: str) -> CellExamples | None:
         cutter = ExampleCutter(config, vocabulary, context)
-        drawn = (config.drawn or 0) if split == "train" else 0
-        folder = context.scratch(split, partial(cutter.write, boxed_samples(context, split), drawn))
+        if split == "train":
+            write = partial(cutter.write, tables, pages, config.drawn or 0)
+        else:
+            write = partial(cutter.write, boxed_samples(context, split), None, 0)
+        folder = context.scratch(split, write)
         return CellExamples(folder, split == "train") if (folder / "ids").stat().st_size else None
 
     train, val = examples("train"), examples("val")
@@ -88,7 +114,7 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
         Reading(config, len(vocabulary)),
         train,
         val,
-        config.train,
+        fitted("cell", config.train, len(own), context, pace),
         context,
         collate=_collate,
         sizes=train.widths,
@@ -96,6 +122,16 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
         better="higher",
         start_from=start and start / WEIGHTS,
     )
+
+
+def _pace(own: Samples, phrases: list[str]) -> Pace | None:
+    sampled = range(0, len(own), len(own) // _JUDGED_BY + 1)
+    labels = [cell.text for number in sampled for cell in own[number].label().cells]
+    for texts in (labels, phrases):
+        letters = [letter for text in texts for letter in text if letter.isalpha()]
+        if sum(letter not in CHARACTERS for letter in letters) > _NEW * len(letters):
+            return NEW_SCRIPT
+    return NEW_FONTS if phrases else None
 
 
 def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> list[Batch]:

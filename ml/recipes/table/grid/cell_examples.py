@@ -12,6 +12,7 @@ from ml.engine import Context
 from ml.recipes.table.core.tokens import as_one_line
 from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.data.shards import Samples
+from ml.recipes.table.grid.pdf_examples import worn_phrases
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import sometimes_coarse
 from ml.recipes.table.grid.text_reader import FRAME_WIDTH
@@ -39,21 +40,21 @@ class ExampleCutter:
         self._texts: list[str] = []
         self._unfit = 0
 
-    def write(self, samples: Samples, drawn: int, folder: Path) -> None:
-        """The samples' cells, and then that many drawn lines."""
+    def write(self, samples: Samples, pages: Samples | None, drawn: int, folder: Path) -> None:
+        """The samples' cells, the phrases of the PDFs' pages, and then that many drawn lines."""
         families = find_families(self._config.fonts or ()) if drawn else []
         cells = islice(self._cells(samples), self._config.max_cells)
         lines = islice(self._lines(families), drawn)
         shown = self._context.progress(lines, "drawing lines of text", drawn) if drawn else ()
         ends = [(0, 0)]
         with (folder / "pixels").open("wb") as pixels, (folder / "ids").open("wb") as texts:
-            for strip, ids in chain(cells, shown):
+            for strip, ids in chain(cells, self._phrases(pages) if pages else (), shown):
                 pixels.write(strip.T.tobytes())
                 texts.write(np.array(ids, np.int32).tobytes())
                 ends.append((ends[-1][0] + strip.shape[1], ends[-1][1] + len(ids)))
         np.save(folder / "ends.npy", ends)
         self._context.log(
-            f"cut out {len(ends) - 1 - drawn:,} cells, and passed over {self._unfit:,} that are "
+            f"cut out {len(ends) - 1 - drawn:,} texts, and passed over {self._unfit:,} that are "
             "too long or whose text does not fit their ink"
         )
 
@@ -77,6 +78,12 @@ class ExampleCutter:
                     yield example
                 else:
                     self._unfit += bool(tokens)
+
+    def _phrases(self, pages: Samples) -> Iterator[Example]:
+        for strip, text in worn_phrases(pages, self._closely, self._context):
+            if example := self._example(strip, list(text)):
+                self._texts.append(text)
+                yield example
 
     def _lines(self, families: list[Family]) -> Iterator[Example]:
         texts = [text for text in sorted(set(self._texts)) if 0 < len(text) <= _LONGEST_REDRAWN]

@@ -64,6 +64,10 @@ class CellReader:
             readings.append(Reading(by_their_words(tokens) if self.is_deep else tokens, certainty))
         return readings
 
+    def chances_of(self, strip: np.ndarray, texts: Sequence[list[str]]) -> list[float]:
+        [(_, logits, frames)] = self._look([strip])
+        return [chances(logits, frames, [self._vocabulary.encode(text)])[0] for text in texts]
+
     def read_turned(self, strips: Mapping[int, Strip]) -> dict[int, Reading]:
         """Those that make sense when they are turned by a quarter, either way."""
         tried = [

@@ -28,10 +28,10 @@ _CLEARLY_BETTER = 0.25
 class GridModel(TableModel):
     def __init__(self, folder: Path) -> None:
         settings = load_settings(folder / "structure", StructureSettings)
-        self._structure = load_network(folder / "structure", SplitMerge(settings))
-        self._reader = CellReader(folder / "cell")
+        self.structure = load_network(folder / "structure", SplitMerge(settings))
+        self.reader = CellReader(folder / "cell")
         self._calibration = Calibration.load(folder)
-        super().__init__([self._structure, self._reader.network])
+        super().__init__([self.structure, self.reader.network])
 
     def uncalibrated(
         self,
@@ -41,7 +41,7 @@ class GridModel(TableModel):
         is_upright: bool = False,
     ) -> tuple[Table, dict[int, float]]:
         """Its confidences are of the cells' places. The reader's follow, by the cell's number."""
-        draft = self._upright(image, height, is_upright)
+        draft = self.upright(image, height, is_upright)
         table, readings = draft.table, {}
         if words and not table.cells:
             return replace(table, unplaced=tuple(words)), {}
@@ -57,7 +57,7 @@ class GridModel(TableModel):
             cells[index] = replace(
                 cell, text_box=draft.strips[index].text_box if cell.text else None
             )
-        doubts = find_doubts(draft, readings if self._reader.knows_unreadable else {})
+        doubts = find_doubts(draft, readings if self.reader.knows_unreadable else {})
         table = replace(table, cells=tuple(cells), warnings=tuple(doubts))
         certainties = {index: reading.certainty for index, reading in readings.items()}
         return draft.view.move_out(table, words or ()), certainties
@@ -72,8 +72,8 @@ class GridModel(TableModel):
     def _read_boxes(
         self, grey: Image.Image, height: float, boxes: Sequence[Box]
     ) -> list[Cell | None]:
-        strips = cut_strips(on_light_paper(grey), height, boxes, self._reader.is_deep)
-        readings = iter(self._reader.read([strip.pixels for strip in strips if strip]))
+        strips = cut_strips(on_light_paper(grey), height, boxes, self.reader.is_deep)
+        readings = iter(self.reader.read([strip.pixels for strip in strips if strip]))
         cells: list[Cell | None] = [None] * len(strips)
         for index, strip in enumerate(strips):
             if strip:
@@ -82,18 +82,18 @@ class GridModel(TableModel):
                 cells[index] = with_text(cell, reading.tokens)
         return cells
 
-    def _upright(self, image: Image.Image, height: float, is_upright: bool) -> Draft:
+    def upright(self, image: Image.Image, height: float, is_upright: bool = False) -> Draft:
         """The way up that reads best. A reader that cannot tell leaves the image as it is."""
         grey = image.convert("L")
-        grey = on_light_paper(grey) if self._structure.reviews else grey
-        best = given = Draft(self._structure, self._reader, grey, height)
-        if is_upright or not self._reader.knows_unreadable or not given.strips:
+        grey = on_light_paper(grey) if self.structure.reviews else grey
+        best = given = Draft(self.structure, self.reader, grey, height)
+        if is_upright or not self.reader.knows_unreadable or not given.strips:
             return given
         for quarters in (3, 1, 2):
             if best.legibility >= _UPRIGHT:
                 break
             with suppress(OutsizeImage, InvalidTable):
-                other = Draft(self._structure, self._reader, grey, height, quarters)
+                other = Draft(self.structure, self.reader, grey, height, quarters)
                 if other.legibility > max(best.legibility, given.legibility + _CLEARLY_BETTER, 0.5):
                     best = other
         return best

@@ -1,4 +1,4 @@
-"""The sizes and run lengths of the `grid` presets, and of the aligner in every preset."""
+"""The sizes and run lengths of the `grid` presets."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ DEMO = {
         },
     },
 }
-CPU = {
+CPU: dict[str, Any] = {
     "sources": {"tables": [{"synthetic": 4000}]},
     "steps": {
         "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
@@ -59,27 +59,19 @@ CPU = {
         },
     },
 }
-FROM_READY = {
-    "sources": CPU["sources"],
-    "steps": {
-        "structure": {
-            "encoder": {**_ENCODER, "coarse_width": 64},
-            "hidden": 96,
-            "depth": 5,
-            "train": _muon(2000, 8, 4e-4, epochs=12, val_batches=25),
-        },
-        "cell": {
-            "width": 160,
-            "depth": 6,
-            "max_cells": 150_000,
-            "drawn": 10_000,
-            "train": _muon(3000, 64, 3e-4, epochs=2, val_batches=30),
-        },
-    },
+_READY_SIZES: dict[str, dict[str, Any]] = {
+    "structure": {"encoder": {**_ENCODER, "coarse_width": 64}, "hidden": 96, "depth": 5},
+    "cell": {"width": 160, "depth": 6},
 }
-"""`cpu` for `init_from: ready`: in its sizes, and gentle, so that few labels do not undo it."""
-ALIGNERS = {
-    "smoke": {"encoder": _TINY_ENCODER, "hidden": 8, "min_boxed": 4, "train": _train(4, 2, 1e-3)},
-    "demo": {"min_boxed": 400, "train": _train(500, 2, 3e-3)},
-    "cpu": {"train": _train(1000, 2, 3e-3)},
-}
+
+
+def cpu(init_from: object) -> dict[str, Any]:
+    """With a starting point, the length and the rate are left for `fine_tuning` to choose."""
+    if init_from is None:
+        return CPU
+    steps = dict(CPU["steps"])
+    for part, sizes in _READY_SIZES.items():
+        train = {**steps[part]["train"], "max_steps": None, "lr": None}
+        steps[part] = {**steps[part], **(sizes if init_from == "ready" else {}), "train": train}
+    steps["cell"]["drawn"] = 10_000
+    return {**CPU, "steps": steps}

@@ -1,8 +1,8 @@
-"""The settings of the `grid` steps, and of `align`. Importing it imports no heavy library."""
+"""The settings of the `grid` steps. Importing it imports no heavy library."""
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from ml.engine import Config, TrainConfig
 from ml.recipes.table.pretraining.settings import CropSide
@@ -32,6 +32,11 @@ class BeitSettings(Config):
     """How long and how fast it trains: steps, batch size, learning rate and so on."""
 
 
+class PartTraining(TrainConfig):
+    lr: PositiveFloat | None = 1e-3  # type: ignore[assignment]
+    """The learning rate after the warm-up. Unset, it and the length suit the number of labels."""
+
+
 class StructureSettings(Config):
     encoder: EncoderSettings = EncoderSettings()
     """The size of the image encoder."""
@@ -39,13 +44,8 @@ class StructureSettings(Config):
     """The number of features for each slot of the grid, when slots are merged into cells."""
     depth: PositiveInt | None = None
     """Layers over the grid's slots, which also review its lines. Unset, two layers only merge."""
-    train: TrainConfig = TrainConfig()
+    train: PartTraining = PartTraining()
     """How long and how fast it trains: steps, batch size, learning rate and so on."""
-
-
-class AlignSettings(StructureSettings):
-    min_boxed: PositiveInt = 600
-    """With fewer boxed tables than this, the aligner gets synthetic ones to make up the number."""
 
 
 class CellSettings(Config):
@@ -59,5 +59,5 @@ class CellSettings(Config):
     """More fonts for those lines: installed ones, by a pattern for each family's file names."""
     max_cells: PositiveInt = 200_000
     """The most cells that are cut out for training, which bounds its time and disk space."""
-    train: TrainConfig = TrainConfig()
+    train: PartTraining = PartTraining()
     """How long and how fast it trains: steps, batch size, learning rate and so on."""

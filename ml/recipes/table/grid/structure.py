@@ -1,5 +1,7 @@
 """The `structure` step."""
 
+import math
+
 import torch
 from lightning import LightningModule
 from torch import Tensor
@@ -8,8 +10,9 @@ from ml.engine import Context, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.core.table import InvalidTable, Table
-from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.data.aligned import samples_of
 from ml.recipes.table.grid.decoding import read_grid
+from ml.recipes.table.grid.fine_tuning import REPLAYED, fitted, mixed, own_tables, replayed_tables
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.structure_examples import (
@@ -47,7 +50,6 @@ class Splitting(LightningModule):
 def train_structure(config: StructureSettings, context: Context) -> dict[str, float]:
     if keep_as_it_is("structure", config.train, context):
         return {"steps": 0}
-    dataset = context.inputs["dataset"]
     first = context.inputs.get("beit")
     if start := starting_part("structure", context):
         saved = load_settings(start, StructureSettings)
@@ -57,12 +59,17 @@ def train_structure(config: StructureSettings, context: Context) -> dict[str, fl
         first = pretrained
         config = adopt(config, load_settings(pretrained, BeitSettings), ["encoder"], context)
     save_settings(config, context)
-    train = GridExamples(boxed_samples(context, "train"), with_prose=config.depth is not None)
+    samples, own = boxed_samples(context, "train"), own_tables(context)
+    training = fitted("structure", config.train, len(own), context)
+    if start and len(own):
+        seen = (training.max_steps or 0) * training.batch_size or len(own)
+        samples = mixed(own, replayed_tables(math.ceil(REPLAYED * seen), context))
+    train = GridExamples(samples, with_prose=config.depth is not None)
     return fit(
         Splitting(config),
         train,
-        PlainExamples(Samples(dataset, read_shard_index(dataset, "val"))),
-        config.train,
+        PlainExamples(samples_of(context, "val")),
+        training,
         context,
         collate=list,
         sizes=train.sizes(),

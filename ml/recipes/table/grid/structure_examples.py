@@ -11,7 +11,7 @@ from scipy.signal import find_peaks
 
 from ml.engine import Context, InputError
 from ml.recipes.table.core.table import Table
-from ml.recipes.table.data.shards import Sample, Samples, read_shard_index
+from ml.recipes.table.data.shards import Sample, Samples, ShardRow, read_shard_index
 from ml.recipes.table.grid.page_examples import page_around
 from ml.recipes.table.grid.split_merge import LINE_STRIDE, as_input
 from ml.recipes.table.imaging.grid_labels import Axis, cell_numbers, grid_axes, visible_grid
@@ -31,7 +31,10 @@ Example = dict[str, Any]
 
 
 class GridLabel:
-    """It stays on the CPU, since its targets depend on the lines that the model proposes."""
+    """It stays on the CPU, since its targets depend on the lines that the model proposes.
+
+    So it is no dataclass, which Lightning would take apart to move it.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,9 @@ class GridLabel:
         self.axes, self.cells, self.header_rows, self.gaps = axes, cells, header_rows, gaps
         self.lines = [_shaken(axis) for axis in axes]
 
+    def __repr__(self) -> str:
+        return f"GridLabel({vars(self)})"
+
 
 def _shaken(axis: Axis) -> np.ndarray:
     """Merging has to work on predicted lines, which are never exactly the label's."""
@@ -50,13 +56,17 @@ def _shaken(axis: Axis) -> np.ndarray:
     return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
 
 
-def boxed_samples(context: Context, split: str) -> Samples:
+def boxed_samples(context: Context, split: str, with_synthetic: bool = True) -> Samples:
     """The tables that came with boxes, and those that `align` has given some."""
+
+    def counts(placed: ShardRow) -> bool:
+        return placed.usable_grid and (with_synthetic or not placed.is_synthetic)
+
     given, aligned = (
-        Samples(folder, [p for p in read_shard_index(folder, split) if p.usable_grid])
+        Samples(folder, filter(counts, read_shard_index(folder, split)))
         for folder in (context.inputs["dataset"], context.inputs["align"])
     )
-    if split == "train" and not len(given) + len(aligned):
+    if split == "train" and with_synthetic and not len(given) + len(aligned):
         raise InputError(
             "no training table has boxes or could be aligned to its image; "
             f"{context.inputs['align'] / 'unaligned.json'} says why"

@@ -111,7 +111,7 @@ def _unbroken_strokes(pixels: np.ndarray, length: float) -> np.ndarray:
     length = int(length) | 1
     lightest = ndimage.maximum_filter1d(pixels, length, axis=0)
     is_stroke = ndimage.grey_closing(lightest, (1, 5)) - lightest > _TEXT_STEP
-    return ndimage.maximum_filter(is_stroke, (length + 2, 3))
+    return ndimage.maximum_filter(is_stroke, (length, 3))
 
 
 def rule_runs(pixels: np.ndarray, length: float) -> np.ndarray:
@@ -133,8 +133,8 @@ def _bands(
     firsts = ordered[np.diff(ordered, prepend=-np.inf) > 0.6 * height]
     bands = firsts.searchsorted(starts, side="right") - 1
     ends = firsts.searchsorted(stops - 0.3 * height)
-    lines = [float(frame.start)]
+    lines = [frame.start + 1.0]  # the runs reach a little past the frame
     for band in range(1, len(firsts)):
         before = stops[ends == band]
         lines.append((firsts[band] + (before.max() if len(before) else firsts[band])) / 2 + 0.5)
-    return np.array([*lines, frame.stop]), bands, ends - bands
+    return np.array([*lines, frame.stop - 1]), bands, ends - bands

@@ -5,13 +5,13 @@ prediction share this code, so the reader needs no labels for single lines.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ml.recipes.table.core.table import Box
+from ml.recipes.table.core.table import Box, Table
 from ml.recipes.table.imaging.images import inked_area, resize
 
 STRIP_HEIGHT = 20
@@ -74,6 +74,21 @@ def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]
         darkness[filled] = 255 - darkness[filled]
         darkness[filled, : x0 + 4] = darkness[filled, max(0, x1 - 4) :] = 0
     return _strokes(darkness), scale
+
+
+def text_lines(ink: np.ndarray) -> list[tuple[int, int]]:
+    """The pixel rows of each line of text in a `table_ink`."""
+    return _lines((ink > _INK).sum(axis=1))
+
+
+def with_text_boxes(table: Table, grey: Image.Image, text_height: float) -> Table:
+    """Each hugs the ink in its cell's `box`."""
+    strips = cut_strips(grey, text_height, [cell.box or (0, 0, 0, 0) for cell in table.cells])
+    cells = (
+        replace(cell, text_box=strip.text_box if strip and cell.text.strip() else None)
+        for cell, strip in zip(table.cells, strips, strict=True)
+    )
+    return replace(table, cells=tuple(cells))
 
 
 def has_text(grey: Image.Image, text_height: float) -> bool:

@@ -44,14 +44,14 @@ class View:
         )
 
     def move_in(self, words: Sequence[Word]) -> list[Word]:
-        if self._is_as_given:
+        if self.is_as_given:
             return list(words)
         forth = np.linalg.inv(self._back)
         return [replace(word, box=self._move(word.box, forth, self.scale)) for word in words]
 
     def move_out(self, table: Table, words: Sequence[Word]) -> Table:
         """`words` are those that were moved in for it."""
-        if self._is_as_given:
+        if self.is_as_given:
             return table
         given = dict(zip(self.move_in(words), words, strict=True))
         cells = (
@@ -61,7 +61,7 @@ class View:
         return replace(table, cells=tuple(cells), unplaced=tuple(given[w] for w in table.unplaced))
 
     @property
-    def _is_as_given(self) -> bool:
+    def is_as_given(self) -> bool:
         return np.array_equal(self._back, np.identity(3))
 
     def _restore(self, box: Box | None) -> Box | None:

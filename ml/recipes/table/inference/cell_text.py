@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from PIL import Image
 from rapidfuzz import fuzz
 
-from ml.engine import load_model
 from ml.recipes.table.core.boxes import grown, holds_middle
 from ml.recipes.table.core.table import Box, Cell, Table
 from ml.recipes.table.core.tokens import UNREADABLE, pair_tags, split_tokens
 from ml.recipes.table.documents.cutting import Crop
-from ml.recipes.table.documents.finding import READY
+from ml.recipes.table.documents.finding import ready_model
 from ml.recipes.table.documents.joining import quarters_of
 from ml.recipes.table.documents.ocr import read_with_ocr
 from ml.recipes.table.documents.settling import settle, with_turned_lines_joined, without_leaders
@@ -40,7 +38,7 @@ def read_by_words(model: TableModel, crop: Crop, text: Text) -> Table | None:
     words = with_turned_lines_joined(without_leaders(crop.words))
     if text == "pdf":
         return _filled(model, crop.image, words)
-    if not words or not _are_sound(words, crop.image):
+    if not words or not are_sound(words, crop.image):
         return None
     words = _mended(words, crop.image)
     return _with_wordless_cells(_filled(model, crop.image, words), words, crop.image)
@@ -72,21 +70,16 @@ def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:
     return cell
 
 
-@cache
-def _proofreader() -> TableModel:
-    """Always `ready`, whose reader knows what it cannot read."""
-    return load_model(READY)
-
-
 def _look_at(words: Sequence[PageWord], image: Image.Image) -> list[Cell | None]:
     return _read_boxes(image, [grown(word.box, word.height / 6) for word in words])
 
 
 def _read_boxes(image: Image.Image, boxes: Sequence[Box]) -> list[Cell | None]:
-    return _proofreader()._read_boxes(image, text_height(image), boxes) if boxes else []
+    """Always with `ready`, whose reader knows what it cannot read."""
+    return ready_model()._read_boxes(image, text_height(image), boxes) if boxes else []
 
 
-def _are_sound(words: Sequence[PageWord], image: Image.Image) -> bool:
+def are_sound(words: Sequence[PageWord], image: Image.Image) -> bool:
     """Some of them are read from the image. A script that the reader lacks gives no evidence."""
     if sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
         return False

@@ -7,6 +7,7 @@ from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGHTS
 from ml.recipes.table.data.copies import HeldOut
+from ml.recipes.table.data.pdf_text import usable_pages
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.documents.settings import DETECTOR
 from ml.recipes.table.start.weights import starting_part, write_architecture
@@ -43,7 +44,7 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
         trained += read_shard_index(inputs["page_set"], "train", "val")
     for name, ids in (
         (TRAINED_ON, {name for placed in trained for name in placed.ids}),
-        (PRETRAINED_ON, _pretrained_on(context)),
+        (PRETRAINED_ON, _pretrained_on(context) | {page.group for page in usable_pages(context)}),
     ):
         inherited = read_ids(inputs["start"] / name) if "start" in inputs else set()
         write_ids(output / name, inherited | ids)

@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 from random import Random
 
@@ -32,6 +33,7 @@ _SCRIPTS = {
     "Korean": [(0xAC00, 0xD7A3)],
     "Vietnamese": [(0x1EA1, 0x1EF9), (0x1A1, 0x1A1), (0x1B0, 0x1B0), (0x111, 0x111)],
 }
+_ALPHABETS = {"Cyrillic": range(0x400, 0x492), "Greek": range(0x386, 0x3CF)}
 _MOST_LETTERS = 3000
 SCRIPTS = {
     name: [
@@ -54,6 +56,13 @@ def foreign_scripts(labels: Iterable[str]) -> list[str]:
         for name, ranges in _SCRIPTS.items()
         if sum(a <= code <= b for code in wide for a, b in ranges) <= _KNOWN_SHARE * len(codes)
     ]
+
+
+@cache
+def readable_characters(foreign: tuple[str, ...]) -> frozenset[str]:
+    """Also the letters of the alphabets that are not foreign, which can be drawn one by one."""
+    blocks = [block for name, block in _ALPHABETS.items() if name not in foreign]
+    return CHARACTERS.union(chr(code) for block in blocks for code in block)
 
 
 def line(rng: Random, labels: Sequence[str]) -> str:

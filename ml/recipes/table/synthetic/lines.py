@@ -18,7 +18,7 @@ from ml.recipes.table.core.table import Box
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.synthetic import line_text
 from ml.recipes.table.synthetic.fonts import Face
-from ml.recipes.table.synthetic.line_text import CHARACTERS, SCRIPTS
+from ml.recipes.table.synthetic.line_text import SCRIPTS
 from ml.recipes.table.synthetic.typefaces import Family, characters_of, commonness
 
 _LINES = 56
@@ -64,7 +64,8 @@ def _choose_lines(
     else:
         fitting = families_with("a")
         texts = (line_text.line(rng, labels) for _ in range(_LINES))
-        lines = [(text, text) for text in texts if CHARACTERS.issuperset(text)]
+        readable = line_text.readable_characters(tuple(scripts))
+        lines = [(text, text) for text in texts if readable.issuperset(text)]
     family = rng.choice(fitting)
     [file] = rng.choices(family, [commonness(file) for file in family])
     present = characters_of(file)

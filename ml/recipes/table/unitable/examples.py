@@ -13,7 +13,8 @@ from ml.engine import Context
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.tokens import as_one_line
 from ml.recipes.table.core.vocabulary import Vocabulary
-from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.data.aligned import samples_of
+from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.unitable.model import cut_out
 from ml.recipes.table.unitable.network import as_pixels
 from ml.recipes.table.unitable.sequences import (
@@ -35,15 +36,6 @@ def collate(examples: list[Example]) -> tuple[Tensor, Tensor]:
     images, sequences = zip(*examples, strict=True)
     padded = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, sequences)), True, PAD)
     return torch.stack(images), padded
-
-
-def samples_of(context: Context, split: str) -> Samples:
-    """With the aligned label, where `align` made one."""
-    dataset, aligned = context.inputs["dataset"], context.inputs.get("align")
-    index = read_shard_index(aligned, split) if aligned else []
-    taken = {placed.digest for placed in index}
-    rest = Samples(dataset, [p for p in read_shard_index(dataset, split) if p.digest not in taken])
-    return rest + Samples(aligned, index) if aligned else rest
 
 
 class _Examples:

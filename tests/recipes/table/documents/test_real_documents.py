@@ -30,7 +30,7 @@ def test_the_statement_is_one_table(ready, name):
     ("name", "sizes"),
     [
         ("rotated--anticlockwise_table_1", [(13, 10)]),
-        ("several--twotables_2", [(12, 8), (13, 8)]),
+        ("several--twotables_2", [(13, 8), (13, 8)]),
     ],
 )
 def test_ruled_tables_have_their_rows_and_columns(ready, name, sizes):

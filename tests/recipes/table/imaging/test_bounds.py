@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 import trainwright
+from ml.recipes.table.aligning.by_ink import fit_lines, with_boxes
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.grid import slot_features
-from ml.recipes.table.grid.alignment import align
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.imaging.images import resize, text_height, without_specks
@@ -171,5 +171,7 @@ def test_pooling_in_blocks_gives_what_one_block_gives(monkeypatch):
 
 def test_a_table_far_longer_than_the_search_for_one_line_is_aligned():
     grey, label = numbers(200, 3)
-    table = align(grey, text_height(grey), label, (np.zeros(9), np.zeros(9)))
+    fit = fit_lines(grey, text_height(grey), label, (np.zeros(9), np.zeros(9)))
+    assert fit.problem is None
+    table = with_boxes(grey, text_height(grey), label, fit.ys, fit.xs)
     assert all(cell.text_box[1] // 28 == cell.row for cell in table.cells)

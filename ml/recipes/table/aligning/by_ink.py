@@ -1,11 +1,12 @@
 """Finds the grid lines of a label that has no boxes.
 
 The label says how many lines there are, and how much ink each cell should hold. Lines are chosen
-among the gaps in the ink, where the aligner sees a separator, so that each cell gets its due. Rows
+among the gaps in the ink, where a model sees a separator, so that each cell gets its due. Rows
 and columns take turns, each by dynamic programming. The same comparison of ink with text then
 tells whether the result can be trusted. It reads no letters, so it works for any script.
 """
 
+import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,8 +17,8 @@ from scipy import ndimage
 
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import style_runs
-from ml.recipes.table.imaging.grid_labels import cell_boxes, has_grid, visible_grid
-from ml.recipes.table.imaging.strips import cut_strips, table_ink
+from ml.recipes.table.imaging.grid_labels import cell_boxes, has_grid
+from ml.recipes.table.imaging.strips import table_ink, with_text_boxes
 from ml.recipes.table.synthetic.fonts import face
 
 _CANDIDATES = 24  # for each line
@@ -26,6 +27,8 @@ _SPREAD = 0.2  # the usual error in the logarithm of a cell's ink
 _HEAT_WEIGHT = 4.0
 _CUT_WEIGHT = 1.0
 _SMOOTHING = (0.6, 2.5)  # in pixels, down and across: a gap between words is no gap between columns
+_DOT = 4  # pixels
+_LEADER = re.compile(r"(\. ?){4,}")
 _ROW_MISFIT = 0.33
 _MISFIT = 0.7  # a cell whose ink is off by a factor of about two
 
@@ -44,12 +47,20 @@ class _Side:
     cells: np.ndarray  # (cells, 4): start and stop along this axis, and along the other
 
 
-def align(
-    grey: Image.Image, text_height: float, label: Table, heats: tuple[np.ndarray, np.ndarray]
-) -> Table:
-    """The label with text boxes. `heats` are the aligner's beliefs in a line, down and across."""
-    table = visible_grid(label)
+@dataclass(frozen=True)
+class InkFit:
+    ys: np.ndarray
+    xs: np.ndarray
+    problem: str | None
+    """Why the ink between these lines is not what the label's text needs."""
+
+
+def fit_lines(
+    grey: Image.Image, text_height: float, table: Table, heats: tuple[np.ndarray, np.ndarray]
+) -> InkFit:
+    """`heats` are a model's beliefs in a line, down and across. Every line must be visible."""
     ink, scale = table_ink(grey, text_height)
+    ink[_leaders(ink > 60)] = 0
     due = np.array([_ink_of(cell) for cell in table.cells])
     mass = _covered(ink > 60)
     if not due.any() or not mass.any():
@@ -67,21 +78,33 @@ def align(
         _side(sums.T, ink.T > 70, heats[1], places[:, [2, 3, 0, 1]], _SMOOTHING[1]),
     )
     _, ys, xs = min((_search(sides, due, first) for first in (0, 1)), key=lambda found: found[0])
-    _verify(table, due, _errors(sides[0], ys, xs, due))
+    return InkFit(ys / scale, xs / scale, _misfit(table, due, _errors(sides[0], ys, xs, due)))
 
-    boxes = cell_boxes(table, ys / scale, xs / scale)
-    strips = cut_strips(grey, text_height, boxes)
-    cells = (
-        replace(cell, box=None, text_box=strip.text_box if strip and cell.text.strip() else None)
-        for cell, strip in zip(table.cells, strips, strict=True)
-    )
-    table = replace(table, cells=tuple(cells))
-    if not has_grid(table, *grey.size):  # the text alone does not place every line
-        cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
-        table = replace(table, cells=tuple(cells))
+
+def with_boxes(
+    grey: Image.Image, text_height: float, table: Table, ys: np.ndarray, xs: np.ndarray
+) -> Table:
+    """The label with the boxes of its text, as it lies between these lines."""
+    boxes = cell_boxes(table, ys, xs)
+    cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
+    table = with_text_boxes(replace(table, cells=tuple(cells)), grey, text_height)
+    # A line is best left midway between the texts, if they place every line.
+    by_text = replace(table, cells=tuple(replace(cell, box=None) for cell in table.cells))
+    if has_grid(by_text, *grey.size):
+        return by_text
     if not has_grid(table, *grey.size):
         raise Unaligned("it has an empty row or column that the image shows no room for")
     return table
+
+
+def _leaders(marked: np.ndarray) -> np.ndarray:
+    """Where dots follow each other for longer than in an ellipsis."""
+    numbers, _ = ndimage.label(marked, np.ones((3, 3)))
+    spots = ndimage.find_objects(numbers)
+    is_dot = [False, *(y.stop - y.start <= _DOT and x.stop - x.start <= 2 * _DOT for y, x in spots)]
+    dots = np.array(is_dot)[numbers]
+    chains = ndimage.maximum_filter(dots, (3, 3 * _DOT))
+    return dots & ndimage.grey_opening(chains, (1, 10 * _DOT))
 
 
 def _covered(marked: np.ndarray) -> np.ndarray:
@@ -203,7 +226,7 @@ def _log_ratio(found: np.ndarray, due: np.ndarray) -> np.ndarray:
     return np.log((found + 1) / (due + 1))
 
 
-def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
+def _misfit(table: Table, due: np.ndarray, errors: np.ndarray) -> str | None:
     """Bold or coloured text moves a few cells. A wrong line moves both cells beside it, far."""
     counted = (due > 0) | (errors > 0.3)
     errors = errors - np.median(errors[counted]) * (due > 0)
@@ -215,17 +238,19 @@ def _verify(table: Table, due: np.ndarray, errors: np.ndarray) -> None:
         worst = int(np.abs(errors).argmax())
         cell = table.cells[worst]
         amount = "more" if errors[worst] > 0 else "less"
-        raise Unaligned(
+        return (
             f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
             f"('{cell.text:.30}') has far {amount} ink than its text needs"
         )
+    return None
 
 
 def _ink_of(cell: Cell) -> float:
     """In average characters."""
     weights = {"b": 1.1, "i": 1.0, "sup": 0.6, "sub": 0.6}
     return sum(
-        sum(map(_ink_of_character, text)) * float(np.prod([weights[style] for style in styles]))
+        sum(map(_ink_of_character, _LEADER.sub("", text)))
+        * float(np.prod([weights[style] for style in styles]))
         for text, styles in style_runs(cell.text, cell.marks)
     )
 

@@ -1,7 +1,6 @@
 """Serves `trainwright check`: what `dataset` would make of the sources, with nothing stored."""
 
 import hashlib
-import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -9,16 +8,20 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import torch
+
 from ml.datasets.intake import findings
 from ml.datasets.splits import Submission
 from ml.engine import Context, InputError
 from ml.reading.receipts import Receipts
+from ml.recipes.table.aligning.aligner import Aligner, Refusal
 from ml.recipes.table.core.exports.text import to_page
+from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.corpus import IMAGES, TABLES, sift_images
 from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.pages import take_in_pages
-from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
+from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter
 
 _RECEIPTS = ".trainwright-exported"
 """Apart from those of `predict`, which would otherwise take these labels for its own results."""
@@ -49,9 +52,12 @@ def check_sources(
     splits = tables.review(configs["dataset"].max_rejected, context)
     _, copies = sift_images(images, tables, splits, context.output, context)
     splits.copies = (splits.copies or []) + copies
+    unaligned = _try_aligning(tables, splits.index, context)
+    boxless = sum(not s.placed.usable_grid for s in tables.accepted)
     statistics = {
         "with_spans": sum(span > 1 for span in sizes["largest_span"]),
-        "without_boxes": sum(not s.placed.usable_grid for s in tables.accepted),
+        "without_boxes": boxless,
+        **({"unaligned": len(unaligned)} if boxless else {}),
         "unlabelled_images": len(images.accepted),
         **{
             name: {"min": min(values), "median": median_low(values), "max": max(values)}
@@ -67,7 +73,29 @@ def check_sources(
         )
         statistics["pages"] = {split: counts[split] for split in ("train", "val", "test")}
         rejected += pages.rejected
-    return findings(splits, tables, **statistics) | {"rejected": rejected}
+    listed = {"rejected": rejected} | ({"unaligned": unaligned} if unaligned else {})
+    return findings(splits, tables, **statistics) | listed
+
+
+def _try_aligning(
+    tables: TableIntake, index: list[ShardRow], context: Context
+) -> list[dict[str, str]]:
+    """The labels without boxes that `align` would refuse. Those of test tables are tried too."""
+    boxless = sorted((placed for placed in index if not placed.usable_grid), key=lambda p: p.row)
+    if not boxless:
+        return []
+    start = context.options.get("init_from")
+    aligner = Aligner(Path(start) if start else None, torch.device("cpu"))
+    samples = Samples(context.output / TABLES, boxless)
+    unaligned = []
+    for number, placed in enumerate(context.progress(boxless, "aligning")):
+        if isinstance(result := aligner.align(samples[number]), Refusal):
+            unaligned.append({"label": tables.accepted[placed.row].id, "reason": result.reason})
+    if unaligned:
+        context.warn(
+            f"{len(unaligned):,} labels do not fit their images, and will not be trained on"
+        )
+    return unaligned
 
 
 def _sizes(sample: Sample, table: Table) -> dict[str, int]:
@@ -108,10 +136,8 @@ class _Exporter:
             number += 1
             name = f"{base}-{number}"
         self._written[name.casefold()] = submission
-        picture = io.BytesIO()
-        sample.picture().save(picture, "PNG", compress_level=3)
         pair = {
-            self._folder / f"{name}.png": picture.getvalue(),
+            self._folder / f"{name}.png": as_png(sample.picture()),
             self._folder / f"{name}.html": to_page(table).encode(),
         }
         # Both are kept, so that a corrected label never lies beside another table's image.

@@ -1,0 +1,161 @@
+"""Puts a label's grid on its image: proposes places for the table and its lines, and reads back."""
+
+import filecmp
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ml.engine.base.file_names import WEIGHTS
+from ml.recipes.table.aligning.by_ink import InkFit, Unaligned, fit_lines, with_boxes
+from ml.recipes.table.aligning.extent import Extent, find_extents, is_a_row
+from ml.recipes.table.aligning.read_back import ReadBack, read_back
+from ml.recipes.table.core.pictures import as_png, overlay
+from ml.recipes.table.core.table import Cell, InvalidTable, Table
+from ml.recipes.table.data.shards import Sample
+from ml.recipes.table.documents.finding import READY
+from ml.recipes.table.grid.finding import find_cells
+from ml.recipes.table.grid.model import GridModel
+from ml.recipes.table.grid.split_merge import LINE_STRIDE, as_input
+from ml.recipes.table.imaging.grid_labels import NoGrid, cell_boxes, grid_axes, visible_grid
+from ml.recipes.table.imaging.images import TEXT_HEIGHT, OutsizeImage, as_ink, without_margin
+from ml.recipes.table.imaging.strips import cut_strips
+from ml.recipes.table.start.weights import ARCHITECTURE_FILE, architecture_of
+
+_HOPELESS = 0.25  # of the cells agree, so that a line more or less will not help
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    picture: Image.Image
+    """The best attempt, with the cells that do not fit in red."""
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    extent: Extent
+    image: Image.Image
+    ys: np.ndarray
+    xs: np.ndarray
+    read: ReadBack
+    problem: str | None
+
+
+class Aligner:
+    """With the starting model if that is a `grid` model, and where it fails with `ready`."""
+
+    def __init__(self, start: Path | None, device: torch.device) -> None:
+        is_model = start and (start / ARCHITECTURE_FILE).exists() and (start / "cell").is_dir()
+        folders = [start] if start and is_model and architecture_of(start) == "grid" else []
+        if not any(_has_the_weights_of_ready(folder) for folder in folders):
+            folders.append(READY)
+        self._models = [GridModel(folder).to(device) for folder in folders]
+
+    @torch.no_grad()
+    def align(self, sample: Sample) -> Sample | Refusal:
+        """The sample cut to its table, upright, and with boxes."""
+        refusal = Refusal("", sample.picture())
+        for model in self._models:
+            try:
+                result = _align(model, sample)
+            except (Unaligned, OutsizeImage, InvalidTable) as error:
+                result = Refusal(str(error), sample.picture())
+            if isinstance(result, Sample):
+                return result
+            refusal = result
+        return refusal
+
+
+def _has_the_weights_of_ready(folder: Path) -> bool:
+    files = [Path(part, WEIGHTS) for part in ("structure", "cell")]
+    return all(filecmp.cmp(folder / file, READY / file, shallow=False) for file in files)
+
+
+def _align(model: GridModel, sample: Sample) -> Sample | Refusal:
+    label = visible_grid(sample.label())
+    draft = model.upright(sample.picture(), sample.text_height)
+    grey, height = draft.view.image, draft.height
+    failed: list[_Attempt] = []
+    for extent in find_extents(model.reader, grey, height, label):
+        attempts = sorted(_attempts(model, grey, height, label, extent), key=_rank)
+        if attempts and attempts[0].problem is None:
+            best = attempts[0]
+            table = with_boxes(best.image, height, label, best.ys, best.xs).to_json()
+            if draft.view.is_as_given:
+                region = np.add(extent.window, sample.region[:2] * 2).tolist()
+                return replace(sample, region=region, table=table)
+            return Sample(sample.id, as_png(best.image), [0, 0, *best.image.size], height, table)
+        failed += attempts
+        if len(failed) > 3 and all(_is_hopeless(attempt.read) for attempt in failed):
+            break
+    if not failed:
+        raise Unaligned("its image has no text")
+    return _refusal(min(failed, key=_rank), label)
+
+
+def _rank(attempt: _Attempt) -> tuple[bool, int]:
+    return attempt.problem is not None, attempt.read.slips
+
+
+def _is_hopeless(read: ReadBack) -> bool:
+    return read.problem is not None and read.agreement < _HOPELESS and len(read.wrong) > 5
+
+
+def _attempts(
+    model: GridModel, grey: Image.Image, height: float, label: Table, extent: Extent
+) -> Iterator[_Attempt]:
+    image = grey.crop(extent.window)
+
+    def attempt(ys: np.ndarray, xs: np.ndarray, fit: InkFit | None) -> _Attempt:
+        strips = cut_strips(image, height, cell_boxes(label, ys, xs), model.reader.is_deep)
+        readings = iter(model.reader.read([strip.pixels for strip in strips if strip]))
+        read = read_back(label, [next(readings) if strip else None for strip in strips])
+        problem = read.problem
+        if problem is None and not read.confirms:
+            problem = fit.problem if fit else "the reader cannot confirm its text"
+        if problem is None and any(
+            is_a_row(line, xs + extent.window[0], height) for line in extent.beside
+        ):
+            problem = "the image has a row just above or below it that the label lacks"
+        return _Attempt(extent, image, ys, xs, read, problem)
+
+    own = visible_grid(find_cells(model.structure, image, height)[0])
+    if (own.rows, own.columns) == (label.rows, label.columns):
+        with suppress(NoGrid):
+            rows, columns = grid_axes(own, *image.size)
+            yield (first := attempt(rows.lines, columns.lines, None))
+            if first.problem is None and not first.read.wrong:
+                return
+    with suppress(Unaligned):
+        fit = fit_lines(image, height, label, _beliefs_in_lines(model, image, height))
+        yield attempt(fit.ys, fit.xs, fit)
+
+
+def _beliefs_in_lines(
+    model: GridModel, grey: Image.Image, height: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Down the image, and across it."""
+    scale = TEXT_HEIGHT / height
+    inner, (left, top) = without_margin(grey)
+    ink = as_ink(inner, scale, scale)
+    [split] = model.structure.split([as_input(ink).to(model.structure.rows.weight.device)])
+    down, across = (
+        logits[: -(-length // LINE_STRIDE)].float().sigmoid().cpu().numpy()
+        for logits, length in zip((split.row_lines, split.column_lines), ink.shape, strict=True)
+    )
+    margins = [[top, grey.height - top - inner.height], [left, grey.width - left - inner.width]]
+    above, beside = (np.array(margins) * scale / LINE_STRIDE).round().astype(int)
+    return np.pad(down, above), np.pad(across, beside)
+
+
+def _refusal(attempt: _Attempt, label: Table) -> Refusal:
+    boxes = cell_boxes(label, attempt.ys, attempt.xs)
+    placed = {cell: replace(cell, box=box) for cell, box in zip(label.cells, boxes, strict=True)}
+    wrong: Sequence[Cell] = [placed[cell] for cell in attempt.read.wrong]
+    table = replace(label, cells=tuple(placed.values()))
+    return Refusal(attempt.problem or "", overlay(attempt.image, table, wrong))

@@ -1,0 +1,147 @@
+"""Which lines of a loose crop are the label's table, and which are the page around it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from PIL import Image
+from rapidfuzz import fuzz, process
+from scipy import ndimage
+
+from ml.recipes.table.aligning.read_back import letters_of
+from ml.recipes.table.core.table import Table
+from ml.recipes.table.core.tokens import UNREADABLE
+from ml.recipes.table.grid.cell_reader import CellReader
+from ml.recipes.table.imaging.strips import cut_strips, table_ink, text_lines
+
+Window = tuple[int, int, int, int]
+
+_READ_AT_EACH_END = 8  # lines
+_STRAY = 1.5  # what a word that the label lacks weighs against one that it has
+_SHIFTS = (0, 1, -1, 2, -2, 3)  # lines by which an end is moved inwards
+_MOST_TRIES = 8
+_MARGIN = 0.6  # in text heights; a rule under the last row lies within it
+_WIDEST_SIDE = 5  # in text heights
+_CELL_GAP = 1.4  # in text heights: the least room between two cells, and more than between words
+
+
+@dataclass(frozen=True)
+class Line:
+    top: float
+    bottom: float
+    phrases: list[tuple[float, float]]
+    """Where each run of words starts and ends."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    window: Window
+    beside: list[Line]
+    """The nearest line that it leaves out, above and below, unless the image cuts that off."""
+
+
+def find_extents(
+    reader: CellReader, grey: Image.Image, height: float, label: Table
+) -> Iterator[Extent]:
+    """The likeliest first."""
+    lines = _find_lines(grey, height)
+    if not lines:
+        return
+    first, last = _best_run(_weigh(reader, grey, height, lines, label))
+    shifts = sorted(product(_SHIFTS, repeat=2), key=lambda pair: sum(map(abs, pair)))
+    runs = [(first + down, last - up) for down, up in shifts]
+    runs = [(start, stop) for start, stop in runs if 0 <= start <= stop < len(lines)]
+    # A label that was made for the whole image may hold what reads as nothing.
+    for start, stop in dict.fromkeys([runs[0], (0, len(lines) - 1), *runs[:_MOST_TRIES]]):
+        top, bottom = _ends(lines, start, stop, grey.height, height)
+        near = [lines[n] for n in (start - 1, stop + 1) if 0 <= n < len(lines)]
+        whole = [line for line in near if line.top > 1 and line.bottom < grey.height - 1]
+        for left, right in _sides(lines[start : stop + 1], grey.width, height):
+            yield Extent((left, top, right, bottom), whole)
+
+
+def is_a_row(line: Line, xs: np.ndarray, height: float) -> bool:
+    """Whether its text keeps to the table's columns, and fills several of them."""
+    starts = np.searchsorted(xs[1:-1], [start + height for start, _ in line.phrases])
+    ends = np.searchsorted(
+        xs[1:-1], [max(start + height, end - height) for start, end in line.phrases]
+    )
+    return len(set(starts.tolist())) > 1 and bool((starts == ends).all())
+
+
+def _find_lines(grey: Image.Image, height: float) -> list[Line]:
+    ink, scale = table_ink(grey, height)
+    lines = []
+    for top, bottom in text_lines(ink):
+        inked = np.pad((ink[top:bottom] > 60).any(axis=0), round(2 * height * scale))
+        joined = ndimage.binary_closing(inked, np.ones(round(_CELL_GAP * height * scale)))
+        edges = np.flatnonzero(np.diff(joined)) + 1 - round(2 * height * scale)
+        phrases = [(start, end) for start, end in (edges.reshape(-1, 2) / scale).tolist()]
+        lines.append(Line(top / scale, bottom / scale, phrases))
+    return lines
+
+
+def _weigh(
+    reader: CellReader, grey: Image.Image, height: float, lines: Sequence[Line], label: Table
+) -> list[float]:
+    """For each line, the letters that speak for its being in the table, less those against."""
+    texts = [cell.text for cell in label.cells]
+    known = {letters_of(word) for text in texts for word in (text, *text.split())} - {""}
+    is_inner = [_READ_AT_EACH_END <= n < len(lines) - _READ_AT_EACH_END for n in range(len(lines))]
+    weights = [float(inner) * grey.width for inner in is_inner]
+    places = [
+        (number, (start - 2, line.top - 2, end + 2, line.bottom + 2))
+        for number, line in enumerate(lines)
+        if not is_inner[number]
+        for start, end in line.phrases
+    ]
+    strips = cut_strips(grey, height, [box for _, box in places], reader.is_deep)
+    inked = [(n, strip.pixels) for (n, _), strip in zip(places, strips, strict=True) if strip]
+    readings = reader.read([pixels for _, pixels in inked])
+    for (number, _), reading in zip(inked, readings, strict=True):
+        text = "".join(token for token in reading.tokens if len(token) == 1)
+        for word in filter(None, (letters_of(w) for w in text.split() if UNREADABLE not in w)):
+            is_known = process.extractOne(word, known, scorer=fuzz.ratio, score_cutoff=75)
+            weights[number] += len(word) * (1 if is_known else -_STRAY)
+    return weights
+
+
+def _best_run(weights: Sequence[float]) -> tuple[int, int]:
+    """The first and last line of the run with the most weight, and of those the longest."""
+    totals = np.cumsum([0, *weights])
+    firsts = range(min(len(weights), _READ_AT_EACH_END + 1))
+    lasts = range(max(0, len(weights) - _READ_AT_EACH_END - 1), len(weights))
+    runs = [(first, last) for first in firsts for last in lasts if first <= last]
+    return max(runs, key=lambda run: (totals[run[1] + 1] - totals[run[0]], run[1] - run[0]))
+
+
+def _ends(
+    lines: Sequence[Line], first: int, last: int, length: int, height: float
+) -> tuple[int, int]:
+    top, bottom = 0.0, float(length)
+    if first > 0:
+        above, own = lines[first - 1].bottom, lines[first].top
+        top = max(own - _MARGIN * height, (above + own) / 2)
+    if last < len(lines) - 1:
+        own, below = lines[last].bottom, lines[last + 1].top
+        bottom = min(own + _MARGIN * height, (own + below) / 2)
+    return round(top), max(round(bottom), round(top) + 1)
+
+
+def _sides(lines: Sequence[Line], width: int, height: float) -> list[tuple[int, int]]:
+    """The whole width, and then without the text that runs off the image's left or right edge."""
+    inked = np.zeros(width + 2, bool)
+    for start, end in (phrase for line in lines for phrase in line.phrases):
+        inked[1 + max(0, int(start)) : 1 + min(width, round(end))] = True
+    bands = np.flatnonzero(np.diff(inked)).reshape(-1, 2).tolist()
+    left, right = 0, width
+    if len(bands) > 1 and bands[0][0] <= height / 2 and bands[0][1] < _WIDEST_SIDE * height:
+        left = (bands[0][1] + bands[1][0]) // 2
+    if (
+        len(bands) > 1
+        and width - bands[-1][1] <= height / 2
+        and width - bands[-1][0] < _WIDEST_SIDE * height
+    ):
+        right = (bands[-2][1] + bands[-1][0]) // 2
+    return list(dict.fromkeys([(0, width), (left, right)])) if left < right else [(0, width)]

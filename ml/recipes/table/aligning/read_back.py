@@ -1,0 +1,70 @@
+"""Whether a label says what the reader sees in its cells."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rapidfuzz.distance import Levenshtein
+
+from ml.recipes.table.core.table import Cell, Table
+from ml.recipes.table.core.tokens import UNREADABLE
+from ml.recipes.table.grid.cell_reader import Reading
+from ml.recipes.table.synthetic.line_text import CHARACTERS
+
+_SLIPS = 0.3  # the share of a cell's letters that may be misread
+_FEW = 3  # letters, such as a footnote's mark, that one side may have and the other lack
+_CONFIRMED = 0.8  # the share of the cells that must read as their labels say
+_CONTRADICTED = 0.05  # the share of the cells that may clearly read otherwise, short of that
+
+
+@dataclass(frozen=True)
+class ReadBack:
+    agreement: float
+    """The share of the filled cells that read as the label says."""
+    slips: int
+    """The letters that differ, in all the cells."""
+    problem: str | None
+    wrong: list[Cell]
+
+    @property
+    def confirms(self) -> bool:
+        """If it neither does nor has a problem, the reader cannot judge this image."""
+        return self.problem is None and self.agreement >= _CONFIRMED
+
+
+def letters_of(text: str) -> str:
+    """Without what dot leaders, spaces, accents or a sign set apart would change."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text))).casefold()
+
+
+def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
+    """`readings` has one for each cell with ink."""
+    filled = agreeing = slips = 0
+    misplaced: list[tuple[int, Cell, str]] = []
+    contradicted: list[tuple[int, Cell, str]] = []
+    for cell, reading in zip(label.cells, readings, strict=True):
+        seen = "".join(t for t in reading.tokens if len(t) == 1) if reading else ""
+        due, found = letters_of(cell.text), letters_of(seen)
+        if not due and not found:
+            continue
+        distance = Levenshtein.distance(due, found)
+        filled += 1
+        slips += distance
+        is_familiar = all(c in CHARACTERS for c in cell.text if c.isalpha())
+        is_judged = UNREADABLE not in seen and (is_familiar or not reading)
+        if is_judged and abs(len(found) - len(due)) > max(_FEW, _SLIPS * len(due)):
+            misplaced.append((distance, cell, seen))
+        elif distance <= _SLIPS * len(due):
+            agreeing += 1
+        elif is_judged and (not reading or reading.is_legible):
+            contradicted.append((distance, cell, seen))
+    agreement = agreeing / max(filled, 1)
+    is_another = agreement < _CONFIRMED and len(contradicted) > _CONTRADICTED * filled
+    problem = None
+    if misplaced or is_another:
+        _, cell, seen = max(misplaced or contradicted, key=lambda item: item[0])
+        problem = (
+            f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
+            f"says '{cell.text:.40}' where the image reads '{seen:.40}'"
+        )
+    return ReadBack(agreement, slips, problem, [cell for _, cell, _ in misplaced + contradicted])

@@ -1,0 +1,53 @@
+"""`trainwright review`, which passes its work to the recipe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ml.engine.base.errors import ProjectError
+from ml.engine.base.file_names import MODEL_MANIFEST
+from ml.engine.base.journal import Progress
+from ml.engine.project.project import Project
+from ml.engine.project.starting_point import location_in
+from ml.engine.recipe.model_folder import READY_FOLDER, load_folder
+from ml.engine.recipe.references import resolve
+from ml.engine.tracking.registry import CHAMPION, aliases, fetch
+from pipelines.cli.commands.plan import open_project
+from pipelines.cli.console.terminal import Terminal
+
+
+def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bool) -> None:
+    project, _ = open_project(file, None, [])
+    if not project.recipe._review:
+        raise ProjectError(f"{file} is no table project, so it has nothing to review")
+    terminal = Terminal()
+
+    def say(text: str) -> None:
+        terminal.clear()
+        terminal.say("review", text)
+
+    entries = (entry for entries in project.sources.values() for entry in entries)
+    resolve(project.recipe._review)(
+        load_folder(_model_of(project, terminal)),
+        inputs,
+        {project.location(entry): entry for entry in entries if entry.path},
+        today=project.today,
+        port=port,
+        for_testing=for_testing,
+        say=say,
+        warn=lambda text: terminal.warn("review", text),
+        show=lambda done, total: terminal.on_event("review", Progress("reading", done, total, "")),
+    )
+
+
+def _model_of(project: Project, terminal: Terminal) -> Path:
+    tracker = project.state.tracker
+    if not tracker.is_unused:
+        with tracker.connected() as client:
+            has_champion = CHAMPION in aliases(client, project.name)
+        if has_champion:
+            return fetch(f"models:/{project.name}@{CHAMPION}", tracker, project.state.store)
+    start = location_in(project.options)
+    folder = start if start and (start / MODEL_MANIFEST).exists() else READY_FOLDER
+    name = "`ready`" if folder == READY_FOLDER else "its starting model"
+    terminal.say("review", f"{project.name} has no champion yet, so {name} reads the tables")
+    return folder
