@@ -23,6 +23,8 @@ trainwright predict configs/table.yaml checked --format xlsx
 test "$(find predictions -name '*.xlsx' | wc -l)" = 12
 trainwright predict ready checked --format csv --out by_ready
 test "$(find by_ready -name '*.csv' | wc -l)" = 12
+trainwright extract checked --format json --out extracted
+test "$(find extracted -name '*.json' | wc -l)" = 12
 
 trainwright init text
 if trainwright run configs/text.yaml --set preset=smoke 2>text.log; then exit 1; fi

@@ -29,7 +29,7 @@ class Review:
     def start(self):
         log = self._folder / "review.log"
         self.process = start("review", self.project, "pile", "--port", self._port, log=log)
-        wait_for(lambda: "tables wait" in log.read_text() or self.process.poll(), "the page")
+        wait_for(lambda: "Ctrl-C" in log.read_text() or self.process.poll(), "the page")
         assert answers(self.url), log.read_text()
 
 

@@ -17,7 +17,7 @@ from ml.recipes.table.inference.sorting import is_document
 from ml.recipes.table.review.scenes import Scene, read_table, turned_to, whole_page, window_of
 
 ID_LENGTH = 12
-_MARGIN = 6  # pixels
+_MARGIN = 2  # pixels
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,13 @@ def serve(
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         app = make_app(model, items, labels, _ABOUT[use], password)
         server = make_server("127.0.0.1", port, app, threaded=True, fd=listener.fileno())
-        say(f"{len(items):,} tables wait at http://127.0.0.1:{port}. Ctrl-C stops it")
+        say(f"open http://127.0.0.1:{port} for {_counted(len(items))}. Ctrl-C stops it")
         server.serve_forever()
-    say(f"{len(labels.saved):,} tables were saved in {labels.folder}")
+    say(f"saved {_counted(len(labels.saved))} in {labels.folder}")
+
+
+def _counted(tables: int) -> str:
+    return f"{tables:,} table{'s' * (tables != 1)}"
 
 
 def _source_to_write(entries: Mapping[Path, Source]) -> Path:

@@ -105,7 +105,7 @@ async function show(wanted = undefined) {
   element("title").textContent = entry?.title ?? "No table is left";
   element("progress").textContent = `${accepted} accepted, ${waiting.length} to go`;
   element("about").textContent = `${queue.about} They are saved in ${queue.folder}.`;
-  element("tally").textContent = `${accepted} tables are saved. The project's next run takes them in.`;
+  element("tally").textContent = `Tables saved: ${accepted}. The project's next run takes them in.`;
   isDrawingBox = false;
   if (entry) select({ row: 0, column: 0 });
   else tell("");
