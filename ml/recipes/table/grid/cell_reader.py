@@ -26,9 +26,12 @@ _COLUMNS_AT_ONCE = 16_000
 """Of pixels, in all the strips that the reader takes together."""
 _MOST_PADDING = 48  # pixels
 _SURE = 0.95  # below this certainty, a strip is looked at again
-_STRETCHES = (1.0, 0.93, 1.1)
+_STRETCHES = (0.93, 1.1)
 _WIDEST_LOOKED_AT_AGAIN = 300  # pixels
 _LEGIBLE = 0.85  # the chance of a character, as a geometric mean
+
+_Look = tuple[Tensor, list[int]]
+"""A strip's logits, and its best path."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,10 @@ class CellReader:
         self.knows_unreadable = self.is_deep or settings.drawn is not None
         """Those of release 0.1.0 read anything as some text, even if it is turned or foreign."""
 
-    def read(self, strips: Sequence[np.ndarray]) -> list[Reading]:
+    def read(self, strips: Sequence[np.ndarray], at_a_glance: bool = False) -> list[Reading]:
         """In pieces, since the cost of a confidence grows with the square of a strip's length."""
         pieces = [in_pieces(strip) for strip in strips]
-        parts = iter(self._read_pieces([piece for own in pieces for piece in own]))
+        parts = iter(self._read_pieces([piece for own in pieces for piece in own], at_a_glance))
         readings = []
         for own in pieces:
             tokens, certainty = next(parts)
@@ -83,29 +86,34 @@ class CellReader:
                 best[index] = reading
         return best
 
-    def _read_pieces(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
+    def _read_pieces(
+        self, strips: list[np.ndarray], at_a_glance: bool
+    ) -> list[tuple[list[str], float]]:
         readings: dict[int, tuple[list[int], float]] = {}
+        unsure: dict[int, _Look] = {}
         for chosen, logits, frames in self._look(strips):
             paths = best_paths(logits, frames)
             own = zip(paths, chances(logits, frames, paths), strict=True)
             readings.update(zip(chosen, own, strict=True))
-        if self.is_deep:
-            unsure = [n for n, (_, certainty) in readings.items() if certainty < _SURE]
-            unsure = [n for n in unsure if strips[n].shape[1] <= _WIDEST_LOOKED_AT_AGAIN]
-            better = self._look_again([strips[n] for n in unsure])
-            readings.update(zip(unsure, better, strict=True))
+            for place, number in enumerate(chosen if self.is_deep and not at_a_glance else ()):
+                path, certainty = readings[number]
+                if certainty < _SURE and strips[number].shape[1] <= _WIDEST_LOOKED_AT_AGAIN:
+                    unsure[number] = logits[place, : frames[place]].to("cpu", copy=True), path
+        others = self._look_again([strips[number] for number in unsure])
+        for (number, first), more in zip(unsure.items(), others, strict=True):
+            readings[number] = _agreed([first, *more])
         in_order = (readings[index] for index in range(len(strips)))
         return [(self._vocabulary.decode(path), certainty) for path, certainty in in_order]
 
-    def _look_again(self, strips: list[np.ndarray]) -> list[tuple[list[int], float]]:
-        """At several widths. Each gives a reading, and the one that all find likeliest wins."""
+    def _look_again(self, strips: list[np.ndarray]) -> list[list[_Look]]:
+        """Each at other widths."""
         views = [_stretched(strip, stretch) for strip in strips for stretch in _STRETCHES]
-        seen: dict[int, tuple[Tensor, list[int]]] = {}
+        seen: dict[int, _Look] = {}
         for chosen, logits, frames in self._look(views):
             own = (each[:count].cpu() for each, count in zip(logits, frames.tolist(), strict=True))
             seen.update(zip(chosen, zip(own, best_paths(logits, frames), strict=True), strict=True))
         starts = range(0, len(views), len(_STRETCHES))
-        return [_agreed([seen[n] for n in range(s, s + len(_STRETCHES))]) for s in starts]
+        return [[seen[n] for n in range(s, s + len(_STRETCHES))] for s in starts]
 
     def _look(self, strips: list[np.ndarray]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         """For each batch: which strips it has, their logits, and their numbers of frames."""
@@ -136,7 +144,7 @@ def _stretched(strip: np.ndarray, stretch: float) -> np.ndarray:
     return np.asarray(resize(Image.fromarray(strip), stretch, 1))
 
 
-def _agreed(views: list[tuple[Tensor, list[int]]]) -> tuple[list[int], float]:
+def _agreed(views: list[_Look]) -> tuple[list[int], float]:
     """Of the views' own best paths, that with the highest mean chance over all the views."""
     paths = [list(path) for path in dict.fromkeys(tuple(path) for _, path in views)]
     logits = pad_sequence([logits for logits, _ in views], batch_first=True)

@@ -40,7 +40,7 @@ class Grid:
     """How many pixel rows have running text."""
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def read_grid(model: SplitMerge, ink: torch.Tensor, height: float, width: float) -> Grid:
     """`height` and `width` are those of the image within the padded `ink`."""
     [split] = model.split([ink])
@@ -64,12 +64,14 @@ def read_grid(model: SplitMerge, ink: torch.Tensor, height: float, width: float)
     table = join_slots(merged, count_header_rows(header))
     sure_of_slots = expit(np.abs(merged)).min(axis=0)
     confidences = []
+    down, across = rows.chances.tolist(), columns.chances.tolist()
+    whole_rows, whole_columns = sure_of_rows.tolist(), sure_of_columns.tolist()
     for cell in table.cells:
         top, bottom = cell.row, cell.row + cell.rowspan
         left, right = cell.column, cell.column + cell.colspan
-        edges = rows.chances[[top, bottom]].min() * columns.chances[[left, right]].min()
-        inside = sure_of_rows[top:bottom].min() * sure_of_columns[left:right].min()
-        confidences.append(float(edges * inside * sure_of_slots[top:bottom, left:right].min()))
+        edges = min(down[top], down[bottom]) * min(across[left], across[right])
+        inside = min(whole_rows[top:bottom]) * min(whole_columns[left:right])
+        confidences.append(edges * inside * float(sure_of_slots[top:bottom, left:right].min()))
     if merge.review:  # no label has a line that every cell reaches across
         rows = _only(rows, {cell.row for cell in table.cells})
         columns = _only(columns, {cell.column for cell in table.cells})
@@ -146,18 +148,18 @@ def count_header_rows(logits: np.ndarray) -> int:
 
 def join_slots(merged: np.ndarray, header_rows: int) -> Table:
     """Grows each cell right and then down, while the votes along its whole edge favour it."""
-    left, up = merged
-    rows, columns = left.shape
+    left, up = merged.tolist()
+    _, rows, columns = merged.shape
     free = np.ones((rows, columns), bool)
     cells = []
     for row, column in np.ndindex(rows, columns):
         if not free[row, column]:
             continue
         right, bottom = column + 1, row + 1
-        while right < columns and free[row, right] and left[row, right] > 0:
+        while right < columns and free[row, right] and left[row][right] > 0:
             right += 1
         # HTML cannot span from the header into the body.
-        while bottom not in (rows, header_rows) and up[bottom, column:right].mean() > 0:
+        while bottom not in (rows, header_rows) and sum(up[bottom][column:right]) > 0:
             bottom += 1
         free[row:bottom, column:right] = False
         cells.append(Cell(row, column, bottom - row, right - column))

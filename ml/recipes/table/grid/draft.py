@@ -1,7 +1,7 @@
 """One attempt at an image, turned one way: its cells, and as much of their text as was read."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from PIL import Image
@@ -66,12 +66,12 @@ class Draft:
         settled = settle_numbers(self._reader, self._readings, self._strips_at)
         return self._readings | settled | self._reader.read_turned(doubted)
 
-    def _strips_at(self, size: float) -> dict[int, Strip]:
-        return self.strips if size == 1 else self._cut(size * self.height)
+    def _strips_at(self, size: float, wanted: Collection[int]) -> dict[int, Strip]:
+        return self.strips if size == 1 else self._cut(size * self.height, wanted)
 
-    def _cut(self, height: float) -> dict[int, Strip]:
+    def _cut(self, height: float, wanted: Collection[int] | None = None) -> dict[int, Strip]:
         boxes = [cell.box for cell in self.table.cells if cell.box]
-        strips = cut_strips(self.view.image, height, boxes, self._reader.is_deep)
+        strips = cut_strips(self.view.image, height, boxes, self._reader.is_deep, wanted)
         return {index: strip for index, strip in enumerate(strips) if strip}
 
     def _read(self, indices: Iterable[int]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from ml.recipes.table.grid.cell_reader import CellReader, Reading
@@ -19,16 +19,16 @@ _ODDS = 20  # how much less likely the usual mark may look, and still win
 def settle_numbers(
     reader: CellReader,
     readings: Mapping[int, Reading],
-    strips_at: Callable[[float], Mapping[int, Strip]],
+    strips_at: Callable[[float, Collection[int]], Mapping[int, Strip]],
 ) -> dict[int, Reading]:
-    """`strips_at` cuts the cells as if their text had that multiple of its height."""
+    """`strips_at` cuts some cells as if their text had that multiple of its height."""
     unsure = {number: own for number, own in readings.items() if _is_an_unsure_number(own)}
     if not unsure:
         return {}
     for size in _OTHER_SIZES:
-        strips = strips_at(size)
+        strips = strips_at(size, unsure)
         numbers = [number for number in unsure if number in strips]
-        others = reader.read([strips[number].pixels for number in numbers])
+        others = reader.read([strips[number].pixels for number in numbers], at_a_glance=True)
         for number, other in zip(numbers, others, strict=True):
             unsure[number] = max(unsure[number], other, key=lambda own: own.certainty)
     texts = ("".join(own.tokens) for own in {**readings, **unsure}.values())
@@ -37,7 +37,9 @@ def settle_numbers(
     for number, own in unsure.items():
         tokens, usual = own.tokens, _with_usual_marks(own.tokens, marks)
         if usual != tokens:
-            as_read, as_usual = reader.chances_of(strips_at(1)[number].pixels, [tokens, usual])
+            as_read, as_usual = reader.chances_of(
+                strips_at(1, [number])[number].pixels, [tokens, usual]
+            )
             tokens = usual if _ODDS * as_usual > as_read else tokens
         settled[number] = replace(readings[number], tokens=tokens)
     return settled

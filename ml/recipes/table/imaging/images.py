@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.core.limits import MAX_SCALED_PIXELS, MAX_SCALED_SIDE
@@ -98,8 +98,8 @@ def on_light_paper(grey: Image.Image) -> Image.Image:
 
 def contrast(grey: Image.Image) -> np.ndarray:
     """How far each pixel is from the colour of the paper."""
-    paper = paper_colour(grey)
-    return np.asarray(grey.point([abs(value - paper) for value in range(256)]))
+    paper = Image.new("L", grey.size, paper_colour(grey))
+    return np.asarray(ImageChops.difference(grey, paper))
 
 
 def as_ink(grey: Image.Image, scale_x: float, scale_y: float) -> np.ndarray:

@@ -10,11 +10,11 @@ def settled(first, certainty, again=("", 0), chance_of_a_comma=0.2):
     texts = {0: Reading(list(first), certainty)}
     texts |= {number: Reading(list("42,600"), 0.99) for number in range(1, 6)}
     reader = SimpleNamespace(
-        read=lambda strips: [Reading(list(again[0]), again[1])] * len(strips),
+        read=lambda strips, **_: [Reading(list(again[0]), again[1])] * len(strips),
         chances_of=lambda _, texts: [certainty, chance_of_a_comma],
     )
     strips = dict.fromkeys(texts, SimpleNamespace(pixels=None))
-    reading = (texts | settle_numbers(reader, texts, lambda _: strips))[0]
+    reading = (texts | settle_numbers(reader, texts, lambda *_: strips))[0]
     return "".join(reading.tokens), reading.certainty
 
 
