@@ -54,10 +54,10 @@ class CellReader:
         self.knows_unreadable = self.is_deep or settings.drawn is not None
         """Those of release 0.1.0 read anything as some text, even if it is turned or foreign."""
 
-    def read(self, strips: Sequence[np.ndarray], at_a_glance: bool = False) -> list[Reading]:
+    def read(self, strips: Sequence[np.ndarray]) -> list[Reading]:
         """In pieces, since the cost of a confidence grows with the square of a strip's length."""
         pieces = [in_pieces(strip) for strip in strips]
-        parts = iter(self._read_pieces([piece for own in pieces for piece in own], at_a_glance))
+        parts = iter(self._read_pieces([piece for own in pieces for piece in own]))
         readings = []
         for own in pieces:
             tokens, certainty = next(parts)
@@ -86,16 +86,14 @@ class CellReader:
                 best[index] = reading
         return best
 
-    def _read_pieces(
-        self, strips: list[np.ndarray], at_a_glance: bool
-    ) -> list[tuple[list[str], float]]:
+    def _read_pieces(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
         readings: dict[int, tuple[list[int], float]] = {}
         unsure: dict[int, _Look] = {}
         for chosen, logits, frames in self._look(strips):
             paths = best_paths(logits, frames)
             own = zip(paths, chances(logits, frames, paths), strict=True)
             readings.update(zip(chosen, own, strict=True))
-            for place, number in enumerate(chosen if self.is_deep and not at_a_glance else ()):
+            for place, number in enumerate(chosen if self.is_deep else ()):
                 path, certainty = readings[number]
                 if certainty < _SURE and strips[number].shape[1] <= _WIDEST_LOOKED_AT_AGAIN:
                     unsure[number] = logits[place, : frames[place]].to("cpu", copy=True), path

@@ -1,14 +1,14 @@
 """One attempt at an image, turned one way: its cells, and as much of their text as was read."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 from PIL import Image
 
 from ml.recipes.table.grid.cell_reader import CellReader, Reading
 from ml.recipes.table.grid.finding import find_cells
-from ml.recipes.table.grid.second_looks import settle_numbers
+from ml.recipes.table.grid.marks import settle_marks
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.imaging.images import text_height_within_limits, without_specks
 from ml.recipes.table.imaging.skew import measure_skew
@@ -44,7 +44,9 @@ class Draft:
     @cached_property
     def strips(self) -> dict[int, Strip]:
         """By the number of each cell that has ink."""
-        return self._cut(self.height)
+        boxes = [cell.box for cell in self.table.cells if cell.box]
+        strips = cut_strips(self.view.image, self.height, boxes, self._reader.is_deep)
+        return {index: strip for index, strip in enumerate(strips) if strip}
 
     @cached_property
     def legibility(self) -> float:
@@ -63,16 +65,8 @@ class Draft:
         if not self._reader.knows_unreadable:
             return self._readings
         doubted = {n: strip for n, strip in self.strips.items() if not self._readings[n].is_legible}
-        settled = settle_numbers(self._reader, self._readings, self._strips_at)
+        settled = settle_marks(self._reader, self._readings, self.strips)
         return self._readings | settled | self._reader.read_turned(doubted)
-
-    def _strips_at(self, size: float, wanted: Collection[int]) -> dict[int, Strip]:
-        return self.strips if size == 1 else self._cut(size * self.height, wanted)
-
-    def _cut(self, height: float, wanted: Collection[int] | None = None) -> dict[int, Strip]:
-        boxes = [cell.box for cell in self.table.cells if cell.box]
-        strips = cut_strips(self.view.image, height, boxes, self._reader.is_deep, wanted)
-        return {index: strip for index, strip in enumerate(strips) if strip}
 
     def _read(self, indices: Iterable[int]) -> None:
         unread = [index for index in indices if index not in self._readings]

@@ -4,7 +4,7 @@ Rules and shading are taken away, and the lines of a wrapped cell are laid end t
 prediction share this code, so the reader needs no labels for single lines.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,13 +42,9 @@ class Strip:
 
 
 def cut_strips(
-    grey: Image.Image,
-    text_height: float,
-    boxes: Sequence[Box],
-    closely: bool = False,
-    wanted: Collection[int] | None = None,
+    grey: Image.Image, text_height: float, boxes: Sequence[Box], closely: bool = False
 ) -> list[Strip | None]:
-    """One strip for each box, or None where it holds no ink or its number is not `wanted`.
+    """One strip for each box, or None where it holds no ink.
 
     `closely` also finds light text on a middling fill, and closes up wide gaps. A reader must get
     its strips cut as they were in its training.
@@ -64,10 +60,7 @@ def cut_strips(
         if _has_light_text(cell) if closely else _is_dark(cell):
             cell[...] = 255 - cell
     ink = _strokes(darkness)
-    return [
-        _cut(ink[y, x], x.start, y.start, scale, closely) if wanted is None or n in wanted else None
-        for n, (y, x) in enumerate(windows)
-    ]
+    return [_cut(ink[y, x], x.start, y.start, scale, closely) for y, x in windows]
 
 
 def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:

@@ -3,18 +3,15 @@ from types import SimpleNamespace
 import pytest
 
 from ml.recipes.table.grid.cell_reader import Reading
-from ml.recipes.table.grid.second_looks import settle_numbers
+from ml.recipes.table.grid.marks import settle_marks
 
 
-def settled(first, certainty, again=("", 0), chance_of_a_comma=0.2):
+def settled(first, certainty, chance_of_a_comma=0.2):
     texts = {0: Reading(list(first), certainty)}
     texts |= {number: Reading(list("42,600"), 0.99) for number in range(1, 6)}
-    reader = SimpleNamespace(
-        read=lambda strips, **_: [Reading(list(again[0]), again[1])] * len(strips),
-        chances_of=lambda _, texts: [certainty, chance_of_a_comma],
-    )
+    reader = SimpleNamespace(chances_of=lambda *_: [certainty, chance_of_a_comma])
     strips = dict.fromkeys(texts, SimpleNamespace(pixels=None))
-    reading = (texts | settle_numbers(reader, texts, lambda *_: strips))[0]
+    reading = (texts | settle_marks(reader, texts, strips))[0]
     return "".join(reading.tokens), reading.certainty
 
 
@@ -28,8 +25,3 @@ def test_an_unsure_mark_follows_its_table_and_stays_doubtful():
 )
 def test_a_mark_that_is_clear_or_usual_for_its_place_stays(text, certainty, chance):
     assert settled(text, certainty, chance_of_a_comma=chance)[0] == text
-
-
-def test_a_surer_reading_at_another_size_wins():
-    assert settled("8l5", 0.4, again=("815", 0.9)) == ("815", 0.4)
-    assert settled("815", 0.6, again=("8l5", 0.5)) == ("815", 0.6)
