@@ -23,7 +23,7 @@ from ml.recipes.table.core.pictures import ImageLike, name_of, open_image
 from ml.recipes.table.core.table import Box, Cell, InvalidTable, Table, Word
 from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
 from ml.recipes.table.documents.detector import Detector
-from ml.recipes.table.documents.finding import READY, load_detector
+from ml.recipes.table.documents.finding import READY, load_detector, ready_model
 from ml.recipes.table.documents.opening import Pages
 from ml.recipes.table.formats.word_files import Words, load_words
 from ml.recipes.table.imaging.images import OutsizeImage, text_height_within_limits
@@ -147,8 +147,11 @@ class TableModel:
     def _read_boxes(
         self, grey: Image.Image, height: float, boxes: Sequence[Box]
     ) -> list[Cell | None]:
-        """The text in each box that has ink, with the reader's certainty as its confidence."""
-        raise NotImplementedError
+        """The text in each box that has ink, with the reader's certainty as its confidence.
+
+        An architecture that cannot read given boxes borrows the reader of `ready`.
+        """
+        return ready_model()._read_boxes(grey, height, boxes)
 
     @cached_property
     def _detector(self) -> Detector:

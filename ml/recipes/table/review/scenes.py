@@ -11,7 +11,7 @@ from ml.recipes.table.core.pictures import open_image
 from ml.recipes.table.core.table import Box, Cell, Table
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.documents.cutting import Crop, cut_out
-from ml.recipes.table.documents.finding import as_read, ready_model
+from ml.recipes.table.documents.finding import as_read
 from ml.recipes.table.documents.opening import open_document
 from ml.recipes.table.documents.page import Page
 from ml.recipes.table.documents.settling import without_leaders
@@ -65,9 +65,8 @@ def read_cells(model: TableModel, scene: Crop, box: Box, table: Table) -> list[C
         blank = replace(table, cells=tuple(replace(c, text="", marks=()) for c in table.cells))
         filled = fill_from_words(blank, [word.plain for word in words], own.image)
         return [_without_indices(cell) for cell in filled.cells]
-    reader = model if hasattr(model, "reader") else ready_model()
     grey = own.image.convert("L")
-    seen = reader._read_boxes(grey, text_height(grey), [c.box or box for c in table.cells])
+    seen = model._read_boxes(grey, text_height(grey), [c.box or box for c in table.cells])
     return [cell or Cell(0, 0) for cell in seen]
 
 
