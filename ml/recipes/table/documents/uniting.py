@@ -34,7 +34,7 @@ def _goes_on(table: Box, below: Box) -> bool:
         return False
     gap, indent = below[1] - table[3], below[0] - table[0]
     if below[3] - below[1] < _ONE_ROW:
-        return gap < _ONE_ROW / 2 and -slack < indent < below[2] - below[0]
+        return gap < _ONE_ROW / 2 and -slack < indent
     return gap < -2 * _ONE_LINE and abs(indent) < slack
 
 

@@ -17,6 +17,11 @@ _SHORTEST_ACROSS, _SHORTEST_DOWN = 1.7, 1.4  # text heights
 _UNBROKEN = 2.2  # text heights, which no letter or bracket has
 _TEXT_STEP, _LETTER = 40, 6  # a change of grey, and the fewest pixels with it
 _OUTSIDE = 0.8  # the most text heights by which ink may reach out of the rules
+_FRAME_GAP = 4  # the most text heights between a table and the frame of its totals
+_LONE_RULE = 5  # the most pixels that a thin rule takes up
+_CUT = 0.1  # the most of the row names' ink that may lie level with a rule
+
+Extent = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ def ruled_grid(grey: Image.Image, text_height: float) -> RuledGrid | None:
 
 def _lattice(
     pixels: np.ndarray, height: float, inked: np.ndarray
-) -> tuple[np.ndarray, tuple[slice, slice]] | None:
+) -> tuple[np.ndarray, Extent] | None:
     """The largest net of rules, closed by a frame, and its extent, if that takes in all the ink.
 
     It may be larger: rules that are too pale to count as ink still make empty rows and columns.
@@ -97,13 +102,60 @@ def _lattice(
     down |= _unbroken_strokes(pixels, _UNBROKEN * height)
     nets, _ = ndimage.label(down | rule_runs(pixels, _SHORTEST_ACROSS * height))
     largest = int(np.bincount(nets.ravel())[1:].argmax()) + 1
-    y, x = ndimage.find_objects(nets, largest)[-1]
+    extents = ndimage.find_objects(nets)
+    net, (y, x) = nets == largest, extents[largest - 1]
+    # One rule that runs on alone, with no text beside it, makes no column.
+    end = int(np.flatnonzero(net.sum(axis=0) > _LONE_RULE).max(initial=0)) + 1
+    if right - x.stop <= _OUTSIDE * height < x.stop - end and _ink(pixels[:, end:]).sum() < _LETTER:
+        x, right = slice(x.start, end), end
+    if bottom - y.stop > _OUTSIDE * height:
+        y = _join_frame_below(net, (y, x), nets, extents, height)
+    if x.start - left > _OUTSIDE * height:
+        x = _take_in_row_names(net, (y, x), pixels, int(left), height)
     if max(x.start - left, y.start - top, right - x.stop, bottom - y.stop) > _OUTSIDE * height:
         return None
     lattice = np.ones(pixels.shape, bool)
     inner = slice(y.start + 2, y.stop - 2), slice(x.start + 2, x.stop - 2)
-    lattice[inner] = nets[inner] == largest
+    lattice[inner] = net[inner]
     return lattice, (y, x)
+
+
+def _join_frame_below(
+    net: np.ndarray, frame: Extent, nets: np.ndarray, extents: list[Extent], height: float
+) -> slice:
+    """Adds totals in a frame of their own to `net`, and gives the rows that it then takes up."""
+    y, x = frame
+    for label, (own_y, own_x) in enumerate(extents, 1):
+        is_close = 0 <= own_y.start - y.stop < _FRAME_GAP * height
+        is_under = abs(own_x.stop - x.stop) < height
+        is_wide = own_x.stop - own_x.start > (x.stop - x.start) / 2
+        if is_close and is_under and is_wide and own_y.stop - own_y.start > height:
+            net |= nets == label
+            net[y.stop - 2 : own_y.start + 2, x] = True
+            return slice(y.start, own_y.stop)
+    return y
+
+
+def _take_in_row_names(
+    net: np.ndarray, frame: Extent, pixels: np.ndarray, left: int, height: float
+) -> slice:
+    """Carries the rules of `net` on to the left, unless that cuts text. Gives its columns."""
+    y, x = frame
+    is_rule = net[:, x].mean(axis=1) > 0.9
+    ink = _ink(pixels[:, left : x.start])
+    rows = ndimage.label(~is_rule)[0]
+    is_named = (np.bincount(rows, ink) >= _LETTER)[np.bincount(rows) >= height]
+    if ink[ndimage.binary_erosion(is_rule)].sum() > _CUT * ink.sum() or is_named.mean() < 0.5:
+        return x
+    start = max(left - 2, 0)
+    net[is_rule, start:] |= net[is_rule, start:].cumsum(axis=1) == 0
+    net[y, x.start : x.start + 3] = True
+    return slice(start, x.stop)
+
+
+def _ink(pixels: np.ndarray) -> np.ndarray:
+    """How many edges of letters each pixel row has. A level rule has none."""
+    return (np.abs(np.diff(pixels, axis=1)) > _TEXT_STEP).sum(axis=1)
 
 
 def _unbroken_strokes(pixels: np.ndarray, length: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from PIL import Image
 from rapidfuzz import fuzz
+from scipy import ndimage
 
 from ml.recipes.table.core.boxes import grown, holds_middle
 from ml.recipes.table.core.table import Box, Cell, Table
@@ -28,6 +29,7 @@ Text = Literal["auto", "pdf", "model", "ocr"]
 
 _CHECKED = 16  # words
 _SURE = 0.9
+_INK = 50  # the least contrast with a cell's paper
 _TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
 _UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
 _COVERED = 0.3  # the least share of the cells with ink that a text layer must fill
@@ -115,12 +117,14 @@ def _mended(words: Sequence[PageWord], image: Image.Image) -> list[PageWord]:
 def _with_wordless_cells(table: Table, words: list[PageWord], image: Image.Image) -> Table | None:
     """Reads what the page shows as a picture or as outlines. None if that is most of the table."""
     boxes = np.array([word.box for word in words])
+    pixels = np.asarray(image.convert("L"))
     wordless = {
         index: cell.box
         for index, cell in enumerate(table.cells)
         if cell.box
         and not cell.text
         and not ((boxes[:, :2] < cell.box[2:]) & (boxes[:, 2:] > cell.box[:2])).all(axis=1).any()
+        and _has_loose_ink(pixels, cell.box)
     }
     seen = zip(wordless, _read_boxes(image, [*wordless.values()]), strict=True)
     inked = {index: own for index, own in seen if own and _is_text(own.text)}
@@ -134,6 +138,17 @@ def _with_wordless_cells(table: Table, words: list[PageWord], image: Image.Image
             cells[index], text=own.text, text_box=own.text_box, confidence=confidence
         )
     return replace(table, cells=tuple(cells))
+
+
+def _has_loose_ink(pixels: np.ndarray, box: Box) -> bool:
+    """Whether it holds a mark that stays clear of its edges, as no part of a rule does."""
+    x0, y0, x1, y1 = (max(0, round(edge)) for edge in box)
+    own = pixels[y0:y1, x0:x1]
+    if not own.size:
+        return False
+    marks, count = ndimage.label(np.abs(own - np.median(own)) > _INK, np.ones((3, 3)))
+    at_edge = np.concatenate([marks[0], marks[-1], marks[:, 0], marks[:, -1]])
+    return bool(count > np.count_nonzero(np.unique(at_edge)))
 
 
 def _is_text(text: str) -> bool:

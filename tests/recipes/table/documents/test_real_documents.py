@@ -43,11 +43,24 @@ def test_a_wide_table_on_a_turned_page_has_each_state_in_its_own_row(ready):
     assert rows["Alabama"][1:3] == ["18,870", "23,022"] and rows["Wyoming"][-1] == "5,017"
 
 
-def test_names_and_totals_outside_the_frame_belong_to_the_table(ready):
-    [found] = ready.extract(PDFS / "header--vertical_header.pdf", pages=4)
+@pytest.mark.parametrize(
+    ("page", "columns", "first", "totals", "turned"),
+    [
+        (1, 27, ["963", "439"], ["9237", "3396"], "Poll Book Totals"),
+        (2, 19, ["15", "28"], ["132", "187"], "Abdul El-Sayed"),
+        (3, 19, ["0", "0"], ["6", "4"], "Bill Gelineau"),
+        (4, 11, ["321", "84"], ["2308", "938"], "Yes"),
+    ],
+)
+def test_names_and_totals_outside_the_frame_belong_to_the_table(
+    ready, page, columns, first, totals, turned
+):
+    [found] = ready.extract(PDFS / "header--vertical_header.pdf", pages=page)
     rows = {row[0]: row[1:3] for row in texts(found) if row}
-    assert (rows["Alcona"], rows["Totals"]) == (["321", "84"], ["2308", "938"])
-    assert "Yes" in {cell.text for cell in found.cells}
+    assert (found.columns, rows["Alcona"], rows["Totals"]) == (columns, first, totals)
+    assert turned in {cell.text for cell in found.cells}
+    body = [cell.text for cell in found.cells if cell.row >= 3 and cell.column and cell.text]
+    assert all(text.isdigit() for text in body)
 
 
 def test_a_blank_page_has_no_table(ready):

@@ -52,6 +52,28 @@ def test_a_table_without_rules_or_with_text_outside_them_has_no_ruled_grid():
     assert ruled_grid(partly, 10) is None
 
 
+def with_names_outside(names_at):
+    image = Image.new("L", (4 * WIDTH + 2 * MARGIN, 5 * HEIGHT + 2 * MARGIN), 255)
+    pen = ImageDraw.Draw(image)
+    for row, top in enumerate([0, HEIGHT, 2 * HEIGHT, 3.5 * HEIGHT]):
+        pen.text((MARGIN, MARGIN + top + names_at), f"Region {row}", 0, FONT)
+        for column in (1, 2, 3):
+            x, y = MARGIN + column * WIDTH, MARGIN + top
+            pen.rectangle((x, y, x + WIDTH, y + HEIGHT), outline=0)
+            pen.text((x + 6, y + 12), "12", 0, FONT)
+    return image
+
+
+def test_row_names_beside_the_frame_and_totals_in_their_own_belong_to_the_grid():
+    ruled = ruled_grid(with_names_outside(names_at=12), 10)
+    assert (ruled.table.rows, ruled.table.columns, len(ruled.table.cells)) == (4, 4, 16)
+    assert ruled.xs == pytest.approx([MARGIN + WIDTH * n for n in range(5)], abs=4)
+
+
+def test_text_beside_the_frame_that_its_rules_would_cut_is_no_column():
+    assert ruled_grid(with_names_outside(names_at=HEIGHT - 9), 10) is None
+
+
 def test_only_a_line_between_texts_shows_that_rules_are_missing():
     cells = [(r, c, 1, 1, "10\n20" if r else "10") for r in range(2) for c in range(3)]
     ruled = ruled_grid(draw(cells), 10)
