@@ -20,7 +20,19 @@ def united(boxes: list[Box], layout: Layout) -> list[Box]:
         if _overlap(one, other) or _goes_on(one, other) or _names_its_rows(one, other, layout):
             rest = [box for box in boxes if box not in (one, other)]
             return united([*rest, enclose([one, other])], layout)
-    return boxes
+    return [_clear_of(box, boxes) for box in boxes]
+
+
+def _clear_of(box: Box, others: list[Box]) -> Box:
+    """A row that two tables' boxes share is the narrower one's: the other only reached for it."""
+    left, top, right, bottom = box
+    for other in others:
+        if other[2] - other[0] < right - left and area(common(box, other)) > 0:
+            if other[1] < top < other[3] < top + _ONE_ROW:
+                top = other[3]
+            elif bottom - _ONE_ROW < other[1] < bottom < other[3]:
+                bottom = other[1]
+    return left, top, right, bottom
 
 
 def _overlap(one: Box, other: Box) -> bool:

@@ -63,6 +63,13 @@ def test_names_and_totals_outside_the_frame_belong_to_the_table(
     assert all(text.isdigit() for text in body)
 
 
+def test_a_table_does_not_take_the_last_row_of_one_just_above_it(ready):
+    profile, findings = ready.extract(PDFS / "script--china.pdf")
+    assert [(table.rows, table.columns) for table in (profile, findings)] == [(9, 2), (13, 10)]
+    assert texts(profile)[-1][0] == "Production processes"
+    assert [row[0] for row in texts(findings)[2:4]] == ["1. Code Awareness", "2. Forced Labor"]
+
+
 def test_a_blank_page_has_no_table(ready):
     assert ready.extract(PDFS / "blank--empty.pdf") == []
 
