@@ -18,6 +18,7 @@ quicken_imports()
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 for name in ("MLFLOW_TRACKING_URI", "DAGSTER_HOME", "TRAINWRIGHT_PROJECTS", "RAY_ADDRESS"):
     os.environ.pop(name, None)
+os.environ.pop("TRAINWRIGHT_STORE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

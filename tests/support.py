@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -123,6 +124,11 @@ def listening(processes):
     """The addresses that these processes accept connections on."""
     sockets = [c for process in living(processes) for c in process.net_connections("tcp")]
     return {c.laddr.ip.removeprefix("::ffff:") for c in sockets if c.status == psutil.CONN_LISTEN}
+
+
+def answers(url):
+    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+        return True
 
 
 def free_port():

@@ -71,6 +71,7 @@ def _asset(
         specs=[spec],
         check_specs=[dg.AssetCheckSpec(check, asset=key) for check in declared],
         can_subset=True,
+        op_tags=(project.runtime.tags or {}).get(name),
         required_resource_keys={RESOURCE},
         pool=POOL if step and uses_devices(step) else None,
     )

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock
 
 from ml.engine.base.errors import ProjectError, Unavailable
 from ml.engine.base.process import library_defaults
@@ -89,9 +88,7 @@ def evidence_of(decision: Decision) -> dict[str, Any]:
 @contextmanager
 def news(name: str, state: State, instance: dg.DagsterInstance) -> Iterator[dict[str, Any] | None]:
     """The champion's metadata, if Dagster last heard of another. The block reports it."""
-    lock = state.store.note(name, "champion.lock")
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock):
+    with state.store.project_lock(name, "champion"):
         champion = None
         with suppress(Unavailable), library_defaults():  # the sensor reports it later
             champion = find_champion(name, state)

@@ -14,13 +14,16 @@ from pipelines.orchestration.run import RESOURCE
 
 
 def train_job(project: Project) -> Any:
+    tags = project.runtime.tags or {}
+    # The engine gives training a process of its own; one more for each step would cost seconds.
+    # But a step's own tags are for an executor that starts it elsewhere, so the deployment decides.
+    executor = None if tags.keys() - {"run"} else dg.in_process_executor
     return dg.define_asset_job(
         train_job_name(project),
         dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
         description="Builds what the store lacks for a date, and registers the model.",
-        run_tags=tags_of(project),
-        # The engine gives training a process of its own; one more for each step would cost seconds.
-        executor_def=dg.in_process_executor,
+        run_tags={**tags.get("run", {}), **tags_of(project)},
+        executor_def=executor,
     )
 
 

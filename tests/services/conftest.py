@@ -1,18 +1,14 @@
 """Tests against real servers and compilers. They are slow, so `make test-services` runs them."""
 
+import shutil
 import subprocess
-import urllib.request
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support import family, free_port, program, wait_for
-
-
-def answers(url):
-    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
-        return True
+from tests.services.s3 import S3Server
+from tests.support import answers, family, free_port, program, wait_for
 
 
 class MlflowServer:
@@ -47,3 +43,14 @@ def mlflow_server(tmp_path, monkeypatch):
         return server
 
     return serve
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    """The store is in its bucket, and MLflow's database outside every home. `home` ends it."""
+    server = S3Server(tmp_path / "minio", monkeypatch)
+    server.start()
+    shutil.copy(tmp_path / "state of work" / "mlflow.db", tmp_path / "shared.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'shared.db'}")
+    monkeypatch.setenv("TRAINWRIGHT_STORE", "s3://team/store")
+    return server

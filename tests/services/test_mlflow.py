@@ -17,9 +17,9 @@ from ml.engine.base.errors import Failure
 from ml.recipes.table.synthetic import generate
 from pipelines.orchestration.definitions import load_definitions
 from pipelines.orchestration.instance import open_instance
-from tests.services.conftest import answers
 from tests.support import (
     ROOT,
+    answers,
     build,
     free_port,
     program,

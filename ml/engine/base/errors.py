@@ -8,10 +8,12 @@ import traceback
 _PACKAGES = {
     "transformers": "'transformers>=5'",
     "ray": "'ray>=2.40'",
+    "s3fs": "s3fs boto3",
+    "boto3": "s3fs boto3",
     "psycopg2": "psycopg2-binary",
     "dagster_postgres": "dagster-postgres psycopg2-binary",
 }
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*|(?<=endpoint URL): \S+")
 
 
 class Failure(Exception):
@@ -43,7 +45,7 @@ class StepDied(Failure):
 
 
 class Unavailable(Failure):
-    """MLflow does not answer. It may later."""
+    """MLflow or a bucket does not answer. It may later."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -37,7 +37,14 @@ def read_json(path: Path, default: Any = None) -> Any:
 def read_note(path: Path, default: Any) -> Any:
     """For what we can do without: a damaged file counts as an absent one."""
     try:
-        value = read_json(path)
+        return parse_note(path.read_bytes(), default)
+    except FileNotFoundError:
+        return default
+
+
+def parse_note(data: bytes | None, default: Any) -> Any:
+    try:
+        value = json.loads(data or "null")
     except ValueError:
         return default
     return value if isinstance(value, type(default)) else default

@@ -2,6 +2,9 @@
 
 Agents meet through a file in the store, which every machine can see. So nobody has to know an
 address in advance, and no port is open to the network on a single machine.
+
+With the store in a bucket, the arguments are a mailbox and the node's number. Each torchrun then
+knows only its own machine, and the ranks find each other.
 """
 
 import logging
@@ -12,13 +15,20 @@ from typing import Any
 
 from ml.engine.base.process import quicken_imports
 from ml.engine.launch.attempt import Attempt, Report, describe_death, hold_lifeline
+from ml.engine.launch.node import take_part
 
 _SECONDS_APART = 10
 """torchrun gives the other ranks 30 seconds after a failure, and then kills them itself."""
 
 
-def main(attempt: Attempt) -> int:
+def main(place: str, node: str | None = None) -> int:
     hold_lifeline()
+    if node is None:
+        return run_ranks(Attempt(Path(place)))
+    return take_part(place, int(node), run_ranks)
+
+
+def run_ranks(attempt: Attempt) -> int:
     runtime = attempt.job.runtime
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // runtime.devices)))
@@ -34,7 +44,7 @@ def main(attempt: Attempt) -> int:
     # The ranks report their own ends; torchrun's account adds only exit codes.
     logging.disable(logging.ERROR)
     arguments = [
-        f"--nnodes={runtime.nodes}",
+        f"--nnodes={1 if attempt.job.store else runtime.nodes}",
         f"--nproc-per-node={runtime.devices}",
         "--rdzv-backend=c10d",
         f"--rdzv-endpoint={attempt.folder / 'agents'}",
@@ -56,7 +66,8 @@ def _report_death(attempt: Attempt, failures: dict[int, Any]) -> None:
     """Of the first rank to end without a report. `failures` come as torchrun found them."""
     reported = {report.rank for report in attempt.reports()}
     first = min(failure.timestamp for failure in failures.values())
-    for rank, failure in failures.items():
+    for number, failure in failures.items():
+        rank = attempt.job.first_rank + number
         if rank not in reported and failure.timestamp - first < _SECONDS_APART:
             attempt.report(Report(rank, "died", describe_death(f"rank {rank}", failure.exitcode)))
             return
@@ -64,4 +75,4 @@ def _report_death(attempt: Attempt, failures: dict[int, Any]) -> None:
 
 if __name__ == "__main__":
     quicken_imports()
-    os._exit(main(Attempt(Path(sys.argv[1]))))
+    os._exit(main(*sys.argv[1:]))

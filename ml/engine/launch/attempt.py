@@ -56,10 +56,7 @@ class Attempt:
         return self.folder / "stop"
 
     def command(self, module: str) -> list[str]:
-        # `trainwright` finds our `ml`, even where a user's own comes first on the path.
-        name = f"ml.engine.launch.{module}"
-        code = f"import trainwright, runpy; runpy.run_module('{name}', None, '__main__', True)"
-        return [sys.executable, "-P", "-c", code, str(self.folder)]
+        return command(module, self.folder)
 
     def report(self, report: Report) -> None:
         with (self.folder / f"rank-{report.rank}.json").open("r+b") as file:
@@ -72,6 +69,13 @@ class Attempt:
             with suppress(ValueError):
                 reports.append(Report(**json.loads(file.read_bytes())))
         return sorted(reports, key=lambda report: report.written)
+
+
+def command(module: str, *arguments: object) -> list[str]:
+    # `trainwright` finds our `ml`, even where a user's own comes first on the path.
+    name = f"ml.engine.launch.{module}"
+    code = f"import trainwright, runpy; runpy.run_module('{name}', None, '__main__', True)"
+    return [sys.executable, "-P", "-c", code, *map(str, arguments)]
 
 
 def describe_death(who: str, status: int) -> str:

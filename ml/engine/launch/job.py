@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
-from ml.engine.base.file_names import WORK
+from ml.engine.base.file_names import INIT_FROM, SHARED_WORK, WORK
 from ml.engine.base.files import read_json
 from ml.engine.launch.scoring import grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
@@ -18,6 +18,10 @@ from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import SourceFiles
+from ml.engine.store.bucket import Bucket, is_url
+from ml.engine.store.bucket_files import BucketFiles
+from ml.engine.store.listing import Scanner
+from ml.engine.store.store import Store
 
 Scoring = Literal["today", "own", "grafted"]
 """Whose `evaluate` runs: today's, the model's own, or today's with the model's own definitions."""
@@ -36,6 +40,22 @@ class JobSource(BaseModel):
             files.append(SourceFiles(listed["source"], source, root, listed["hashes"]))
         return files
 
+    def fetch(self, store: Store, scanner: Scanner, ending: str) -> None:
+        self.manifest = _fetched(self.manifest.parent, store) / self.manifest.name
+        if not any(is_url(settings["path"] or "") for settings, _ in self.entries):
+            return
+        for number, listed in enumerate(read_json(self.manifest)):
+            settings, _ = self.entries[number]
+            if is_url(settings["path"] or ""):
+                remote = BucketFiles(Bucket.at(settings["path"]), store, scanner)
+                hashes = listed["hashes"].items()
+                remote.fetch({name: sha for name, sha in hashes if name.lower().endswith(ending)})
+                self.entries[number] = settings, remote.root
+
+
+def _fetched(place: Path, store: Store) -> Path:
+    return store.folder(place.parent.name, place.name)
+
 
 class Job(BaseModel):
     recipe: str
@@ -50,6 +70,35 @@ class Job(BaseModel):
     excluded: frozenset[str]
     title: str
     scoring: Scoring = "today"
+    shared_work: Path | None = None
+    reads_only: str = ""
+    """The ending of the only files that it reads of its sources."""
+    store: str | None = None
+    """The bucket, if its nodes have nothing else in common with each other or the supervisor."""
+    node: int = 0
+    meeting: tuple[str, int] | None = None
+    """The host and the port at which the ranks of such nodes meet."""
+
+    @property
+    def first_rank(self) -> int:
+        return self.node * self.runtime.devices
+
+    @property
+    def start(self) -> Path | None:
+        """The starting point, which a recipe may look at to know its steps."""
+        location = self.options.get(INIT_FROM)
+        return Path(location) if location else None
+
+    @start.setter
+    def start(self, location: Path) -> None:
+        self.options[INIT_FROM] = str(location)
+
+    def fetch(self, store: Store, scanner: Scanner) -> None:
+        """Brings what it reads to this machine."""
+        self.shared_work = store.root / SHARED_WORK
+        self.inputs = {name: _fetched(place, store) for name, place in self.inputs.items()}
+        for source in self.sources.values():
+            source.fetch(store, scanner, self.reads_only)
 
     def definition(self) -> Step:
         recipe = load_recipe(self.recipe)
@@ -88,6 +137,8 @@ class Job(BaseModel):
             title=self.title,
             _seed=self.seed,
             _replaced=replaced_by(step),
+            _has_own_copy=self.node > 0 and rank == self.first_rank,
+            _shared_work=self.shared_work,
         )
         run = find(step.run)
         if step.trains:

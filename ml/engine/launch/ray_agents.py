@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ml.engine.base.errors import InputError, explain
 from ml.engine.base.process import set_library_defaults
-from ml.engine.launch.attempt import Attempt, Report, hold_lifeline
+from ml.engine.launch.attempt import Attempt, Report, command, hold_lifeline
+from ml.engine.launch.mailbox import agents_arguments
 
 _PASSED_ON = ("NCCL_", "TORCH_NCCL_", "GLOO_")
 """A Ray task has its node's variables. Those that begin so are taken from this process."""
@@ -49,19 +50,21 @@ def run_agents(attempt: Attempt) -> int:
     variables = agent_variables()
 
     @ray.remote(num_cpus=runtime.devices, num_gpus=gpus, max_retries=0)
-    def agent(folder: str) -> int:
+    def agent(arguments: list[str]) -> int:
         import subprocess
 
-        command = Attempt(Path(folder)).command("agent")
         environment = {**os.environ, **variables}
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, env=environment, start_new_session=True
+            command("agent", *arguments),
+            stdin=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
         ) as process:
             return process.wait()
 
     running = [
         agent.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, node)).remote(
-            str(attempt.folder)
+            agents_arguments(attempt, node)
         )
         for node in range(runtime.nodes)
     ]

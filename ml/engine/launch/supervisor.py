@@ -10,13 +10,14 @@ import signal
 import subprocess
 import time
 import uuid
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from ml.engine.base.errors import Failure, InputError, Interrupted, StepDied, explain
-from ml.engine.base.file_names import WORK
+from ml.engine.base.file_names import ATTEMPTS
 from ml.engine.base.process import on_stop_signal
-from ml.engine.launch.attempt import Attempt, describe_death
+from ml.engine.launch.attempt import Attempt, command, describe_death
 from ml.engine.launch.job import Job
+from ml.engine.launch.mailbox import SupervisorsEnd, agents_arguments
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.store.store import remove
 
@@ -38,7 +39,7 @@ def launch(job: Job) -> dict[str, float]:
 
 
 def _supervise(job: Job) -> dict[str, float]:
-    attempts = job.output / WORK / "attempts"
+    attempts = job.output / ATTEMPTS
     remove(attempts)
     attempt = Attempt.create(attempts / uuid.uuid4().hex[:8], job)
     processes: list[subprocess.Popen[bytes]] = []
@@ -53,10 +54,13 @@ def _supervise(job: Job) -> dict[str, float]:
         repeated = stops[-1] - stops[0] > 1
         return repeated or time.monotonic() - stops[0] > _SECONDS_TO_CHECKPOINT
 
-    with on_stop_signal(request_stop):
+    with (
+        SupervisorsEnd(attempt).open() if job.store else nullcontext(),
+        on_stop_signal(request_stop),
+    ):
         try:
-            for command in _commands(attempt, job):
-                processes.append(_start(command))
+            for each in _commands(attempt, job):
+                processes.append(_start(each))
             while None in (statuses := [process.poll() for process in processes]):
                 if any(statuses) or (stops and out_of_patience()):
                     break
@@ -72,16 +76,19 @@ def _commands(attempt: Attempt, job: Job) -> list[list[str]]:
         return [attempt.command("ray_agents")]
     if not runtime.needs_agents:
         return [attempt.command("worker")]
-    prefixes = ((runtime.prefix or "").replace("{node}", str(n)) for n in range(runtime.nodes))
-    return [[*shlex.split(prefix), *attempt.command("agent")] for prefix in prefixes]
+    commands = []
+    for node in range(runtime.nodes):
+        prefix = (runtime.prefix or "").replace("{node}", str(node))
+        commands.append(shlex.split(prefix) + command("agent", *agents_arguments(attempt, node)))
+    return commands
 
 
-def _start(command: list[str]) -> subprocess.Popen[bytes]:
+def _start(arguments: list[str]) -> subprocess.Popen[bytes]:
     try:
         # Standard output is kept for the command's result.
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
+        return subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"runtime.prefix: cannot run {command[0]}: {error.strerror}") from None
+        raise InputError(f"runtime.prefix: cannot run {arguments[0]}: {error.strerror}") from None
 
 
 def _end(processes: list[subprocess.Popen[bytes]]) -> None:

@@ -17,7 +17,10 @@ _LONGEST_MESSAGE = 4000
 
 def main(attempt: Attempt) -> int:
     job = attempt.job
-    rank = int(os.environ["RANK"]) if job.runtime.needs_agents else 0
+    rank = job.first_rank + int(os.environ["RANK"]) if job.runtime.needs_agents else 0
+    if job.meeting:  # for Lightning
+        place = {"RANK": rank, "WORLD_SIZE": job.runtime.world_size, "GROUP_RANK": job.node}
+        os.environ.update({name: str(value) for name, value in place.items()})
     told = False
 
     def pass_on_stop() -> None:
@@ -54,7 +57,7 @@ def main(attempt: Attempt) -> int:
 
 
 def _join_ranks(attempt: Attempt, job: Job, rank: int) -> None:
-    """Through a file, since torch's own store would listen on every interface."""
+    """Through a file if they can, since torch's own store would listen on every interface."""
     if job.runtime.world_size == 1:
         return
     import torch
@@ -62,12 +65,18 @@ def _join_ranks(attempt: Attempt, job: Job, rank: int) -> None:
     device = choose_device(job.runtime)
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    timeout = timedelta(minutes=job.runtime.ddp.timeout_minutes)
+    meeting: torch.distributed.Store
+    if job.meeting:
+        meeting = torch.distributed.TCPStore(*job.meeting, timeout=timeout)
+    else:
+        meeting = torch.distributed.FileStore(str(attempt.folder / "ranks"), job.runtime.world_size)
     torch.distributed.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=torch.distributed.FileStore(str(attempt.folder / "ranks"), job.runtime.world_size),
+        store=meeting,
         rank=rank,
         world_size=job.runtime.world_size,
-        timeout=timedelta(minutes=job.runtime.ddp.timeout_minutes),
+        timeout=timeout,
     )
 
 

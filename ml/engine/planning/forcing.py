@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Collection
 
 from ml.engine.base.errors import ProjectError
-from ml.engine.base.files import read_note, write_json
 from ml.engine.planning.keys import forced_note, key_before_forcing
 from ml.engine.planning.plan import Plan
 
@@ -20,13 +19,13 @@ def force(plan: Plan, steps: Collection[str]) -> None:
     code = project.code.imported and project.code.imported.digest
     notes = {}
     for name in (name for name in wanted if name in steps):
-        file = store.note(project.name, forced_note(name, key_before_forcing(plan.nodes[name])))
-        note = read_note(file, {})
+        file = forced_note(name, key_before_forcing(plan.nodes[name]))
+        note = store.read_note(project.name, file, {})
         goal = plan.nodes[wanted[-1]]
         if note.get("goal") != [goal.key, code] or store.find(goal.name, goal.key):
             note = {"mark": uuid.uuid4().hex[:12]}
-            write_json(file, note)
+            store.write_note(project.name, file, note)
             plan.work_out_keys()
         notes[file] = note
     for file, note in notes.items():
-        write_json(file, {**note, "goal": [plan.nodes[wanted[-1]].key, code]})
+        store.write_note(project.name, file, {**note, "goal": [plan.nodes[wanted[-1]].key, code]})

@@ -3,11 +3,9 @@
 import json
 from collections.abc import Mapping
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from ml.engine.base.config import flatten
-from ml.engine.base.files import read_note, write_json
 from ml.engine.planning.keys import FORCED, Node
 from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
@@ -29,10 +27,10 @@ class History:
         if self._project.is_experiment:
             return
         # `gc` keeps the newest of these dates.
-        write_json(self._store.note(self._project.name, f"dates/{day}/{node.name}.json"), node.key)
+        self._store.write_note(self._project.name, f"dates/{day}/{node.name}.json", node.key)
         others = [item for item in self._used(node.name) if item["key"] != node.key]
         used = [{"key": node.key, "identity": node.identity}, *others][:_REMEMBERED]
-        write_json(self._file(node.name), used, indent=None)
+        self._store.write_note(self._project.name, f"history/{node.name}.json", used)
 
     def reason(self, node: Node) -> str:
         """Against the nearest of the project file's own last builds, one for each date."""
@@ -42,8 +40,7 @@ class History:
         if any(item["key"] == node.key for item in used):
             return "its output is no longer whole in the store"
         now = flatten(node.identity)
-        dates = self._store.note(self._project.name, "dates").glob(f"*/{node.name}.json")
-        last = {read_note(file, "") for file in dates}
+        last = self._store.read_notes(self._project.name, f"dates/*/{node.name}.json", "").values()
         own = [item for item in used if item["key"] in last] or used
         nearest = min(own, key=lambda item: len(self._differing(flatten(item["identity"]), now)))
         found = dict.fromkeys(self._causes(node, nearest["key"]))
@@ -101,10 +98,7 @@ class History:
         return [path for path in {**now, **before} if before.get(path) != now.get(path)]
 
     def _used(self, name: str) -> list[dict[str, Any]]:
-        return read_note(self._file(name), [])
-
-    def _file(self, name: str) -> Path:
-        return self._store.note(self._project.name, f"history/{name}.json")
+        return self._store.read_note(self._project.name, f"history/{name}.json", [])
 
 
 def _files(snapshot: Snapshot) -> dict[tuple[int, str], str]:

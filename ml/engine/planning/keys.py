@@ -53,7 +53,7 @@ def node_of(
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed
-    note = project.state.store.read_note(project.name, forced_note(name, digest(identity)))
+    note = project.state.store.read_note(project.name, forced_note(name, digest(identity)), {})
     if "mark" in note:
         identity[FORCED] = note["mark"]
     if excluded:

@@ -112,7 +112,7 @@ class Plan:
 
     def _outcome(self, node: Node) -> Outcome:
         store = self.project.state.store
-        path = store.folder(node.name, node.key)
+        path = store.place(node.name, node.key)
         if record := store.find(node.name, node.key):
             return Outcome.of("cached", record, path, REUSED)
         return Outcome("missing", node.key, path, self.history.reason(node))

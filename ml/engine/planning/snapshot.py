@@ -15,12 +15,14 @@ from typing import Any
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.base.errors import EmptyOnDate, ProjectError
 from ml.engine.base.file_names import SNAPSHOT_FILES
-from ml.engine.base.files import read_json, read_note, write_json
+from ml.engine.base.files import read_json, write_json
 from ml.engine.planning.keys import nodes_of
 from ml.engine.project.project import Project
 from ml.engine.recipe.source import DATE_FOLDER, Source, SourceFiles, arrival
 from ml.engine.store.listing import Stamp
 from ml.engine.store.store import StepRecord
+
+_CONTENTS = "_contents"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Snapshots:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._store = project.state.store
-        self._listings: dict[tuple[Path, tuple[str, ...]], dict[str, Stamp]] = {}
+        self._listings: dict[tuple[str, tuple[str, ...]], dict[str, Stamp]] = {}
 
     def take(self, source: str, day: date) -> Snapshot:
         """Raises `ProjectError` for a missing or empty source. Stores nothing."""
@@ -80,7 +82,7 @@ class Snapshots:
         if source in self._project.recipe.pinned:
             day = self.cutoff(source, day)
             pin = f"pins/{self._address(source)}/{day}.json"
-            pinned = read_note(self._store.note(self._project.name, pin), "")
+            pinned = self._store.read_note(self._project.name, pin, "")
             if pinned and self._store.find(source, pinned):
                 snapshot = self.stored(source, pinned, pin)
                 if self._still_serves(snapshot, day):
@@ -92,7 +94,7 @@ class Snapshots:
         for owner in {entry["source"] for entry in entries}:
             self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
         snapshot = Snapshot(source, "", entries, pin)
-        twin = read_note(self._first_key(snapshot), "")
+        twin = self._store.read_note(_CONTENTS, f"{snapshot.contents}.json", "")
         return replace(
             snapshot, key=twin if twin and self._store.find(source, twin) else snapshot.listed_as
         )
@@ -104,6 +106,9 @@ class Snapshots:
             for entry in self._project.sources[source]
         ]
         self._require_files(source, day, [entry.hashes for entry in files])
+        for entry in files:
+            if remote := self._project.in_bucket(entry.settings):
+                remote.fetch(entry.hashes)
         return files
 
     def save(self, snapshot: Snapshot, day: date) -> tuple[StepRecord, bool]:
@@ -115,15 +120,18 @@ class Snapshots:
                 files = sum(len(entry["hashes"]) for entry in snapshot.entries)
                 claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
                 claim.publish()
-        write_json(self._first_key(snapshot), snapshot.key)
-        write_json(self._pointer(snapshot.source, day), snapshot.pointer)
+        self._store.write_note(_CONTENTS, f"{snapshot.contents}.json", snapshot.key)
+        self._store.write_note(
+            self._project.name, self._pointer(snapshot.source, day), snapshot.pointer
+        )
         record = self._store.find(snapshot.source, snapshot.key)
         assert record
         return record, is_new and snapshot.key == snapshot.listed_as
 
     def pointed_at(self, source: str, day: date) -> Snapshot | None:
         """The one that was last saved for the date, by whichever run."""
-        return self.recall(source, read_note(self._pointer(source, day), {}))
+        pointer = self._store.read_note(self._project.name, self._pointer(source, day), {})
+        return self.recall(source, pointer)
 
     def recall(self, source: str, pointer: dict[str, Any]) -> Snapshot | None:
         key = pointer.get("key", "")
@@ -135,7 +143,7 @@ class Snapshots:
     def pin(self, snapshot: Snapshot) -> None:
         """Not done before a step has its own copy: until then, a source may still be mended."""
         if snapshot.pin:
-            write_json(self._store.note(self._project.name, snapshot.pin), snapshot.key)
+            self._store.write_note(self._project.name, snapshot.pin, snapshot.key)
 
     def stored(self, source: str, key: str, pin: str | None = None) -> Snapshot:
         entries = read_json(self._store.folder(source, key) / SNAPSHOT_FILES)
@@ -150,6 +158,8 @@ class Snapshots:
     def root(self, entry: Source) -> Path:
         if entry.path is None:
             return self._project.file.parent
+        if remote := self._project.in_bucket(entry):
+            return remote.root
         location = self._project.location(entry)
         return location.parent if location.is_file() else location
 
@@ -165,10 +175,9 @@ class Snapshots:
         """The entry's files of all dates."""
         if entry.path is None:
             return {}
-        location = self._project.location(entry)
-        if (location, entry.suffixes) not in self._listings:
-            self._listings[location, entry.suffixes] = self._list(source, entry, location)
-        return self._listings[location, entry.suffixes]
+        if (entry.path, entry.suffixes) not in self._listings:
+            self._listings[entry.path, entry.suffixes] = self._list(source, entry)
+        return self._listings[entry.path, entry.suffixes]
 
     def _still_serves(self, pinned: Snapshot, day: date) -> bool:
         """A step that has to be built from it again, as after an upgrade, needs its very files."""
@@ -198,13 +207,19 @@ class Snapshots:
                     break
         return min(firsts, default="")
 
-    def _list(self, source: str, entry: Source, location: Path) -> dict[str, Stamp]:
+    def _list_folder(self, source: str, entry: Source) -> dict[str, Stamp]:
+        location = self._project.location(entry)
         if not location.exists():
             raise self._error(source, f"{location} does not exist; paths start from this file")
         try:
-            files = self._project.state.scanner.list_files(location, entry.suffixes)
+            return self._project.state.scanner.list_files(location, entry.suffixes)
         except OSError as error:
             raise self._error(source, f"{error.filename}: {error.strerror}") from None
+
+    def _list(self, source: str, entry: Source) -> dict[str, Stamp]:
+        remote = self._project.in_bucket(entry)
+        location = remote.bucket.url if remote else self._project.location(entry)
+        files = remote.list_files(entry.suffixes) if remote else self._list_folder(source, entry)
         if not files:
             kinds = f" ending in {', '.join(entry.suffixes)}" if entry.suffixes else ""
             raise self._error(source, f"{location} is empty: it has no files{kinds}")
@@ -221,6 +236,8 @@ class Snapshots:
         limit = str(day)
         stamps = {n: s for n, s in self.listing(source, entry).items() if arrival(n) <= limit}
         try:
+            if remote := self._project.in_bucket(entry):
+                return remote.hash_files(stamps)
             return self._project.state.scanner.hash_files(self.root(entry), stamps)
         except (PermissionError, FileNotFoundError) as error:
             raise self._error(source, f"{error.filename}: {error.strerror}") from None
@@ -229,13 +246,9 @@ class Snapshots:
         settings = [[entry.path, keyed_settings(entry)] for _, entry in self.entries(source)]
         return f"{source}-{digest(settings)}"
 
-    def _pointer(self, source: str, day: date) -> Path:
+    def _pointer(self, source: str, day: date) -> str:
         refreshes = [str(d) for _, entry in self.entries(source) for d in entry.refresh or ()]
-        name = f"pointers/{day}/{self._address(source)}-{digest(refreshes)[:6]}.json"
-        return self._store.note(self._project.name, name)
-
-    def _first_key(self, snapshot: Snapshot) -> Path:
-        return self._store.note("_contents", f"{snapshot.contents}.json")
+        return f"pointers/{day}/{self._address(source)}-{digest(refreshes)[:6]}.json"
 
     def _error(self, source: str, problem: str) -> ProjectError:
         return self._project.document.error(["sources", source], problem)

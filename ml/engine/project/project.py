@@ -22,6 +22,8 @@ from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import anchor, load_recipe
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import Source
+from ml.engine.store.bucket import Bucket, is_url
+from ml.engine.store.bucket_files import BucketFiles
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class Project:
     def location(self, entry: Source) -> Path:
         assert entry.path is not None
         return (self.file.parent / Path(entry.path).expanduser()).resolve()
+
+    def in_bucket(self, entry: Source) -> BucketFiles | None:
+        if not (entry.path and is_url(entry.path)):
+            return None
+        return BucketFiles(Bucket.at(entry.path), self.state.store, self.state.scanner)
 
     def inputs_of(self, name: str) -> Sequence[str]:
         if name == "register":
@@ -267,8 +274,17 @@ def _check_agreement(project: Project) -> None:
         inbox, out = project.inbox.folders(project.file.parent)
         if inbox.is_relative_to(out):
             raise error(["predict", "out"], "should be apart from `input`, or a folder inside it")
+    for name in project.runtime.tags or ():
+        known = ["run", *project.names()]
+        if name not in known:
+            raise error(["runtime", "tags", name], f"should be one of {', '.join(known)}")
     own_assets = {f"{project.name}/{name}" for name in project.names()}
     for name, entries in project.sources.items():
+        try:
+            for entry in entries:
+                project.in_bucket(entry)
+        except ValueError as problem:
+            raise error(["sources", name], str(problem)) from None
         if own := own_assets.intersection(key for entry in entries for key in entry.deps or ()):
             raise error(["sources", name], f"cannot depend on {min(own)}, an asset of this project")
         if name in recipe.pinned:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import Failure
-from ml.engine.base.file_names import STEP_RECORD
+from ml.engine.base.file_names import INIT_FROM, STEP_RECORD
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import READY_FOLDER, is_ready
 from ml.engine.tracking.registry import fetch
 
-OPTION = "init_from"
+OPTION = INIT_FROM
 
 
 def locate(given: str, folder: Path, state: State) -> Path:

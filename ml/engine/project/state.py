@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ml.engine.base.errors import ProjectError
+from ml.engine.store.bucket_store import home_folder, open_store
 from ml.engine.store.listing import Scanner
 from ml.engine.store.store import Store
 from ml.engine.tracking.client import Tracker
@@ -22,11 +24,13 @@ class State:
 
     @classmethod
     def from_environment(cls) -> Self:
-        home = Path(os.environ.get("TRAINWRIGHT_HOME") or ".trainwright").expanduser().resolve()
-        tracker = Tracker(
-            home, os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_REGISTRY_URI")
-        )
-        return cls(home, Store(home / "store"), tracker)
+        home = home_folder()
+        try:
+            store = open_store(os.environ.get("TRAINWRIGHT_STORE"), home)
+        except ValueError as problem:
+            raise ProjectError(f"TRAINWRIGHT_STORE: {problem}") from None
+        uris = os.environ.get("MLFLOW_TRACKING_URI"), os.environ.get("MLFLOW_REGISTRY_URI")
+        return cls(home, store, Tracker(home, *uris, store.url and f"{store.url}/_artifacts"))
 
     @property
     def scanner(self) -> Scanner:

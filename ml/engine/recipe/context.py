@@ -13,7 +13,7 @@ from ml.engine.base import journal
 from ml.engine.base.config import Config
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import JOURNAL, SAMPLE_SCORES, WORK
-from ml.engine.base.files import read_json, write_json
+from ml.engine.base.files import read_json, write_atomically, write_json
 from ml.engine.recipe.runtime import Runtime, choose_device
 from ml.engine.recipe.source import SourceFiles
 from ml.engine.store.store import remove
@@ -44,6 +44,9 @@ class Context:
     _next_steps: dict[str, int] = field(default_factory=dict)
     _fits: list[object] = field(default_factory=list)
     _replaced: Callable[[Any, Context], Any] | None = field(default=None, kw_only=True)
+    _has_own_copy: bool = field(default=False, kw_only=True)
+    """It is the first rank of a node that cannot see rank 0's `output`, and fills its own."""
+    _shared_work: Path | None = field(default=None, kw_only=True)
     title: str = field(default="", kw_only=True)
     """The project and the date, to head a report. It is in no key: others may reuse the output."""
 
@@ -56,6 +59,10 @@ class Context:
     @property
     def device(self) -> torch.device:
         return choose_device(self.runtime)
+
+    @property
+    def _keeps_folder(self) -> bool:
+        return self.rank == 0 or self._has_own_copy
 
     def run_replaced(self, config: Config) -> dict[str, Any]:
         """Does the work of the step that this one replaces, and returns its metrics."""
@@ -120,9 +127,12 @@ class Context:
         return values
 
     def scratch(self, name: str, prepare: Callable[[Path], None]) -> Path:
-        """A folder that rank 0 fills once, for all ranks and retries. It is not stored."""
+        """A folder that rank 0 fills once, for all ranks and retries. It is not stored.
+
+        Where nodes share no disk, the first rank of each fills its own.
+        """
         folder = self.output / WORK / "scratch" / name
-        if self.rank == 0 and not folder.exists():
+        if self._keeps_folder and not folder.exists():
             unfinished = Path(f"{folder}.partial")
             remove(unfinished)
             unfinished.mkdir(parents=True)
@@ -131,6 +141,17 @@ class Context:
         while not folder.exists():  # not a barrier, which would time out on a long preparation
             time.sleep(0.1)
         return folder
+
+    def _spread(self, file: Path) -> None:
+        """Every rank calls it, and can then read that file of rank 0's."""
+        if any(self.gather(self._has_own_copy)):
+            import torch.distributed
+
+            data = [file.read_bytes() if self.rank == 0 else b""]
+            torch.distributed.broadcast_object_list(data)
+            if self._has_own_copy:
+                write_atomically(file, data[0])
+            self.gather(None)
 
     def _advance(self, label: str, done: int, total: int | None, note: str = "") -> None:
         if done in (0, total) or time.monotonic() - self._shown_at > 0.5:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
@@ -54,8 +54,12 @@ class Runtime(Config):
     """Batches that each of those keeps ready."""
     pin_memory: bool = True
     """Keep batches in page-locked memory, from which a GPU copies faster."""
+    strategy: Literal["ddp", "fsdp"] = "ddp"
+    """With `ddp` each device holds the whole model. With `fsdp` each holds a part."""
     ddp: DDP = DDP()
     """How several devices share their gradients."""
+    tags: dict[str, dict[str, Any]] | None = None
+    """Dagster tags by step, such as its resources. Those under `run` go on the whole run."""
     debug: bool = False
     """Train for three steps in this process, with whole tracebacks, and store nothing."""
     profile: bool = False

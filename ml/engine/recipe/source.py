@@ -31,7 +31,7 @@ class Source(Config):
     """One entry under `sources`. Subclass it to give entries more settings."""
 
     path: str | None = None
-    """A folder or a file, relative to the project file."""
+    """A folder or a file, relative to the project file, or an address like s3://bucket/folder."""
     refresh: tuple[date, ...] | None = None
     """For a pinned source: the dates on which it takes in new files."""
     deps: tuple[_AssetKey, ...] | None = None

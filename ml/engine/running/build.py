@@ -81,20 +81,19 @@ class Builder:
             self._listener(Info("another run is building this; waiting for it"))
 
         self._protect([(node.name, node.key), *node.inputs.items()])
-        path = self._store.folder(node.name, node.key)
         with self._store.claim(node.name, node.key, on_wait) as claim:
             if claim.record:
                 if not way and (warning := outdated(self._project, claim.record)):
                     self._listener(Warn(warning))
-                return Outcome.of("cached", claim.record, path, REUSED)
+                return Outcome.of("cached", claim.record, self._store.to_show(claim.record), REUSED)
             reason = why()
             self._listener(Info(f"building, because {reason}"))
             record = self._run(node, claim, reason, way)
-        return Outcome.of("built", record, path, reason)
+        return Outcome.of("built", record, self._store.place(node.name, node.key), reason)
 
     def _save_snapshot(self, node: Node) -> Outcome:
         record, is_new = self._snapshots.save(self._plan.snapshots[node.name], self._plan.day)
-        path = self._store.folder(node.name, node.key)
+        path = self._store.to_show(record)
         if is_new:
             return Outcome.of("built", record, path, self._plan.history.reason(node))
         return Outcome.of("cached", record, path, "these files are already listed in the store")
@@ -151,7 +150,7 @@ class Builder:
         started = time.monotonic()
         fresh_log = self._run_log(node, inputs, reason)
         outbox = Outbox(project.state.tracker, claim.folder, fresh_log, self._listener)
-        with nullcontext() if project.runtime.debug else outbox.delivering():
+        with claim.safeguarded(), nullcontext() if project.runtime.debug else outbox.delivering():
             try:
                 with following(claim.folder / WORK / JOURNAL, on_event):
                     metrics = launch(self._job(node, claim, way.scoring))
@@ -224,10 +223,10 @@ class Builder:
                 raise InputError(f"{location} has changed since the run began; run again")
 
     def _job(self, node: Node, claim: Claim, scoring: Scoring) -> Job:
-        folders = {name: self._store.folder(name, key) for name, key in node.inputs.items()}
+        folders = {name: self._store.place(name, key) for name, key in node.inputs.items()}
         for name, snapshot in self._plan.snapshots.items():
             if node.inputs.get(name) == snapshot.key:  # under the names that the files have now
-                folders[name] = self._store.folder(name, snapshot.listed_as)
+                folders[name] = self._store.place(name, snapshot.listed_as)
         sources = {
             name: JobSource(
                 manifest=folders.pop(name) / SNAPSHOT_FILES,
@@ -239,17 +238,24 @@ class Builder:
             for name in node.inputs
             if name in self._project.recipe.sources
         }
-        return Job(
+        step, runtime = self._project.steps[node.name], self._project.runtime
+        is_elsewhere = uses_devices(step) and (runtime.prefix or runtime.launcher == "ray")
+        job = Job(
             recipe=self._project.recipe_reference,
             step=node.name,
             config=self._project.configs[node.name].model_dump(mode="json"),
             options=self._project.options.model_dump(mode="json"),
             seed=node.identity.get("seed"),
-            runtime=self._project.runtime,
+            runtime=runtime,
             inputs=folders,
             sources=sources,
             output=claim.folder,
             excluded=node.excluded,
             title=f"{self._project.name}, {self._plan.day}",
             scoring=scoring,
+            reads_only=step._reads_only,
+            store=self._store.url if is_elsewhere else None,
         )
+        if job.store is None:
+            job.fetch(self._store, self._project.state.scanner)
+        return job

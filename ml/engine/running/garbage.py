@@ -7,19 +7,17 @@ copies made from pinned sources, and whatever a live run has touched.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock
 
-from ml.engine.base.file_names import PROJECT_NOTES, STEP_RECORD
+from ml.engine.base.file_names import STEP_RECORD
 from ml.engine.base.files import read_note
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.project.state import State
 from ml.engine.store.leases import Address, collection_lock, leased
-from ml.engine.store.store import Store, remove, whole_record
+from ml.engine.store.store import Store, Stored, discard, if_free, size_of, whole_record
 from ml.engine.tracking.client import Tracker
 from ml.engine.tracking.registry import (
     COPIES,
@@ -38,7 +36,8 @@ if TYPE_CHECKING:
 class Garbage:
     step: str
     key: str
-    path: Path
+    place: str
+    """A folder or an address."""
     size: int
 
 
@@ -48,9 +47,9 @@ def collect(
     """`wanted` is what the project files ask for today, whether or not it has been built."""
     store = state.store
     with collection_lock(store):
+        stored = store.survey()
         records = {
-            (file.parent.parent.name, file.parent.name): read_note(file, {})
-            for file in store.root.glob(f"*/*/{STEP_RECORD}")
+            _address(name): own.record for name, own in stored.items() if name[-8:] != ".partial"
         }
         inputs = {address: _inputs(record) for address, record in records.items()}
         registered = _registered(state.tracker)
@@ -62,7 +61,7 @@ def collect(
             problem = f"keeping {len(unknown):,} models that this MLflow has no record of"
             listener(Warn(f"{problem}: they may be registered in another, or in one that was lost"))
         roots |= unknown | {a for a, own in inputs.items() if a[0] == "evaluate" and unknown & own}
-        pins = {read_note(file, "") for file in store.root.glob(f"{PROJECT_NOTES}/*/pins/*/*.json")}
+        pins = set(store.read_notes("", "*/pins/*/*.json", "").values())
         roots |= {address for address, own in inputs.items() if pins & {key for _, key in own}}
         kept = set()
         waiting = list(roots)
@@ -70,14 +69,23 @@ def collect(
             if (address := waiting.pop()) not in kept:
                 kept.add(address)
                 waiting += inputs.get(address, ())
-        return [*_sweep_copies(state, registered, kept, delete), *_sweep_store(store, kept, delete)]
+        unwanted = {name: own for name, own in stored.items() if _address(name) not in kept}
+        copies = list(_sweep_copies(state, registered, kept, delete))
+        return [*copies, *_sweep_store(store, unwanted, delete)]
 
 
-def _sweep_store(store: Store, kept: set[Address], delete: bool) -> Iterator[Garbage]:
-    for folder in sorted(path for path in store.root.glob("*/*") if path.is_dir()):
-        step, key = folder.parent.name, folder.name.removesuffix(".partial")
-        if step != PROJECT_NOTES and (step, key) not in kept:
-            yield from _free(step, key, folder, store.lock(step, key), delete)
+def _address(name: str) -> Address:
+    step, key = name.removesuffix(".partial").split("/")
+    return step, key
+
+
+def _sweep_store(store: Store, unwanted: dict[str, Stored], delete: bool) -> Iterator[Garbage]:
+    for name, stored in unwanted.items():
+        with if_free(store.lock(*_address(name))) as is_free:
+            if is_free:
+                if delete:
+                    store.discard(name)
+                yield Garbage(*_address(name), stored.place, stored.size)
 
 
 def _sweep_copies(
@@ -95,16 +103,11 @@ def _sweep_copies(
                 has_files(state.tracker, version) if version else _knows(state.tracker, run_id)
             ):
                 continue
-        yield from _free(COPIES, key, folder, FileLock(f"{folder}.lock"), delete)
-
-
-def _free(step: str, key: str, folder: Path, lock: BaseFileLock, delete: bool) -> Iterator[Garbage]:
-    with suppress(Timeout), lock.acquire(blocking=False):
-        size = sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
-        if delete:
-            remove(folder / STEP_RECORD)  # first, so that no half folder looks finished
-            remove(folder)
-        yield Garbage(step, key, folder, size)
+        with if_free(FileLock(f"{folder}.lock")) as is_free:
+            if is_free:
+                yield Garbage(COPIES, key, str(folder), size_of(folder))
+                if delete:
+                    discard(folder)
 
 
 def _inputs(record: dict[str, Any]) -> set[Address]:
@@ -141,6 +144,9 @@ def _knows(tracker: Tracker, run_id: str | None) -> bool:
 
 
 def _newest_dates(store: Store) -> Iterator[Address]:
-    for project in (store.root / PROJECT_NOTES).glob("*"):
-        if dates := sorted((project / "dates").glob("*")):
-            yield from ((file.stem, read_note(file, "")) for file in dates[-1].glob("*.json"))
+    notes = store.read_notes("", "*/dates/*/*.json", "")
+    places = {name: name.removesuffix(".json").split("/") for name in sorted(notes)}
+    newest = {project: day for project, _, day, _ in places.values()}
+    for name, (project, _, day, step) in places.items():
+        if day == newest[project]:
+            yield step, notes[name]

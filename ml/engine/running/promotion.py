@@ -189,7 +189,7 @@ def _attach(contrast: Contrast, candidate: ModelVersion) -> Page:
     run_id = str(candidate.run_id)
     if not state.tracker.has_run(run_id):
         return Page(file, None)
-    state.tracker.client.log_artifact(run_id, str(file))
+    state.store.patiently(lambda: state.tracker.client.log_artifact(run_id, str(file)))
     experiment_id = state.tracker.client.get_run(run_id).info.experiment_id
     return Page(
         file, state.tracker.page(f"experiments/{experiment_id}/runs/{run_id}/artifacts/{_PAGE}")

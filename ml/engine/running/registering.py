@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Protocol
 
-from filelock import FileLock
-
 from ml.engine.base.errors import Failure
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.base.process import transferring_a_model
@@ -21,7 +19,7 @@ from ml.engine.recipe.model_folder import code_of
 from ml.engine.running.lineage import UNDATED, name_of_test_set
 from ml.engine.running.model_card import log_description
 from ml.engine.serving.packaging import as_pyfunc
-from ml.engine.store.store import StepRecord
+from ml.engine.store.store import Lock, StepRecord
 from ml.engine.tracking.client import accepted_names, brief
 from ml.engine.tracking.outbox import deliver_overdue
 from ml.engine.tracking.registry import (
@@ -53,11 +51,9 @@ class Registered(Protocol):
     def metric(self) -> str: ...
 
 
-def registry_lock(project: Registered) -> FileLock:
+def registry_lock(project: Registered) -> Lock:
     """MLflow has no compare-and-set, for versions or for aliases."""
-    file = project.state.store.note(project.name, "registry.lock")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(file)
+    return project.state.store.project_lock(project.name, "registry")
 
 
 def find_version(project: Project, model_key: str) -> ModelVersion | None:
@@ -69,7 +65,7 @@ def find_version(project: Project, model_key: str) -> ModelVersion | None:
 
 
 def registration(project: Project, model_key: str, version: ModelVersion | None) -> Outcome:
-    path = project.state.store.folder("model", model_key)
+    path = project.state.store.place("model", model_key)
     if version is None:
         return Outcome("missing", model_key, path, "the registry has no version of this model")
     reason = f"this model is already version {version.version} of {project.name}"
@@ -102,6 +98,11 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         tags[accepted_names([project.metric])[project.metric]] = (
             f"{evaluation.metrics[project.metric]:.6g}"
         )
+    if project.state.store.url and project.state.tracker.is_embedded:
+        problem = (
+            "the store is in a bucket, but the versions and the champion are only in this home"
+        )
+        listener(Warn(f"{problem}. Set MLFLOW_TRACKING_URI to a server or a shared database"))
     with registry_lock(project), project.state.tracker.connected() as client:
         known = find_version(project, model.key)
         deliver_overdue(project.state.tracker, listener)
@@ -138,17 +139,18 @@ def _create_version(
     from mlflow.entities import Metric
 
     project = plan.project
-    tracker = project.state.tracker
+    tracker, store = project.state.tracker, project.state.store
     client = tracker.client
     lineage = {f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id}
     _, run_id = tracker.start_run(project.name, str(plan.day), "register", tags | lineage)
     names = accepted_names(evaluation.metrics)
     client.log_batch(run_id, [Metric(names[k], v, 0, 0) for k, v in evaluation.metrics.items()])
     try:
-        card = log_description(client, run_id, plan, evaluation, tags)
+        card = store.patiently(lambda: log_description(client, run_id, plan, evaluation, tags))
         with TemporaryDirectory() as folder, transferring_a_model():
-            stored = project.state.store.folder("model", model.key)
-            client.log_artifacts(run_id, str(as_pyfunc(stored, project, Path(folder))), "model")
+            stored = store.folder("model", model.key)
+            packed = str(as_pyfunc(stored, project, Path(folder)))
+            store.patiently(lambda: client.log_artifacts(run_id, packed, "model"))
     except Exception as error:
         client.set_terminated(run_id, "FAILED")
         if isinstance(error, OSError):

@@ -1,70 +1,55 @@
 """What live runs are using, so that `gc` leaves it alone.
 
-A lease is a list of keys beside a lock that its process holds. However the process ends, the system
-frees the lock, and the lease with it.
+A lease is a list of keys beside a lock that its process holds. However the process ends, the lock
+is freed, and the lease with it.
 """
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from ml.engine.base.file_names import PROJECT_NOTES
-from ml.engine.base.files import read_note, write_json
-from ml.engine.store.store import Store
+from ml.engine.store.store import Lock, Store, if_free
 
 Address = tuple[str, str]
 """A step and a key."""
 Protect = Callable[[Iterable[Address]], None]
 
+_LEASES = "_leases"
 
-def collection_lock(store: Store) -> FileLock:
-    _folder(store).mkdir(parents=True, exist_ok=True)
-    return FileLock(_folder(store) / "collection.lock")
+
+def collection_lock(store: Store) -> Lock:
+    return store.project_lock(_LEASES, "collection")
 
 
 @contextmanager
 def lease(store: Store) -> Iterator[Protect]:
     """Gives a function that protects steps and keys until the block ends."""
-    file = _folder(store) / f"{uuid.uuid4().hex}.json"
+    name = uuid.uuid4().hex
     held: set[Address] = set()
-    file.parent.mkdir(parents=True, exist_ok=True)
 
     def protect(addresses: Iterable[Address]) -> None:
         if not held.issuperset(addresses := set(addresses)):
             held.update(addresses)
             with collection_lock(store):
-                write_json(file, sorted(held))
+                store.write_note(_LEASES, f"{name}.json", sorted(held))
 
     try:
-        with FileLock(file.with_suffix(".lock")):
+        with store.project_lock(_LEASES, name):
             yield protect
     finally:
-        _drop(file)
+        _drop(store, name)
 
 
 def leased(store: Store) -> Iterator[Address]:
-    for file in _folder(store).glob("*.json"):
-        if is_held(file.with_suffix(".lock")):
-            yield from map(tuple, read_note(file, []))
-        else:
-            _drop(file)
+    for file, addresses in store.read_notes(_LEASES, "*.json", []).items():
+        name = file.removesuffix(".json")
+        with if_free(store.project_lock(_LEASES, name)) as has_ended:
+            if not has_ended:
+                yield from map(tuple, addresses)
+        if has_ended:
+            _drop(store, name)
 
 
-def is_held(lock: Path) -> bool:
-    try:
-        with FileLock(lock).acquire(blocking=False):
-            return False
-    except Timeout:
-        return True
-
-
-def _drop(file: Path) -> None:
-    file.unlink(missing_ok=True)
-    file.with_suffix(".lock").unlink(missing_ok=True)
-
-
-def _folder(store: Store) -> Path:
-    return store.root / PROJECT_NOTES / "_leases"
+def _drop(store: Store, name: str) -> None:
+    store.drop_note(_LEASES, f"{name}.json")
+    store.drop_note(_LEASES, f"{name}.lock")

@@ -10,9 +10,9 @@ from ml.engine.base.config import digest
 from ml.engine.base.files import read_note, sha256_of, write_json
 
 Stamp = list[int]
-"""Size, modification time and change time."""
+"""Changes whenever a file does. On a disk: its size, modification time and change time."""
 
-_CLUTTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+CLUTTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
 _CLOCK_TICK_NS = 2 * 10**9
 
 
@@ -61,7 +61,7 @@ def _walk(
     if real in barred:
         return
     with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if not entry.name.startswith(_CLUTTER)]
+        entries = [entry for entry in scan if not entry.name.startswith(CLUTTER)]
     for entry in entries:
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, barred | {real})

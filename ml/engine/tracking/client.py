@@ -35,20 +35,28 @@ _PATH_COLUMNS = (
 
 
 class Tracker:
-    def __init__(self, home: Path, uri: str | None = None, registry_uri: str | None = None) -> None:
+    def __init__(
+        self,
+        home: Path,
+        uri: str | None = None,
+        registry_uri: str | None = None,
+        artifacts: str | None = None,
+    ) -> None:
+        """`artifacts` is an address for the files of new experiments, in place of the home."""
         self.home = home
         self._database = home / "mlflow.db"
-        self._is_embedded = not (uri or registry_uri)
+        self.is_embedded = not (uri or registry_uri)
         self.uri = uri or f"sqlite:///{self._database}"
         self.registry_uri = registry_uri or self.uri
         self.is_remote = not self.uri.startswith(_DATABASES)
         """A server or a hosted service, which has its own UI and its own place for artifacts."""
         self.artifact_root = home / "artifacts"
+        self._artifacts = artifacts or self.artifact_root.as_uri()
 
     @property
     def is_unused(self) -> bool:
         """The embedded database does not exist, and a mere question need not make it."""
-        return self._is_embedded and not self._database.exists()
+        return self.is_embedded and not self._database.exists()
 
     @property
     def database_of_registry(self) -> str:
@@ -119,7 +127,7 @@ class Tracker:
     def _experiment(self, project: str) -> str:
         experiment = self.client.get_experiment_by_name(project)
         if experiment is None:
-            location = None if self.is_remote else (self.artifact_root / project).as_uri()
+            location = None if self.is_remote else f"{self._artifacts}/{project}"
             # Without it, MLflow's UI opens on its pages for language models.
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return self.client.create_experiment(project, location, kind)

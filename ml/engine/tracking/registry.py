@@ -118,9 +118,9 @@ def _files_of(version: ModelVersion) -> str:
 
 
 def _at_hand(tracker: Tracker, store: Store, key: str) -> Path | None:
-    return next(
-        filter(whole_record, [copies_folder(tracker) / key, store.folder("model", key)]), None
-    )
+    if whole_record(copy := copies_folder(tracker) / key):
+        return copy
+    return store.folder("model", key) if store.find("model", key) else None
 
 
 def _key_note(tracker: Tracker, name: str, number: object) -> Path:

@@ -108,7 +108,7 @@ def fit(
             save_weights(module, context.output / WEIGHTS)
     elif context.rank == 0 and state.best_step is not None:
         shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
-    context.gather(None)  # the other ranks wait for the file
+    context._spread(context.output / WEIGHTS)
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
     context.gather(None)  # and rank 0 for them, before a later fit writes it again
     context._fits[-1] = None

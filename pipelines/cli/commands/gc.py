@@ -22,13 +22,11 @@ def collect_garbage(delete: bool, as_json: bool) -> None:
         )
     total = sum(item.size for item in garbage)
     if as_json:
-        items = [
-            {"step": g.step, "key": g.key, "path": str(g.path), "bytes": g.size} for g in garbage
-        ]
+        items = [{"step": g.step, "key": g.key, "path": g.place, "bytes": g.size} for g in garbage]
         print_json({"deleted": delete, "bytes": total, "items": items})
         return
     for item in garbage:
-        print(f"{decimal(item.size):>10}  {item.path.relative_to(state.home)}")
+        print(f"{decimal(item.size):>10}  {item.place.removeprefix(f'{state.home}/')}")
     if not garbage:
         print("Nothing to free.")
     elif delete:

@@ -26,10 +26,11 @@ def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bo
         terminal.say("review", text)
 
     entries = (entry for entries in project.sources.values() for entry in entries)
+    local = [entry for entry in entries if entry.path and not project.in_bucket(entry)]
     resolve(project.recipe._review)(
         load_folder(_model_of(project, terminal)),
         inputs,
-        {project.location(entry): entry for entry in entries if entry.path},
+        {project.location(entry): entry for entry in local},
         today=project.today,
         port=port,
         for_testing=for_testing,

@@ -82,7 +82,7 @@ def _source_to_write(entries: Mapping[Path, Source]) -> Path:
     if not folders:
         raise InputError(
             "the project has no folder for your tables. Under sources.tables, add an entry such "
-            "as {path: data/tables}, without a `format` or a `limit`"
+            "as {path: data/tables}, on this machine and without a `format` or a `limit`"
         )
     return max(folders, key=lambda f: not any(f.glob("*")) or any(f.glob("????-??-??/")))
 
