@@ -1,17 +1,19 @@
 """A training step's network, as later steps and the model folder find it."""
 
+from __future__ import annotations
+
 import shutil
 from pathlib import Path
-from typing import TypeVar
-
-import safetensors.torch
-from torch import nn
+from typing import TYPE_CHECKING, TypeVar
 
 from ml.engine import Config, Context
 from ml.engine.base.file_names import SETTINGS, WEIGHTS
 
+if TYPE_CHECKING:
+    from torch import nn
+
 Settings = TypeVar("Settings", bound=Config)
-Network = TypeVar("Network", bound=nn.Module)
+Network = TypeVar("Network", bound="nn.Module")
 
 
 def save_settings(config: Config, context: Context) -> None:
@@ -29,6 +31,8 @@ def load_settings(folder: Path, kind: type[Settings]) -> Settings:
 
 def load_network(folder: Path, network: Network) -> Network:
     """Each step's module keeps its network as `model`."""
+    import safetensors.torch
+
     weights = safetensors.torch.load_file(folder / WEIGHTS)
     own = {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
     network.load_state_dict(own)

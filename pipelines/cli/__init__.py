@@ -281,6 +281,22 @@ def extract(
 
 
 @app.command()
+def export(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A model folder, a models:/ URI, a project file, or ready."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(file_okay=False, help="A new folder to write to.")],
+) -> None:
+    """Write a table model as ONNX, which runs without torch."""
+    from pipelines.cli.commands.export import export_model
+
+    export_model(model, out)
+
+
+@app.command()
 def review(
     file: File,
     inputs: Annotated[

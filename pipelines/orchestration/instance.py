@@ -20,7 +20,7 @@ from filelock import FileLock
 
 from ml.engine.base.files import read_note, write_atomically, write_json
 from ml.engine.base.process import repeatedly
-from ml.engine.store.leases import is_held
+from ml.engine.store.store import is_held
 
 POOL = "trainwright_devices"
 UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]

@@ -31,13 +31,21 @@ class S3Server:
         self.bucket = Bucket.at("s3://team")
 
     def start(self):
-        settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+        settings = {
+            "HOME": str(self._folder),
+            "MINIO_ROOT_USER": KEY,
+            "MINIO_ROOT_PASSWORD": SECRET,
+        }
         settings |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
         command = [shutil.which("minio"), "server", "--quiet", "--address", self._address]
         command += ["--certs-dir", self._folder / "certs", self._folder / "data"]
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log, env=settings)
-        wait_for(lambda: answers(f"{self.endpoint}/minio/health/cluster"), "the S3 server")
+        wait_for(self._is_up, "the S3 server")
+
+    def _is_up(self):
+        assert self._process.poll() is None, (self._folder / "log").read_text()
+        return answers(f"{self.endpoint}/minio/health/cluster")
 
     def kill(self):
         self._process.kill()

@@ -4,18 +4,25 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 
 def write_atomically(path: Path, data: bytes | memoryview) -> None:
+    with replacing(path) as sibling:
+        sibling.write_bytes(data)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
     """The temporary file is a sibling, since a rename is atomic only within one file system."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    sibling = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    sibling = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with sibling.open("wb") as file:
-            file.write(data)
-            file.flush()
+        yield sibling
+        with sibling.open("r+b") as file:
             os.fsync(file.fileno())
         sibling.replace(path)
     finally:

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.process import quicken_imports
+from ml.engine.base.process import quicken_imports, usable_cores
 from ml.engine.launch.attempt import Attempt, Report, describe_death, hold_lifeline
 from ml.engine.launch.node import take_part
 
@@ -30,8 +30,7 @@ def main(place: str, node: str | None = None) -> int:
 
 def run_ranks(attempt: Attempt) -> int:
     runtime = attempt.job.runtime
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // runtime.devices)))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // runtime.devices)))
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     if runtime.nodes == 1:
         for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):

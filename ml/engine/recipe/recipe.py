@@ -122,6 +122,8 @@ class Recipe:
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     _extract: str | None = field(default=None, kw_only=True, repr=False)
     """Serves `trainwright extract`."""
+    _export: str | None = field(default=None, kw_only=True, repr=False)
+    """Serves `trainwright export`."""
     _review: str | None = field(default=None, kw_only=True, repr=False)
     """Serves `trainwright review`."""
     _is_document: str | None = field(default=None, kw_only=True, repr=False)

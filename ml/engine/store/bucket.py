@@ -11,7 +11,6 @@ import re
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ml.engine.base.errors import Failure, InputError, Unavailable, explain
+from ml.engine.base.files import replacing
 
 Result = TypeVar("Result")
 Item = TypeVar("Item")
@@ -122,13 +122,8 @@ class Bucket:
 
     def download(self, name: str, file: Path) -> None:
         """Whole or not at all. Raises `FileNotFoundError`."""
-        file.parent.mkdir(parents=True, exist_ok=True)
-        sibling = file.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
+        with replacing(file) as sibling:
             self._ask(lambda: self._files.get_file(self._path(name), str(sibling)))
-            sibling.replace(file)
-        finally:
-            sibling.unlink(missing_ok=True)
 
     def upload_all(self, folder: Path, names: Iterable[str]) -> None:
         self.each(lambda own, name: own.upload(name, folder / name), names)

@@ -25,7 +25,8 @@ class BucketFiles:
     @property
     def root(self) -> Path:
         """Where its files are put for a step to read."""
-        return self.scanner.home / "sources" / self.bucket.name / self.bucket.prefix
+        own = self.scanner.home / "sources" / digest(self.bucket.url)[:6]
+        return own / self.bucket.name / self.bucket.prefix
 
     def list_files(self, suffixes: tuple[str, ...]) -> dict[str, Stamp]:
         listed = self.bucket.list()

@@ -245,6 +245,11 @@ def if_free(lock: Lock) -> Iterator[bool]:
         lock.release()
 
 
+def is_held(file: Path) -> bool:
+    with if_free(FileLock(file)) as is_free:
+        return not is_free
+
+
 def size_of(folder: Path) -> int:
     """A live run may remove its files meanwhile."""
     size = 0

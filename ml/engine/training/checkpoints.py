@@ -1,6 +1,7 @@
 """Checkpoints that a crash cannot tear, and a fall back for one that is torn all the same."""
 
 import io
+import uuid
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from ml.engine.base.file_names import CHECKPOINTS, WORK
 from ml.engine.base.files import write_atomically
 from ml.engine.recipe.context import Context
+from ml.engine.training.shard_files import with_shards, write_shard
 
 Checkpoint = dict[str, Any]
 OWN_STATE = "trainwright"
+_SHARDS = "shards"
 
 
 class Checkpoints(TorchCheckpointIO):
@@ -36,7 +39,8 @@ class Checkpoints(TorchCheckpointIO):
         """Beside the checkpoints, each of which names the step that was best at its time."""
         return self._work / f"best-{step:08}.safetensors"
 
-    def newest_whole(self) -> Checkpoint | None:
+    def newest_whole(self, lazily: bool = False) -> Checkpoint | None:
+        """With `lazily`, a tensor that was saved in shards is left there, as `SavedRows`."""
         for file in reversed(self._files()):
             try:
                 with zipfile.ZipFile(file) as archive:
@@ -46,6 +50,9 @@ class Checkpoints(TorchCheckpointIO):
                 best = checkpoint[OWN_STATE]["best_step"]
                 if best is not None and not self.best_weights(best).exists():
                     raise ValueError(f"the best weights, of step {best}, are gone")
+                if names := checkpoint.pop(_SHARDS, None):
+                    files = [self._work / _SHARDS / name for name in names]
+                    checkpoint = with_shards(checkpoint, files, lazily)
             except Exception as error:
                 self._context.warn(f"passing over the damaged checkpoint {file.name}: {error}")
                 continue
@@ -54,6 +61,21 @@ class Checkpoints(TorchCheckpointIO):
             return checkpoint
         self._forget_bests_after(-1)
         return None
+
+    def save_shard(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Every rank calls it. Returns the rest, for rank 0 to save."""
+        folder, step = self._work / _SHARDS, f"step-{checkpoint[OWN_STATE]['step']:08}"
+        # A new name each time, so that shards of two attempts are never taken together.
+        name = f"{step}-{self._context.rank}-{uuid.uuid4().hex[:8]}.safetensors"
+        rest = write_shard(checkpoint, folder / name)
+        names = self._context.gather(name)
+        if self._context._keeps_folder:
+            files = {file: file.name[: len(step)] for file in folder.glob("step-*")}
+            earlier = sorted({own for own in files.values() if own < step})[1 - self._keep :]
+            for file, own in files.items():
+                if own not in earlier and file.name not in names:
+                    file.unlink()
+        return {**rest, _SHARDS: names}
 
     def save_checkpoint(
         self, checkpoint: Checkpoint, path: Any, storage_options: Any = None

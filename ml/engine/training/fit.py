@@ -31,9 +31,10 @@ from ml.engine.training.lightning_loops import Epochs
 from ml.engine.training.logger import CurveLogger
 from ml.engine.training.loop import Loop
 from ml.engine.training.meters import Profile
+from ml.engine.training.sharding import Shards
 from ml.engine.training.state import TrainingState
-from ml.engine.training.trainer import make_trainer, torch_settings
-from ml.engine.training.unsupported import refuse_callbacks, refuse_module
+from ml.engine.training.trainer import is_sharded, make_trainer, torch_settings
+from ml.engine.training.unsupported import refuse_callbacks, refuse_for_sharding, refuse_module
 from ml.engine.training.validation import Judge
 from ml.engine.training.weights import save_weights, start_from_weights
 
@@ -67,12 +68,14 @@ def fit(
     A step may call it several times. The second call's curves are named `fit2/…`, and so on.
     """
     refuse_module(module, Division(config, context).accumulation, start_from is not None)
+    if is_sharded(config, context):
+        refuse_for_sharding(module, callbacks, context.runtime)
     if context.runtime.debug:
         config = _shortened(config)
     number = _count_fit(module, config, train_data, context)
     prefix = "" if number == 1 else f"fit{number}/"
     checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
-    checkpoint = checkpoints.newest_whole()
+    checkpoint = checkpoints.newest_whole(lazily=is_sharded(config, context))
     if start_from is not None and checkpoint is None:
         start_from_weights(module, start_from, context)
 
@@ -103,11 +106,13 @@ def fit(
         trainer.fit_loop = Epochs(trainer, config, context, loop, judge)
         trainer.fit(module, datamodule=datamodule, ckpt_path=resume)
 
-    if context.rank == 0 and state.best_step is None:
+    if state.best_step is None:
         with loop.averaged():
-            save_weights(module, context.output / WEIGHTS)
-    elif context.rank == 0 and state.best_step is not None:
+            save_weights(module, context.output / WEIGHTS, context)
+    elif context.rank == 0:
         shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
+    if isinstance(trainer.strategy, Shards):
+        trainer.strategy.release()
     context._spread(context.output / WEIGHTS)
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
     context.gather(None)  # and rank 0 for them, before a later fit writes it again

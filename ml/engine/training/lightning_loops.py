@@ -10,6 +10,7 @@ the result with a plain `Trainer`.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from lightning import Trainer
@@ -25,6 +26,7 @@ from ml.engine.training.batches import Batch
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Feed, ValidationFeed
 from ml.engine.training.loop import Loop
+from ml.engine.training.sharding import Shards
 from ml.engine.training.validation import Judge, validation_times
 
 
@@ -193,7 +195,9 @@ class _Validation(_EvaluationLoop):
         self._loop, self._judge = loop, judge
 
     def run(self) -> list[Any]:
-        with self._loop.averaged():
+        strategy = self.trainer.strategy
+        whole = strategy.made_whole() if isinstance(strategy, Shards) else nullcontext()
+        with self._loop.averaged(), whole:
             outputs = super().run()
             self._judge.conclude(self.trainer)
         return outputs

@@ -99,7 +99,8 @@ class Loop(Callback):
         self.logged.find_metrics()
         if self._config.ema:
             self._average = MovingAverage(module, self._config.ema)
-            self._average.values = self._resumed.get("averages") or self._average.values
+            if saved := self._resumed.get("averages"):
+                self._average.restore(saved)
 
     def take_back_signals(self) -> None:
         """Lightning has put in a handler that would exit with status 0."""

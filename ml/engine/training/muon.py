@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ml.engine.training.parts import divided_like, is_divided, whole
+
 _MOMENTUM = 0.95
 _ADAM_SIZE = 0.2
 """The usual root mean square of AdamW's update. With Muon's scaled to it, one rate suits both."""
@@ -38,13 +40,16 @@ class Muon(torch.optim.AdamW):
         by_shape = defaultdict(list)
         for parameter in group["params"]:
             if parameter.grad is not None:
-                by_shape[parameter.shape].append(parameter)
+                # Divided matrices are made whole one at a time.
+                by_shape[id(parameter) if is_divided(parameter) else parameter.shape].append(
+                    parameter
+                )
         for parameters in by_shape.values():
-            directions = torch.stack([self._direction(p).flatten(1) for p in parameters])
+            directions = torch.stack([whole(self._direction(p)).flatten(1) for p in parameters])
             rate = group["lr"] * _ADAM_SIZE * max(directions.shape[1:]) ** 0.5
             for parameter, update in zip(parameters, orthogonalize(directions), strict=True):
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(update.reshape(parameter.shape), alpha=rate)
+                parameter.sub_(divided_like(parameter, update.reshape(parameter.shape)), alpha=rate)
 
     def _direction(self, parameter: Tensor) -> Tensor:
         """The gradient with Nesterov's momentum."""

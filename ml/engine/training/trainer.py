@@ -20,6 +20,7 @@ from ml.engine.training.batches import Division
 from ml.engine.training.checkpoints import Checkpoints
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.logger import CurveLogger
+from ml.engine.training.sharding import Shards
 
 # Advice about loaders, loops and resumes that the engine has already dealt with.
 _NEEDLESS_ADVICE = (
@@ -59,6 +60,10 @@ def torch_settings(context: Context) -> Iterator[None]:
             torch.use_deterministic_algorithms(deterministic)
 
 
+def is_sharded(config: TrainConfig, context: Context) -> bool:
+    return context.runtime.strategy == "fsdp" and context.world_size > 1 and config.max_steps != 0
+
+
 def make_trainer(
     module: LightningModule,
     config: TrainConfig,
@@ -77,11 +82,16 @@ def make_trainer(
         plugins.append(MixedPrecision("bf16-mixed", device.type))
     elif runtime.precision == "fp16":
         plugins.append(MixedPrecision("16-mixed", device.type, torch.amp.GradScaler(device.type)))
+    strategy: DDPStrategy | str = "auto"
+    if is_sharded(config, context):
+        strategy = Shards(checkpoints, runtime.ddp.find_unused_parameters)
+    elif ranks > 1:
+        strategy = _ddp(module, context)
     return Trainer(
         accelerator=device.type,
         devices=runtime.devices if ranks > 1 else 1,
         num_nodes=runtime.nodes if ranks > 1 else 1,
-        strategy=_ddp(module, context) if ranks > 1 else "auto",
+        strategy=strategy,
         plugins=plugins,
         callbacks=callbacks,
         accumulate_grad_batches=Division(config, context).accumulation,

@@ -11,6 +11,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, IterableDataset
 
 from ml.engine.base.errors import InputError
+from ml.engine.recipe.runtime import Runtime
 
 _CALLBACKS: dict[type[Callback], str] = {
     callbacks.BatchSizeFinder: "set train.batch_size and train.micro_batch_size",
@@ -44,6 +45,15 @@ def refuse_module(module: Any, accumulation: int, has_start: bool) -> None:
         )
     if has_start and is_overridden("configure_model", module):
         raise _refusal("start_from with configure_model", "load the weights in configure_model")
+
+
+def refuse_for_sharding(module: Any, given: Iterable[Callback], runtime: Runtime) -> None:
+    if not module.automatic_optimization:
+        raise _refusal("fsdp with manual optimization", "use ddp")
+    if runtime.precision == "fp16":
+        raise _refusal("fsdp with fp16", "set runtime.precision to bf16")
+    if any(isinstance(callback, callbacks.WeightAveraging) for callback in given):
+        raise _refusal("fsdp with the callback WeightAveraging", "set train.ema")
 
 
 def refuse_data(given: Any, name: str) -> None:

@@ -10,6 +10,7 @@ from ml.engine.recipe.context import Context
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.logged import Logged
 from ml.engine.training.optimization import parameters_of, rate_factor
+from ml.engine.training.parts import is_divided, own_part
 from ml.engine.training.state import TrainingState
 
 
@@ -48,10 +49,14 @@ class Updates(Callback):
                 factor = rate_factor(config, *place, group.get("schedule", ""))
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        gradients = [p.grad for p in parameters if p.grad is not None]
+        gradients = [own_part(p.grad) for p in parameters if p.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-        if config.clip:
-            torch.nn.utils.clip_grads_with_norm_(parameters, config.clip, norm, foreach=True)
+        if any(map(is_divided, parameters)):
+            norm = norm.to(self.poison.device).square()
+            torch.distributed.all_reduce(norm)
+            norm = norm.sqrt()
+        if config.clip and gradients:
+            torch._foreach_mul_(gradients, (config.clip / (norm + 1e-6)).clamp(max=1))
         # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
         if not scaler:
             self.poison += norm * 0

@@ -17,6 +17,7 @@ from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Feed
 from ml.engine.training.logged import Logged
 from ml.engine.training.logger import CurveLogger
+from ml.engine.training.sharding import Shards
 from ml.engine.training.state import TrainingState
 from ml.engine.training.weights import save_weights
 
@@ -127,8 +128,7 @@ class Judge(Callback):
             state.best = values
             state.best_step = state.step
             state.since_gain = 0
-            if self._context.rank == 0:
-                self._save_best(trainer, module)
+            self._save_best(trainer, module)
         else:
             state.since_gain += 1
             if state.since_gain % self._config.plateau_patience == 0:
@@ -140,6 +140,8 @@ class Judge(Callback):
         averages = [each for each in callbacks if isinstance(each, WeightAveraging)]
         for average in averages:
             average._swap_models(module)
-        save_weights(module, self._checkpoints.best_weights(self._state.step))
+        save_weights(module, self._checkpoints.best_weights(self._state.step), self._context)
+        if isinstance(trainer.strategy, Shards):  # saving has divided them again
+            trainer.strategy.gather_weights()
         for average in reversed(averages):
             average._swap_models(module)

@@ -3,23 +3,38 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ml.engine.base.errors import InputError
-from ml.engine.base.files import write_atomically
+from ml.engine.base.files import replacing
 from ml.engine.recipe.context import Context
+from ml.engine.training.parts import divided_like, whole
 
 
-def save_weights(module: nn.Module, file: Path) -> None:
-    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
-    tensors = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in module.state_dict().items()
-    }
-    write_atomically(file, safetensors.torch.save(tensors))
+def save_weights(module: nn.Module, file: Path, context: Context) -> None:
+    """Every rank calls it, and rank 0 writes."""
+    tensors = {}
+    for name, tensor in module.state_dict().items():
+        tensor = whole(tensor).detach()
+        if context.rank == 0:
+            tensors[name] = tensor.cpu()
+    if context.rank == 0:
+        save_tensors(tensors, file)
+
+
+def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
+    storages = set()
+    for name, tensor in tensors.items():
+        # safetensors refuses tensors that share memory, as tied weights do.
+        is_shared = (storage := tensor.untyped_storage().data_ptr()) in storages
+        tensors[name] = tensor.clone().contiguous() if is_shared else tensor.contiguous()
+        storages.add(storage)
+    with replacing(file) as sibling:
+        safetensors.torch.save_file(tensors, sibling)
 
 
 def start_from_weights(module: nn.Module, file: Path, context: Context) -> None:
@@ -54,6 +69,9 @@ class MovingAverage:
         self._decay = decay
         self._live = [p for p in module.parameters() if p.requires_grad]
         self.values = [p.detach().clone() for p in self._live]
+
+    def restore(self, saved: list[Any]) -> None:
+        self.values = [divided_like(*pair) for pair in zip(self._live, saved, strict=True)]
 
     @torch.no_grad()
     def update(self, step: int) -> None:

@@ -228,6 +228,7 @@ recipe = Recipe(
     example=_EXAMPLE,
     score=f"{_HERE}.metrics.scoring:score_files",
     _extract=f"{_HERE}.inference.document_files:extract_files",
+    _export=f"{_HERE}.steps.exporting:export_model",
     _review=f"{_HERE}.review.server:serve",
     _is_document=f"{_HERE}.inference.sorting:is_document",
     _samples=f"{_HERE}.steps.changes:describe",

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from scipy.special import expit
 
 from ml.engine.base.file_names import WEIGHTS
 from ml.recipes.table.aligning.by_ink import InkFit, Unaligned, fit_lines, with_boxes
@@ -20,7 +21,7 @@ from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.documents.finding import READY
 from ml.recipes.table.grid.finding import find_cells
 from ml.recipes.table.grid.model import GridModel
-from ml.recipes.table.grid.split_merge import LINE_STRIDE, as_input
+from ml.recipes.table.grid.splitter import LINE_STRIDE, padded
 from ml.recipes.table.imaging.grid_labels import NoGrid, cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, OutsizeImage, as_ink, without_margin
 from ml.recipes.table.imaging.strips import cut_strips
@@ -143,10 +144,10 @@ def _beliefs_in_lines(
     scale = TEXT_HEIGHT / height
     inner, (left, top) = without_margin(grey)
     ink = as_ink(inner, scale, scale)
-    [split] = model.structure.split([as_input(ink).to(model.structure.rows.weight.device)])
+    split = model.structure.split(padded(ink))
     down, across = (
-        logits[: -(-length // LINE_STRIDE)].float().sigmoid().cpu().numpy()
-        for logits, length in zip((split.row_lines, split.column_lines), ink.shape, strict=True)
+        expit(logits[: -(-length // LINE_STRIDE)])
+        for logits, length in zip((split["rows"], split["columns"]), ink.shape, strict=True)
     )
     margins = [[top, grey.height - top - inner.height], [left, grey.width - left - inner.width]]
     above, beside = (np.array(margins) * scale / LINE_STRIDE).round().astype(int)

@@ -12,7 +12,7 @@ from ml.recipes.table.core.boxes import area, common, grown, moved, scaled, turn
 from ml.recipes.table.core.table import Box, enclose
 from ml.recipes.table.data.pages import boxes_of
 from ml.recipes.table.data.shards import Samples
-from ml.recipes.table.documents.detector import BAND, STRIDE, as_canvas
+from ml.recipes.table.documents.marking import BAND, STRIDE, as_canvas
 from ml.recipes.table.imaging.images import paper_colour
 
 _CUT_OUT, _TURNED, _ASKEW, _BLURRED = 0.06, 0.12, 0.15, 0.15  # shares of the examples

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine import load_model
+from ml.nn.network import Network, graph_in
 from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.boxes import common, scaled, turned
 from ml.recipes.table.core.table import Box
-from ml.recipes.table.documents.detector import Detector
 from ml.recipes.table.documents.layout import Layout, is_sideways
 from ml.recipes.table.documents.levelling import levelled
+from ml.recipes.table.documents.marking import Marker
 from ml.recipes.table.documents.page import Page
 from ml.recipes.table.documents.pdf import PdfPage
 from ml.recipes.table.documents.settings import DETECTOR, DetectorSettings
@@ -25,17 +26,24 @@ def ready_model() -> Any:
     return load_model(READY)
 
 
-def load_detector(model: Path) -> Detector:
+def load_detector(model: Path) -> Marker:
     """A model without one borrows that of `ready`."""
-    folder = (model if (model / DETECTOR).is_dir() else READY) / DETECTOR
-    return load_network(folder, Detector(load_settings(folder, DetectorSettings)))
+    owner = model if (model / DETECTOR).is_dir() else READY
+    settings = load_settings(owner / DETECTOR, DetectorSettings)
+
+    def in_torch() -> Any:
+        from ml.recipes.table.documents.detector import Detector, DetectStage
+
+        return DetectStage(load_network(owner / DETECTOR, Detector(settings)))
+
+    return Marker(Network(in_torch, graph_in(owner, DETECTOR, "detect")), settings.side)
 
 
 def as_read(page: Page) -> Page:
     return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
 
 
-def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
+def find_tables(page: Page, detector: Marker) -> tuple[Page, list[Box]]:
     """The page, levelled if it is a scan, and its tables' boxes in reading order."""
     page = as_read(page)
     overview = page.overview

@@ -1,14 +1,13 @@
 """Words from RapidOCR, which comes with the `ocr` extra."""
 
-import os
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
+from ml.nn.network import import_onnxruntime, thread_count
 from ml.recipes.table.core.table import Box
 from ml.recipes.table.documents.words import Glyph, PageWord
 
@@ -17,7 +16,7 @@ _PADDING = 0.15  # of a line's box, above and below its letters
 
 
 def require_ocr() -> None:
-    if not (find_spec("rapidocr") and find_spec("onnxruntime")):
+    if not find_spec("rapidocr"):
         raise ValueError("OCR needs the `ocr` extra: pip install 'trainwright[ocr]'")
 
 
@@ -46,7 +45,7 @@ def _box(corners: Any) -> Box:
 
 @cache
 def _engine() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import_onnxruntime()
     from rapidocr import RapidOCR
 
     settings = {
@@ -55,6 +54,6 @@ def _engine() -> Any:
         "Global.return_word_box": True,
         "Global.return_single_char_box": True,
         "Global.text_score": 0.0,  # a doubtful word is shaded, not dropped
-        "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
+        "EngineConfig.onnxruntime.intra_op_num_threads": thread_count(),
     }
     return RapidOCR(params=settings)

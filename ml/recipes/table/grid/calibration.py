@@ -13,7 +13,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 CALIBRATION = "calibration.json"
@@ -60,6 +59,8 @@ def _evidence(certainties: Sequence[float], texts: Sequence[str]) -> np.ndarray:
 
 
 def _fit(outcomes: Sequence[Outcome]) -> Weights:
+    from scipy.optimize import minimize  # slow to import, and needless for predicting
+
     evidence = _evidence([o[0] for o in outcomes], [o[1] for o in outcomes])
     signs = np.array([1.0 if o[2] else -1.0 for o in outcomes])
     unchanged = np.array([1.0, 0.0, 0.0])

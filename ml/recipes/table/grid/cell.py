@@ -26,10 +26,11 @@ from ml.recipes.table.grid.fine_tuning import (
     own_tables,
     replayed_tables,
 )
+from ml.recipes.table.grid.paths import best_path, stack_strips
 from ml.recipes.table.grid.pdf_examples import pdf_pages, texts_of
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import boxed_samples
-from ml.recipes.table.grid.text_reader import best_paths, ctc_losses, make_reader, stack_strips
+from ml.recipes.table.grid.text_reader import ctc_losses, make_reader
 from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.synthetic.line_text import CHARACTERS
 
@@ -57,7 +58,8 @@ class Reading(LightningModule):
 
     def validation_step(self, parts: list[Batch]) -> None:
         for strips, frames, ids, lengths in parts:
-            paths = best_paths(self.model(strips, frames), frames)
+            logits = self.model(strips, frames).float().cpu().numpy()
+            paths = (best_path(own[:n]) for own, n in zip(logits, frames.tolist(), strict=True))
             for path, true in zip(paths, ids.split(lengths.tolist()), strict=True):
                 likeness = Levenshtein.normalized_similarity(path, true.tolist())
                 scores = {"val_similarity": likeness, "val_exact": likeness == 1}
@@ -141,4 +143,5 @@ def _collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> list[Batch]:
     if len(strips) > _FEWEST_TO_HALVE and strips[-1].shape[1] > 1.5 * strips[0].shape[1]:
         return _collate(examples[: len(strips) // 2]) + _collate(examples[len(strips) // 2 :])
     lengths = torch.tensor([len(text) for text in texts])
-    return [(*stack_strips(strips), torch.from_numpy(np.concatenate(texts)), lengths)]
+    batch, frames = map(torch.from_numpy, stack_strips(strips))
+    return [(batch, frames, torch.from_numpy(np.concatenate(texts)), lengths)]

@@ -12,10 +12,10 @@ from ml.engine import Context
 from ml.recipes.table.core.tokens import as_one_line
 from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.data.shards import Samples
+from ml.recipes.table.grid.paths import FRAME_WIDTH
 from ml.recipes.table.grid.pdf_examples import worn_phrases
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import sometimes_coarse
-from ml.recipes.table.grid.text_reader import FRAME_WIDTH
 from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.imaging.images import on_light_paper, text_height
 from ml.recipes.table.imaging.strips import STRIP_HEIGHT, Strip, cut_strips

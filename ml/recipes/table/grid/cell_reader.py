@@ -4,20 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
+from ml.nn.network import Network, graph_in
 from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.look_alikes import by_their_words
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.core.vocabulary import Vocabulary
+from ml.recipes.table.grid.paths import best_path, chances, stack_strips
 from ml.recipes.table.grid.settings import CellSettings
-from ml.recipes.table.grid.text_reader import best_paths, chances, make_reader, stack_strips
 from ml.recipes.table.imaging.images import resize
 from ml.recipes.table.imaging.strips import Strip, in_pieces
 
@@ -29,9 +27,6 @@ _SURE = 0.95  # below this certainty, a strip is looked at again
 _STRETCHES = (0.93, 1.1)
 _WIDEST_LOOKED_AT_AGAIN = 300  # pixels
 _LEGIBLE = 0.85  # the chance of a character, as a geometric mean
-
-_Look = tuple[Tensor, list[int]]
-"""A strip's logits, and its best path."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +41,18 @@ class Reading:
 
 
 class CellReader:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, model: Path) -> None:
+        folder = model / "cell"
         settings = load_settings(folder, CellSettings)
         self._vocabulary = Vocabulary.load(folder)
-        self.network = load_network(folder, make_reader(settings, len(self._vocabulary)))
+
+        def in_torch() -> Any:
+            from ml.recipes.table.grid.stages import ReadStage
+            from ml.recipes.table.grid.text_reader import make_reader
+
+            return ReadStage(load_network(folder, make_reader(settings, len(self._vocabulary))))
+
+        self.network = Network(in_torch, graph_in(model, "cell", "read"))
         self.is_deep = settings.depth is not None
         self.knows_unreadable = self.is_deep or settings.drawn is not None
         """Those of release 0.1.0 read anything as some text, even if it is turned or foreign."""
@@ -68,8 +71,8 @@ class CellReader:
         return readings
 
     def chances_of(self, strip: np.ndarray, texts: Sequence[list[str]]) -> list[float]:
-        [(_, logits, frames)] = self._look([strip])
-        return [chances(logits, frames, [self._vocabulary.encode(text)])[0] for text in texts]
+        [(_, shares)] = self._look([strip])
+        return chances(shares * len(texts), [self._vocabulary.encode(text) for text in texts])
 
     def read_turned(self, strips: Mapping[int, Strip]) -> dict[int, Reading]:
         """Those that make sense when they are turned by a quarter, either way."""
@@ -88,41 +91,41 @@ class CellReader:
 
     def _read_pieces(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
         readings: dict[int, tuple[list[int], float]] = {}
-        unsure: dict[int, _Look] = {}
-        for chosen, logits, frames in self._look(strips):
-            paths = best_paths(logits, frames)
-            own = zip(paths, chances(logits, frames, paths), strict=True)
-            readings.update(zip(chosen, own, strict=True))
-            for place, number in enumerate(chosen if self.is_deep else ()):
-                path, certainty = readings[number]
-                if certainty < _SURE and strips[number].shape[1] <= _WIDEST_LOOKED_AT_AGAIN:
-                    unsure[number] = logits[place, : frames[place]].to("cpu", copy=True), path
+        unsure: dict[int, np.ndarray] = {}
+        for chosen, shares in self._look(strips):
+            paths = [best_path(own) for own in shares]
+            certainties = chances(shares, paths)
+            for number, own, path, certainty in zip(
+                chosen, shares, paths, certainties, strict=True
+            ):
+                readings[number] = path, certainty
+                is_short = strips[number].shape[1] <= _WIDEST_LOOKED_AT_AGAIN
+                if self.is_deep and is_short and certainty < _SURE:
+                    unsure[number] = own.copy()
         others = self._look_again([strips[number] for number in unsure])
         for (number, first), more in zip(unsure.items(), others, strict=True):
             readings[number] = _agreed([first, *more])
         in_order = (readings[index] for index in range(len(strips)))
         return [(self._vocabulary.decode(path), certainty) for path, certainty in in_order]
 
-    def _look_again(self, strips: list[np.ndarray]) -> list[list[_Look]]:
+    def _look_again(self, strips: list[np.ndarray]) -> list[list[np.ndarray]]:
         """Each at other widths."""
         views = [_stretched(strip, stretch) for strip in strips for stretch in _STRETCHES]
-        seen: dict[int, _Look] = {}
-        for chosen, logits, frames in self._look(views):
-            own = (each[:count].cpu() for each, count in zip(logits, frames.tolist(), strict=True))
-            seen.update(zip(chosen, zip(own, best_paths(logits, frames), strict=True), strict=True))
+        seen: dict[int, np.ndarray] = {}
+        for chosen, shares in self._look(views):
+            seen.update(zip(chosen, shares, strict=True))
         starts = range(0, len(views), len(_STRETCHES))
         return [[seen[n] for n in range(s, s + len(_STRETCHES))] for s in starts]
 
-    def _look(self, strips: list[np.ndarray]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-        """For each batch: which strips it has, their logits, and their numbers of frames."""
-        device = next(self.network.parameters()).device
+    def _look(self, strips: list[np.ndarray]) -> Iterator[tuple[list[int], list[np.ndarray]]]:
+        """For each batch: which strips it has, and their (frames, tokens) shares."""
         for chosen in self._batches([strip.shape[1] for strip in strips]):
             batch, frames = stack_strips([strips[index] for index in chosen])
             step = max(1, _COLUMNS_AT_ONCE // batch.shape[2])
             for first in range(0, len(chosen), step):
                 part = slice(first, first + step)
-                logits = self.network(batch[part].to(device), frames[part].to(device))
-                yield chosen[part], logits, frames[part]
+                shares = self.network(strips=batch[part], frames=frames[part])["shares"]
+                yield chosen[part], [own[:n] for own, n in zip(shares, frames[part], strict=True)]
 
     def _batches(self, widths: list[int]) -> list[list[int]]:
         """The small reader sees its padding, so its batches stay as release 0.1.0 made them."""
@@ -142,10 +145,9 @@ def _stretched(strip: np.ndarray, stretch: float) -> np.ndarray:
     return np.asarray(resize(Image.fromarray(strip), stretch, 1))
 
 
-def _agreed(views: list[_Look]) -> tuple[list[int], float]:
+def _agreed(views: list[np.ndarray]) -> tuple[list[int], float]:
     """Of the views' own best paths, that with the highest mean chance over all the views."""
-    paths = [list(path) for path in dict.fromkeys(tuple(path) for _, path in views)]
-    logits = pad_sequence([logits for logits, _ in views], batch_first=True)
-    frames = torch.tensor([len(logits) for logits, _ in views])
-    means = [fmean(chances(logits, frames, [path] * len(views))) for path in paths]
-    return paths[int(np.argmax(means))], max(means)
+    paths = [list(path) for path in dict.fromkeys(tuple(best_path(view)) for view in views)]
+    each = chances(views * len(paths), [path for path in paths for _ in views])
+    means = np.reshape(each, (len(paths), len(views))).mean(axis=1)
+    return paths[int(means.argmax())], float(means.max())

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import ndimage
-from scipy.signal import find_peaks
 from scipy.special import expit, logit
 
 from ml.recipes.table.core.limits import MAX_SLOTS
 from ml.recipes.table.core.table import Cell, InvalidTable, Table
-from ml.recipes.table.grid.split_merge import LINE_STRIDE, Merge, Split, SplitMerge
+from ml.recipes.table.grid.peaks import find_peaks
+from ml.recipes.table.grid.splitter import LINE_STRIDE, Arrays, Splitter
 from ml.recipes.table.imaging.grid_labels import visible_grid
 
 _FAINTEST = 0.03  # the least heat of a line that is worth a review
@@ -40,27 +39,23 @@ class Grid:
     """How many pixel rows have running text."""
 
 
-@torch.inference_mode()
-def read_grid(model: SplitMerge, ink: torch.Tensor, height: float, width: float) -> Grid:
+def read_grid(model: Splitter, ink: np.ndarray, height: float, width: float) -> Grid:
     """`height` and `width` are those of the image within the padded `ink`."""
-    [split] = model.split([ink])
+    split = model.split(ink)
     find = possible_lines if model.reviews else find_lines
-    rows, columns = (
-        find(as_array(split.row_lines), height),
-        find(as_array(split.column_lines), width),
-    )
+    rows, columns = find(split["rows"], height), find(split["columns"], width)
     merge = _merge(model, split, rows, columns)
     sure_of_rows, sure_of_columns = np.ones(len(rows.places)), np.ones(len(columns.places))
-    if merge.review:
+    if model.reviews:
         proposed = len(rows.places) + len(columns.places)
-        rows, sure_of_rows = _reviewed(rows, as_array(merge.review.rows))
-        columns, sure_of_columns = _reviewed(columns, as_array(merge.review.columns))
+        rows, sure_of_rows = _reviewed(rows, merge["rows"][:, 0])
+        columns, sure_of_columns = _reviewed(columns, merge["columns"][:, 0])
         if len(rows.places) + len(columns.places) < proposed:
             merge = _merge(model, split, rows, columns)
-    header = header_logits(as_array(split.header), rows.places)
-    if merge.review:
-        header = header + 2 * as_array(merge.review.header)
-    merged = as_array(merge.merged)
+    header = header_logits(split["header"], rows.places)
+    if model.reviews:
+        header = header + 2 * merge["rows"][:, 1]
+    merged = merge["merged"]
     table = join_slots(merged, count_header_rows(header))
     sure_of_slots = expit(np.abs(merged)).min(axis=0)
     confidences = []
@@ -72,11 +67,11 @@ def read_grid(model: SplitMerge, ink: torch.Tensor, height: float, width: float)
         edges = min(down[top], down[bottom]) * min(across[left], across[right])
         inside = min(whole_rows[top:bottom]) * min(whole_columns[left:right])
         confidences.append(edges * inside * float(sure_of_slots[top:bottom, left:right].min()))
-    if merge.review:  # no label has a line that every cell reaches across
+    if model.reviews:  # no label has a line that every cell reaches across
         rows = _only(rows, {cell.row for cell in table.cells})
         columns = _only(columns, {cell.column for cell in table.cells})
         table = visible_grid(table)
-    prose = 0 if split.prose is None else int((split.prose > 0).sum()) * LINE_STRIDE
+    prose = int((split["prose"] > 0).sum()) * LINE_STRIDE if model.reviews else 0
     return Grid(
         table, rows.places, columns.places, confidences, (rows.chances, columns.chances), prose
     )
@@ -87,14 +82,10 @@ def _only(lines: Lines, numbers: set[int]) -> Lines:
     return Lines(lines.places[kept], lines.chances[kept])
 
 
-def _merge(model: SplitMerge, split: Split, rows: Lines, columns: Lines) -> Merge:
+def _merge(model: Splitter, split: Arrays, rows: Lines, columns: Lines) -> Arrays:
     if (len(rows.places) - 1) * (len(columns.places) - 1) > MAX_SLOTS:
         raise InvalidTable(f"the image seems to hold more than {MAX_SLOTS:,} cells")
-    ys, xs = (
-        torch.tensor(lines.places, dtype=torch.float32, device=split.ink.device)
-        for lines in (rows, columns)
-    )
-    return model.merge([split], [(ys, xs)])[0]
+    return model.merge(split, rows.places, columns.places)
 
 
 def _reviewed(lines: Lines, logits: np.ndarray) -> tuple[Lines, np.ndarray]:
@@ -110,8 +101,9 @@ def possible_lines(logits: np.ndarray, length: float) -> Lines:
     """The clear lines, and the faint peaks between them."""
     clear = find_lines(logits, length)
     heat = expit(logits[: int(length / LINE_STRIDE)])
-    peaks, shape = find_peaks(heat, height=(_FAINTEST, 0.5), prominence=0)
-    peaks = peaks[shape["prominences"] > 0.6 * heat[peaks]]
+    peaks, prominences = find_peaks(heat)
+    is_faint = (heat[peaks] >= _FAINTEST) & (heat[peaks] <= 0.5)
+    peaks = peaks[is_faint & (prominences > 0.6 * heat[peaks])]
     near = np.clip(peaks[:, None] + [-1, 0, 1], 0, len(heat) - 1)
     middles = ((near + 0.5) * heat[near]).sum(axis=1) / heat[near].sum(axis=1) * LINE_STRIDE
     places = np.r_[clear.places, middles]
@@ -125,7 +117,8 @@ def find_lines(logits: np.ndarray, length: float) -> Lines:
     lines = [0.0]
     confidences = [1.0]
     is_high = heat > 0.3
-    is_high[find_peaks(-heat, prominence=0.5)[0]] = False  # a dip between two close lines
+    dips, depths = find_peaks(-heat)
+    is_high[dips[depths >= 0.5]] = False  # a dip between two close lines
     ridges = ndimage.find_objects(ndimage.label(is_high)[0]) if len(heat) else []
     for (ridge,) in ridges:
         weights = heat[ridge]
@@ -164,7 +157,3 @@ def join_slots(merged: np.ndarray, header_rows: int) -> Table:
         free[row:bottom, column:right] = False
         cells.append(Cell(row, column, bottom - row, right - column))
     return Table(rows, columns, tuple(cells), header_rows)
-
-
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().float().cpu().numpy()

@@ -9,7 +9,7 @@ from PIL import Image
 from ml.recipes.table.grid.cell_reader import CellReader, Reading
 from ml.recipes.table.grid.finding import find_cells
 from ml.recipes.table.grid.marks import settle_marks
-from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.grid.splitter import Splitter
 from ml.recipes.table.imaging.images import text_height_within_limits, without_specks
 from ml.recipes.table.imaging.skew import measure_skew
 from ml.recipes.table.imaging.strips import Strip, cut_strips
@@ -22,7 +22,7 @@ _STEEP = math.tan(math.radians(3))
 class Draft:
     def __init__(
         self,
-        structure: SplitMerge,
+        structure: Splitter,
         reader: CellReader,
         grey: Image.Image,
         height: float,

@@ -42,6 +42,9 @@ class _Seen:
 
 def pool_axes(features: Tensor, is_own: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The mean and maximum of each row and each column: (batch, positions, 2 × channels)."""
+    if torch.jit.is_tracing():
+        rows, columns = (torch.cat([features.mean(n), features.amax(n)], dim=1) for n in (3, 2))
+        return rows.transpose(1, 2), columns.transpose(1, 2)
     if is_own is None:
         return _Summary.apply(features)
     summaries = []
@@ -153,7 +156,7 @@ def _run_stage(stage: Encoder | _CoarseStage, features: Tensor, is_own: Tensor |
 
 def _pad_images(inks: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """(batch, 1, height, width), and which pixels are no padding, unless all are."""
-    if len({ink.shape for ink in inks}) == 1:
+    if len(inks) == 1 or len({ink.shape for ink in inks}) == 1:
         return torch.stack(list(inks))[:, None], None
     height, width = (max(sides) for sides in zip(*(ink.shape for ink in inks), strict=True))
     batch = inks[0].new_zeros(len(inks), 1, height, width)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.grid.decoding import Grid, read_grid
-from ml.recipes.table.grid.split_merge import SplitMerge, as_input
+from ml.recipes.table.grid.splitter import Splitter, padded
 from ml.recipes.table.imaging.grid_labels import cell_boxes
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area
 from ml.recipes.table.imaging.rules import RuledGrid, ruled_grid
@@ -16,7 +16,7 @@ _SURE_OF_RULES, _SURE_OF_A_LINE = 0.99, 0.8
 _MOST_TRIED = 30  # lines on one axis
 
 
-def find_cells(model: SplitMerge, grey: Image.Image, height: float) -> tuple[Table, float]:
+def find_cells(model: Splitter, grey: Image.Image, height: float) -> tuple[Table, float]:
     """The table without text, and the share of the image's height that has prose."""
     left, top, right, bottom = area = inked_area(grey)
     if left == right:
@@ -25,8 +25,8 @@ def find_cells(model: SplitMerge, grey: Image.Image, height: float) -> tuple[Tab
     ink = as_ink(inner, TEXT_HEIGHT / height, TEXT_HEIGHT / height)
     # Training always leaves a little paper around the ink.
     edges = np.array([[top == 0, bottom == grey.height], [left == 0, right == grey.width]], int)
-    padded = np.pad(ink, edges)
-    grid = read_grid(model, as_input(padded).to(model.rows.weight.device), *padded.shape)
+    framed = np.pad(ink, edges)
+    grid = read_grid(model, padded(framed), *framed.shape)
     grid = replace(
         grid,
         ys=top + ((grid.ys - edges[0, 0]) / ink.shape[0]).clip(0, 1) * inner.height,
@@ -37,7 +37,7 @@ def find_cells(model: SplitMerge, grey: Image.Image, height: float) -> tuple[Tab
     boxes = cell_boxes(grid.table, grid.ys.round(1), grid.xs.round(1))
     places = zip(grid.table.cells, boxes, grid.confidences, strict=True)
     cells = (replace(cell, box=box, confidence=sure) for cell, box, sure in places)
-    return replace(grid.table, cells=tuple(cells)), grid.prose / len(padded)
+    return replace(grid.table, cells=tuple(cells)), grid.prose / len(framed)
 
 
 def _by_its_rules(grid: Grid, ruled: RuledGrid, height: float) -> Grid | None:

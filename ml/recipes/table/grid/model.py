@@ -5,18 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from PIL import Image
 
-from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.table import Box, Cell, InvalidTable, Table, Word
 from ml.recipes.table.formats.words import fill_from_words
 from ml.recipes.table.grid.calibration import Calibration
 from ml.recipes.table.grid.cell_reader import CellReader
 from ml.recipes.table.grid.doubts import find_doubts
 from ml.recipes.table.grid.draft import Draft
-from ml.recipes.table.grid.settings import StructureSettings
-from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.grid.splitter import Splitter
 from ml.recipes.table.imaging.images import OutsizeImage, on_light_paper
 from ml.recipes.table.imaging.strips import cut_strips
 from ml.recipes.table.inference.model import Request, TableModel, with_text
@@ -27,11 +24,10 @@ _CLEARLY_BETTER = 0.25
 
 class GridModel(TableModel):
     def __init__(self, folder: Path) -> None:
-        settings = load_settings(folder / "structure", StructureSettings)
-        self.structure = load_network(folder / "structure", SplitMerge(settings))
-        self.reader = CellReader(folder / "cell")
+        self.structure = Splitter.load(folder)
+        self.reader = CellReader(folder)
         self._calibration = Calibration.load(folder)
-        super().__init__([self.structure, self.reader.network])
+        super().__init__([self.structure.splitting, self.structure.merging, self.reader.network])
 
     def uncalibrated(
         self,
@@ -68,7 +64,6 @@ class GridModel(TableModel):
             for image, words, height, is_upright in requests
         ]
 
-    @torch.no_grad()
     def _read_boxes(
         self, grey: Image.Image, height: float, boxes: Sequence[Box]
     ) -> list[Cell | None]:

@@ -49,6 +49,35 @@ class _Groups:
         return values.float().index_select(0, self._numbers)
 
 
+class OneGrid:
+    """As `SlotLayout`, from sizes alone, which a traced graph can take as they come."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self._shape = rows, columns
+        self.rows, self.columns = _Axis(self._shape, 1), _Axis(self._shape, 0)
+
+    def around(self, state: Tensor) -> Tensor:
+        own = state.view(*self._shape, -1)
+        edged = nn.functional.pad(own, (0, 0, 1, 1, 1, 1))
+        around = own, edged[:-2, 1:-1], edged[2:, 1:-1], edged[1:-1, :-2], edged[1:-1, 2:]
+        return torch.cat(around, dim=2).flatten(0, 1)
+
+
+class _Axis:
+    def __init__(self, shape: tuple[int, int], along: int) -> None:
+        self._shape, self._along = shape, along
+
+    def summarize(self, state: Tensor) -> Tensor:
+        own = state.float().view(*self._shape, -1)
+        return torch.cat([own.mean(self._along), own.amax(self._along)], dim=1)
+
+    def spread(self, values: Tensor) -> Tensor:
+        return values.float().unsqueeze(self._along).expand(*self._shape, -1).flatten(0, 1)
+
+
+Layout = SlotLayout | OneGrid
+
+
 class SlotLayer(nn.Module):
     """Each slot takes in its four neighbours, its row and its column."""
 
@@ -60,7 +89,7 @@ class SlotLayer(nn.Module):
         self.from_column = nn.Linear(2 * hidden, hidden)
         self.out = nn.Linear(hidden, hidden)
 
-    def forward(self, state: Tensor, layout: SlotLayout) -> Tensor:
+    def forward(self, state: Tensor, layout: Layout) -> Tensor:
         own = self.norm(state)
         row = layout.rows.spread(self.from_row(layout.rows.summarize(own)))
         column = layout.columns.spread(self.from_column(layout.columns.summarize(own)))

@@ -21,10 +21,8 @@ from ml.recipes.table.grid.encoder import (
 )
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.slot_features import TEXT_PLACES, Bands, pool_slots, text_places
-from ml.recipes.table.grid.slot_layers import SlotLayer, SlotLayout
-
-LINE_STRIDE = 2
-"""Pixels from one line logit to the next, on both axes."""
+from ml.recipes.table.grid.slot_layers import Layout, SlotLayer, SlotLayout
+from ml.recipes.table.grid.splitter import padded
 
 
 @dataclass
@@ -53,10 +51,7 @@ class Merge:
 
 
 def as_input(ink: np.ndarray) -> Tensor:
-    """Padded with paper to a round size, since the CPU compiles its kernels for every new one."""
-    height, width = ink.shape
-    padding = -height % (16 if height < 128 else 32), -width % (32 if width < 256 else 64)
-    return torch.from_numpy(np.pad(ink, [(0, padding[0]), (0, padding[1])]))
+    return torch.from_numpy(padded(ink))
 
 
 class SplitMerge(nn.Module):
@@ -92,50 +87,59 @@ class SplitMerge(nn.Module):
         columns = self.columns(encoded.column_states).flatten()
         return Split(ink, encoded, lines, columns, header, prose[0] if prose else None)
 
-    @in_full_precision_on_a_cpu()
     def merge(self, splits: Sequence[Split], grids: Sequence[tuple[Tensor, Tensor]]) -> list[Merge]:
         """Each grid is its row lines and its column lines, in pixels."""
         shapes = [(len(ys) - 1, len(xs) - 1) for ys, xs in grids]
-        layout = SlotLayout(shapes, splits[0].ink.device)
-        described = (self._describe(s, *grid) for s, grid in zip(splits, grids, strict=True))
+        images = [(s.ink, s.encoded, *grid) for s, grid in zip(splits, grids, strict=True)]
+        merged, *reviewed = self.judge_slots(images, SlotLayout(shapes, splits[0].ink.device))
+        reviews: Sequence[Review | None] = [None] * len(shapes)
+        if reviewed:
+            heights, widths = zip(*shapes, strict=True)
+            bands = zip(reviewed[0].split(heights), reviewed[1].split(widths), strict=True)
+            reviews = [Review(rows[:, 0], columns[:, 0], rows[:, 1]) for rows, columns in bands]
+        by_image = merged.split([rows * columns for rows, columns in shapes])
+        return [
+            Merge(logits.T.unflatten(1, shape), review)
+            for logits, shape, review in zip(by_image, shapes, reviews, strict=True)
+        ]
+
+    @in_full_precision_on_a_cpu()
+    def judge_slots(
+        self, images: Sequence[tuple[Tensor, Encoded, Tensor, Tensor]], layout: Layout
+    ) -> list[Tensor]:
+        """Logits for each slot and, with a review, for each row and each column."""
+        described = (self._describe(*image) for image in images)
         slots, rows, columns = map(torch.cat, zip(*described, strict=True))
         state = self.slots(slots) + layout.rows.spread(self.slot_rows(rows))
         state = state + layout.columns.spread(self.slot_columns(columns))
         for layer in self.grid:
             state = layer(state, layout)
-        state = self.merged[:2](state)
-        merged = self.merged[2](state).split([rows * columns for rows, columns in shapes])
-        reviews = self._review(state, layout, shapes) if self.reviews else [None] * len(shapes)
-        return [
-            Merge(logits.T.unflatten(1, shape), review)
-            for logits, shape, review in zip(merged, shapes, reviews, strict=True)
-        ]
+        norm, activation, merged = self.merged
+        state = activation(norm(state))
+        if not self.reviews:
+            return [merged(state)]
+        rows, columns = layout.rows.summarize(state), layout.columns.summarize(state)
+        return [merged(state), self.row_review(rows), self.column_review(columns)]
 
-    def _review(
-        self, state: Tensor, layout: SlotLayout, shapes: list[tuple[int, int]]
-    ) -> list[Review]:
-        heights, widths = zip(*shapes, strict=True)
-        rows = self.row_review(layout.rows.summarize(state)).split(heights)
-        columns = self.column_review(layout.columns.summarize(state)).split(widths)
-        return [Review(r[:, 0], c[:, 0], r[:, 1]) for r, c in zip(rows, columns, strict=True)]
-
-    def _describe(self, split: Split, ys: Tensor, xs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _describe(
+        self, ink: Tensor, encoded: Encoded, ys: Tensor, xs: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The grid's slots in reading order, its rows and its columns."""
-        fine, *coarser = (level.float() for level in split.encoded.features)
+        fine, *coarser = (level.float() for level in encoded.features)
         down = Bands(ys / ROW_STRIDE, fine.shape[0], self._parts[0])
         across = Bands(xs / COLUMN_STRIDE, fine.shape[1], self._parts[1])
         # A mean hides a short word in a wide slot, so the amount of ink goes in as well.
-        steps = (split.ink - split.ink.roll(1, 1)).abs()
-        strokes = nn.functional.avg_pool2d(steps[None], (ROW_STRIDE, COLUMN_STRIDE))[0]
+        steps = (ink - ink.roll(1, 1)).abs()
+        strokes = nn.functional.avg_pool2d(steps[None, None], (ROW_STRIDE, COLUMN_STRIDE))[0, 0]
         slots = [pool_slots(down, across, fine, strokes)]
         for coarse in coarser:
             wide_down = Bands(ys / (2 * ROW_STRIDE), coarse.shape[0])
             wide_across = Bands(xs / (2 * COLUMN_STRIDE), coarse.shape[1])
             slots.append(pool_slots(wide_down, wide_across, coarse, None))
         if self.reviews:
-            slots.append(text_places(split.ink, ys, xs))
+            slots.append(text_places(ink, ys, xs))
         return (
             torch.cat(slots, dim=2).flatten(0, 1),
-            down.describe(split.encoded.row_states, ys),
-            across.describe(split.encoded.column_states, xs),
+            down.describe(encoded.row_states, ys),
+            across.describe(encoded.column_states, xs),
         )

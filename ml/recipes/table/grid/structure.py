@@ -15,6 +15,7 @@ from ml.recipes.table.grid.decoding import read_grid
 from ml.recipes.table.grid.fine_tuning import REPLAYED, fitted, mixed, own_tables, replayed_tables
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.grid.splitter import Splitter
 from ml.recipes.table.grid.structure_examples import (
     Example,
     GridExamples,
@@ -37,10 +38,13 @@ class Splitting(LightningModule):
         return torch.stack(list(parts.values())).sum()
 
     def validation_step(self, examples: list[Example]) -> None:
+        splitter = Splitter.of(self.model)
         for example in examples:
             true = Table.from_json(example["table"]).to_html()
             try:
-                predicted = read_grid(self.model, example["ink"], *example["size"]).table
+                predicted = read_grid(
+                    splitter, example["ink"].cpu().numpy(), *example["size"]
+                ).table
                 score = teds(predicted.to_html(), true)["s_teds"]
             except (InvalidTable, TooLargeToScore):  # `evaluate` counts these as 0 too
                 score = 0.0

@@ -13,7 +13,8 @@ from ml.engine import Context, InputError
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, read_shard_index
 from ml.recipes.table.grid.page_examples import page_around
-from ml.recipes.table.grid.split_merge import LINE_STRIDE, as_input
+from ml.recipes.table.grid.split_merge import as_input
+from ml.recipes.table.grid.splitter import LINE_STRIDE
 from ml.recipes.table.imaging.grid_labels import Axis, cell_numbers, grid_axes, visible_grid
 from ml.recipes.table.imaging.images import (
     TEXT_HEIGHT,

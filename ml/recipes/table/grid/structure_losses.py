@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from ml.recipes.table.grid.decoding import as_array, possible_lines
+from ml.recipes.table.grid.decoding import possible_lines
 from ml.recipes.table.grid.split_merge import Merge, Split, SplitMerge
 from ml.recipes.table.grid.structure_examples import Example, GridLabel
 from ml.recipes.table.imaging.grid_labels import merges
@@ -80,7 +80,7 @@ def _propose(split: Split, label: GridLabel | None, reviews: bool) -> tuple[_Pro
         true = label.lines[along] if label else np.array([0.0, split.ink.shape[along]])
         lines = true
         if label and reviews:
-            considered = possible_lines(as_array(logits), true[-1])
+            considered = possible_lines(logits.detach().float().cpu().numpy(), true[-1])
             strongest = considered.places[np.argsort(-considered.chances, kind="stable")]
             lines = _with_false_lines(label, along, np.r_[strongest, label.gaps[along]])
         bands = true.searchsorted(lines[:-1], side="right") - 1

@@ -1,17 +1,11 @@
 """The `grid` cell models: convolutions that read a strip of text, trained with CTC."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ml.recipes.table.grid.paths import BLANK, FRAME_WIDTH
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.imaging.strips import STRIP_HEIGHT
-
-FRAME_WIDTH = 2
-BLANK = 0
-
 
 _REACHES = (1, 2, 4, 1, 8, 2)
 
@@ -55,9 +49,9 @@ class DeepReader(nn.Module):
         features = self.shapes(features).add_(features).relu_()
         state = self.glyphs(features.permute(0, 3, 2, 1).flatten(2))
         for layer in self.context:
-            state = layer(state, coarse[:, 0].mT)
-        halves = self.halves(state).view(len(state), is_own.shape[1], -1)
-        return self.logits(self.frames(halves, fine[:, 0].mT))
+            state = layer(state, coarse[:, 0].transpose(1, 2))
+        halves = self.halves(state).view(state.shape[0], is_own.shape[1], -1)
+        return self.logits(self.frames(halves, fine[:, 0].transpose(1, 2)))
 
 
 class _Neighbours(nn.Module):
@@ -92,39 +86,11 @@ class SmallReader(nn.Module):
         features = self.glyphs(ink).contiguous(memory_format=torch.channels_last)
         for layer in self.context:
             features = features + layer(features)
-        return self.logits(features[:, :, 0].mT)
+        return self.logits(features[:, :, 0].transpose(1, 2))
 
 
-def stack_strips(strips: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
-    """The strips padded to one round width, and the number of frames in each."""
-    widest = max(strip.shape[1] for strip in strips)
-    batch = np.zeros((len(strips), STRIP_HEIGHT, widest + -widest % 16), np.uint8)
-    for row, strip in zip(batch, strips, strict=True):
-        row[:, : strip.shape[1]] = strip
-    return torch.from_numpy(batch), torch.tensor([s.shape[1] // FRAME_WIDTH for s in strips])
-
-
-def best_paths(logits: Tensor, frames: Tensor) -> list[list[int]]:
-    """Each frame's likeliest token, with repeats and blanks taken out."""
-    paths = []
-    for choices, length in zip(logits.argmax(2).cpu().numpy(), frames.tolist(), strict=True):
-        path = choices[:length]
-        paths.append(path[(np.diff(path, prepend=BLANK) != 0) & (path != BLANK)].tolist())
-    return paths
-
-
-def chances(logits: Tensor, frames: Tensor, paths: list[list[int]]) -> list[float]:
-    """The probability of each strip's tokens, over all the ways to spread them over its frames."""
-    ids = torch.tensor([token for path in paths for token in path], dtype=torch.long)
-    lengths = torch.tensor([len(path) for path in paths])
-    losses = ctc_losses(logits.cpu(), frames, ids, lengths, unfit_as_zero=False)
-    return (-losses).exp().clamp(max=1).tolist()
-
-
-def ctc_losses(
-    logits: Tensor, frames: Tensor, ids: Tensor, lengths: Tensor, unfit_as_zero: bool = True
-) -> Tensor:
-    """For each strip, minus the log of its tokens' probability. Too many tokens are `unfit`."""
+def ctc_losses(logits: Tensor, frames: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+    """For each strip, minus the log of its tokens' probability. It is 0 if they do not fit."""
     log_shares = logits.float().log_softmax(dim=2)
     # CTC's cost grows with the tokens that it is shown, so each strip shows only its own.
     targets = nn.utils.rnn.pad_sequence(list(ids.cpu().split(lengths.tolist())), True, BLANK)
@@ -140,7 +106,7 @@ def ctc_losses(
         frames.cpu(),
         lengths.cpu(),
         reduction="none",
-        zero_infinity=unfit_as_zero,
+        zero_infinity=True,
     )
     # Torch adds each share to its gradient, which cancels only if all tokens are shown.
     is_frame = torch.arange(shown.shape[1])[:, None] < frames.cpu()[:, None, None]

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import torch
 from PIL import Image
 from rich.console import Console
 from rich.progress import Progress
@@ -22,8 +21,8 @@ from ml.recipes.table.core.found import FoundTable
 from ml.recipes.table.core.pictures import ImageLike, name_of, open_image
 from ml.recipes.table.core.table import Box, Cell, InvalidTable, Table, Word
 from ml.recipes.table.core.tokens import as_one_line, pair_tags, split_tokens
-from ml.recipes.table.documents.detector import Detector
 from ml.recipes.table.documents.finding import READY, load_detector, ready_model
+from ml.recipes.table.documents.marking import Marker
 from ml.recipes.table.documents.opening import Pages
 from ml.recipes.table.formats.word_files import Words, load_words
 from ml.recipes.table.imaging.images import OutsizeImage, text_height_within_limits
@@ -51,14 +50,14 @@ class TableModel:
     _served_columns = ("image",)
     _folder = READY
 
-    def __init__(self, networks: list[torch.nn.Module]) -> None:
+    def __init__(self, networks: list[Any]) -> None:
         self.warnings: list[str] = []
         """What a user should know about all its results."""
         self._networks = networks
-        self._device = torch.device("cpu")
+        self._device = "cpu"
 
-    def to(self, device: str | torch.device) -> Self:
-        self._device = torch.device(device)
+    def to(self, device: Any) -> Self:
+        self._device = str(device)
         for network in self._networks:
             network.to(device)
         return self
@@ -70,8 +69,7 @@ class TableModel:
         cells take their text from those.
         """
         try:
-            with torch.no_grad():
-                return self._read([_request(image, words)])[0]
+            return self._read([_request(image, words)])[0]
         except (OutsizeImage, InvalidTable) as error:
             raise InputError(f"{name_of(image)}: {error}") from None
 
@@ -137,7 +135,6 @@ class TableModel:
     def _read(self, requests: Sequence[Request]) -> list[Table]:
         raise NotImplementedError
 
-    @torch.no_grad()
     def _read_one(
         self, image: Image.Image, words: list[Word] | None = None, is_upright: bool = False
     ) -> Table:
@@ -154,8 +151,9 @@ class TableModel:
         return ready_model()._read_boxes(grey, height, boxes)
 
     @cached_property
-    def _detector(self) -> Detector:
-        self._networks.append(detector := load_detector(self._folder).to(self._device))
+    def _detector(self) -> Marker:
+        detector = load_detector(self._folder)
+        self._networks.append(detector.network.to(self._device))
         return detector
 
     def _predict_together(
@@ -163,7 +161,7 @@ class TableModel:
     ) -> list[Table | InputError]:
         """As one batch if all goes well, and else one by one, where each has its own error."""
         if len(pairs) > 1:
-            with suppress(Exception), torch.no_grad():
+            with suppress(Exception):
                 if requests := _requests_that_fit(pairs):
                     return list(self._read(requests))
         return [self._predict_or_explain(image, words) for image, words in pairs]

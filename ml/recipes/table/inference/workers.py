@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
 import psutil
-import torch
 
+from ml.engine.base.process import usable_cores, use_one_thread
 from ml.recipes.table.core import limits
 
 Task = TypeVar("Task", bound=Hashable)
@@ -37,7 +37,7 @@ class _Outcome:
 
 class _Worker:
     def __init__(self, work: Callable[[Any, OnPage], Any]) -> None:
-        # A fork needs no second import of torch, but is safe only on Linux.
+        # A fork needs no second import of the libraries, but is safe only on Linux.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(work, theirs), daemon=True)
@@ -89,8 +89,7 @@ class Workers(Generic[Task]):
         self._waiting = deque(tasks)
         self._workers: list[_Worker] = []
         self._finished: dict[Task, _Outcome] = {}
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        self._most = max(1, min(cores, psutil.virtual_memory().available // _MEMORY_EACH))
+        self._most = max(1, min(usable_cores(), psutil.virtual_memory().available // _MEMORY_EACH))
 
     def result(self, task: Task, show: Callable[[int, int], None]) -> Any:
         """Raises what the task raised. `show` hears how many of its pages are done, of how many."""
@@ -133,7 +132,7 @@ class Workers(Generic[Task]):
 def _serve(work: Callable[[Any, OnPage], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    torch.set_num_threads(1)
+    use_one_thread()
     parent = os.getppid()
 
     def send(message: Any) -> None:

@@ -46,6 +46,7 @@ class UniTableModel(TableModel):
         super().__init__(list(self._models.values()))
         self.warnings = [LOSSY] if self._text.is_lossy else []
 
+    @torch.no_grad()
     def _read(self, requests: Sequence[Request]) -> list[Table]:
         # A decoder finds a table in anything, even in a blank page.
         asked = [

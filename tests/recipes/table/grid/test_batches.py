@@ -7,11 +7,12 @@ import torch
 from ml.reading.images import decode_image
 from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.grid import encoder, structure_examples
+from ml.recipes.table.grid.paths import stack_strips
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.structure_examples import GridExamples
 from ml.recipes.table.grid.structure_losses import batch_losses
-from ml.recipes.table.grid.text_reader import DeepReader, ctc_losses, stack_strips
+from ml.recipes.table.grid.text_reader import DeepReader, ctc_losses
 from ml.recipes.table.imaging.images import text_height
 from ml.recipes.table.synthetic import generate
 
@@ -77,7 +78,9 @@ def test_a_strip_reads_the_same_beside_a_longer_one():
     torch.manual_seed(0)
     reader, rng = DeepReader(12, 16, 5), np.random.default_rng(0)
     short, long = (rng.integers(256, size=(20, width), dtype=np.uint8) for width in (31, 150))
-    alone, together = reader(*stack_strips([short])), reader(*stack_strips([short, long]))
+    alone, together = (
+        reader(*map(torch.from_numpy, stack_strips(strips))) for strips in ([short], [short, long])
+    )
     torch.testing.assert_close(together[0, :15], alone[0, :15], atol=1e-4, rtol=1e-4)
 
 

@@ -19,7 +19,8 @@ from ml.recipes.table.grid.decoding import (
 from ml.recipes.table.grid.encoder import pool_axes
 from ml.recipes.table.grid.pretraining import Beit
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
-from ml.recipes.table.grid.split_merge import SplitMerge, as_input
+from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.grid.splitter import Splitter, padded
 from ml.recipes.table.grid.structure_examples import GridExamples
 from ml.recipes.table.imaging.grid_labels import (
     NoGrid,
@@ -64,8 +65,8 @@ def test_any_weights_give_a_valid_table_at_any_size(height, width, seed, depth):
     model = SplitMerge(StructureSettings(encoder={"width": 4, "depth": 1}, hidden=4, depth=depth))
     for parameter in model.parameters():
         parameter.data.normal_()
-    ink = as_input(torch.rand(height, width).numpy())
-    grid = read_grid(model, ink, height, width)
+    ink = padded(torch.rand(height, width).numpy())
+    grid = read_grid(Splitter.of(model), ink, height, width)
     table, ys, xs, confidences = grid.table, grid.ys, grid.xs, grid.confidences
     assert (table.rows, table.columns, len(table.cells)) == (
         len(ys) - 1,

@@ -1,0 +1,54 @@
+"""Writes a network as an ONNX graph that points into its safetensors file for its weights."""
+
+import io
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ml.engine.base.file_names import WEIGHTS
+
+_OPSET = 18
+
+
+def write_graph(module: nn.Module, example: Mapping[str, Tensor], file: Path, part: str) -> None:
+    """The module keeps its network as `model`. Axes that are `module.varying` take any length."""
+    varying: Mapping[str, tuple[int, ...]] = module.varying  # type: ignore[assignment]
+    results = module(**example)
+    axes = {name: {n: f"{name}_{n}" for n in varying[name]} for name in (*example, *results)}
+    torch.onnx.register_custom_op_symbolic("aten::asinh", lambda g, x: g.op("Asinh", x), _OPSET)
+    traced = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(example.values()),
+            traced,  # type: ignore[arg-type]
+            input_names=list(example),
+            output_names=list(results),
+            dynamic_axes=axes,
+            opset_version=_OPSET,
+            do_constant_folding=False,  # or the weights would no longer be the file's
+            dynamo=False,  # which fixes the length of an LSTM's input
+        )
+    graph = onnx.load_from_string(traced.getvalue())
+    for node in graph.graph.node:
+        node.name = node.doc_string = ""
+    _point_at_weights(graph, file.parent, f"{part}/{WEIGHTS}")
+    file.write_bytes(graph.SerializeToString())
+
+
+def _point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> None:
+    data = (folder / location).read_bytes()
+    first = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:first])
+    for tensor in graph.graph.initializer:
+        start, stop = header.get(tensor.name, {}).get("data_offsets", (0, 0))
+        if stop and data[first + start : first + stop] == tensor.raw_data:
+            onnx.external_data_helper.set_external_data(
+                tensor, location, first + start, stop - start
+            )
+            tensor.ClearField("raw_data")
