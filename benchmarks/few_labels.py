@@ -26,7 +26,7 @@ from measuring import link_tables, new_folder, report, step_seconds, trainwright
 
 from ml.recipes.table.aligning.aligner import Aligner
 from ml.recipes.table.core.table import Table
-from ml.recipes.table.data.intake import examine
+from ml.recipes.table.data.examining import examine
 from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.formats.markup import parse_html

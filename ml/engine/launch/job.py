@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -145,7 +147,12 @@ class Job(BaseModel):
             from ml.engine.training.batches import seed_globals
 
             seed_globals(context.seed)  # for the module's first weights
-        return _as_metrics(run(step.config(**self.config), context))
+        with ExitStack() as stack:
+            if step._on_all_nodes and rank > 0:
+                context.output = Path(
+                    stack.enter_context(TemporaryDirectory(dir=self.output / WORK))
+                )
+            return _as_metrics(run(step.config(**self.config), context))
 
 
 def _as_metrics(result: Any) -> dict[str, float]:

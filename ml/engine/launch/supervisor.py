@@ -18,17 +18,26 @@ from ml.engine.base.process import on_stop_signal
 from ml.engine.launch.attempt import Attempt, command, describe_death
 from ml.engine.launch.job import Job
 from ml.engine.launch.mailbox import SupervisorsEnd, agents_arguments
-from ml.engine.recipe.recipe import uses_devices
+from ml.engine.recipe.recipe import Step, uses_devices
+from ml.engine.recipe.runtime import Runtime
 from ml.engine.store.store import remove
 
 _SECONDS_TO_CHECKPOINT = 120
 _SECONDS_TO_END = 10
 
 
+def is_launched(step: Step, runtime: Runtime) -> bool:
+    """Whether it runs in processes of its own."""
+    if runtime.debug:
+        return False
+    if uses_devices(step):
+        return runtime.isolate or runtime.needs_agents
+    return step._on_all_nodes and runtime.nodes > 1
+
+
 def launch(job: Job) -> dict[str, float]:
     runtime = job.runtime
-    elsewhere = uses_devices(job.definition()) and not runtime.debug
-    if elsewhere and (runtime.isolate or runtime.needs_agents):
+    if is_launched(job.definition(), runtime):
         return _supervise(job)
     try:
         return job.execute()

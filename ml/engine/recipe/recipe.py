@@ -81,6 +81,10 @@ class Step:
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     """The name that was given to `Recipe.extend` with it."""
     _replaces: Step | None = field(default=None, kw_only=True, repr=False)
+    _on_all_nodes: bool = field(default=False, kw_only=True, repr=False)
+    """It needs no device, and runs once on each node. Only the first one's output counts."""
+    _is_idle: str | None = field(default=None, kw_only=True, repr=False)
+    """Given its config and its inputs' folders, says that no process need be started for it."""
     _reads_only: str = field(default="", kw_only=True, repr=False)
     """The ending of the files that it takes from a pinned source, for the use of later steps.
 

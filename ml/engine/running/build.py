@@ -28,7 +28,7 @@ from ml.engine.base.journal import (
 )
 from ml.engine.launch.job import TODAYS_CODE, Job, JobSource, Scoring
 from ml.engine.launch.scoring import save_for_grafting
-from ml.engine.launch.supervisor import launch
+from ml.engine.launch.supervisor import is_launched, launch
 from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
@@ -37,6 +37,8 @@ from ml.engine.planning.step_code import outdated
 from ml.engine.project import starting_point
 from ml.engine.recipe.model_folder import inherit_seen
 from ml.engine.recipe.recipe import uses_devices
+from ml.engine.recipe.references import resolve
+from ml.engine.recipe.runtime import Runtime
 from ml.engine.running.carrying import carry_code
 from ml.engine.running.registering import register
 from ml.engine.running.scoring_code import Way, ways_to_score
@@ -222,6 +224,16 @@ class Builder:
             if starting_point.digest_of(location, self._project.state) != expected:
                 raise InputError(f"{location} has changed since the run began; run again")
 
+    def _runtime_of(self, node: Node) -> Runtime:
+        step, runtime = self._project.steps[node.name], self._project.runtime
+        if step._on_all_nodes:
+            return runtime.model_copy(update={"devices": 1, "accelerator": "cpu"})
+        if step._is_idle:
+            inputs = {name: self._store.folder(name, key) for name, key in node.inputs.items()}
+            if resolve(step._is_idle)(self._project.configs[node.name], inputs):
+                return Runtime(accelerator="cpu", isolate=False, debug=runtime.debug)
+        return runtime
+
     def _job(self, node: Node, claim: Claim, scoring: Scoring) -> Job:
         folders = {name: self._store.place(name, key) for name, key in node.inputs.items()}
         for name, snapshot in self._plan.snapshots.items():
@@ -238,8 +250,8 @@ class Builder:
             for name in node.inputs
             if name in self._project.recipe.sources
         }
-        step, runtime = self._project.steps[node.name], self._project.runtime
-        is_elsewhere = uses_devices(step) and (runtime.prefix or runtime.launcher == "ray")
+        step, runtime = self._project.steps[node.name], self._runtime_of(node)
+        is_elsewhere = is_launched(step, runtime) and (runtime.prefix or runtime.launcher == "ray")
         job = Job(
             recipe=self._project.recipe_reference,
             step=node.name,

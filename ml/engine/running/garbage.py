@@ -6,13 +6,14 @@ copies made from pinned sources, and whatever a live run has touched.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from ml.engine.base.file_names import STEP_RECORD
+from ml.engine.base.file_names import SHARED_WORK, STEP_RECORD
 from ml.engine.base.files import read_note
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.project.state import State
@@ -30,6 +31,8 @@ from ml.engine.tracking.registry import (
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
+
+_UNUSED_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,16 @@ def collect(
                 waiting += inputs.get(address, ())
         unwanted = {name: own for name, own in stored.items() if _address(name) not in kept}
         copies = list(_sweep_copies(state, registered, kept, delete))
-        return [*copies, *_sweep_store(store, unwanted, delete)]
+        return [*copies, *_sweep_store(store, unwanted, delete), *_sweep_memos(store, delete)]
+
+
+def _sweep_memos(store: Store, delete: bool) -> Iterator[Garbage]:
+    for file in sorted(store.root.glob(f"{SHARED_WORK}/*.db")):
+        status = file.stat()
+        if time.time() - status.st_mtime > _UNUSED_DAYS * 86_400:
+            yield Garbage(SHARED_WORK, file.stem, str(file), status.st_size)
+            if delete:
+                file.unlink(missing_ok=True)
 
 
 def _address(name: str) -> Address:

@@ -59,6 +59,7 @@ def _steps(options: Options) -> list[Step]:
             description="Validated tables in Parquet shards, split into train, val and test.",
             version=2,
             checks=CHECKS,
+            _on_all_nodes=True,
         ),
         Step(
             "vocab",
@@ -76,6 +77,7 @@ def _steps(options: Options) -> list[Step]:
             version=2,
             by_content=True,
             when=lambda _: pretrains,
+            _on_all_nodes=True,
         ),
         Step(
             "vqvae",
@@ -107,6 +109,7 @@ def _steps(options: Options) -> list[Step]:
             version=3,
             distributed=True,
             checks=["labels_used"],
+            _is_idle=f"{_HERE}.aligning.step:has_nothing_to_align",
         ),
         Step(
             "pdf_text",
@@ -133,6 +136,7 @@ def _steps(options: Options) -> list[Step]:
             inputs=["pages", "page_set", "start"],
             description="The model that finds the tables on a page.",
             trains=True,
+            _is_idle=f"{_HERE}.start.weights:is_untrained",
         ),
         Step(
             "model",

@@ -1,8 +1,9 @@
 """The `align` step: boxes for the labels that have none, so that they can be trained on."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from PIL import Image
 
@@ -55,6 +56,10 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
         _attach("unaligned.png", refused, captions, context)
         _report(failures, sum(not placed.is_synthetic for placed in rows), context)
     return {"aligned": len(boxless) - len(failures), "unaligned": len(failures)}
+
+
+def has_nothing_to_align(config: AlignSettings, inputs: Mapping[str, Path]) -> bool:
+    return all(row.usable_grid for row in read_shard_index(inputs["dataset"], "train", "val"))
 
 
 def _results(samples: Samples, context: Context) -> Iterator[Sample | Refusal]:

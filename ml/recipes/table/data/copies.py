@@ -7,72 +7,145 @@ fingerprint. So each image costs about the same, however many share its template
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
 
 from ml.engine import Context
 from ml.reading.images import decode_image
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow
-from ml.recipes.table.imaging.fingerprints import Fingerprints, Print, as_print, difference
+from ml.recipes.table.data.sharing import spreader_for
+from ml.recipes.table.imaging.fingerprints import (
+    Fingerprints,
+    Print,
+    as_print,
+    difference,
+    fingerprint,
+)
 
 _CROWD = 64  # among fewer look-alikes the nearest three are compared, and among more only one
+
+
+class Looks(NamedTuple):
+    """All that it takes to find a sample's likely originals."""
+
+    name: str
+    """Its name with its label. This and `text` are empty where it has no label."""
+    text: str
+    region: str
+    shows_more: bool
+    """Its image has more in it than the table. A copy may be of either."""
+    fingerprint: bytes
+
+
+Recall = Callable[[ShardRow], Looks]
+
+
+class _View(NamedTuple):
+    owner: int
+    is_whole_image: bool
 
 
 class HeldOut:
     """Held-out tables, ready to be searched. Only their fingerprints stay in memory."""
 
-    def __init__(self, folder: Path, index: Sequence[ShardRow], context: Context) -> None:
-        self._index = index
-        self._samples = Samples(folder, index)
-        self._context = context
-        self._views_of = lru_cache(32)(lambda number: _views(self._samples[number]))
-        self._by_name: dict[tuple[str, str], list[int]] = defaultdict(list)
+    def __init__(
+        self, folder: Path, index: Sequence[ShardRow], context: Context, known: Recall | None = None
+    ) -> None:
+        """`known` spares it reading the samples again."""
+        self._index, self._samples = index, Samples(folder, index)
+        self._context, self._spreader = context, spreader_for(context)
+        self._print_of = lru_cache(32)(self._make_print)
+        self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
-        self._owners: list[int] = []
-        """Which table each fingerprint is of."""
-        self._fingerprints = Fingerprints(self._enter_all())
+        self._views: list[_View] = []
+        self._regions: list[str] = []
+        self._fingerprints = Fingerprints(self._enter_all(_recall(self._samples, index, known)))
 
     def copies_among(
-        self, folder: Path, index: Sequence[ShardRow]
+        self, folder: Path, index: Sequence[ShardRow], known: Recall | None = None
     ) -> Iterator[tuple[ShardRow, ShardRow]]:
         """Pairs of one of these samples and a held-out table that it is a copy of."""
         samples = Samples(folder, index)
-        for number, placed in enumerate(self._context.progress(index, "looking for copies")):
-            for original in self._originals(samples[number], placed.digest):
-                yield placed, self._index[original]
+        looks_at = _recall(samples, index, known)
+        own_print = lru_cache(1)(lambda number: as_print(samples[number].picture()))
 
-    def _enter_all(self) -> Iterator[Print]:
-        for number in self._context.progress(range(len(self._index)), "reading held-out tables"):
-            sample = self._samples[number]
-            name, text = _label_keys(sample)
-            self._by_name[name].append(number)
-            for view in _views(sample):
-                if text:
-                    self._by_text[text].append(len(self._owners))
-                self._owners.append(number)
-                yield view
+        def compare(pair: tuple[int, str, int, bool]) -> tuple[bool, bool]:
+            number, _, view, _ = pair
+            between = difference(own_print(number), self._print_of(self._views[view]))
+            return between.is_slight, between.is_noise
 
-    def _originals(self, sample: Sample, digest: str) -> Iterator[int]:
-        name, text = _label_keys(sample)
-        found = {n for n in self._by_name.get(name, ())[:2] if self._index[n].digest != digest}
-        yield from sorted(found)
-        own = as_print(sample.picture())
-        same_text = self._by_text.get(text, [])
-        for views, has_its_text in zip(
-            self._fingerprints.nearest(own, same_text), (True, False), strict=True
-        ):
-            others = [view for view in views if self._index[self._owners[view]].digest != digest]
-            for view in others[: 3 if len(others) < _CROWD else 1]:
-                number = self._owners[view]
-                if number in found:
-                    continue
-                is_first = view == 0 or self._owners[view - 1] != number
-                between = difference(own, self._views_of(number)[0 if is_first else 1])
-                if between.is_slight if has_its_text else between.is_noise:
-                    found.add(number)
-                    yield number
+        def key(pair: tuple[int, str, int, bool]) -> str:
+            number, region, view, _ = pair
+            owner, is_whole_image = self._views[view]
+            theirs = "whole" if is_whole_image else self._regions[owner]
+            return f"{index[number].digest} {region} {self._index[owner].digest} {theirs}"
+
+        found: dict[int, list[int]] = defaultdict(list)
+        pairs = []
+        proposals = self._spreader.map(
+            lambda number: self._propose(looks_at(number), index[number].digest), range(len(index))
+        )
+        progress = self._context.progress
+        for number, (region, named, alike) in progress(proposals, "looking for copies", len(index)):
+            if named:
+                found[number] += named
+            pairs += [(number, region, *candidate) for candidate in alike]
+        verdicts = progress(self._spreader.map(compare, pairs, key), "comparing", len(pairs))
+        for (number, _, view, has_its_text), (is_slight, is_noise) in verdicts:
+            if is_slight if has_its_text else is_noise:
+                found[number].append(self._views[view].owner)
+        for number, originals in sorted(found.items()):
+            yield from ((index[number], self._index[n]) for n in dict.fromkeys(originals))
+
+    def _enter_all(self, looks_at: Callable[[int], Looks]) -> Iterator[bytes]:
+        numbers = range(len(self._index))
+        listed = self._spreader.map(lambda number: tuple(looks_at(number)), numbers)
+        looks = [Looks(*own) for _, own in listed]
+        wholes = self._spreader.map(
+            lambda number: fingerprint(self._make_print(_View(number, True))),
+            [number for number in numbers if looks[number].shows_more],
+            lambda number: f"{self._index[number].digest} whole",
+        )
+        of_whole_image = dict(wholes)
+        for number, own in enumerate(looks):
+            self._regions.append(own.region)
+            self._by_name[own.name].append(number)
+            for is_whole_image in (False, True) if own.shows_more else (False,):
+                if own.text:
+                    self._by_text[own.text].append(len(self._views))
+                self._views.append(_View(number, is_whole_image))
+                yield of_whole_image[number] if is_whole_image else own.fingerprint
+
+    def _propose(self, looks: Looks, digest: str) -> tuple[str, list[int], list[tuple[int, bool]]]:
+        """Its region, the tables that it is a copy of by its name, and the views to lay it over."""
+        namesakes = self._by_name.get(looks.name, [])[:2] if looks.name else []
+        named = [number for number in namesakes if self._index[number].digest != digest]
+        nearest = self._fingerprints.nearest(looks.fingerprint, self._by_text.get(looks.text, []))
+        alike = []
+        for views, has_its_text in zip(nearest, (True, False), strict=True):
+            others = [v for v in views if self._index[self._views[v].owner].digest != digest]
+            chosen = others[: 3 if len(others) < _CROWD else 1]
+            alike += [(v, has_its_text) for v in chosen if self._views[v].owner not in named]
+        return looks.region, named, alike
+
+    def _make_print(self, view: _View) -> Print:
+        sample = self._samples[view.owner]
+        return as_print(decode_image(sample.image) if view.is_whole_image else sample.picture())
+
+
+def looks_of(sample: Sample, table: Table | None, image: Image.Image) -> Looks:
+    """`image` is the sample's whole one."""
+    left, top, right, bottom = sample.region
+    picture = image.crop((left, top, right, bottom))
+    text = text_id(table) if table else ""
+    name = f"{sample.id.casefold()} {text or table.to_html()}" if table else ""
+    region = ",".join(map(str, sample.region))
+    return Looks(name, text, region, picture.size != image.size, fingerprint(as_print(picture)))
 
 
 def text_id(table: Table) -> str:
@@ -81,18 +154,14 @@ def text_id(table: Table) -> str:
     return "text-" + hashlib.sha256("\n".join(texts).encode()).hexdigest()[:24] if texts else ""
 
 
-def _views(sample: Sample) -> list[Print]:
-    """The table and, if its image shows more, all of that: a copy may be of either."""
-    image = decode_image(sample.image)
-    left, top, right, bottom = sample.region
-    table = image.crop((left, top, right, bottom))
-    return [as_print(view) for view in ([table] if table.size == image.size else [table, image])]
+def _recall(
+    samples: Samples, index: Sequence[ShardRow], known: Recall | None
+) -> Callable[[int], Looks]:
+    def looks_at(number: int) -> Looks:
+        if known:
+            return known(index[number])
+        sample = samples[number]
+        table = sample.label() if sample.table else None
+        return looks_of(sample, table, decode_image(sample.image))
 
-
-def _label_keys(sample: Sample) -> tuple[tuple[str, str], str]:
-    """Its name with its label, and its label's text. Both are empty where it has no label."""
-    if sample.table is None:
-        return ("", ""), ""
-    table = sample.label()
-    text = text_id(table)
-    return (sample.id.casefold(), text or table.to_html()), text
+    return looks_at

@@ -57,8 +57,8 @@ def sift_images(
     names = images.exact_copies(tables, splits)
     copies = {}
     if index and held_out:
-        search = HeldOut(shards / TABLES, held_out, context)
-        copies = dict(search.copies_among(shards / IMAGES, index))
+        search = HeldOut(shards / TABLES, held_out, context, tables.looks_at)
+        copies = dict(search.copies_among(shards / IMAGES, index, images.looks_at))
     names += [(images.accepted[c.row].id, tables.accepted[o.row].id) for c, o in copies.items()]
     if names:
         context.warn(describe_copies(names, "images for pretraining"))

@@ -17,7 +17,7 @@ from ml.reading.parsing import BadRecord, printable
 from ml.recipes.table.core.boxes import area, common
 from ml.recipes.table.core.pictures import contact_sheet
 from ml.recipes.table.core.table import Box
-from ml.recipes.table.data.intake import digest_of_pixels
+from ml.recipes.table.data.examining import digest_of_pixels
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter, write_shard_index
 from ml.recipes.table.formats.coco import LabelledPage, list_pages
 

@@ -16,7 +16,7 @@ from ml.reading.parsing import BadRecord, composed, printable
 from ml.recipes.table.core.pictures import as_png, contact_sheet
 from ml.recipes.table.core.table import Word, enclose
 from ml.recipes.table.core.tokens import UNREADABLE
-from ml.recipes.table.data.intake import digest_of_pixels
+from ml.recipes.table.data.examining import digest_of_pixels
 from ml.recipes.table.data.shards import (
     Sample,
     Samples,

@@ -8,7 +8,7 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -87,7 +87,7 @@ class ShardWriter:
                 use_dictionary=False,
                 write_statistics=False,
             )
-        self._group.append(asdict(sample))
+        self._group.append(vars(sample))
         self._rows += 1
         if self._rows % _GROUP_ROWS == 0:
             self._flush()

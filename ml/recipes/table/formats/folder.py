@@ -5,8 +5,8 @@ from __future__ import annotations
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -14,10 +14,15 @@ from typing import BinaryIO
 
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
+from ml.engine.base.config import digest
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.core.limits import MAX_LABEL_BYTES
 from ml.recipes.table.core.table import Box, Table
+from ml.recipes.table.formats.sources import TableSource
+
+Search = tuple[str, list[str], list[tuple[str, str]]]
+"""A label, the places that it looked at, and the files that it found with their hashes."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Labelled:
 class UnreadSample:
     """A record that has been found but not read yet."""
 
+    folder: Folder
+    key: str
+    """The same only for a record that `load` reads alike, provided that it finds the same files."""
     name: str
     load: Callable[[Notes], Labelled]
     file: str = ""
@@ -61,12 +69,43 @@ class Folder:
         for name in files.hashes:
             self._by_name[_folded(files.undated(name))].append(name)
         self._unclaimed = {name for name in self._by_name if name.endswith(IMAGE_SUFFIXES)}
+        self._searches: list[Search] = []
+        self._records = 0
+        settings = files.settings.model_dump(include={"format", "decimal", "simple"})
+        self._kind = digest([type(files.settings).__name__, settings, files.root.name])
+
+    def begin_label(self) -> None:
+        """The files that are found from here on are part of its records' keys."""
+        self._searches, self._records = [], 0
+
+    def key_of(self, name: str) -> str:
+        self._records += 1
+        found = [found for *_, found in self._searches]
+        return digest([self._kind, name, self.files.hashes.get(name), self._records, found])
+
+    @contextmanager
+    def noting_searches(self) -> Iterator[list[Search]]:
+        earlier, self._searches = self._searches, []
+        try:
+            yield self._searches
+        finally:
+            self._searches = earlier
+
+    def finds_the_same(self, searches: Sequence[Search]) -> bool:
+        return all(self._search(label, keys) == found for label, keys, found in searches)
+
+    def claim(self, searches: Sequence[Search]) -> None:
+        """For searches that were made in another process, or in an earlier step."""
+        for _, keys, _ in searches:
+            self._unclaimed.difference_update(self._present(keys))
 
     def record(
         self, name: str, load: Callable[[Notes], Labelled], line: int | None = None
     ) -> UnreadSample:
         arrival = self.files.arrival(name)
-        return UnreadSample(f"{self.place(name)}:{line}", load, name, line, arrival)
+        return UnreadSample(
+            self, self.key_of(name), f"{self.place(name)}:{line}", load, name, line, arrival
+        )
 
     def bad_record(self, name: str, reason: str, line: int | None = None) -> UnreadSample:
         def fail(_: Notes) -> Labelled:
@@ -86,18 +125,26 @@ class Folder:
             return decode_text(file.read(4096), set()).lstrip()
         return ""
 
-    def find(self, label: str, places: Sequence[PurePosixPath]) -> list[str]:
+    def find(self, label: str, places: Sequence[PurePosixPath | str]) -> list[str]:
         """The files at these places that are nearest to the label in time, in their order."""
+        keys = [_folded(str(place)) for place in places]
+        self._searches.append(search := (label, keys, self._search(label, keys)))
+        self.claim([search])
+        return [name for name, _ in search[2]]
+
+    def _present(self, keys: list[str]) -> list[str]:
+        if present := [key for key in keys if key in self._by_name]:
+            return present
+        # Windows and macOS do not tell names apart by their case.
+        alike = (self._by_any_case.get(key.casefold(), []) for key in keys)
+        return [same[0] for same in alike if len(same) == 1]
+
+    def _search(self, label: str, keys: list[str]) -> list[tuple[str, str]]:
         arrival = self.files.arrival
-        keys = [key for key in map(_folded, map(str, places)) if key in self._by_name]
-        if not keys:  # Windows and macOS do not tell names apart by their case
-            alike = (self._by_any_case.get(_folded(str(place)).casefold(), []) for place in places)
-            keys = [same[0] for same in alike if len(same) == 1]
-        self._unclaimed.difference_update(keys)
-        found = [name for key in dict.fromkeys(keys) for name in self._by_name[key]]
+        found = [name for key in dict.fromkeys(self._present(keys)) for name in self._by_name[key]]
         days = [arrival(name) for name in found]
         best = max((day for day in days if day <= arrival(label)), default=min(days, default=""))
-        return [name for name in found if arrival(name) == best]
+        return [(name, self.files.hashes[name]) for name in found if arrival(name) == best]
 
     @cached_property
     def _by_any_case(self) -> dict[str, list[str]]:
@@ -107,7 +154,10 @@ class Folder:
         return keys
 
     def unlabelled(self) -> list[str]:
-        """The images that no label has asked for so far."""
+        """The images that no label has asked for so far, unless `limit` left labels out."""
+        settings = self.files.settings
+        if not isinstance(settings, TableSource) or settings.limit:
+            return []
         return sorted(self._by_name[key][-1] for key in self._unclaimed)
 
 

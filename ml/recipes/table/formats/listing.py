@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ml.engine import SourceFiles
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table import synthetic
 from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
@@ -25,25 +24,34 @@ _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "otsl": otsl.records,
     "pairs": pairs.records,
 }
+_LONG = (".jsonl", ".parquet", ".txt")
+"""Files of records that hold their data until they are loaded."""
 _PAGE_PARTS = re.compile(
     r"/(sheet\d{3}|tabstrip)\.html?$|(_files|\.fld)/(header|saved_resource[^/]*)\.html?$"
 )
 
 
-def list_records(
-    entries: Sequence[SourceFiles], on_unlabelled: Callable[[SourceFiles, list[str]], None] | None
-) -> Iterator[UnreadSample]:
-    """`on_unlabelled` is given the images that none of an entry's loaded records asked for."""
+def counted_records(folders: Sequence[Folder]) -> tuple[Iterable[UnreadSample], int | None]:
+    """With their number, unless that could be known only by finding the tables of documents."""
+    if any(map(_has_documents, folders)):
+        return _records(folders), None
+    if any(name.lower().endswith(_LONG) for folder in folders for name in folder.files.hashes):
+        return _records(folders), sum(1 for _ in _records(folders))
+    records = list(_records(folders))
+    return records, len(records)
+
+
+def _records(folders: Sequence[Folder]) -> Iterator[UnreadSample]:
     generated = 0
-    for number, files in enumerate(entries):
-        settings, folder = files.settings, Folder(files)
+    for number, folder in enumerate(folders):
+        settings = folder.files.settings
         assert isinstance(settings, TableSource | ImageSource)
         if isinstance(settings, ImageSource):
             records: Iterable[UnreadSample] = _unlabelled(folder)
         elif settings.synthetic:
             numbers = range(generated, generated + settings.synthetic)
             generated += settings.synthetic
-            records = _synthetic(numbers, bool(settings.simple))
+            records = _synthetic(folder, numbers, bool(settings.simple))
         else:
             records = _labelled(folder, settings)
         if settings.limit:
@@ -52,8 +60,6 @@ def list_records(
         for record in records:
             record.entry = number
             yield record
-        if on_unlabelled and isinstance(settings, TableSource) and not settings.limit:
-            on_unlabelled(files, folder.unlabelled())
 
 
 def _lot(record: UnreadSample) -> bytes:
@@ -62,6 +68,7 @@ def _lot(record: UnreadSample) -> bytes:
 
 def _labelled(folder: Folder, settings: TableSource) -> Iterator[UnreadSample]:
     for name in folder.files.hashes:
+        folder.begin_label()
         if (kind := settings.format_of(name)) and _is_label(folder, name, kind):
             records = _READERS[kind](folder, name)
             yield next(records, None) or folder.bad_record(name, "it is empty")
@@ -82,13 +89,15 @@ def _is_label(folder: Folder, name: str, kind: str) -> bool:
     return True
 
 
-def _synthetic(numbers: range, simple: bool) -> Iterator[UnreadSample]:
+def _synthetic(folder: Folder, numbers: range, simple: bool) -> Iterator[UnreadSample]:
     def load(name: str, number: int, _: Notes) -> Labelled:
         return Labelled(name, *synthetic.generate(number, simple))
 
     for number in numbers:
         name = f"synthetic-{number:06}"
-        yield UnreadSample(name, partial(load, name, number), synthetic=True)
+        yield UnreadSample(
+            folder, f"{name} {simple}", name, partial(load, name, number), synthetic=True
+        )
 
 
 def _unlabelled(folder: Folder) -> Iterator[UnreadSample]:
@@ -96,17 +105,17 @@ def _unlabelled(folder: Folder) -> Iterator[UnreadSample]:
         return Labelled(folder.place(name).stem, folder.files.read(name), None)
 
     for name in folder.files.hashes:
+        folder.begin_label()
         if name.lower().endswith(".pdf"):
             yield from _tables_of_pdf(folder, name)
         else:
             yield folder.record(name, partial(load, name))
 
 
-def has_documents(files: SourceFiles) -> bool:
-    """Their tables could be counted only by finding them."""
+def _has_documents(folder: Folder) -> bool:
+    files = folder.files
     if isinstance(files.settings, ImageSource):
         return any(name.lower().endswith(".pdf") for name in files.hashes)
-    folder = Folder(files)
     return any(
         pairs.find_document(folder, name)
         for name in files.hashes

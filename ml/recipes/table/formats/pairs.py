@@ -72,7 +72,7 @@ def find_images(folder: Folder, name: str) -> list[str]:
     # `scan.png.html` is what `predict` writes where two images share a stem.
     endings = [""] if label.stem.lower().endswith(IMAGE_SUFFIXES) else IMAGE_SUFFIXES
     beside, apart = (
-        [parent / f"{label.stem}{ending}" for ending in endings]
+        [f"{parent}/{label.stem}{ending}" for ending in endings]
         for parent in (label.parent, label.parent.parent / "images")
     )
     return folder.find(name, beside) or folder.find(name, apart)

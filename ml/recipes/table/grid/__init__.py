@@ -17,6 +17,7 @@ ARCHITECTURE = Architecture(
             description="The model that splits an image into a grid and merges slots into cells.",
             version=2,
             trains=True,
+            _is_idle="ml.recipes.table.start.weights:is_untrained",
         ),
         Step(
             "cell",
@@ -26,6 +27,7 @@ ARCHITECTURE = Architecture(
             description="The model that reads the text of a cell.",
             version=2,
             trains=True,
+            _is_idle="ml.recipes.table.start.weights:is_untrained",
         ),
     ],
     presets={

@@ -7,7 +7,7 @@ import numpy as np
 
 from ml.engine import Context, TrainConfig
 from ml.recipes.table import synthetic
-from ml.recipes.table.data.intake import examine
+from ml.recipes.table.data.examining import examine
 from ml.recipes.table.data.shards import (
     Samples,
     ShardRow,

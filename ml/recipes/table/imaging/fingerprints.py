@@ -19,6 +19,7 @@ from ml.recipes.table.imaging.images import paper_colour, resize, without_margin
 _MOST_PIXELS, _LONGEST_SIDE = 500_000, 2000
 _FAINT = 16  # grey levels that JPEG's ripples stay below
 _COARSE, _FINE = 10, 32  # the sides of the thumbnails
+_BOTH = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
 _LEAST_LIKENESS = 0.7  # the correlation of two coarse thumbnails
 _SHORTLIST = 2000  # the most fine thumbnails that one image is compared with
 _FARTHEST = 0.4  # the share of a fine thumbnail that the other may leave unexplained
@@ -67,27 +68,40 @@ def as_print(image: Image.Image) -> Print:
     values = np.asarray(grey)
     # A closing wipes out what is shorter than `length`, and leaves the rules and the shading.
     length = max(grey.size) // 20 * 2 + 1
-    across, down = (ndimage.grey_closing(values, size) for size in ((1, length), (length, 1)))
+    across, down = _closed(values.T, length).T, _closed(values, length)
     darkness = np.minimum(across, down).astype(np.float32) - values
     return Print(grey, np.where(darkness > _FAINT, darkness, 0))
+
+
+def _closed(values: np.ndarray, length: int) -> np.ndarray:
+    """SciPy's `grey_closing` along the first axis, in a fifth of its time."""
+    for extreme in (np.maximum, np.minimum):
+        values = np.ascontiguousarray(np.pad(values, ((length // 2,) * 2, (0, 0)), "edge"))
+        covered = 1
+        while covered < length:
+            step = min(covered, length - covered)
+            values = extreme(values[:-step], values[step:])
+            covered += step
+    return values
 
 
 class Fingerprints:
     """Of many images, at 1.4 kB each."""
 
-    def __init__(self, images: Iterable[Print]) -> None:
-        kind = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
-        both = np.fromiter(map(_fingerprint, images), kind)
+    def __init__(self, fingerprints: Iterable[bytes]) -> None:
+        both = np.frombuffer(b"".join(fingerprints), _BOTH)
         self._coarse, self._fine = both["coarse"].copy(), both["fine"].copy()
 
-    def nearest(self, image: Print, named: Sequence[int]) -> tuple[list[int], list[int]]:
+    def nearest(self, own: bytes, named: Sequence[int]) -> tuple[list[int], list[int]]:
         """The `named` images, and the others that this one could be a copy of, nearest first."""
-        coarse, fine = _fingerprint(image)
+        [(coarse, fine)] = np.frombuffer(own, _BOTH)
         likeness = self._coarse @ coarse
         chosen = np.array(named[:_SHORTLIST], int)
         likeness[chosen] = 0
         near = np.flatnonzero(likeness > _LEAST_LIKENESS)
         near = near[np.argsort(-likeness[near], kind="stable")[:_SHORTLIST]]
+        if not len(near) and not len(chosen):
+            return [], []
         variations = _variations(fine.reshape(_FINE, _FINE).astype(np.float32))
 
         def ranked(numbers: np.ndarray, farthest: float) -> list[int]:
@@ -127,7 +141,11 @@ def difference(first: Print, second: Print) -> Difference:
     return Difference(float(rest[2:-2, 2:-2].max(initial=0)), float(np.quantile(rest[inked], 0.9)))
 
 
-def _fingerprint(image: Print) -> tuple[np.ndarray, np.ndarray]:
+def fingerprint(image: Print) -> bytes:
+    return np.array(_thumbnails(image), _BOTH).tobytes()
+
+
+def _thumbnails(image: Print) -> tuple[np.ndarray, np.ndarray]:
     """A coarse thumbnail of length 1, which finds the template, and a fine one in bytes."""
     if not image.text.any():
         return np.zeros(_COARSE**2, np.float32), np.zeros(_FINE**2, np.int8)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ml.recipes.table.core.boxes import moved, with_boxes_moved
 from ml.recipes.table.core.pictures import as_png
-from ml.recipes.table.data.intake import examine
+from ml.recipes.table.data.examining import examine
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.review.drafts import Draft
 from ml.recipes.table.review.gathering import ID_LENGTH, Item

@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ml.engine import Config, Context, TrainConfig
 
@@ -45,6 +45,10 @@ def keep_as_it_is(part: str, train: TrainConfig, context: Context) -> bool:
     if context.rank == 0:
         shutil.copytree(folder, context.output, dirs_exist_ok=True)
     return True
+
+
+def is_untrained(config: Any, inputs: Mapping[str, Path]) -> bool:
+    return config.train.max_steps == 0 and "start" in inputs
 
 
 def adopt(config: Settings, saved: Config, sizes: Sequence[str], context: Context) -> Settings:

@@ -36,8 +36,8 @@ def check_sources(
     # The output is a temporary folder. Copies can be sought only once every split is known.
     (context.output / TABLES).mkdir()
     with ShardWriter(context.output / TABLES) as shards:
-        for submission, sample, table in tables.read(context.sources.get("tables", ()), context):
-            assert table
+        for submission, sample in tables.read(context.sources.get("tables", ()), context):
+            table = sample.label()
             shards.add(sample)
             for name, size in _sizes(sample, table).items():
                 sizes[name].append(size)

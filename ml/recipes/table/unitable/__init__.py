@@ -17,6 +17,7 @@ def _fine_tuning(part: str, writes: str, *more_inputs: str) -> Step:
         inputs=["dataset", "vocab", "beit", "start", *more_inputs],
         description=f"The encoder-decoder that writes {writes}.",
         trains=True,
+        _is_idle="ml.recipes.table.start.weights:is_untrained",
     )
 
 

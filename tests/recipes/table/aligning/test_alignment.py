@@ -14,7 +14,7 @@ from ml.recipes.table.aligning.aligner import Aligner, Refusal
 from ml.recipes.table.aligning.by_ink import fit_lines, with_boxes
 from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.data.intake import examine
+from ml.recipes.table.data.examining import examine
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.imaging.images import text_height

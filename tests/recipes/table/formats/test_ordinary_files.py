@@ -230,7 +230,7 @@ def read_folder(folder, images, labels):
     hashes = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
     intake = TableIntake()
     read = intake.read([SourceFiles("", TableSource(path="."), folder, hashes)], Context(folder))
-    tables = {sample.id: table for _, sample, table in read}
+    tables = {sample.id: sample.label() for _, sample in read}
     return tables, intake.rejected, list(intake._notes)
 
 

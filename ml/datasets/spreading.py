@@ -1,0 +1,123 @@
+"""Does the same work for many items: on all cores of all nodes, and for each item only once.
+
+The results come in the items' order, so nothing depends on how many took part.
+"""
+
+import marshal
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from itertools import islice
+from typing import Any, TypeVar
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from ml.engine import Context
+from ml.engine.base.errors import StepDied
+from ml.engine.base.process import usable_cores, use_one_thread
+from ml.engine.store.memo import Memo
+
+Item = TypeVar("Item")
+
+_BATCH, _CHUNK = 1024, 8
+_FEWEST_TO_FORK = 48
+_MEMORY_EACH = 500_000_000
+_task: Callable[[int], bytes]
+"""In a forked process: what it does for an item's number."""
+
+
+class Spreader:
+    def __init__(self, context: Context, name: str) -> None:
+        """`name` is of the memo, and must change whenever the work's results could."""
+        self._context = context
+        folder = context._shared_work if context.rank == 0 else None
+        self._memo = folder and Memo(folder / f"{name}-{sys.implementation.cache_tag}.db")
+
+    def map(
+        self,
+        work: Callable[[Item], Any],
+        items: Iterable[Item],
+        key: Callable[[Item], str] | None = None,
+        still_holds: Callable[[Item, Any], bool] = lambda *_: True,
+    ) -> Iterator[tuple[Item, Any]]:
+        """Results are plain tuples, lists, strings, bytes and numbers. With `key`, they are kept.
+
+        Every rank calls it with the same items, and gets all the results.
+        """
+        waiting = iter(items)
+        while batch := list(islice(waiting, _BATCH)):
+            keys = [key(item) for item in batch] if key else []
+            kept = self._context.gather(self._memo.recall(keys) if self._memo and keys else {})[0]
+            known = {n: _unpacked(kept[own]) for n, own in enumerate(keys) if own in kept}
+            known = {n: result for n, result in known.items() if still_holds(batch[n], result)}
+            fresh = self._done(work, [item for n, item in enumerate(batch) if n not in known])
+            learnt = {}
+            for number, item in enumerate(batch):
+                if number not in known:
+                    learnt[number] = next(fresh)
+                yield item, known.pop(number) if number in known else _unpacked(learnt[number])
+            next(fresh, None)  # which ends its processes
+            if self._memo and keys and learnt:
+                self._memo.keep({keys[number]: data for number, data in learnt.items()})
+
+    def _done(self, work: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[bytes]:
+        def task(number: int) -> bytes:
+            return zlib.compress(marshal.dumps(work(items[number])), 1)
+
+        context = self._context
+        own = _on_all_cores(task, context.share(len(items)), context.runtime.debug)
+        if context.world_size == 1:
+            yield from own
+        elif items:
+            parts = context.gather(list(own))
+            yield from (parts[n % len(parts)][n // len(parts)] for n in range(len(items)))
+
+
+def _unpacked(data: bytes) -> Any:
+    return marshal.loads(zlib.decompress(data))
+
+
+def _on_all_cores(task: Callable[[int], bytes], numbers: range, alone: bool) -> Iterator[bytes]:
+    """Forked, so that the items need not be sent, nor the libraries imported again."""
+    workers = min(usable_cores(), psutil.virtual_memory().available // _MEMORY_EACH)
+    if not numbers:
+        return
+    with threadpool_limits(1):  # or sums could differ in their last bits
+        if alone or workers < 2 or len(numbers) < _FEWEST_TO_FORK or sys.platform != "linux":
+            yield from map(task, numbers)
+            return
+        yield task(numbers[0])  # what it loads, the workers then have
+        forking = multiprocessing.get_context("fork")
+        pool = ProcessPoolExecutor(workers, forking, _start_worker, (task, os.getpid()))
+        try:
+            yield from pool.map(_do, numbers[1:], chunksize=_CHUNK)
+        except BrokenExecutor:
+            raise StepDied("a process that read records was killed, perhaps for memory") from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(task: Callable[[int], bytes], parent: int) -> None:
+    global _task
+    _task = task
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    use_one_thread()
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _do(number: int) -> bytes:
+    return _task(number)
