@@ -76,4 +76,4 @@ def step_seconds(run: Measured) -> dict[str, float]:
 
 
 def report(**figures: object) -> None:
-    print(json.dumps(figures, indent=2))
+    print(json.dumps(figures, indent=2), flush=True)

@@ -1,55 +1,185 @@
-"""200 labelled and 4,000 unlabelled tables, with and without pretraining, over three seeds.
+"""200 labelled and 3,700 unlabelled tables, with and without pretraining, over three seeds.
 
-Usage: pretraining.py NEW_FOLDER PUBTABLES_FOLDER CROPS_FOLDER TRUTH_JSON
+Usage: pretraining.py FOLDER PUBTABLES_FOLDER CROPS_FOLDER TRUTH_JSON [CASE...]
+
+A case pretrains once, and its seeds differ in the fine-tuning. Besides the crops, it is scored on
+two sets of other training tables: one that pretraining never saw, to choose by, and one that it
+did see. `unitable` uses simple drawn tables, as it needs a GPU for real ones. Run it again with the
+same FOLDER to carry on.
 """
 
 from __future__ import annotations
 
 import json
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from measuring import link_tables, new_folder, report, step_seconds, trainwright
+from accuracy import read_test_set
+from measuring import link_tables, report, trainwright
+from PIL import Image
 
-LABELLED, SEEDS = 200, (0, 1, 2)
+from ml.recipes.table import synthetic
+from ml.recipes.table.core.table import InvalidTable
+from ml.recipes.table.grid.finding import find_cells
+from ml.recipes.table.grid.splitter import Splitter
+from ml.recipes.table.imaging.images import text_height
+from ml.recipes.table.metrics.teds import teds
+from trainwright import load_model
+
+LABELLED, SCORED, SEEDS = 200, 200, (0, 1, 2)
+Settings = dict[str, Any]
+Pairs = list[tuple[Path, str]]
+
 # The last step counts: ten validation tables would pick one at random.
-# The text reader plays no part in S-TEDS.
-STEPS = {
-    "structure": {"train": {"max_steps": 800, "batch_size": 2, "validate_every": 800}},
-    "cell": {"width": 4, "max_cells": 100, "train": {"max_steps": 1}},
+GRID: Settings = {
+    "steps.structure.train": {"max_steps": 800, "batch_size": 2, "validate_every": 10**6}
+}
+WIDE = {"width": 48, "depth": 2, "hidden": 64, "coarse_width": 96}
+LINEAR = {"stem": "linear", "width": 96, "heads": 4, "depth": 2}
+UNITABLE: Settings = {
+    "preset": "demo",
+    "sources.tables": [{"synthetic": LABELLED, "simple": True}],
+    "sources.images": [{"path": "drawn"}],
+    "options.architecture": "unitable",
+    **{f"steps.{step}.encoder": LINEAR for step in ("structure", "bbox", "cell")},
+    "steps.structure.train": {"max_steps": 600, "validate_every": 10**6},
+    "steps.bbox": {"max_tokens": 200, "train": {"max_steps": 1}},
+    "steps.cell": {"max_tokens": 24, "max_cells": 100, "train": {"max_steps": 1}},
 }
 
 
-def main(folder: str, tables: str, crops: str, truth: str) -> None:
-    work, source = new_folder(folder), Path(tables).resolve()
+@dataclass(frozen=True)
+class Case:
+    both: Settings
+    pretraining: Settings = field(default_factory=dict)
+    after_it: Settings = field(default_factory=dict)
+
+
+CASES = {
+    "preset": Case(GRID),
+    "short": Case(GRID | {"steps.structure.train.max_steps": 200}),
+    "bands": Case(GRID, {"steps.beit.masks": "bands"}),
+    "slow encoder": Case(GRID, after_it={"steps.structure.train.lr_groups": {"encoder": 6e-4}}),
+    "long": Case(GRID, {"steps.beit.train.max_steps": 3200}),
+    "wide": Case(GRID | {"steps.structure.encoder": WIDE}, {"steps.beit.encoder": WIDE}),
+    "unitable": Case(UNITABLE, {"steps.beit.encoder": LINEAR, "steps.beit.train.max_steps": 1500}),
+}
+
+
+def lay_out(work: Path, source: Path) -> None:
+    labels = sorted((source / "train").glob("*.xml"))
     link_tables(source, work / "labelled", "train", LABELLED)
+    link_tables(source, work / "others", "train", None)
     (work / "images").mkdir()
-    for label in (source / "train").glob("*.xml"):
+    for label in labels[:-300]:
         (work / "images" / f"{label.stem}.jpg").symlink_to(source / "images" / f"{label.stem}.jpg")
-    sources = {"tables": {"path": "labelled"}, "images": {"path": "images"}}
-    shared = {"preset": "cpu", "steps": STEPS, "runtime": {"devices": 1, "isolate": False}}
-    project = work / "few.yaml"
-    project.write_text(json.dumps({"recipe": "table", "sources": sources, **shared}))
-    scores, seconds = {"true": [], "false": []}, []
+    for label in {*labels} - {*labels[-SCORED:], *labels[1000 : 1000 + SCORED]}:
+        (work / "others/train" / label.name).unlink()
+    others = {"recipe": "table", "sources": {"tables": {"path": "others"}}}
+    (work / "others.yaml").write_text(json.dumps(others))
+    for folder, numbers in {"drawn": range(4000), "drawn test": range(9000, 9300)}.items():
+        (work / folder).mkdir()
+        for number in numbers:
+            image, table = synthetic.generate(number, simple=True)
+            (work / folder / f"{number}.png").write_bytes(image)
+            (work / folder / f"{number}.html").write_text(table.to_html())
+    trainwright(work / "home", "check", work / "others.yaml", "--export", work / "exported")
+
+
+def pairs_in(folder: Path) -> Pairs:
+    return [(file.with_suffix(".png"), file.read_text()) for file in sorted(folder.glob("*.html"))]
+
+
+def real_sets(work: Path, crops: str, truth: str) -> dict[str, Pairs]:
+    files, truths = read_test_set(crops, truth)
+    seen = {file.stem for file in (work / "images").iterdir()}
+    others = pairs_in(work / "exported")
+    return {
+        "to choose by": [pair for pair in others if pair[0].stem not in seen],
+        "pretrained on": [pair for pair in others if pair[0].stem in seen],
+        "crops": list(zip(files, truths, strict=True)),
+    }
+
+
+def built(work: Path, step: str, settings: Settings) -> Path:
+    flags = [part for key, value in settings.items() for part in overrides(key, value)]
+    run = trainwright(work / "home", "run", work / "few.yaml", "--select", step, *flags, "--json")
+    return Path(run.json["steps"][step]["path"])
+
+
+def overrides(key: str, value: Any) -> list[str]:
+    if isinstance(value, dict) and not key.endswith("lr_groups"):
+        return [part for name, own in value.items() for part in overrides(f"{key}.{name}", own)]
+    return ["--set", f"{key}={json.dumps(value)}"]
+
+
+def structures(folder: Path, images: list[Path]) -> list[str]:
+    """By a model, or by a `structure` step of `grid` alone."""
+    if folder.parent.name == "model":
+        tables = load_model(folder).predict_batch(images, [[]] * len(images), progress=False)
+        return [table.to_html() for table in tables]
+    with TemporaryDirectory() as model:
+        Path(model, "structure").symlink_to(folder)
+        splitter = Splitter.load(Path(model))
+    found = []
+    for image in images:
+        grey = Image.open(image).convert("L")
+        try:
+            found.append(find_cells(splitter, grey, text_height(grey))[0].to_html())
+        except InvalidTable:
+            found.append("<table></table>")
+    return found
+
+
+def s_teds(work: Path, folder: Path, name: str, pairs: Pairs) -> float:
+    file = work / "scores" / f"{folder.name} {name}.json"
+    if not file.exists():
+        found = structures(folder, [image for image, _ in pairs])
+        score = fmean(
+            teds(own, true)["s_teds"] for own, (_, true) in zip(found, pairs, strict=True)
+        )
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps(score))
+    return json.loads(file.read_text())
+
+
+def measure(work: Path, case: Case, sets: dict[str, Pairs], last: str) -> dict[str, Any]:
+    pretrained = built(work, "beit", case.both | case.pretraining)
+    arms = {
+        "without": {"options.pretrain": False},
+        "with": {"options.init_from": str(pretrained), **case.after_it},
+    }
+    scores: dict[str, Any] = {name: {arm: [] for arm in arms} for name in sets}
     for seed in SEEDS:
-        for pretrain, own in scores.items():
-            settings = ["--set", f"seed={seed}", "--set", f"options.pretrain={pretrain}"]
-            run = trainwright(
-                work / "home", "run", project, "--select", "model", *settings, "--json"
-            )
-            model, out = run.json["steps"]["model"]["path"], work / f"{pretrain}-{seed}"
-            trainwright(work / "home", "predict", model, crops, "--out", out)
-            own.append(trainwright(work / "home", "score", out, truth, "--json").json["s_teds"])
-            if pretrain == "true":
-                seconds.append({s: step_seconds(run)[s] for s in ("corpus", "vqvae", "beit")})
-    report(
-        s_teds_with_pretraining=scores["true"],
-        s_teds_without=scores["false"],
-        fewer_errors=1 - (1 - fmean(scores["true"])) / (1 - fmean(scores["false"])),
-        pretraining_seconds=seconds,
-    )
+        for arm, settings in arms.items():
+            folder = built(work, last, case.both | settings | {"seed": seed})
+            for name, pairs in sets.items():
+                scores[name][arm].append(s_teds(work, folder, name, pairs))
+    for own in scores.values():
+        own["fewer_errors"] = 1 - (1 - fmean(own["with"])) / (1 - fmean(own["without"]))
+    return scores
+
+
+def main(folder: str, tables: str, crops: str, truth: str, *cases: str) -> None:
+    work = Path(folder).resolve()
+    if not (work / "exported").exists():
+        lay_out(work, Path(tables).resolve())
+    sources = {"tables": {"path": "labelled"}, "images": {"path": "images"}}
+    project = {"recipe": "table", "sources": sources, "runtime": {"devices": 1, "isolate": False}}
+    (work / "few.yaml").write_text(json.dumps(project))
+    for name in cases or CASES:
+        if name == "unitable":
+            scores = measure(work, CASES[name], {"drawn": pairs_in(work / "drawn test")}, "model")
+        else:
+            scores = measure(work, CASES[name], real_sets(work, crops, truth), "structure")
+        report(**{name: scores})
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) == 5 else sys.exit(__doc__)
+    if len(sys.argv) < 5 or not set(sys.argv[5:]) <= set(CASES):
+        sys.exit(f"{__doc__}\nCases: {', '.join(CASES)}")
+    main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """The `beit` step of `grid`: its encoder learns to predict the VQ-VAE's codes."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,14 @@ from ml.recipes.table.grid.settings import BeitSettings
 from ml.recipes.table.grid.split_merge import as_input
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, without_margin
 from ml.recipes.table.pretraining.crops import Crops
-from ml.recipes.table.pretraining.masking import Batch, MaskedCodes, MaskedCrops, pretrain
+from ml.recipes.table.pretraining.masking import (
+    Batch,
+    MaskedCodes,
+    MaskedCrops,
+    band_mask,
+    block_mask,
+    pretrain,
+)
 from ml.recipes.table.pretraining.vqvae import CODE_STRIDE, VQVAE
 
 _HIDDEN_INK = 0.5  # a grey that is neither paper nor text
@@ -90,6 +98,7 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
 
     def examples(split: str) -> MaskedCrops:
         crops = LargeParts(context.inputs["corpus"], split, config.crop)
-        return MaskedCrops(crops, CODE_STRIDE, config.masked)
+        mask = band_mask if config.masks == "bands" else block_mask
+        return MaskedCrops(crops, CODE_STRIDE, partial(mask, share=config.masked))
 
     return pretrain(module, examples, config, config.train, context, _by_size)

@@ -1,6 +1,6 @@
 """The settings of the `grid` steps. Importing it imports no heavy library."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -26,6 +26,8 @@ class BeitSettings(Config):
     """The height, in pixels, of the part of an image that it sees. The width is twice that."""
     masked: Annotated[float, Field(gt=0, lt=1)] = 0.35
     """The share of an image's patches, between 0 and 1, that is hidden for it to guess."""
+    masks: Literal["blocks", "bands"] | None = None
+    """What is hidden: by default rectangles, or with `bands` whole rows and columns of patches."""
     encoder: EncoderSettings = EncoderSettings()
     """The size of the image encoder. `structure.encoder` must be the same."""
     train: TrainConfig = TrainConfig()

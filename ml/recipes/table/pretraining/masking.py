@@ -35,10 +35,18 @@ def block_mask(shape: tuple[int, int], share: float, smallest: int = 2) -> np.nd
     return mask
 
 
+def band_mask(shape: tuple[int, int], share: float) -> np.ndarray:
+    """Whole rows and whole columns of patches, which only the table's order can fill in."""
+    each = 1 - math.sqrt(1 - share)
+    rows, columns = (np.random.permutation(n) < max(1, round(each * n)) for n in shape)
+    return rows[:, None] | columns
+
+
 class MaskedCrops:
-    def __init__(self, crops: Crops, patch: int, share: float, smallest: int = 2) -> None:
-        self._crops, self._patch = crops, patch
-        self._share, self._smallest = share, smallest
+    def __init__(
+        self, crops: Crops, patch: int, mask: Callable[[tuple[int, int]], np.ndarray]
+    ) -> None:
+        self._crops, self._patch, self._mask = crops, patch, mask
 
     def __len__(self) -> int:
         return len(self._crops)
@@ -46,7 +54,7 @@ class MaskedCrops:
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         images = self._crops[index]
         shape = images.shape[2] // self._patch, images.shape[3] // self._patch
-        masks = [block_mask(shape, self._share, self._smallest) for _ in images]
+        masks = [self._mask(shape) for _ in images]
         return images, torch.from_numpy(np.stack(masks))
 
 

@@ -1,11 +1,19 @@
 """The `beit` step of `unitable`, whose VQ-VAE sees each image at half the encoder's size."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
 from ml.engine import Context
 from ml.recipes.table.pretraining.crops import Crops
-from ml.recipes.table.pretraining.masking import Batch, MaskedCodes, MaskedCrops, pretrain
+from ml.recipes.table.pretraining.masking import (
+    Batch,
+    MaskedCodes,
+    MaskedCrops,
+    block_mask,
+    pretrain,
+)
 from ml.recipes.table.pretraining.vqvae import VQVAE
 from ml.recipes.table.unitable.network import Beit, as_pixels
 from ml.recipes.table.unitable.settings import PATCH, BeitSettings
@@ -24,7 +32,8 @@ class WholeImages(Crops):
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def examples(split: str) -> MaskedCrops:
         images = WholeImages(context.inputs["corpus"], split, config.crop)
-        return MaskedCrops(images, PATCH, config.masked, config.min_block)
+        mask = partial(block_mask, share=config.masked, smallest=config.min_block)
+        return MaskedCrops(images, PATCH, mask)
 
     def module(vqvae: VQVAE) -> MaskedCodes:
         return MaskedCodes(Beit(config, vqvae.codebook.num_embeddings), vqvae, context)
