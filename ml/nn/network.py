@@ -5,6 +5,7 @@ On a CPU it runs on onnxruntime if it has a graph, and torch is then never impor
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,15 +13,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ml.cores import usable_cores
 from ml.engine import InputError
 from ml.engine.base.file_names import WEIGHTS
-from ml.engine.base.files import read_note, sha256_of
-from ml.engine.base.process import usable_cores
 
 if TYPE_CHECKING:
     from torch import nn
 
-GRAPHS = "onnx.json"
+GRAPHS = "onnx.sha256"
 """In a model with graphs: the SHA-256 of each part's weights, whose bytes the graphs point into."""
 
 
@@ -67,9 +67,16 @@ class Network:
 
 def graph_in(model: Path, part: str, name: str) -> Path | None:
     """None also if the part's weights are no longer those that it was written for."""
-    written_for = read_note(model / GRAPHS, {}).get(part)
-    is_current = written_for and written_for == sha256_of(model / part / WEIGHTS)
+    is_current = (model / GRAPHS).exists() and checksum(model, part) in (
+        model / GRAPHS
+    ).read_bytes()
     return model / f"{name}.onnx" if is_current else None
+
+
+def checksum(model: Path, part: str) -> bytes:
+    """A line as `sha256sum` writes it."""
+    sha256 = hashlib.sha256((model / part / WEIGHTS).read_bytes()).hexdigest()
+    return f"{sha256}  {part}/{WEIGHTS}\n".encode()
 
 
 def thread_count() -> int:

@@ -26,6 +26,22 @@ test "$(find by_ready -name '*.csv' | wc -l)" = 12
 trainwright extract checked --format json --out extracted
 test "$(find extracted -name '*.json' | wc -l)" = 12
 
+trainwright export configs/table.yaml --out exported
+(
+    "${PYTHON:-python3}" -m venv "$work/small"
+    export PATH="$work/small/bin:$PATH"
+    pip install --quiet --constraint "$root/constraints.txt" -r exported/requirements.txt
+    pip install --quiet --no-deps "$work"/trainwright-*.whl
+    echo "The small install takes $(du -sm "$work/small" | cut -f1) MiB."
+    test "$(du -s --block-size=1MB "$work/small" | cut -f1)" -le 400
+    trainwright predict exported checked --format xlsx --out by_export
+    test "$(find by_export -name '*.xlsx' | wc -l)" = 12
+    trainwright extract checked --format json --out small_extracted
+    diff -r --exclude='.*' extracted small_extracted
+    if trainwright run configs/table.yaml 2>small.log; then exit 1; fi
+    grep -F 'without --no-deps' small.log
+)
+
 trainwright init text
 if trainwright run configs/text.yaml --set preset=smoke 2>text.log; then exit 1; fi
 grep -F "pip install 'transformers>=5'" text.log

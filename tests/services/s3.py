@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from mlflow.store.artifact.s3_artifact_repo import _cached_get_s3_client
 
 from ml.engine.store.bucket import Bucket
 from tests.support import answers, free_port, wait_for
@@ -27,6 +28,7 @@ class S3Server:
             "AWS_EC2_METADATA_DISABLED": "true",
         }.items():
             monkeypatch.setenv(name, value)
+        _cached_get_s3_client.cache_clear()  # MLflow's would go on asking an earlier test's server
         (folder / "data" / "team").mkdir(parents=True)  # which makes a bucket
         self.bucket = Bucket.at("s3://team")
 

@@ -13,6 +13,7 @@ _PACKAGES = {
     "psycopg2": "psycopg2-binary",
     "dagster_postgres": "dagster-postgres psycopg2-binary",
 }
+_NOT_IN_A_SMALL_INSTALL = ("dagster", "lightning", "mlflow", "pyarrow", "torch")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*|(?<=endpoint URL): \S+")
 
 
@@ -68,6 +69,11 @@ def explain(error: BaseException) -> Failure:
     text = without_credentials(str(error))
     if isinstance(error, ModuleNotFoundError) and (package := _PACKAGES.get(str(error.name))):
         return InputError(f"{error.name} is not installed: pip install {package}")
+    if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_A_SMALL_INSTALL:
+        return InputError(
+            f"{error.name} is not installed. Without it, only `predict` and `extract` work, with "
+            "`ready` or an exported model. For the rest, install Trainwright without --no-deps"
+        )
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in text:
         return Failure(
             f"the disk is full ({text}). Free some space, for one with `trainwright gc`, and run "

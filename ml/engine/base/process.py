@@ -4,7 +4,6 @@ import atexit
 import gc
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -67,17 +66,6 @@ def transferring_a_model() -> Iterator[None]:
         yield
     finally:
         os.environ[_TIMEOUT] = earlier
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def use_one_thread() -> None:
-    """For a forked process that has others beside it."""
-    os.environ["OMP_NUM_THREADS"] = "1"
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
 
 
 def quicken_imports() -> None:

@@ -13,7 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.process import quicken_imports, usable_cores
+from ml.cores import usable_cores
+from ml.engine.base.process import quicken_imports
 from ml.engine.launch.attempt import Attempt, Report, describe_death, hold_lifeline
 from ml.engine.launch.node import take_part
 

@@ -21,6 +21,8 @@ from ml.engine.store.store import remove
 if TYPE_CHECKING:
     import torch
 
+    from ml.engine.recipe.spreading import Spreader
+
 Item = TypeVar("Item")
 
 
@@ -142,7 +144,12 @@ class Context:
             time.sleep(0.1)
         return folder
 
-    def _spread(self, file: Path) -> None:
+    def _spreader(self, name: str) -> Spreader:
+        from ml.engine.recipe.spreading import Spreader
+
+        return Spreader(self, name)
+
+    def _pass_on(self, file: Path) -> None:
         """Every rank calls it, and can then read that file of rank 0's."""
         if any(self.gather(self._has_own_copy)):
             import torch.distributed

@@ -113,7 +113,7 @@ def fit(
         shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
     if isinstance(trainer.strategy, Shards):
         trainer.strategy.release()
-    context._spread(context.output / WEIGHTS)
+    context._pass_on(context.output / WEIGHTS)
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
     context.gather(None)  # and rank 0 for them, before a later fit writes it again
     context._fits[-1] = None

@@ -18,7 +18,7 @@ from ml.engine import Context
 from ml.reading.images import decode_image
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow
-from ml.recipes.table.data.sharing import spreader_for
+from ml.recipes.table.data.sharing import memo_name
 from ml.recipes.table.imaging.fingerprints import (
     Fingerprints,
     Print,
@@ -43,6 +43,8 @@ class Looks(NamedTuple):
 
 
 Recall = Callable[[ShardRow], Looks]
+_Pair = tuple[int, str, int, bool]
+"""A sample with its region, a view to lay it over, and whether the two have one text."""
 
 
 class _View(NamedTuple):
@@ -58,7 +60,7 @@ class HeldOut:
     ) -> None:
         """`known` spares it reading the samples again."""
         self._index, self._samples = index, Samples(folder, index)
-        self._context, self._spreader = context, spreader_for(context)
+        self._context, self._spreader = context, context._spreader(memo_name())
         self._print_of = lru_cache(32)(self._make_print)
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
@@ -74,19 +76,19 @@ class HeldOut:
         looks_at = _recall(samples, index, known)
         own_print = lru_cache(1)(lambda number: as_print(samples[number].picture()))
 
-        def compare(pair: tuple[int, str, int, bool]) -> tuple[bool, bool]:
+        def compare(pair: _Pair) -> tuple[bool, bool]:
             number, _, view, _ = pair
             between = difference(own_print(number), self._print_of(self._views[view]))
             return between.is_slight, between.is_noise
 
-        def key(pair: tuple[int, str, int, bool]) -> str:
+        def key(pair: _Pair) -> str:
             number, region, view, _ = pair
             owner, is_whole_image = self._views[view]
             theirs = "whole" if is_whole_image else self._regions[owner]
             return f"{index[number].digest} {region} {self._index[owner].digest} {theirs}"
 
         found: dict[int, list[int]] = defaultdict(list)
-        pairs = []
+        pairs: list[_Pair] = []
         proposals = self._spreader.map(
             lambda number: self._propose(looks_at(number), index[number].digest), range(len(index))
         )

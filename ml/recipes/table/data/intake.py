@@ -11,7 +11,7 @@ from ml.reading.parsing import BadRecord, printable
 from ml.recipes.table.data.copies import HeldOut, Looks
 from ml.recipes.table.data.examining import Examined, read_record
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
-from ml.recipes.table.data.sharing import spreader_for
+from ml.recipes.table.data.sharing import memo_name
 from ml.recipes.table.formats.folder import Folder, UnreadSample
 from ml.recipes.table.formats.listing import counted_records
 
@@ -36,7 +36,7 @@ class TableIntake(Intake[ShardRow]):
         """Yields each record as it is accepted."""
         folders = [Folder(files) for files in entries]
         records, total = counted_records(folders)
-        results = spreader_for(context).map(
+        results = context._spreader(memo_name()).map(
             read_record,
             records,
             key=lambda record: record.key,

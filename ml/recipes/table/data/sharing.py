@@ -1,25 +1,21 @@
-"""The memo in which `corpus` and `dataset` keep what they found out about each table."""
+"""The name of the memo in which `corpus` and `dataset` keep what they found out about each table."""
 
+import hashlib
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-
-from ml.datasets.spreading import Spreader
-from ml.engine import Context
-from ml.engine.base.config import digest
-from ml.engine.base.files import sha256_of
 
 _ML = Path(__file__).parents[3]
 _ROOMS = ("core", "data", "documents", "formats", "imaging", "synthetic")
 _LIBRARIES = ("numpy", "openpyxl", "pillow", "pypdfium2", "scipy")
 
 
-def spreader_for(context: Context) -> Spreader:
-    return Spreader(context, f"tables-{_code()}")
-
-
 @cache
-def _code() -> str:
+def memo_name() -> str:
+    """It changes with the code and the libraries that the results depend on."""
     folders = [_ML / "reading", *(_ML / "recipes" / "table" / room for room in _ROOMS)]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    return digest([list(map(sha256_of, files)), list(map(version, _LIBRARIES))])
+    code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
+    for file in files:
+        code.update(file.read_bytes())
+    return f"tables-{code.hexdigest()[:20]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 import unicodedata
 from collections import defaultdict
@@ -14,7 +15,6 @@ from typing import BinaryIO
 
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
-from ml.engine.base.config import digest
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.core.limits import MAX_LABEL_BYTES
@@ -72,7 +72,7 @@ class Folder:
         self._searches: list[Search] = []
         self._records = 0
         settings = files.settings.model_dump(include={"format", "decimal", "simple"})
-        self._kind = digest([type(files.settings).__name__, settings, files.root.name])
+        self._kind = type(files.settings).__name__, settings, files.root.name
 
     def begin_label(self) -> None:
         """The files that are found from here on are part of its records' keys."""
@@ -81,7 +81,8 @@ class Folder:
     def key_of(self, name: str) -> str:
         self._records += 1
         found = [found for *_, found in self._searches]
-        return digest([self._kind, name, self.files.hashes.get(name), self._records, found])
+        facts = self._kind, name, self.files.hashes.get(name), self._records, found
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
     @contextmanager
     def noting_searches(self) -> Iterator[list[Search]]:

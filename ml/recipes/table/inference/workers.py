@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import psutil
 
-from ml.engine.base.process import usable_cores, use_one_thread
+from ml.cores import usable_cores, use_one_thread
 from ml.recipes.table.core import limits
 
 Task = TypeVar("Task", bound=Hashable)

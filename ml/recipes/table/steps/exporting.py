@@ -1,16 +1,17 @@
 """`trainwright export`: a `grid` model with ONNX graphs, which run without torch."""
 
+import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ml.engine import InputError
-from ml.engine.base.file_names import MODEL_MANIFEST, WEIGHTS
-from ml.engine.base.files import read_json, sha256_of, write_json
+from ml.engine.base.file_names import MODEL_MANIFEST
 from ml.nn.graphs import write_graph
-from ml.nn.network import GRAPHS
+from ml.nn.network import GRAPHS, checksum
 from ml.recipes.table.documents.finding import READY, load_detector
 from ml.recipes.table.documents.settings import DETECTOR
 from ml.recipes.table.grid.cell_reader import CellReader
@@ -19,12 +20,19 @@ from ml.recipes.table.grid.splitter import Splitter
 from ml.recipes.table.imaging.strips import STRIP_HEIGHT
 from ml.recipes.table.start.weights import architecture_of
 
+_NEEDED = (
+    *("beautifulsoup4", "defusedxml", "filelock", "lxml", "numpy", "onnxruntime", "openpyxl"),
+    *("pillow", "psutil", "pydantic", "pypdfium2", "rapidfuzz", "rich", "ruamel.yaml"),
+    *("safetensors", "scipy", "tokenizers", "typer"),
+)
+"""All that `predict` and `extract` import."""
+
 
 def export_model(model: Path, out: Path) -> None:
     """`out` is an empty folder."""
     if (architecture := architecture_of(model)) != "grid":
         raise InputError(f"only a grid model can be exported, and this one is {architecture}")
-    manifest = read_json(model / MODEL_MANIFEST)
+    manifest = json.loads((model / MODEL_MANIFEST).read_bytes())
     files = {name: model / name for name in manifest["files"] if (model / name).is_file()}
     if not (model / DETECTOR).is_dir():
         files |= {f"{DETECTOR}/{file.name}": file for file in (READY / DETECTOR).iterdir()}
@@ -35,7 +43,10 @@ def export_model(model: Path, out: Path) -> None:
         shutil.copyfile(file, out / name)
     _write_graphs(out)
     names = (file.relative_to(out).as_posix() for file in out.rglob("*") if file.is_file())
-    write_json(out / MODEL_MANIFEST, manifest | {"files": sorted(names)})
+    manifest["files"] = sorted(names)
+    (out / MODEL_MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
+    needed = "".join(f"{name}=={version(name)}\n" for name in _NEEDED)
+    (out / "requirements.txt").write_text(needed, "utf-8")
 
 
 @torch.no_grad()
@@ -56,4 +67,4 @@ def _write_graphs(model: Path) -> None:
     page = {"ink": torch.zeros(96, 128)}
     write_graph(load_detector(model).network.module, page, model / "detect.onnx", DETECTOR)
     parts = ("structure", "cell", DETECTOR)
-    write_json(model / GRAPHS, {part: sha256_of(model / part / WEIGHTS) for part in parts})
+    (model / GRAPHS).write_bytes(b"".join(checksum(model, part) for part in parts))

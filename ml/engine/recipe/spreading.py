@@ -3,6 +3,8 @@
 The results come in the items' order, so nothing depends on how many took part.
 """
 
+from __future__ import annotations
+
 import marshal
 import multiprocessing
 import os
@@ -14,15 +16,17 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psutil
 from threadpoolctl import threadpool_limits
 
-from ml.engine import Context
+from ml.cores import usable_cores, use_one_thread
 from ml.engine.base.errors import StepDied
-from ml.engine.base.process import usable_cores, use_one_thread
 from ml.engine.store.memo import Memo
+
+if TYPE_CHECKING:
+    from ml.engine.recipe.context import Context
 
 Item = TypeVar("Item")
 
