@@ -11,8 +11,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
-
 from ml.recipes.table.core.pictures import open_image
 from ml.recipes.table.grid.draft import Draft
 from ml.recipes.table.imaging.images import on_light_paper, text_height
@@ -32,7 +30,6 @@ def read_test_set(crops: str, truth: str) -> tuple[list[str], list[str]]:
 def structure_reader(model: Any) -> Callable[[str], str]:
     """From an image file to HTML, by all that a `grid` model does before it reads any text."""
 
-    @torch.no_grad()
     def structure_of(file: str) -> str:
         grey = on_light_paper(open_image(file).convert("L"))
         return Draft(model.structure, model.reader, grey, text_height(grey)).table.to_html()

@@ -31,9 +31,12 @@ class Measured:
         return [name for name, step in self.json["steps"].items() if step["status"] == status]
 
 
-def trainwright(home: Path, *arguments: object) -> Measured:
+def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Measured:
+    """`code` is a checkout to run in place of the installed one."""
     command = [str(Path(sys.executable).with_name("trainwright")), *map(str, arguments)]
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
+    if code:
+        environment["PYTHONPATH"] = str(code)
     with TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0
         process = subprocess.Popen(command, stdout=output, env=environment)

@@ -2,6 +2,7 @@
 
 Usage: ready.py MODEL set CROPS_FOLDER TRUTH_JSON      a test set
        ready.py MODEL turned CROPS_FOLDER TRUTH_JSON   its first 60 tables, turned and askew
+       ready.py MODEL torch CROPS_FOLDER TRUTH_JSON    an export, beside its networks in torch
        ready.py MODEL pubtabnet FOLDER                 a folder in PubTabNet's layout
        ready.py MODEL pairs FOLDER                     PNG images, each with its HTML beside it
        ready.py MODEL pages FOLDER                     whole pages, which should all get a warning
@@ -9,10 +10,13 @@ Usage: ready.py MODEL set CROPS_FOLDER TRUTH_JSON      a test set
 
 from __future__ import annotations
 
+import shutil
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from accuracy import NUMBER, numbers_in, read_test_set, scores
@@ -21,6 +25,7 @@ from PIL import Image, ImageOps
 from table_quality import pubtabnet
 
 import trainwright
+from ml.nn.network import GRAPHS
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.markup import parse_html
 
@@ -66,6 +71,23 @@ def turned(model: Any, crops: str, truth: str) -> dict[str, float]:
     }
 
 
+def beside_torch(model: Any, crops: str, truth: str) -> dict[str, float]:
+    files, _ = read_test_set(crops, truth)
+    with TemporaryDirectory() as folder:
+        shutil.copytree(model._folder, folder, dirs_exist_ok=True)
+        Path(folder, GRAPHS).write_text("")
+        plain = trainwright.load_model(folder)
+    seconds, differing = {"onnxruntime": 0.0, "torch": 0.0}, 0
+    for file in files:
+        pages = set()
+        for name, each in zip(seconds, (model, plain), strict=True):
+            started = time.process_time()
+            pages.add(each.predict(file).to_html())
+            seconds[name] += time.process_time() - started
+        differing += len(pages) > 1
+    return {"tables": len(files), "differing": differing, **seconds}
+
+
 def pairs(model: Any, folder: str) -> dict[str, Any]:
     def cells(table: Table) -> list[tuple[Any, ...]]:
         return [(c.row, c.column, c.rowspan, c.colspan, c.text.split()) for c in table.cells]
@@ -93,6 +115,7 @@ def pages(model: Any, folder: str) -> dict[str, float]:
 MEASURES: dict[str, Any] = {
     "set": test_set,
     "turned": turned,
+    "torch": beside_torch,
     "pubtabnet": lambda model, folder: pubtabnet(model, Path(folder)),
     "pairs": pairs,
     "pages": pages,

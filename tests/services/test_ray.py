@@ -14,6 +14,7 @@ import torch
 from safetensors.torch import load_file
 
 from ml.engine.store.store import Store
+from tests.services.s3 import needs_minio
 from tests.support import (
     DAY,
     build,
@@ -94,4 +95,17 @@ def test_two_ray_nodes_train_resume_and_leave_nothing_behind(
     assert "resuming from step 8" in texts(events)
     assert len(json.loads((resumed.path / "seen.json").read_text())) == 2
     weights = [load_file(outcome.path / "weights.safetensors") for outcome in (alone, resumed)]
+    torch.testing.assert_close(*weights, atol=1e-5, rtol=1e-4)
+
+
+@needs_minio
+def test_two_ray_nodes_train_sharded_through_a_bucket(tmp_path, s3, cluster):
+    file = toy_project(tmp_path, runtime={"launcher": "ray", "nodes": 2, "strategy": "fsdp"})
+    local = "runtime={launcher: torchrun, nodes: 1, isolate: false}"
+    alone, together = (
+        build(file, "train", local, store=Store(tmp_path / "alone")),
+        build(file, "train"),
+    )
+    assert len(json.loads((together.path / "seen.json").read_text())) == 2
+    weights = [load_file(outcome.path / "weights.safetensors") for outcome in (alone, together)]
     torch.testing.assert_close(*weights, atol=1e-5, rtol=1e-4)

@@ -22,6 +22,7 @@ from ml.engine.running.gate import Decision, Judge, Page, by_hand
 from ml.engine.running.registering import Registered, registry_lock
 from ml.engine.store.leases import lease
 from ml.engine.tracking.client import brief
+from ml.engine.tracking.glance import glance_at_champion
 from ml.engine.tracking.registry import (
     CHALLENGER,
     CHAMPION,
@@ -48,6 +49,9 @@ class _NoRival(Exception):
 def apply_gate(project: Project, listener: Listener, number: int | None = None) -> Decision:
     """Judges that version, or else the newest that is no experiment."""
     state = project.state
+    seen = glance_at_champion(state.tracker, project.name)
+    if seen and seen.version == number and _judged_tag(project) in seen.tags:
+        return Decision("unchanged", f"version {number} is the champion already")
     with registry_lock(project), state.tracker.connected() as client, lease(state.store) as protect:
         known = versions(client, project.name)
         candidates = [n for n, version in known.items() if version.tags[EXPERIMENT] != "true"]

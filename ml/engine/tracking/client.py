@@ -44,9 +44,9 @@ class Tracker:
     ) -> None:
         """`artifacts` is an address for the files of new experiments, in place of the home."""
         self.home = home
-        self._database = home / "mlflow.db"
+        self.database = home / "mlflow.db"
         self.is_embedded = not (uri or registry_uri)
-        self.uri = uri or f"sqlite:///{self._database}"
+        self.uri = uri or f"sqlite:///{self.database}"
         self.registry_uri = registry_uri or self.uri
         self.is_remote = not self.uri.startswith(_DATABASES)
         """A server or a hosted service, which has its own UI and its own place for artifacts."""
@@ -56,7 +56,11 @@ class Tracker:
     @property
     def is_unused(self) -> bool:
         """The embedded database does not exist, and a mere question need not make it."""
-        return self.is_embedded and not self._database.exists()
+        return self.is_embedded and not self.database.exists()
+
+    @property
+    def is_where_it_was(self) -> bool:
+        return read_note(self.home / "artifacts.json", "") == self.artifact_root.as_uri()
 
     @property
     def database_of_registry(self) -> str:
@@ -152,8 +156,8 @@ class Tracker:
         earlier, here = read_note(marker, ""), self.artifact_root.as_uri()
         if earlier == here:
             return
-        if earlier and self._database.exists():
-            with closing(sqlite3.connect(self._database)) as connection, connection:
+        if earlier and self.database.exists():
+            with closing(sqlite3.connect(self.database)) as connection, connection:
                 for table, column in _PATH_COLUMNS:
                     update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                     connection.execute(update, (earlier, here))

@@ -4,7 +4,7 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS
 from ml.engine import Recipe, Step
-from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
+from ml.nn.runtimes import IN_PROCESS, SHARDED, TWO_CORES
 from ml.recipes.lm import settings
 
 _HERE = "ml.recipes.lm"
@@ -50,7 +50,7 @@ def _preset(name: str) -> dict[str, Any]:
     }
     return {
         "sources": {"texts": [{"synthetic": rows}], "finetune_texts": [{"synthetic": rows // 2}]},
-        "runtime": {"smoke": IN_PROCESS, "demo": TWO_CORES, "base": ON_A_GPU}[name],
+        "runtime": {"smoke": IN_PROCESS, "demo": TWO_CORES, "base": SHARDED}[name],
         "steps": {
             "corpus": reading,
             "finetune_corpus": reading,

@@ -149,3 +149,18 @@ def test_a_pinned_source_also_waits_for_the_source_beside_it(tmp_path):
 def test_wrong_deps_are_named(tmp_path, deps, message):
     with pytest.raises(ProjectError, match=message):
         open_project(toy_project(tmp_path, sources={"data": {"path": "data", "deps": deps}}))
+
+
+def test_tags_go_on_steps_and_runs_and_change_no_key(tmp_path):
+    plain = planned(toy_project(tmp_path))["model"].key
+    gpu = {"container_config": {"resources": {"limits": {"nvidia.com/gpu": 1}}}}
+    tags = {"train": {"dagster-k8s/config": gpu}, "run": {"team": "documents"}}
+    file = toy_project(tmp_path, runtime={"tags": tags})
+    theirs = dg.Definitions(executor=dg.multiprocess_executor)
+    job = dg.Definitions.merge(for_projects(file), theirs).resolve_job_def("toy_train")
+    [tagged] = [op for op in job.all_node_defs if "dagster-k8s/config" in op.tags]
+    assert "train" in tagged.name and json.loads(tagged.tags["dagster-k8s/config"]) == gpu
+    assert job.run_tags["team"] == "documents" and job.executor_def.name == "multiprocess"
+    assert planned(file)["model"].key == plain
+    with pytest.raises(ProjectError, match="should be one of run, data"):
+        open_project(file, "runtime.tags.trian={gpus: 1}")

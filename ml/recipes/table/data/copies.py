@@ -96,7 +96,7 @@ class HeldOut:
         for number, (region, named, alike) in progress(proposals, "looking for copies", len(index)):
             if named:
                 found[number] += named
-            pairs += [(number, region, *candidate) for candidate in alike]
+            pairs += [(number, region, view, has_its_text) for view, has_its_text in alike]
         verdicts = progress(self._spreader.map(compare, pairs, key), "comparing", len(pairs))
         for (number, _, view, has_its_text), (is_slight, is_noise) in verdicts:
             if is_slight if has_its_text else is_noise:

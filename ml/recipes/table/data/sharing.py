@@ -1,4 +1,4 @@
-"""The name of the memo in which `corpus` and `dataset` keep what they found out about each table."""
+"""The memo in which `corpus` and `dataset` keep what they found out about each table."""
 
 import hashlib
 from functools import cache
