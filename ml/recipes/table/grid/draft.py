@@ -1,14 +1,15 @@
 """One attempt at an image, turned one way: its cells, and as much of their text as was read."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from PIL import Image
 
 from ml.recipes.table.grid.cell_reader import CellReader, Reading
 from ml.recipes.table.grid.finding import find_cells
-from ml.recipes.table.grid.marks import settle_marks
+from ml.recipes.table.grid.marks import is_an_unsure_number, settle_marks
 from ml.recipes.table.grid.splitter import Splitter
 from ml.recipes.table.imaging.images import text_height_within_limits, without_specks
 from ml.recipes.table.imaging.skew import measure_skew
@@ -16,6 +17,7 @@ from ml.recipes.table.imaging.strips import Strip, cut_strips
 from ml.recipes.table.imaging.views import View
 
 _PROBED = 16  # cells
+_OTHER_SIZES = (0.9, 1.1)
 _STEEP = math.tan(math.radians(3))
 
 
@@ -44,9 +46,7 @@ class Draft:
     @cached_property
     def strips(self) -> dict[int, Strip]:
         """By the number of each cell that has ink."""
-        boxes = [cell.box for cell in self.table.cells if cell.box]
-        strips = cut_strips(self.view.image, self.height, boxes, self._reader.is_deep)
-        return {index: strip for index, strip in enumerate(strips) if strip}
+        return self._cut(range(len(self.table.cells)), self.height)
 
     @cached_property
     def legibility(self) -> float:
@@ -65,8 +65,24 @@ class Draft:
         if not self._reader.knows_unreadable:
             return self._readings
         doubted = {n: strip for n, strip in self.strips.items() if not self._readings[n].is_legible}
-        settled = settle_marks(self._reader, self._readings, self.strips)
-        return self._readings | settled | self._reader.read_turned(doubted)
+        readings = self._readings | self._reread_numbers()
+        settled = settle_marks(self._reader, readings, self.strips)
+        return readings | settled | self._reader.read_turned(doubted)
+
+    def _reread_numbers(self) -> dict[int, Reading]:
+        """Unsure ones, at other sizes. The surest look counts, and each keeps its first doubt."""
+        best = {n: own for n, own in self._readings.items() if is_an_unsure_number(own)}
+        for size in _OTHER_SIZES if best else ():
+            strips = self._cut(list(best), size * self.height)
+            others = self._reader.read([strip.pixels for strip in strips.values()])
+            for number, other in zip(strips, others, strict=True):
+                best[number] = max(best[number], other, key=lambda own: own.certainty)
+        return {n: replace(self._readings[n], tokens=own.tokens) for n, own in best.items()}
+
+    def _cut(self, numbers: Sequence[int], height: float) -> dict[int, Strip]:
+        boxes = [self.table.cells[number].box or (0, 0, 0, 0) for number in numbers]
+        strips = cut_strips(self.view.image, height, boxes, self._reader.is_deep)
+        return {number: strip for number, strip in zip(numbers, strips, strict=True) if strip}
 
     def _read(self, indices: Iterable[int]) -> None:
         unread = [index for index in indices if index not in self._readings]

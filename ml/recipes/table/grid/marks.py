@@ -23,13 +23,18 @@ def settle_marks(
     marks = Counter(_kind(mark) for text in texts for mark in _MARK.findall(text))
     settled = {}
     for number, own in readings.items():
-        if own.certainty >= _SURE or len(own.tokens) >= _LONGEST:
+        if not is_an_unsure_number(own):
             continue
         if (usual := _with_usual_marks(own.tokens, marks)) != own.tokens:
             as_read, as_usual = reader.chances_of(strips[number].pixels, [own.tokens, usual])
             if _ODDS * as_usual > as_read:
                 settled[number] = replace(own, tokens=usual)
     return settled
+
+
+def is_an_unsure_number(reading: Reading) -> bool:
+    has_digits = any(map(str.isdecimal, reading.tokens))
+    return reading.certainty < _SURE and has_digits and len(reading.tokens) < _LONGEST
 
 
 def _kind(mark: str) -> tuple[str, bool]:
