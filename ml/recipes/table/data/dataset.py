@@ -12,6 +12,7 @@ from ml.recipes.table.data.shards import Samples, ShardRow, write_shard_index
 
 SOURCES = "sources.json"
 """What to call each entry of the source in a report."""
+SYNTHETIC = "synthetic"
 
 
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
@@ -19,7 +20,7 @@ def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]
     splits = intake.settle(config.max_rejected, context)
     _require_own_test_tables(intake, splits.index, context)
     write_shard_index(context.output, _known_by_text(splits.index, intake.text_ids))
-    names = [entry.settings.path or "synthetic" for entry in context.sources["tables"]]
+    names = [entry.settings.path or SYNTHETIC for entry in context.sources["tables"]]
     (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
 
     shown = Samples(context.output, [p for p in splits.index if p.split == "train"][:4])

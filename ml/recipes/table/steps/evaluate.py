@@ -11,10 +11,11 @@ from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
 from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.core.table import Table, mean_confidence
-from ml.recipes.table.data.dataset import SOURCES
+from ml.recipes.table.data.dataset import SOURCES, SYNTHETIC
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.scoring import score_detector
 from ml.recipes.table.inference.model import Crashed
+from ml.recipes.table.metrics.preview import as_preview, share_of_digits
 from ml.recipes.table.metrics.report import RESULTS, Shown, write_report
 from ml.recipes.table.metrics.scores import (
     TableScore,
@@ -26,7 +27,6 @@ from ml.recipes.table.metrics.scores import (
 from ml.recipes.table.start.weights import starting_part
 from ml.recipes.table.steps.architectures import load_table_model
 
-_PREVIEW_ROWS = 10
 _WORST = 20
 
 
@@ -150,15 +150,17 @@ def _publish(
         for rank, tile in zip(ranks, tiles, strict=False)
     ]
     contact_sheet(pictures, captions).save(output / "median_and_worst.png")
-    median.image.save(output / "example.png")
-    (output / "example.md").write_text(_preview(median.predicted), "utf-8")
+    example = show(_example(ranked))
+    example.image.save(output / "example.png")
+    preview = as_preview(example.predicted, example.true, example.source == SYNTHETIC)
+    (output / "example.md").write_text(preview, "utf-8")
     previews = ("median_and_worst.png", "example.png", "example.md")
     for name in ("report.html", RESULTS, *previews):
         context.attach(output / name)
 
 
-def _preview(table: Table) -> str:
-    lines = table.to_markdown().split("\n")[: _PREVIEW_ROWS + 1 + (table.header_rows == 0)]
-    more = f" Its first {_PREVIEW_ROWS} of {table.rows} rows:" if table.rows > _PREVIEW_ROWS else ""
-    title = f"The test table with the median score, as the model read it.{more}"
-    return "\n".join([title, "", *lines])
+def _example(ranked: list[_Result]) -> _Result:
+    """Of the middle fifth by score, the one with the most figures, which are easiest to check."""
+    middle, reach = len(ranked) // 2, len(ranked) // 10
+    middling = ranked[middle - reach : middle + reach + 1]
+    return max(middling, key=lambda result: share_of_digits(Table.from_json(result.table)))
