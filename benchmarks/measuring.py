@@ -15,6 +15,8 @@ from typing import Any
 
 import psutil
 
+PROGRAM = Path(sys.executable).with_name("trainwright")
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -33,7 +35,7 @@ class Measured:
 
 def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Measured:
     """`code` is a checkout to run in place of the installed one."""
-    command = [str(Path(sys.executable).with_name("trainwright")), *map(str, arguments)]
+    command = [str(PROGRAM), *map(str, arguments)]
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
     if code:
         environment["PYTHONPATH"] = str(code)
