@@ -145,7 +145,8 @@ def _take_in_row_names(
     ink = _ink(pixels[:, left : x.start])
     rows = ndimage.label(~is_rule)[0]
     is_named = (np.bincount(rows, ink) >= _LETTER)[np.bincount(rows) >= height]
-    if ink[ndimage.binary_erosion(is_rule)].sum() > _CUT * ink.sum() or is_named.mean() < 0.5:
+    cuts_text = ink[ndimage.binary_erosion(is_rule)].sum() > _CUT * ink.sum()
+    if cuts_text or not is_named.any() or is_named.mean() < 0.5:
         return x
     start = max(left - 2, 0)
     net[is_rule, start:] |= net[is_rule, start:].cumsum(axis=1) == 0
