@@ -208,6 +208,8 @@ def test_a_table_project_runs_from_a_bucket(tmp_path, s3, cli):
 def test_gc_frees_the_bucket_but_not_what_another_machine_is_using(tmp_path, s3, cli, move):
     file = project_in(s3, tmp_path)
     assert cli("run", file, "--date", DAY).status == 0
+    by_the_gate = cli("gc", "--delete", "--json").json["items"]
+    assert [item["step"] for item in by_the_gate] == ["evaluate"]
     unused, used = (build(file, "train", f"seed={seed}").key for seed in (1, 2))
     with lease(state().store) as protect:
         protect([("train", used)])
