@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Mea
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
     if code:
         environment["PYTHONPATH"] = str(code)
+        command[:1] = _program_of(code)
     with TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0
         process = subprocess.Popen(command, stdout=output, env=environment)
@@ -53,6 +55,12 @@ def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Mea
             sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
         output.seek(0)
         return Measured(seconds, peak / 1e9, output.read())
+
+
+def _program_of(code: Path) -> list[str]:
+    scripts = tomllib.loads((code / "pyproject.toml").read_text())["project"]["scripts"]
+    module, function = scripts["trainwright"].split(":")
+    return [sys.executable, "-P", "-c", f"import sys, {module} as m; sys.exit(m.{function}())"]
 
 
 def new_folder(path: str) -> Path:
