@@ -9,7 +9,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/trainwright run configs/demo.yaml
 
+# The tests start many processes, which would each compile the code if they may not write bytecode.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q ml pipelines trainwright
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services
 
 test-services: .venv/installed-services

@@ -7,6 +7,7 @@ The release's code comes from git, and runs in this environment.
 
 from __future__ import annotations
 
+import compileall
 import json
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from statistics import median
 from measuring import Measured, link_tables, new_folder, report, step_seconds, trainwright
 
 ROOT = Path(__file__).parents[1]
+TINY = ROOT / "tests/release/kept/0.1.0/grid"
 RELEASE, TABLES, ADDED, ROUNDS = "9da92ed", 4000, 200, 5
 
 
@@ -44,21 +46,23 @@ def preparing(work: Path, source: Path, codes: dict[str, Path]) -> dict[str, flo
 
 
 def starting(work: Path, image: str, codes: dict[str, Path]) -> dict[str, float]:
-    """The release predicts with its tiny `smoke` model, and today's code with `ready`."""
+    """Both predict with a tiny model that the release made, and today's code also with `ready`."""
     project = project_file(work, "small", preset="smoke")
-    trainwright(work / "small today", "export", "ready", "--out", work / "exported")
+    trainwright(work / "small today", "export", TINY, "--out", work / "exported")
+    models = {"0.1.0": {"tiny": TINY}, "today": {"tiny": work / "exported", "ready": "ready"}}
     rounds: dict[str, list[Measured]] = {}
     for number in range(ROUNDS + 1):
         for name, code in codes.items():
             home = work / f"small {name}"
             run = trainwright(home, "run", project, "--json", code=code)
-            model = work / "exported" if name == "today" else run.json["steps"]["model"]["path"]
-            out = work / f"{name} {number}"
-            prediction = trainwright(home, "predict", model, image, "--out", out, code=code)
-            if number:
-                assert not run.steps("built")
-                rounds.setdefault(f"unchanged run, {name}", []).append(run)
-                rounds.setdefault(f"cold predict, {name}", []).append(prediction)
+            if not number:
+                continue
+            assert not run.steps("built")
+            rounds.setdefault(f"unchanged run, {name}", []).append(run)
+            for kind, model in models[name].items():
+                out = work / f"{name} {kind} {number}"
+                prediction = trainwright(home, "predict", model, image, "--out", out, code=code)
+                rounds.setdefault(f"cold predict with {kind}, {name}", []).append(prediction)
     return {name: median(each.seconds for each in own) for name, own in rounds.items()}
 
 
@@ -68,6 +72,9 @@ def main(folder: str, tables: str, image: str) -> None:
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     subprocess.run(["tar", "x"], input=archive, cwd=work / "code", check=True)
     codes = {"0.1.0": work / "code", "today": ROOT}
+    for code in codes.values():
+        for package in ("ml", "pipelines", "trainwright"):
+            compileall.compile_dir(code / package, quiet=1)  # as pip leaves them
     report(**starting(work, image, codes))
     report(**preparing(work, Path(tables).resolve(), codes))
 

@@ -8,8 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from ml.datasets.splits import PRIORITY, Kind, Splits, Submission, fill_empty
 
 FindCopies = Callable[[Sequence[Kind], Sequence[Kind]], Iterable[tuple[Kind, Kind]]]
@@ -37,6 +35,10 @@ def _part_families(
     splits: Splits[Kind], pairs: Iterable[tuple[Kind, Kind]]
 ) -> list[tuple[Kind, Kind]]:
     """Returns each sample that it left out, with one of its family that stays."""
+    if not (pairs := list(pairs)):
+        return []
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
     families = DisjointSet()
     partners = defaultdict(list)
     for pair in pairs:

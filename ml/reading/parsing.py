@@ -12,8 +12,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, BinaryIO
 
-from bs4.dammit import EncodingDetector, UnicodeDammit
-
 MAX_NESTING = 100
 
 Notes = set[str]
@@ -41,6 +39,8 @@ class BadRecord(ValueError):
 
 def decode_text(data: bytes, notes: Notes) -> str:
     """A declared charset counts only where the bytes are not Unicode: editors leave stale ones."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit  # slow to import
+
     declared = EncodingDetector.find_declared_encoding(data[:2048], is_html=True) or "utf-8"
     declared = "cp1252" if declared in _LATIN_1 else declared
     decoded = UnicodeDammit(

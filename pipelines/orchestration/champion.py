@@ -92,16 +92,20 @@ def news(name: str, state: State, instance: dg.DagsterInstance) -> Iterator[dict
         champion = None
         with suppress(Unavailable), library_defaults():  # the sensor reports it later
             champion = find_champion(name, state)
-        event = instance.get_latest_materialization_event(dg.AssetKey([name, CHAMPION]))
-        last = event and event.asset_materialization and event.asset_materialization.metadata
-        known = last["version"].value if last and "version" in last else None
-        if champion is None or champion.version == known:
+        if champion is None or champion.version == last_heard_of(name, instance):
             yield None
             return
         metadata: dict[str, Any] = {"version": champion.version, "model": champion.name}
         if page := state.tracker.page(f"models/{name}/versions/{champion.version}"):
             metadata["registered version"] = dg.MetadataValue.url(page)
         yield metadata
+
+
+def last_heard_of(name: str, instance: dg.DagsterInstance) -> object:
+    """The version that Dagster takes to be the champion."""
+    event = instance.get_latest_materialization_event(dg.AssetKey([name, CHAMPION]))
+    last = event and event.asset_materialization and event.asset_materialization.metadata
+    return last["version"].value if last and "version" in last else None
 
 
 def as_materialization(name: str, metadata: dict[str, Any]) -> dg.AssetMaterialization:

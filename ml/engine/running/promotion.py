@@ -49,9 +49,8 @@ class _NoRival(Exception):
 def apply_gate(project: Project, listener: Listener, number: int | None = None) -> Decision:
     """Judges that version, or else the newest that is no experiment."""
     state = project.state
-    seen = glance_at_champion(state.tracker, project.name)
-    if seen and seen.version == number and _judged_tag(project) in seen.tags:
-        return Decision("unchanged", f"version {number} is the champion already")
+    if standing := standing_decision(project, number):
+        return standing
     with registry_lock(project), state.tracker.connected() as client, lease(state.store) as protect:
         known = versions(client, project.name)
         candidates = [n for n, version in known.items() if version.tags[EXPERIMENT] != "true"]
@@ -88,6 +87,14 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             return decision
         _enact(client, project, candidate, decision, champion is not None)
         return replace(decision, version=number)
+
+
+def standing_decision(project: Project, number: int | None) -> Decision | None:
+    """If a glance shows that version to be the champion, with nothing left for the gate to do."""
+    seen = glance_at_champion(project.state.tracker, project.name)
+    if seen and seen.version == number and _judged_tag(project) in seen.tags:
+        return Decision("unchanged", f"version {number} is the champion already")
+    return None
 
 
 def set_champion(project: Registered, number: int) -> Decision:

@@ -17,9 +17,12 @@ from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
+from ml.engine.running.promotion import standing_decision
 from ml.engine.running.registering import registration
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
+from pipelines.orchestration.champion import last_heard_of
 from pipelines.orchestration.definitions import definitions_of
+from pipelines.orchestration.event_log import quick_event_log
 from pipelines.orchestration.instance import (
     POOL,
     clear_dead_runs,
@@ -67,6 +70,9 @@ class Execution(Observer):
         return {name: self._results.get(name, outcome) for name, outcome in planned.items()}
 
     def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
+        standing = None if by_hand else standing_decision(self._project, version)
+        if standing and version == last_heard_of(self._project.name, self._instance):
+            return standing
         config = promote_config(self._project, version, by_hand)
         self._execute(promote_job_name(self._project), config)
         return self._results.get("promote")
@@ -98,7 +104,11 @@ class Execution(Observer):
         definitions = definitions_of([project], project.state, self, *plans)
         config = {**config, **_QUIET, **run_config(project.overrides)}
         try:
-            with repeatedly(self._mention_waiting, 5), sleeping_while_waiting():
+            with (
+                quick_event_log(self._instance),
+                repeatedly(self._mention_waiting, 5),
+                sleeping_while_waiting(),
+            ):
                 result = definitions.resolve_job_def(job).execute_in_process(
                     config, self._instance, raise_on_error=False, **selection
                 )
