@@ -28,11 +28,12 @@ test "$(find extracted -name '*.json' | wc -l)" = 12
 
 trainwright export configs/table.yaml --out exported
 (
-    "${PYTHON:-python3}" -m venv "$work/small"
+    "${PYTHON:-python3}" -m venv --without-pip "$work/small"
     export PATH="$work/small/bin:$PATH"
-    pip install --quiet --constraint "$root/constraints.txt" -r exported/requirements.txt
-    pip install --quiet --no-deps "$work"/trainwright-*.whl
-    echo "The small install takes $(du -sm "$work/small" | cut -f1) MiB."
+    install=(pip --python "$work/small" install --quiet --no-compile)
+    "${install[@]}" --constraint "$root/constraints.txt" -r exported/requirements.txt
+    "${install[@]}" --no-deps "$work"/trainwright-*.whl
+    echo "The small install takes $(du -s --block-size=1MB "$work/small" | cut -f1) MB."
     test "$(du -s --block-size=1MB "$work/small" | cut -f1)" -le 400
     trainwright predict exported checked --format xlsx --out by_export
     test "$(find by_export -name '*.xlsx' | wc -l)" = 12
