@@ -50,7 +50,7 @@ CPU: dict[str, Any] = {
     "steps": {
         "vqvae": {"train": _train(400, 8, 2e-3, val_batches=8)},
         "beit": {"encoder": _ENCODER, "train": _muon(800, 4, 3e-3, val_batches=15)},
-        "structure": {**_STRUCTURE, "train": _muon(6000, 8, 3e-3, val_batches=25)},
+        "structure": {**_STRUCTURE, "train": _muon(4500, 8, 3e-3, val_batches=25)},
         "cell": {
             **_READER,
             "max_cells": 150_000,
