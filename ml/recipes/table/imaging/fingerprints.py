@@ -11,12 +11,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 
-from ml.recipes.table.imaging.images import paper_colour, resize, without_margin
+from ml.recipes.table.imaging.images import on_light_paper, paper_colour, resize, without_margin
 
-_MOST_PIXELS, _LONGEST_SIDE = 500_000, 2000
+_MOST_PIXELS = 500_000
+_LONGEST_SIDE = 2000
 _FAINT = 16  # grey levels that JPEG's ripples stay below
 _COARSE, _FINE = 10, 32  # the sides of the thumbnails
 _BOTH = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
@@ -62,9 +63,7 @@ def as_print(image: Image.Image) -> Print:
     scale = min((_MOST_PIXELS / (grey.width * grey.height)) ** 0.5, _LONGEST_SIDE / max(grey.size))
     if scale < 1:
         grey = resize(grey, scale, scale)
-    if paper_colour(grey) < 100:
-        grey = ImageOps.invert(grey)
-    grey, _ = without_margin(grey)
+    grey, _ = without_margin(on_light_paper(grey))
     values = np.asarray(grey)
     # A closing wipes out what is shorter than `length`, and leaves the rules and the shading.
     length = max(grey.size) // 20 * 2 + 1

@@ -62,6 +62,13 @@ def cell_boxes(table: Table, ys: np.ndarray, xs: np.ndarray) -> list[Box]:
     ]
 
 
+def with_cell_boxes(table: Table, ys: np.ndarray, xs: np.ndarray) -> Table:
+    """Each cell's `box` becomes its region between these lines."""
+    boxes = cell_boxes(table, ys, xs)
+    cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
+    return replace(table, cells=tuple(cells))
+
+
 def cell_numbers(table: Table) -> np.ndarray:
     """(rows, columns): which cell each slot belongs to."""
     numbers = np.zeros((table.rows, table.columns), int)

@@ -1,6 +1,8 @@
 """Measures a table's text and margins, and scales its image to what the networks take."""
 
+import io
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageChops, ImageOps
@@ -13,7 +15,7 @@ TEXT_HEIGHT = 4.6
 """Images are scaled until their capitals are this many pixels high."""
 USUAL_TEXT_HEIGHT = 9.0
 _USUAL_PIXELS = 4_000_000
-_DARK_PAPER = 100
+_DARK_PAPER = 100  # a median grey below this is a dark theme
 
 
 class OutsizeImage(BadRecord):
@@ -78,6 +80,21 @@ def without_margin(grey: Image.Image) -> tuple[Image.Image, tuple[int, int]]:
     """Also the corner that it was cut from. A blank image stays whole."""
     area = inked_area(grey)
     return (grey if area[0] == area[2] else grey.crop(area)), area[:2]
+
+
+def window_of(box: Sequence[float], image: Image.Image) -> tuple[int, int, int, int]:
+    """The box in whole pixels: inside the image, and at least one pixel wide and high."""
+    left = min(max(0, round(box[0])), image.width - 1)
+    top = min(max(0, round(box[1])), image.height - 1)
+    right = min(round(box[2]), image.width)
+    bottom = min(round(box[3]), image.height)
+    return left, top, max(right, left + 1), max(bottom, top + 1)
+
+
+def as_jpeg(image: Image.Image, quality: int) -> io.BytesIO:
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=quality)
+    return encoded
 
 
 def resize(image: Image.Image, scale_x: float, scale_y: float) -> Image.Image:

@@ -15,7 +15,8 @@ _TEXT = 9  # the most pixels of text height that it works at
 _STEP = 9  # the least change of grey across a rule; a spreadsheet's are very pale
 _SHORTEST_ACROSS, _SHORTEST_DOWN = 1.7, 1.4  # text heights
 _UNBROKEN = 2.2  # text heights, which no letter or bracket has
-_TEXT_STEP, _LETTER = 40, 6  # a change of grey, and the fewest pixels with it
+_TEXT_STEP = 40  # the least change of grey at the edge of a letter
+_LETTER = 6  # the fewest pixels with such a change that count as text
 _OUTSIDE = 0.8  # the most text heights by which ink may reach out of the rules
 _FRAME_GAP = 4  # the most text heights between a table and the frame of its totals
 _LONE_RULE = 5  # the most pixels that a thin rule takes up
@@ -47,9 +48,9 @@ class RuledGrid:
         cut = round(place * self._scale)
         sides: list[int] = []
         for box in cell_boxes(self.table, self.ys * self._scale, self.xs * self._scale):
-            left, top, right, bottom = map(
-                round, (box[1], box[0], box[3], box[2]) if along else box
-            )
+            left, top, right, bottom = map(round, box)
+            if along:
+                left, top, right, bottom = top, left, bottom, right
             if top < cut < bottom:
                 halves = text[top:cut, left:right], text[cut:bottom, left:right]
                 sides.append(sum(int(half.sum()) >= _LETTER for half in halves))
@@ -106,8 +107,10 @@ def _lattice(
     net, (y, x) = nets == largest, extents[largest - 1]
     # One rule that runs on alone, with no text beside it, makes no column.
     end = int(np.flatnonzero(net.sum(axis=0) > _LONE_RULE).max(initial=0)) + 1
-    if right - x.stop <= _OUTSIDE * height < x.stop - end and _ink(pixels[:, end:]).sum() < _LETTER:
-        x, right = slice(x.start, end), end
+    runs_on = right - x.stop <= _OUTSIDE * height < x.stop - end
+    if runs_on and _ink(pixels[:, end:]).sum() < _LETTER:
+        x = slice(x.start, end)
+        right = end
     if bottom - y.stop > _OUTSIDE * height:
         y = _join_frame_below(net, (y, x), nets, extents, height)
     if x.start - left > _OUTSIDE * height:

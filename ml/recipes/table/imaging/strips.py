@@ -16,7 +16,7 @@ from ml.recipes.table.imaging.images import inked_area, resize
 
 STRIP_HEIGHT = 20
 _CAPITAL = 11  # the height in pixels that a capital is scaled to
-_INK = 60  # of 255, once the table's darkest strokes are 255
+INK = 60  # the least that counts as ink, once the table's darkest strokes are 255
 _PAD = 4
 _SPECK = 4  # pixels
 _LONGEST_PIECE = 4000  # pixels, or about 600 characters
@@ -33,7 +33,7 @@ class Strip:
     @property
     def may_be_turned(self) -> bool:
         """Whether it is high enough to be two letters or more on their side."""
-        return bool(np.count_nonzero((self.ink > _INK).any(axis=1)) >= 1.1 * _CAPITAL)
+        return bool(np.count_nonzero((self.ink > INK).any(axis=1)) >= 1.1 * _CAPITAL)
 
     def turned(self, quarters: int) -> np.ndarray | None:
         """Its pixels, had the cell been turned that far against the clock."""
@@ -57,7 +57,8 @@ def cut_strips(
     windows = [(slice(y0, y1), slice(x0, x1)) for x0, y0, x1, y1 in scaled.tolist()]
     for window in windows:
         cell = darkness[window]
-        if _has_light_text(cell) if closely else _is_dark(cell):
+        is_negative = _has_light_text(cell) if closely else _is_dark(cell)
+        if is_negative:
             cell[...] = 255 - cell
     ink = _strokes(darkness)
     return [_cut(ink[y, x], x.start, y.start, scale, closely) for y, x in windows]
@@ -78,11 +79,11 @@ def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]
 
 def text_lines(ink: np.ndarray) -> list[tuple[int, int]]:
     """The pixel rows of each line of text in a `table_ink`."""
-    return _lines((ink > _INK).sum(axis=1))
+    return _lines((ink > INK).sum(axis=1))
 
 
 def with_text_boxes(table: Table, grey: Image.Image, text_height: float) -> Table:
-    """Each hugs the ink in its cell's `box`."""
+    """Gives each cell with text a `text_box` that hugs the ink in its `box`."""
     strips = cut_strips(grey, text_height, [cell.box or (0, 0, 0, 0) for cell in table.cells])
     cells = (
         replace(cell, text_box=strip.text_box if strip and cell.text.strip() else None)
@@ -131,7 +132,7 @@ def _strokes(darkness: np.ndarray) -> np.ndarray:
 
 
 def _cut(ink: np.ndarray, left: int, top: int, scale: float, closely: bool) -> Strip | None:
-    marked = ink > _INK
+    marked = ink > INK
     lines = _lines(marked.sum(axis=1))
     if not lines:
         return None
@@ -156,7 +157,7 @@ def _cut(ink: np.ndarray, left: int, top: int, scale: float, closely: bool) -> S
 
 def _without_wide_gaps(line: np.ndarray) -> np.ndarray:
     """So that a currency sign set far apart is seen together with its number."""
-    inked = line.max(axis=0) > _INK // 2
+    inked = line.max(axis=0) > INK // 2
     return line[:, ndimage.maximum_filter1d(inked, _WIDEST_GAP + 1)]
 
 
@@ -190,7 +191,8 @@ def _lines(profile: np.ndarray) -> list[tuple[int, int]]:
 def _part(profile: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:
     """Lines that touch are parted where the least ink crosses."""
     least = int(0.8 * _CAPITAL)
-    lines, bands = [], [(start, stop)]
+    lines = []
+    bands = [(start, stop)]
     while bands:
         start, stop = bands.pop()
         if stop - start < 2.1 * _CAPITAL:

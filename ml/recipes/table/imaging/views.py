@@ -18,8 +18,10 @@ class View:
     """The image turned by quarters against the clock. Boxes move with their middles."""
 
     def __init__(self, grey: Image.Image, quarters: int = 0) -> None:
-        self.image, self.scale = grey, 1.0
-        self._size, self._is_sideways = grey.size, quarters % 2 == 1
+        self.image = grey
+        self.scale = 1.0
+        self._size = grey.size
+        self._is_sideways = quarters % 2 == 1
         self._back = np.identity(3)
         for _ in range(quarters):
             self._back = self._back @ [[0, -1, self.image.width], [1, 0, 0], [0, 0, 1]]
@@ -29,7 +31,8 @@ class View:
         """Also turns it a little, so that lines of that slope lie level."""
         self.scale = scale = max(1.0, _SHARP_TEXT / text_height)
         cosine, sine = math.cos(math.atan(slope)), math.sin(math.atan(slope))
-        turn, size = np.array([[cosine, -sine], [sine, cosine]]), self.image.size
+        turn = np.array([[cosine, -sine], [sine, cosine]])
+        size = self.image.size
         width, height = np.ceil(np.abs(turn) @ size * scale).astype(int).tolist()
         back = np.identity(3)
         back[:2, :2] = turn / scale
