@@ -1,6 +1,7 @@
 """Puts a label's grid on its image: proposes places for the table and its lines, and reads back."""
 
 import filecmp
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ from ml.recipes.table.imaging.images import TEXT_HEIGHT, OutsizeImage, as_ink, w
 from ml.recipes.table.imaging.strips import cut_strips
 from ml.recipes.table.start.weights import ARCHITECTURE_FILE, architecture_of
 
-_HOPELESS = 0.25  # of the cells agree, so that a line more or less will not help
+_HOPELESS = 0.25  # if a smaller share of the cells agree, a line more or less will not help
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,10 @@ class _Attempt:
 
 
 class Aligner:
-    """With the starting model if that is a `grid` model, and where it fails with `ready`."""
+    """Tries the starting model first, if that is a `grid` model, and then `ready`."""
 
     def __init__(self, start: Path | None, device: torch.device) -> None:
-        is_model = start and (start / ARCHITECTURE_FILE).exists() and (start / "cell").is_dir()
-        folders = [start] if start and is_model and architecture_of(start) == "grid" else []
+        folders = [start] if start and _is_a_grid_model(start) else []
         if not any(_has_the_weights_of_ready(folder) for folder in folders):
             folders.append(READY)
         self._models = [GridModel(folder).to(device) for folder in folders]
@@ -70,6 +70,11 @@ class Aligner:
                 return result
             refusal = result
         return refusal
+
+
+def _is_a_grid_model(folder: Path) -> bool:
+    is_model = (folder / ARCHITECTURE_FILE).exists() and (folder / "cell").is_dir()
+    return is_model and architecture_of(folder) == "grid"
 
 
 def _has_the_weights_of_ready(folder: Path) -> bool:
@@ -129,7 +134,8 @@ def _attempts(
     if (own.rows, own.columns) == (label.rows, label.columns):
         with suppress(NoGrid):
             rows, columns = grid_axes(own, *image.size)
-            yield (first := attempt(rows.lines, columns.lines, None))
+            first = attempt(rows.lines, columns.lines, None)
+            yield first
             if first.problem is None and not first.read.wrong:
                 return
     with suppress(Unaligned):
@@ -140,13 +146,13 @@ def _attempts(
 def _beliefs_in_lines(
     model: GridModel, grey: Image.Image, height: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Down the image, and across it."""
+    """The model's chance of a grid line at each place down the image, and at each across it."""
     scale = TEXT_HEIGHT / height
     inner, (left, top) = without_margin(grey)
     ink = as_ink(inner, scale, scale)
     split = model.structure.split(padded(ink))
     down, across = (
-        expit(logits[: -(-length // LINE_STRIDE)])
+        expit(logits[: math.ceil(length / LINE_STRIDE)])
         for logits, length in zip((split["rows"], split["columns"]), ink.shape, strict=True)
     )
     margins = [[top, grey.height - top - inner.height], [left, grey.width - left - inner.width]]

@@ -17,8 +17,8 @@ from scipy import ndimage
 
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import style_runs
-from ml.recipes.table.imaging.grid_labels import cell_boxes, has_grid
-from ml.recipes.table.imaging.strips import table_ink, with_text_boxes
+from ml.recipes.table.imaging.grid_labels import has_grid, with_cell_boxes
+from ml.recipes.table.imaging.strips import INK, table_ink, with_text_boxes
 from ml.recipes.table.synthetic.fonts import face
 
 _CANDIDATES = 24  # for each line
@@ -27,6 +27,7 @@ _SPREAD = 0.2  # the usual error in the logarithm of a cell's ink
 _HEAT_WEIGHT = 4.0
 _CUT_WEIGHT = 1.0
 _SMOOTHING = (0.6, 2.5)  # in pixels, down and across: a gap between words is no gap between columns
+_STROKE = 70  # of 255: the least ink that a line is said to cut through
 _DOT = 4  # pixels
 _LEADER = re.compile(r"(\. ?){4,}")
 _ROW_MISFIT = 0.33
@@ -60,9 +61,9 @@ def fit_lines(
 ) -> InkFit:
     """`heats` are a model's beliefs in a line, down and across. Every line must be visible."""
     ink, scale = table_ink(grey, text_height)
-    ink[_leaders(ink > 60)] = 0
+    ink[_leaders(ink > INK)] = 0
     due = np.array([_ink_of(cell) for cell in table.cells])
-    mass = _covered(ink > 60)
+    mass = _covered(ink > INK)
     if not due.any() or not mass.any():
         raise Unaligned(f"its {'image' if due.any() else 'label'} has no text")
     if table.rows > ink.shape[0] or table.columns > ink.shape[1]:
@@ -74,8 +75,8 @@ def fit_lines(
         [(c.row, c.row + c.rowspan, c.column, c.column + c.colspan) for c in table.cells]
     )
     sides = (
-        _side(sums, ink > 70, heats[0], places, _SMOOTHING[0]),
-        _side(sums.T, ink.T > 70, heats[1], places[:, [2, 3, 0, 1]], _SMOOTHING[1]),
+        _side(sums, ink > _STROKE, heats[0], places, _SMOOTHING[0]),
+        _side(sums.T, ink.T > _STROKE, heats[1], places[:, [2, 3, 0, 1]], _SMOOTHING[1]),
     )
     _, ys, xs = min((_search(sides, due, first) for first in (0, 1)), key=lambda found: found[0])
     return InkFit(ys / scale, xs / scale, _misfit(table, due, _errors(sides[0], ys, xs, due)))
@@ -85,9 +86,7 @@ def with_boxes(
     grey: Image.Image, text_height: float, table: Table, ys: np.ndarray, xs: np.ndarray
 ) -> Table:
     """The label with the boxes of its text, as it lies between these lines."""
-    boxes = cell_boxes(table, ys, xs)
-    cells = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
-    table = with_text_boxes(replace(table, cells=tuple(cells)), grey, text_height)
+    table = with_text_boxes(with_cell_boxes(table, ys, xs), grey, text_height)
     # A line is best left midway between the texts, if they place every line.
     by_text = replace(table, cells=tuple(replace(cell, box=None) for cell in table.cells))
     if has_grid(by_text, *grey.size):
@@ -265,11 +264,14 @@ def _ink_of_character(character: str) -> float:
 
 
 def _area(character: str) -> float:
-    """Between two others, at the size of `table_ink`, in a font without serifs and one with."""
+    """The ink that the character adds between two n's, at the size of `table_ink`.
+
+    It is the sum over a font without serifs (Roboto) and one with them (STIX).
+    """
     areas = []
     for text in (f"n{character}n", "nn"):
         sheet = np.zeros((80, 120), np.uint8)
         for family, baseline in ((4, 25), (3, 65)):
             face(family, 15, False).write(sheet, text, 35, baseline)
-        areas.append(int(_covered(sheet > 60).sum()))
+        areas.append(int(_covered(sheet > INK).sum()))
     return max(0, areas[0] - areas[1])

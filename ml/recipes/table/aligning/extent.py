@@ -13,7 +13,7 @@ from ml.recipes.table.aligning.read_back import letters_of
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.grid.cell_reader import CellReader
-from ml.recipes.table.imaging.strips import cut_strips, table_ink, text_lines
+from ml.recipes.table.imaging.strips import INK, cut_strips, table_ink, text_lines
 
 Window = tuple[int, int, int, int]
 
@@ -72,11 +72,12 @@ def is_a_row(line: Line, xs: np.ndarray, height: float) -> bool:
 
 def _find_lines(grey: Image.Image, height: float) -> list[Line]:
     ink, scale = table_ink(grey, height)
+    padding = round(2 * height * scale)
     lines = []
     for top, bottom in text_lines(ink):
-        inked = np.pad((ink[top:bottom] > 60).any(axis=0), round(2 * height * scale))
+        inked = np.pad((ink[top:bottom] > INK).any(axis=0), padding)
         joined = ndimage.binary_closing(inked, np.ones(round(_CELL_GAP * height * scale)))
-        edges = np.flatnonzero(np.diff(joined)) + 1 - round(2 * height * scale)
+        edges = np.flatnonzero(np.diff(joined)) + 1 - padding
         phrases = [(start, end) for start, end in (edges.reshape(-1, 2) / scale).tolist()]
         lines.append(Line(top / scale, bottom / scale, phrases))
     return lines
@@ -89,7 +90,8 @@ def _weigh(
     texts = [cell.text for cell in label.cells]
     known = {letters_of(word) for text in texts for word in (text, *text.split())} - {""}
     is_inner = [_READ_AT_EACH_END <= n < len(lines) - _READ_AT_EACH_END for n in range(len(lines))]
-    weights = [float(inner) * grey.width for inner in is_inner]
+    # Inner lines are not read. They get a weight that keeps them in the table.
+    weights = [float(grey.width) if inner else 0.0 for inner in is_inner]
     places = [
         (number, (start - 2, line.top - 2, end + 2, line.bottom + 2))
         for number, line in enumerate(lines)
@@ -100,8 +102,8 @@ def _weigh(
     inked = [(n, strip.pixels) for (n, _), strip in zip(places, strips, strict=True) if strip]
     readings = reader.read([pixels for _, pixels in inked])
     for (number, _), reading in zip(inked, readings, strict=True):
-        text = "".join(token for token in reading.tokens if len(token) == 1)
-        for word in filter(None, (letters_of(w) for w in text.split() if UNREADABLE not in w)):
+        words = [letters_of(word) for word in reading.text.split() if UNREADABLE not in word]
+        for word in filter(None, words):
             is_known = process.extractOne(word, known, scorer=fuzz.ratio, score_cutoff=75)
             weights[number] += len(word) * (1 if is_known else -_STRAY)
     return weights

@@ -28,7 +28,7 @@ class ReadBack:
 
     @property
     def confirms(self) -> bool:
-        """If it neither does nor has a problem, the reader cannot judge this image."""
+        """If this is false and there is no `problem`, the reader cannot judge the image."""
         return self.problem is None and self.agreement >= _CONFIRMED
 
 
@@ -38,12 +38,12 @@ def letters_of(text: str) -> str:
 
 
 def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
-    """`readings` has one for each cell with ink."""
+    """`readings` has an entry for each of the label's cells, which is None if it has no ink."""
     filled = agreeing = slips = 0
     misplaced: list[tuple[int, Cell, str]] = []
     contradicted: list[tuple[int, Cell, str]] = []
     for cell, reading in zip(label.cells, readings, strict=True):
-        seen = "".join(t for t in reading.tokens if len(t) == 1) if reading else ""
+        seen = reading.text if reading else ""
         due, found = letters_of(cell.text), letters_of(seen)
         if not due and not found:
             continue

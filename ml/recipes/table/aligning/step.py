@@ -25,6 +25,7 @@ _TILE = 640, 360
 _AT_A_TIME = 32
 """Labels whose results are held in memory together."""
 _MOST_UNUSED = 0.2
+"""The share of the labels that may stay unaligned before the check `labels_used` fails."""
 
 
 def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
@@ -44,7 +45,8 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
                 failures.append(
                     {"id": samples[number].id, "split": placed.split, "reason": result.reason}
                 )
-                refused += [result.picture] * (len(refused) < _SHOWN)
+                if len(refused) < _SHOWN:
+                    refused.append(result.picture)
             elif context.rank == 0:
                 index.append(replace(placed, row=shards.add(result), usable_grid=True))
                 if len(aligned) < _SHOWN:
@@ -63,7 +65,7 @@ def has_nothing_to_align(config: AlignSettings, inputs: Mapping[str, Path]) -> b
 
 
 def _results(samples: Samples, context: Context) -> Iterator[Sample | Refusal]:
-    """In order, and the same on every rank, of which each has done its share."""
+    """Each rank aligns its share of the samples, and every rank yields all results in order."""
     if not len(samples):
         return
     aligner = Aligner(context.inputs.get("start"), context.device)

@@ -15,7 +15,12 @@ from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.documents.marking import BAND, STRIDE, as_canvas
 from ml.recipes.table.imaging.images import paper_colour
 
-_CUT_OUT, _TURNED, _ASKEW, _BLURRED = 0.06, 0.12, 0.15, 0.15  # shares of the examples
+# Shares of the examples.
+_CUT_OUT = 0.06
+_TURNED = 0.12
+_ASKEW = 0.15
+_BLURRED = 0.15
+
 _NEAR_AN_EDGE = 10  # pixels of the canvas
 
 
@@ -52,9 +57,12 @@ class PageExamples:
             cores += _covered(grown(box, -BAND), cores.shape)
             edges += _covered(grown(box, _NEAR_AN_EDGE), cores.shape)
             edges -= _covered(grown(box, -_NEAR_AN_EDGE), cores.shape)
-        maps = ink, cores.clip(0, 1), 1 + 3 * edges
-        ink_map, core_map, weights = map(torch.from_numpy, maps)
-        return Example(ink=ink_map, cores=core_map, weights=weights, boxes=boxes)
+        return Example(
+            ink=torch.from_numpy(ink),
+            cores=torch.from_numpy(cores.clip(0, 1)),
+            weights=torch.from_numpy(1 + 3 * edges),
+            boxes=boxes,
+        )
 
 
 def _covered(box: Box, shape: tuple[int, ...]) -> np.ndarray:

@@ -21,7 +21,8 @@ def score_detector(model: Path, prefix: str, context: Context) -> dict[str, floa
     index = [p for p in read_shard_index(pages, "test") if context.excluded.isdisjoint(p.ids)]
     if not index:
         return {}
-    samples, detector = Samples(pages, index), load_detector(model)
+    samples = Samples(pages, index)
+    detector = load_detector(model)
     detector.network.to(context.device)
     own = {}
     for number in context.progress(context.share(len(samples)), "finding tables on test pages"):

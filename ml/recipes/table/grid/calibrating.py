@@ -19,7 +19,8 @@ _MOST_TABLES = 400
 
 
 def calibrate(folder: Path, context: Context) -> None:
-    model, samples = GridModel(folder), boxed_samples(context, "val")
+    model = GridModel(folder)
+    samples = boxed_samples(context, "val")
     places: list[Outcome] = []
     texts: list[Outcome] = []
     for number in context.progress(range(min(len(samples), _MOST_TABLES)), "calibrating"):
@@ -35,9 +36,9 @@ def calibrate(folder: Path, context: Context) -> None:
 
 
 def _true_texts(predicted: Table, sample: Sample) -> list[str | None]:
-    """For each predicted cell, the text of the true cell that it is, if it is one.
+    """For each predicted cell, the text of the true cell that it matches, or None.
 
-    It then has that cell's spans and the middle of its region, and the middle of no other.
+    It matches a true cell if it has the same spans, and holds that cell's middle and no other's.
     """
     true = visible_grid(sample.label())
     left, top, right, bottom = sample.region

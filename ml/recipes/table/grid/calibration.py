@@ -61,8 +61,9 @@ def _evidence(certainties: Sequence[float], texts: Sequence[str]) -> np.ndarray:
 def _fit(outcomes: Sequence[Outcome]) -> Weights:
     from scipy.optimize import minimize  # slow to import, and needless for predicting
 
-    evidence = _evidence([o[0] for o in outcomes], [o[1] for o in outcomes])
-    signs = np.array([1.0 if o[2] else -1.0 for o in outcomes])
+    certainties = [certainty for certainty, _, _ in outcomes]
+    evidence = _evidence(certainties, [text for _, text, _ in outcomes])
+    signs = np.array([1.0 if was_right else -1.0 for _, _, was_right in outcomes])
     unchanged = np.array([1.0, 0.0, 0.0])
 
     def loss(weights: np.ndarray) -> float:

@@ -76,8 +76,8 @@ class ExampleCutter:
                 if example := self._example(strips[index], tokens):
                     self._texts.append(" ".join(cell.text.split()))
                     yield example
-                else:
-                    self._unfit += bool(tokens)
+                elif tokens:
+                    self._unfit += 1
 
     def _phrases(self, pages: Samples) -> Iterator[Example]:
         for strip, text in worn_phrases(pages, self._closely, self._context):

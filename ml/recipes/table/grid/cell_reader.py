@@ -35,6 +35,11 @@ class Reading:
     certainty: float
 
     @property
+    def text(self) -> str:
+        """Without the tokens that are tags, such as `<b>`."""
+        return "".join(token for token in self.tokens if len(token) == 1)
+
+    @property
     def is_legible(self) -> bool:
         is_sure = self.certainty >= _LEGIBLE ** max(2, len(self.tokens))
         return is_sure and UNREADABLE not in self.tokens
@@ -109,7 +114,7 @@ class CellReader:
         return [(self._vocabulary.decode(path), certainty) for path, certainty in in_order]
 
     def _look_again(self, strips: list[np.ndarray]) -> list[list[np.ndarray]]:
-        """Each at other widths."""
+        """For each strip, its shares when it is stretched by each of `_STRETCHES`."""
         views = [_stretched(strip, stretch) for strip in strips for stretch in _STRETCHES]
         seen: dict[int, np.ndarray] = {}
         for chosen, shares in self._look(views):
@@ -132,9 +137,10 @@ class CellReader:
         batches: list[list[int]] = []
         for index in sorted(range(len(widths)), key=widths.__getitem__):
             has_room = bool(batches) and len(batches[-1]) < _STRIPS_AT_ONCE
-            if has_room and not (
-                self.is_deep and widths[index] > 1.1 * widths[batches[-1][0]] + _MOST_PADDING
-            ):
+            if has_room and self.is_deep:
+                narrowest = widths[batches[-1][0]]
+                has_room = widths[index] <= 1.1 * narrowest + _MOST_PADDING
+            if has_room:
                 batches[-1].append(index)
             else:
                 batches.append([index])

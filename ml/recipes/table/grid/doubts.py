@@ -9,7 +9,7 @@ from ml.recipes.table.grid.draft import Draft
 
 _PROSE = 0.25  # of the image's height
 _MARKED = 0.08  # of the cells with text
-_LEGIBLE = 0.5
+_LEGIBLE = 0.5  # of the cells with text
 
 
 def find_doubts(draft: Draft, readings: Mapping[int, Reading]) -> list[str]:

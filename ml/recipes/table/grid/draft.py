@@ -70,9 +70,11 @@ class Draft:
         return readings | settled | self._reader.read_turned(doubted)
 
     def _reread_numbers(self) -> dict[int, Reading]:
-        """Unsure ones, at other sizes. The surest look counts, and each keeps its first doubt."""
+        """Reads unsure numbers at other sizes. Each gets its surest text, at its old certainty."""
         best = {n: own for n, own in self._readings.items() if is_an_unsure_number(own)}
-        for size in _OTHER_SIZES if best else ():
+        if not best:
+            return {}
+        for size in _OTHER_SIZES:
             strips = self._cut(list(best), size * self.height)
             others = self._reader.read([strip.pixels for strip in strips.values()])
             for number, other in zip(strips, others, strict=True):

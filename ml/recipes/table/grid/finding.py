@@ -12,7 +12,8 @@ from ml.recipes.table.imaging.grid_labels import cell_boxes
 from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, inked_area
 from ml.recipes.table.imaging.rules import RuledGrid, ruled_grid
 
-_SURE_OF_RULES, _SURE_OF_A_LINE = 0.99, 0.8
+_SURE_OF_RULES = 0.99  # the confidence of a cell that rules enclose
+_SURE_OF_A_LINE = 0.8  # the chance above which a line of the model may overrule the rules
 _MOST_TRIED = 30  # lines on one axis
 
 
@@ -41,7 +42,7 @@ def find_cells(model: Splitter, grey: Image.Image, height: float) -> tuple[Table
 
 
 def _by_its_rules(grid: Grid, ruled: RuledGrid, height: float) -> Grid | None:
-    """None if it is not fully ruled: if the model is sure that ruled cells hold several."""
+    """None if the model is sure of a line that no rule draws, or sees none near a lone rule."""
     if _has_unruled_line(grid, ruled, height) or _has_stray_rule(grid, ruled, height):
         return None
     header_rows = int(np.abs(ruled.ys - grid.ys[grid.table.header_rows]).argmin())

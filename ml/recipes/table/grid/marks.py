@@ -18,7 +18,7 @@ _ODDS = 20  # how much less likely the usual mark may look, and still win
 def settle_marks(
     reader: CellReader, readings: Mapping[int, Reading], strips: Mapping[int, Strip]
 ) -> dict[int, Reading]:
-    """Those that change. Each keeps its certainty, and so its doubt."""
+    """The readings that change. Each keeps its low certainty, so its cell stays doubtful."""
     texts = ("".join(own.tokens) for own in readings.values())
     marks = Counter(_kind(mark) for text in texts for mark in _MARK.findall(text))
     settled = {}

@@ -36,9 +36,10 @@ class GridModel(TableModel):
         words: list[Word] | None = None,
         is_upright: bool = False,
     ) -> tuple[Table, dict[int, float]]:
-        """Its confidences are of the cells' places. The reader's follow, by the cell's number."""
+        """The table, with confidences in its cells' places, and the reader's certainty by cell."""
         draft = self.upright(image, height, is_upright)
-        table, readings = draft.table, {}
+        table = draft.table
+        readings = {}
         if words and not table.cells:
             return replace(table, unplaced=tuple(words)), {}
         if words:

@@ -36,7 +36,8 @@ def page_around(table: np.ndarray) -> _Part:
     own = table, np.zeros(len(table), bool)
     width = max(table.shape[1], rng.randint(160, 480))
     count = rng.choice([1, 1, 2, 2, 3]) if width > 330 else 1
-    layout = rng.choices(["alone", "between", "beside"], [3, 5, 2 * (table.shape[1] < 300)])[0]
+    is_narrow = table.shape[1] < 300
+    [layout] = rng.choices(["alone", "between", "beside"], [3, 5, 2 if is_narrow else 0])
     if layout == "alone":
         return columns(width, rng.randint(30, 220), count)
     if layout == "beside":
@@ -49,7 +50,8 @@ def page_around(table: np.ndarray) -> _Part:
 
 
 def _below(parts: list[_Part], rng: Random) -> _Part:
-    width, gap = max(ink.shape[1] for ink, _ in parts), rng.randint(3, 20)
+    width = max(ink.shape[1] for ink, _ in parts)
+    gap = rng.randint(3, 20)
     inks = []
     for ink, _ in parts:
         spare = width - ink.shape[1]

@@ -1,6 +1,5 @@
 """The pages of `pdf_text` as the reader trains on them: worn, as their scans would be."""
 
-import io
 from collections.abc import Iterator
 from itertools import cycle, islice
 
@@ -11,7 +10,7 @@ from ml.engine import Context
 from ml.recipes.table.core.boxes import grown, scaled
 from ml.recipes.table.data.pdf_text import phrases_of, usable_pages
 from ml.recipes.table.data.shards import Samples
-from ml.recipes.table.imaging.images import on_light_paper, resize, text_height
+from ml.recipes.table.imaging.images import as_jpeg, on_light_paper, resize, text_height
 from ml.recipes.table.imaging.strips import Strip, cut_strips
 
 _MOST_PHRASES = 60_000
@@ -35,7 +34,8 @@ def worn_phrases(
 
     def phrases() -> Iterator[tuple[Strip | None, str]]:
         for seed, number in enumerate(cycle(range(len(pages)))):
-            rng, sample = np.random.default_rng(seed), pages[number]
+            rng = np.random.default_rng(seed)
+            sample = pages[number]
             scale = min(1.0, rng.uniform(*_TEXT_HEIGHTS) / sample.text_height)
             grey = _scanned(on_light_paper(sample.picture().convert("L")), scale, rng)
             own = phrases_of(sample)
@@ -57,8 +57,5 @@ def _scanned(grey: Image.Image, scale: float, rng: np.random.Generator) -> Image
     paper **= rng.uniform(0.75, 1.6)
     paper += rng.standard_normal(paper.shape, np.float32) * rng.uniform(0, 0.04)
     pixels = paper.clip(0, 1) * rng.uniform(205, 255)
-    encoded = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(
-        encoded, "JPEG", quality=int(rng.integers(45, 92))
-    )
-    return Image.open(encoded)
+    scanned = Image.fromarray(pixels.astype(np.uint8))
+    return Image.open(as_jpeg(scanned, quality=int(rng.integers(45, 92))))

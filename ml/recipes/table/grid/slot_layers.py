@@ -13,14 +13,16 @@ class SlotLayout:
     def __init__(self, shapes: Sequence[tuple[int, int]], device: torch.device) -> None:
         total = sum(rows * columns for rows, columns in shapes)
         near, places = [], []
-        first, before = 0, np.zeros((2, 1), int)
+        first = 0
+        before = np.zeros((2, 1), int)  # the rows and the columns of the earlier grids
         for rows, columns in shapes:
             own = first + np.arange(rows * columns).reshape(rows, columns)
             edged = np.pad(own, 1, constant_values=total)  # `total` stands for no slot
             around = own, edged[:-2, 1:-1], edged[2:, 1:-1], edged[1:-1, :-2], edged[1:-1, 2:]
             near.append(np.stack(around, axis=2).ravel())
             places.append(before + np.indices((rows, columns)).reshape(2, -1))
-            first, before = first + rows * columns, before + np.array([[rows], [columns]])
+            first += rows * columns
+            before = before + np.array([[rows], [columns]])
         self._near = torch.from_numpy(np.concatenate(near)).to(device)
         row_numbers, column_numbers = np.concatenate(places, axis=1)
         self.rows, self.columns = _Groups(row_numbers, device), _Groups(column_numbers, device)

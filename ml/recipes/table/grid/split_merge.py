@@ -64,17 +64,19 @@ class SplitMerge(nn.Module):
         down, across = (parts + 1 for parts in self._parts)
         pooled = down * across * (encoder.width + 1) + 4 * (encoder.coarse_width or 0)
         self.encoder = Encoder(encoder)
-        self.rows, self.columns = nn.Linear(states, 2 + self.reviews), nn.Linear(states, 2)
+        self.rows = nn.Linear(states, 3 if self.reviews else 2)  # line, header, and perhaps prose
+        self.columns = nn.Linear(states, 2)
         for logits in (self.rows, self.columns):
             nn.init.constant_(logits.bias, -1)
-        self.slots = nn.Linear(pooled + TEXT_PLACES * self.reviews, hidden)
+        self.slots = nn.Linear(pooled + (TEXT_PLACES if self.reviews else 0), hidden)
         self.slot_rows = nn.Linear(down * states + 2, hidden)
         self.slot_columns = nn.Linear(across * states + 2, hidden)
         self.grid = nn.ModuleList(SlotLayer(hidden) for _ in range(settings.depth or 2))
         self.merged = nn.Sequential(nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, 2))
         nn.init.constant_(self.merged.get_parameter("2.bias"), -3)
         if self.reviews:
-            self.row_review, self.column_review = nn.Linear(2 * hidden, 2), nn.Linear(2 * hidden, 1)
+            self.row_review = nn.Linear(2 * hidden, 2)
+            self.column_review = nn.Linear(2 * hidden, 1)
 
     def split(self, inks: Sequence[Tensor]) -> list[Split]:
         """Each of `inks` is (height, width)."""

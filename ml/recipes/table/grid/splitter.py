@@ -26,8 +26,9 @@ Arrays = dict[str, np.ndarray]
 def padded(ink: np.ndarray) -> np.ndarray:
     """With paper, to a round size, since torch compiles its CPU kernels for every new one."""
     height, width = ink.shape
-    padding = -height % (16 if height < 128 else 32), -width % (32 if width < 256 else 64)
-    return np.pad(ink, [(0, padding[0]), (0, padding[1])])
+    below = -height % (16 if height < 128 else 32)
+    beside = -width % (32 if width < 256 else 64)
+    return np.pad(ink, [(0, below), (0, beside)])
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,9 @@ class Splitting(LightningModule):
         splitter = Splitter.of(self.model)
         for example in examples:
             true = Table.from_json(example["table"]).to_html()
+            ink = example["ink"].cpu().numpy()
             try:
-                predicted = read_grid(
-                    splitter, example["ink"].cpu().numpy(), *example["size"]
-                ).table
+                predicted = read_grid(splitter, ink, *example["size"]).table
                 score = teds(predicted.to_html(), true)["s_teds"]
             except (InvalidTable, TooLargeToScore):  # `evaluate` counts these as 0 too
                 score = 0.0

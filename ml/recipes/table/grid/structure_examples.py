@@ -26,7 +26,11 @@ from ml.recipes.table.imaging.images import (
 
 _RIDGE_WIDTH = 1.3  # a deviation, in pixels
 _KEPT_HEIGHT = (90, 260)  # pixels
-_KEPT_WHOLE, _PAGES, _WITH_GAPS = 0.15, 0.04, 0.4  # shares of the examples
+
+# Shares of the examples.
+_KEPT_WHOLE = 0.15
+_PAGES = 0.04
+_WITH_GAPS = 0.4
 
 Example = dict[str, Any]
 

@@ -92,9 +92,9 @@ def _with_false_lines(label: GridLabel, along: int, candidates: np.ndarray) -> n
     axis, lines = label.axes[along], label.lines[along]
     after = axis.lines.searchsorted(candidates).clip(1, len(lines) - 1)
     reach = axis.room + _CLEARANCE  # anywhere in a gap between two cells, a line would be right
-    is_false = (candidates > (axis.lines + reach)[after - 1]) & (
-        candidates < (axis.lines - reach)[after]
-    )
+    lowest = (axis.lines + reach)[after - 1]
+    highest = (axis.lines - reach)[after]
+    is_false = (candidates > lowest) & (candidates < highest)
     false: list[float] = []
     for candidate in candidates[is_false][: 4 * _MOST_FALSE].tolist():
         if all(abs(candidate - other) > _CLEARANCE for other in false):
