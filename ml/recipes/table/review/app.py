@@ -15,11 +15,12 @@ from ml.recipes.table.core.exports.typed import DOUBTFUL
 from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.core.table import InvalidTable
 from ml.recipes.table.documents.cutting import Crop
+from ml.recipes.table.imaging.images import window_of
 from ml.recipes.table.inference.model import TableModel
 from ml.recipes.table.review.drafts import Draft, draft_of
 from ml.recipes.table.review.gathering import Item
 from ml.recipes.table.review.saving import Labels
-from ml.recipes.table.review.scenes import Scene, read_cells, read_table, window_of
+from ml.recipes.table.review.scenes import Scene, read_cells, read_table
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",

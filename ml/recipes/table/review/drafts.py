@@ -1,6 +1,5 @@
 """A table as the page holds it: the places of its lines, and its cells between them."""
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -11,7 +10,7 @@ from ml.recipes.table.core.boxes import moved, with_boxes_moved
 from ml.recipes.table.core.exports.typed import doubts_of, numbers_of
 from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS
 from ml.recipes.table.core.table import Box, Cell, Table
-from ml.recipes.table.imaging.grid_labels import NoGrid, cell_boxes, grid_axes, visible_grid
+from ml.recipes.table.imaging.grid_labels import NoGrid, grid_axes, visible_grid, with_cell_boxes
 
 _Lines = Annotated[list[float], Field(min_length=2)]
 
@@ -47,9 +46,7 @@ class Draft(BaseModel):
         """Raises `InvalidTable`."""
         cells = tuple(Cell(**dict(cell)) for cell in self.cells)
         table = Table(len(self.ys) - 1, len(self.xs) - 1, cells, self.header_rows)
-        boxes = cell_boxes(table, np.array(self.ys), np.array(self.xs))
-        placed = (replace(cell, box=box) for cell, box in zip(table.cells, boxes, strict=True))
-        return replace(table, cells=tuple(placed))
+        return with_cell_boxes(table, np.array(self.ys), np.array(self.xs))
 
 
 def draft_of(table: Table, box: Box) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from ml.recipes.table.documents.cutting import cut_out
 from ml.recipes.table.documents.finding import find_tables
 from ml.recipes.table.documents.joining import quarters_of
 from ml.recipes.table.documents.opening import choose_pages, open_document
+from ml.recipes.table.imaging.images import window_of
 from ml.recipes.table.inference.model import TableModel
 from ml.recipes.table.inference.sorting import is_document
-from ml.recipes.table.review.scenes import Scene, read_table, turned_to, whole_page, window_of
+from ml.recipes.table.review.scenes import Scene, read_table, turned_to, whole_page
 
 ID_LENGTH = 12
 _MARGIN = 2  # pixels
@@ -65,15 +66,13 @@ def _of_document(
                 quarters = crop.quarters if crop.words else quarters_of(model._read_one(crop.image))
                 picture = turned_to(whole, quarters)
                 inner = window_of(grown(picture.in_image(crop.box), _MARGIN), picture.image)
-                yield (
-                    Item(
-                        _id(digest, number, count),
-                        f"{printable(file.name)}, page {number}, table {count}",
-                        Scene(file, number, quarters),
-                        picture.image.size,
-                        inner,
-                        read_table(model, picture, inner),
-                    )
+                yield Item(
+                    _id(digest, number, count),
+                    f"{printable(file.name)}, page {number}, table {count}",
+                    Scene(file, number, quarters),
+                    picture.image.size,
+                    inner,
+                    read_table(model, picture, inner),
                 )
 
 

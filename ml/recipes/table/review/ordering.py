@@ -9,7 +9,11 @@ from ml.recipes.table.core.table import Table
 
 
 def by_worth(tables: Sequence[Table]) -> list[int]:
-    """Their numbers. Each next one has the most doubt times distance from all before it."""
+    """The tables' numbers, in the order of review.
+
+    Each turn takes the table with the highest product of its doubt and its distance from the
+    nearest table that was already taken.
+    """
     if not tables:
         return []
     doubts = rankdata([_doubt(table) for table in tables]) / len(tables)
@@ -21,7 +25,8 @@ def by_worth(tables: Sequence[Table]) -> list[int]:
     while waiting.any():
         # Tables that are all alike still go by their doubt.
         worth = np.where(waiting, doubts * (distances + 0.1), -1)
-        order.append(chosen := int(worth.argmax()))
+        chosen = int(worth.argmax())
+        order.append(chosen)
         waiting[chosen] = False
         distances = np.minimum(distances, np.linalg.norm(traits - traits[chosen], axis=1))
     return order
@@ -29,7 +34,7 @@ def by_worth(tables: Sequence[Table]) -> list[int]:
 
 def _doubt(table: Table) -> float:
     """Between the share of the cells that may be wrong and their number: each costs a look."""
-    chances = [1 - (1 if cell.confidence is None else cell.confidence) for cell in table.cells]
+    chances = [0 if cell.confidence is None else 1 - cell.confidence for cell in table.cells]
     return sum(chances) / np.sqrt(len(chances)) if chances else 1.0
 
 

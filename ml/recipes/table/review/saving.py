@@ -13,9 +13,9 @@ from ml.recipes.table.core.boxes import moved, with_boxes_moved
 from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.data.examining import examine
 from ml.recipes.table.formats.folder import Labelled
+from ml.recipes.table.imaging.images import window_of
 from ml.recipes.table.review.drafts import Draft
 from ml.recipes.table.review.gathering import ID_LENGTH, Item
-from ml.recipes.table.review.scenes import window_of
 
 _SAVED = re.compile(rf".*-([0-9a-f]{{{ID_LENGTH}}})\.json")
 _LONGEST_STEM = 60

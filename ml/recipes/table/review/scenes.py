@@ -1,6 +1,5 @@
 """A table with all that is around it, upright: what is shown, and what a label is cut from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from ml.recipes.table.documents.page import Page
 from ml.recipes.table.documents.settling import without_leaders
 from ml.recipes.table.documents.words import LOWER, RAISE
 from ml.recipes.table.formats.words import fill_from_words
-from ml.recipes.table.imaging.images import text_height, text_height_within_limits
+from ml.recipes.table.imaging.images import text_height, text_height_within_limits, window_of
 from ml.recipes.table.imaging.skew import measure_skew
 from ml.recipes.table.imaging.views import View
 from ml.recipes.table.inference.cell_text import are_sound, read_by_words
@@ -73,15 +72,6 @@ def read_cells(model: TableModel, scene: Crop, box: Box, table: Table) -> list[C
 def _without_indices(cell: Cell) -> Cell:
     text = cell.text.replace(RAISE, "").replace(LOWER, "")
     return replace(cell, text=text, marks=(), confidence=float(UNREADABLE not in text))
-
-
-def window_of(box: Sequence[float], image: Image.Image) -> tuple[int, int, int, int]:
-    """In whole pixels of the image, and at least one."""
-    left, top = (
-        min(max(0, round(v)), side - 1) for v, side in zip(box[:2], image.size, strict=True)
-    )
-    right, bottom = (min(round(v), side) for v, side in zip(box[2:], image.size, strict=True))
-    return left, top, max(right, left + 1), max(bottom, top + 1)
 
 
 def _part(scene: Crop, box: Box) -> Crop:

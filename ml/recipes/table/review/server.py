@@ -42,16 +42,16 @@ def serve(
 ) -> None:
     """Until it is interrupted. `entries` are the project's, by their locations."""
     use = "test" if for_testing else "train"
-    labels = Labels(source := _source_to_write(entries), today, use)
+    source = _source_to_write(entries)
+    labels = Labels(source, today, use)
     password = os.environ.get(PASSWORD_VARIABLE) or None
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise InputError(f"port {port}: {error.strerror}. Choose another --port") from None
     with listener:
-        items = _read(
-            model, _files(inputs, source, warn), labels.earlier_ids(), password, warn, show
-        )
+        files = _files(inputs, source, warn)
+        items = _read(model, files, labels.earlier_ids(), password, warn, show)
         if not items:
             raise InputError("these files have no table that is still to be reviewed")
         if for_testing:
@@ -67,11 +67,11 @@ def serve(
 
 
 def _counted(tables: int) -> str:
-    return f"{tables:,} table{'s' * (tables != 1)}"
+    return "1 table" if tables == 1 else f"{tables:,} tables"
 
 
 def _source_to_write(entries: Mapping[Path, Source]) -> Path:
-    """One that already has date folders, or is still to be made, before any other."""
+    """Prefers a source that already has date folders, or that is still empty."""
     folders = [
         folder
         for folder, entry in entries.items()

@@ -50,7 +50,7 @@ class StructureGrammar:
             self._closed = self._section
             self._section = None
         elif name == "<tr>":
-            self._rows = self._rows + 1
+            self._rows += 1
             self._column = 0
             self._in_row = True
             if self._section == "thead":
@@ -60,7 +60,8 @@ class StructureGrammar:
         elif name == OPEN_CELL:
             self._open = {}
         elif name in self._spans:
-            self._open = {**(self._open or {}), self._spans[name][0]: self._spans[name][1]}
+            attribute, span = self._spans[name]
+            self._open = {**(self._open or {}), attribute: span}
         else:
             self._add_cell(name in (FILLED_CELL, FILLED_END))
         while self._in_row and self._column < len(self._busy_until) and not self._room():
@@ -117,12 +118,14 @@ class StructureGrammar:
         return next((n for n, until in enumerate(ahead) if until >= self._rows), len(ahead))
 
     def _add_cell(self, filled: bool) -> None:
-        spans, self._open = self._open or {}, None
+        spans = self._open or {}
+        self._open = None
         cell = Cell(self._rows - 1, self._column, spans.get("rowspan", 1), spans.get("colspan", 1))
         end = self._column + cell.colspan
         self._busy_until[self._column : end] = [cell.row + cell.rowspan] * cell.colspan
         self._cells.append((cell, filled, range(self._cell_start, self._taken)))
-        self._column, self._cell_start = end, self._taken
+        self._column = end
+        self._cell_start = self._taken
 
 
 class BoxGrammar:

@@ -12,6 +12,7 @@ from ml.nn.saved import load_network, load_settings
 from ml.recipes.table.core.table import Box, Table
 from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.formats.words import fill_from_words
+from ml.recipes.table.imaging.images import window_of
 from ml.recipes.table.imaging.strips import has_text
 from ml.recipes.table.inference.model import Request, TableModel, with_text
 from ml.recipes.table.unitable.decoding import Decoded, Grammar, generate
@@ -70,16 +71,18 @@ class UniTableModel(TableModel):
         structures = [StructureGrammar(self._lists["structure"]) for _ in images]
         box_image = self._models["bbox"].settings.image
         boxes = [BoxGrammar(self._lists["bbox"], box_image) for _ in images]
-        decoded = self._decode("structure", images, structures), self._decode("bbox", images, boxes)
+        decoded_structures = self._decode("structure", images, structures)
+        decoded_boxes = self._decode("bbox", images, boxes)
         results = []
         for number, image in enumerate(images):
-            table, filled = structures[number].result(decoded[0][number].chances)
+            tags = decoded_structures[number]
+            table, filled = structures[number].result(tags.chances)
             text_boxes = boxes[number].result(image.size)
             table, left_over = match_boxes(table, filled, text_boxes, image.size)
             lacking = sum(f and not c.text_box for f, c in zip(filled, table.cells, strict=True))
             problems = {
-                f"its structure is {self._cut_off('structure')}": decoded[0][number].cut_off,
-                f"its boxes are {self._cut_off('bbox')}": decoded[1][number].cut_off,
+                f"its structure is {self._cut_off('structure')}": tags.cut_off,
+                f"its boxes are {self._cut_off('bbox')}": decoded_boxes[number].cut_off,
                 f"{left_over} boxes are left over, and their text is in no cell": left_over,
                 f"{lacking} filled cells got no box, and are read where they should be": lacking,
             }
@@ -123,6 +126,4 @@ class UniTableModel(TableModel):
 
 def cut_out(image: Image.Image, box: Box) -> Image.Image:
     """At least one pixel, and nothing from beyond the image."""
-    x0, y0 = (min(max(round(v), 0), side - 1) for v, side in zip(box, image.size, strict=False))
-    x1, y1 = (min(round(v), side) for v, side in zip(box[2:], image.size, strict=True))
-    return image.crop((x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)))
+    return image.crop(window_of(box, image))
