@@ -51,13 +51,15 @@ def currency(rng: Random) -> tuple[str, dict[int, int]]:
 
 def amounts(rng: Random) -> Writer:
     form, marks = currency(rng)
-    digits, decimals = rng.randint(2, 6), rng.choice([0, 2, 2])
-    negative, share = rng.choice(["-{}", "({})", "−{}"]), rng.choice([0, 0, 0.2])
+    digits = rng.randint(2, 6)
+    decimals = rng.choice([0, 2, 2])
+    negative = rng.choice(["-{}", "({})", "−{}"])
+    negative_share = rng.choice([0, 0, 0.2])
 
     def write() -> str:
         value = 10 ** rng.uniform(digits - 2, digits)
         amount = form.format(f"{value:,.{decimals}f}".translate(marks))
-        return negative.format(amount) if rng.random() < share else amount
+        return negative.format(amount) if rng.random() < negative_share else amount
 
     return write
 
@@ -68,8 +70,10 @@ def counts(rng: Random) -> Writer:
 
 
 def percentages(rng: Random) -> Writer:
-    decimals, sign = rng.choice([0, 1, 1, 2]), rng.choice(["", "", "+"])
-    lowest, unit = rng.choice([0, -30]), rng.choice(["%", "%", " %"])
+    decimals = rng.choice([0, 1, 1, 2])
+    sign = rng.choice(["", "", "+"])
+    lowest = rng.choice([0, -30])
+    unit = rng.choice(["%", "%", " %"])
     return lambda: f"{rng.uniform(lowest, 100):{sign}.{decimals}f}{unit}"
 
 

@@ -68,7 +68,7 @@ def headings(rng: Random, rows: range, columns: range, must_span: bool = False) 
         else:
             width = 1
             cells.append(Cell(rows.start, start, rowspan=len(rows), text=text.heading(rng)))
-        start = start + width
+        start += width
         must_span = False
     return cells
 
@@ -77,7 +77,7 @@ def _body(rng: Random, first_row: int, columns: int, grouped: bool) -> tuple[lis
     """`grouped` tables have a first column whose cells each stand for several rows."""
     longest = rng.choice([1, 2, 3, 3, 7])
     writers = [text.figures(rng) for _ in range(columns)]
-    for column in range(1 + grouped):
+    for column in range(2 if grouped else 1):
         if rng.random() < 0.85:
             writers[column] = lambda: text.phrase(rng, 1, longest)
     if columns < 6 and rng.random() < 0.15:
@@ -86,18 +86,19 @@ def _body(rng: Random, first_row: int, columns: int, grouped: bool) -> tuple[lis
     sectioned = not grouped and rng.random() < 0.2
 
     cells = []
+    first_column = 1 if grouped else 0
     row = first_row
     last_row = first_row + rng.choices([rng.randint(2, 10), rng.randint(10, 24)], [3, 1])[0]
     while row < last_row:
         if sectioned:
             cells.append(Cell(row, 0, colspan=columns, text=text.phrase(rng, 1, 4)))
             row += 1
-        run = rng.randint(1 + sectioned, 4)
+        run = rng.randint(2 if sectioned else 1, 4)
         if grouped:
             cells.append(Cell(row, 0, rowspan=run, text=writers[0]()))
         for _ in range(run):
-            kept = {int(grouped), rng.randrange(1, columns)}
-            for column in range(grouped, columns):
+            kept = {first_column, rng.randrange(1, columns)}
+            for column in range(first_column, columns):
                 empty = column not in kept and rng.random() < empty_share
                 cells.append(Cell(row, column, text="" if empty else writers[column]()))
             row += 1

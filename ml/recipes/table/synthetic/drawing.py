@@ -118,7 +118,13 @@ def scan(image: Image.Image, rng: Random) -> bytes:
 
 def _choose_look(table: Table, rng: Random, size: int, scale: int) -> _Look:
     ruling = rng.choices(["grid", "rows", "journal", "header", "none"], [6, 4, 6, 2, 2])[0]
-    values = rng.choice([0, 0.5, 1, None])
+    values = rng.choice([0, 0.5, 1, None])  # with None, each column of values has its own
+
+    def alignment(column: int) -> float:
+        if column == 0:
+            return 0
+        return rng.choice([0, 0.5, 1]) if values is None else values
+
     return _Look(
         family=rng.randrange(len(FAMILIES)),
         size=size,
@@ -134,10 +140,7 @@ def _choose_look(table: Table, rng: Random, size: int, scale: int) -> _Look:
         stripe=rng.choice(_TINTS) if rng.random() < 0.15 else None,
         bold_header=rng.random() < 0.7,
         centred_vertically=rng.random() < 0.5,
-        alignments=[
-            0 if column == 0 else rng.choice([0, 0.5, 1]) if values is None else values
-            for column in range(table.columns)
-        ],
+        alignments=[alignment(column) for column in range(table.columns)],
     )
 
 

@@ -46,7 +46,8 @@ def _plot(sheet: Sheet, rng: Random, face: Face, count: int) -> tuple[list[float
     right, bottom = sheet.width - (130 if has_legend else 15), sheet.height - rng.choice([28, 45])
     if rng.random() < 0.25:
         sheet.pen.rectangle((left, top, right, bottom), rng.randint(190, 245))
-    grid, step = rng.choice([None, 0, 120, 200]), rng.choice([1, 5, 10, 20, 500])
+    grid = rng.choice([None, 0, 120, 200])  # the grey of the grid lines, if there are any
+    step = rng.choice([1, 5, 10, 20, 500])
     for number, y in enumerate(np.linspace(bottom, top, rng.randint(4, 10)).tolist()):
         sheet.write(face, f"{number * step:,}", left - 6, y + 4, 1)
         sheet.pen.line((left - 3, y, left if grid is None else right, y), grid or 0)
@@ -54,12 +55,15 @@ def _plot(sheet: Sheet, rng: Random, face: Face, count: int) -> tuple[list[float
     middles = ((edges[1:] + edges[:-1]) / 2).tolist()
     for number, x in enumerate(middles[:: max(1, round(45 * count / (right - left)))]):
         sheet.write(face, str(1995 + number), x, bottom + 17, 0.5)
-    for x in edges.tolist() if grid is not None and rng.random() < 0.3 else [left]:
+    has_upright_lines = grid is not None and rng.random() < 0.3
+    for x in edges.tolist() if has_upright_lines else [left]:
         sheet.pen.line((x, top, x, bottom), grid or 0)
     sheet.pen.line((left, bottom, right, bottom), 0)
-    for y in range(top + 20, bottom, 22)[: rng.randint(2, 6) * has_legend]:
-        sheet.pen.rectangle((right + 12, y - 9, right + 22, y), rng.randrange(220), 0)
-        sheet.write(face, text.word(rng), right + 28, y)
+    entries = rng.randint(2, 6)
+    if has_legend:
+        for y in range(top + 20, bottom, 22)[:entries]:
+            sheet.pen.rectangle((right + 12, y - 9, right + 22, y), rng.randrange(220), 0)
+            sheet.write(face, text.word(rng), right + 28, y)
     return middles, top, bottom
 
 
@@ -67,7 +71,8 @@ def _columns(sheet: Sheet, rng: Random, face: Face) -> None:
     middles, top, bottom = _plot(sheet, rng, face, rng.randint(3, 14))
     half = (middles[1] - middles[0]) * rng.uniform(0.2, 0.45)
     greys = [rng.randrange(250) for _ in range(rng.randint(1, 4))]
-    is_labelled, is_full = rng.random() < 0.5, rng.random() < 0.3
+    is_labelled = rng.random() < 0.5
+    is_full = rng.random() < 0.3
     for x in middles:
         reach = (bottom - top) * (1 if is_full else rng.uniform(0.15, 0.95))
         shares = np.cumsum([0, *(rng.uniform(0.2, 1) for _ in greys)])
@@ -80,15 +85,18 @@ def _columns(sheet: Sheet, rng: Random, face: Face) -> None:
 
 
 def _bars(sheet: Sheet, rng: Random, face: Face) -> None:
-    left, pitch = sheet.width * rng.uniform(0.15, 0.4), rng.randint(16, 34)
+    left = sheet.width * rng.uniform(0.15, 0.4)
+    pitch = rng.randint(16, 34)
     greys = [rng.randrange(240) for _ in range(rng.randint(1, 4))]
-    is_labelled, is_full = rng.random() < 0.7, len(greys) > 1 and rng.random() < 0.6
-    grid, bottom = rng.choice([None, 90, 190]), sheet.height - 28
+    is_labelled = rng.random() < 0.7
+    is_full = len(greys) > 1 and rng.random() < 0.6
+    grid = rng.choice([None, 90, 190])
+    bottom = sheet.height - 28
     for number, x in enumerate(np.linspace(left, sheet.width - 25, rng.randint(4, 11)).tolist()):
         sheet.write(face, f"{number * 10}%", x, bottom + 18, 0.5)
         sheet.pen.line((x, bottom if grid is None and number else 10, x, bottom + 3), grid or 0)
     for y in range(14, bottom - pitch, pitch):
-        sheet.write(face, text.phrase(rng, 1, 1 + (left > 170)), left - 6, y + pitch / 2, 1)
+        sheet.write(face, text.phrase(rng, 1, 2 if left > 170 else 1), left - 6, y + pitch / 2, 1)
         reach = (sheet.width - 25 - left) * (1 if is_full else rng.uniform(0.1, 0.9))
         shares = np.cumsum([0, *(rng.uniform(0.2, 1) for _ in greys)])
         xs = (left + reach * shares / shares[-1]).tolist()
@@ -105,15 +113,18 @@ def _curves(sheet: Sheet, rng: Random, face: Face) -> None:
         walk = rng.random() + np.cumsum([rng.gauss(0, 0.07) for _ in middles])
         points = list(zip(middles, (top + walk.clip(0, 1) * (bottom - top)).tolist(), strict=True))
         sheet.pen.line(points, rng.randrange(170), rng.randint(1, 3))
-        for point in points if rng.random() < 0.4 else ():
-            sheet.pen.circle(point, 3, 0)
+        if rng.random() < 0.4:
+            for point in points:
+                sheet.pen.circle(point, 3, 0)
 
 
 def _pie(sheet: Sheet, rng: Random, face: Face) -> None:
-    radius, x, y = min(sheet.width / 4, sheet.height / 2.4), sheet.width / 3, sheet.height / 2
+    radius = min(sheet.width / 4, sheet.height / 2.4)
+    x, y = sheet.width / 3, sheet.height / 2
     angles = [0, *sorted(rng.uniform(0, 360) for _ in range(rng.randint(2, 7))), 360]
     for number, (start, end) in enumerate(pairwise(angles)):
-        grey, left, top = rng.randrange(240), x + radius + 25, y - radius + 22 * number
+        grey = rng.randrange(240)
+        left, top = x + radius + 25, y - radius + 22 * number
         sheet.pen.pieslice((x - radius, y - radius, x + radius, y + radius), start, end, grey, 0)
         sheet.pen.rectangle((left, top, left + 10, top + 10), grey, 0)
         sheet.write(face, f"{text.word(rng)} {(end - start) / 3.6:.0f}%", left + 16, top + 10)
@@ -125,7 +136,8 @@ def _boxes(sheet: Sheet, rng: Random, face: Face) -> None:
     chosen = [(x + rng.randint(-9, 9), y) for x, y in places if rng.random() < 0.7]
     if len(chosen) > 1:
         sheet.pen.line(chosen, 0)
-    fill, radius = rng.choice([255, 225, 190]), rng.choice([0, 0, 12])
+    fill = rng.choice([255, 225, 190])
+    radius = rng.choice([0, 0, 12])
     for x, y in chosen:
         sheet.pen.rounded_rectangle((x - 60, y - 22, x + 60, y + 22), radius, fill, 0)
         sheet.write(face, text.word(rng), x, y + 4, 0.5)

@@ -56,13 +56,13 @@ def invoice(rng: Random) -> Draft:
         draft.add(Cell(0, column, text=heading), replace(theme.header, across=across))
 
     codes, dates = text.codes(rng), text.dates(rng)
-    longest, detailed_share = rng.choice([2, 3, 4, 10]), rng.choice([0, 0, 0, 0.6])
-    row, subtotal = 1, 0.0
+    longest = rng.choice([2, 3, 4, 10])
+    detailed_share = rng.choice([0, 0, 0, 0.6])
+    row = 1
+    subtotal = 0.0
     for position in range(1, max(1, body_rows(rng) * 3 // 4) + 1):
-        quantity, price = (
-            rng.choice([1, rng.randint(1, 12), rng.randint(1, 250)]),
-            round(10 ** rng.uniform(0, 3.3), 2),
-        )
+        quantity = rng.choice([1, rng.randint(1, 12), rng.randint(1, 250)])
+        price = round(10 ** rng.uniform(0, 3.3), 2)
         name = business.label(rng, 1, longest)
         if rng.random() < detailed_share:
             name += "\n" + business.label(rng, 2, 6)

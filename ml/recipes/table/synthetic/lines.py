@@ -4,7 +4,6 @@ Rules, dot leaders and fills are drawn too, and are in no label. Text in a forei
 side or upside-down is labelled as unreadable.
 """
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from PIL import Image, ImageFilter
 
 from ml.recipes.table.core.table import Box
 from ml.recipes.table.core.tokens import UNREADABLE
+from ml.recipes.table.imaging.images import as_jpeg
 from ml.recipes.table.synthetic import line_text
 from ml.recipes.table.synthetic.fonts import Face
 from ml.recipes.table.synthetic.line_text import SCRIPTS
@@ -78,10 +78,12 @@ def _lay_out(
     face, small = Face(file, size), Face(file, round(size * rng.uniform(0.6, 0.75)))
     tracking = 0.0 if is_crisp else rng.choice([0, rng.uniform(-0.04, 0.06)]) * size
     ligatures = _LIGATURES if rng.random() < 0.5 else {}
-    pad_x, pitch = round(size * rng.uniform(0.3, 0.9)), round(size * rng.uniform(1.3, 1.9))
+    pad_x = round(size * rng.uniform(0.3, 0.9))
+    pitch = round(size * rng.uniform(1.3, 1.9))
     width = _SHEET_WIDTH * size
     coverage = np.zeros((pitch * (len(lines) + 2), width + 4 * size), np.uint8)
-    is_ruled, has_leaders = rng.random() < 0.4, rng.random() < 0.12
+    is_ruled = rng.random() < 0.4
+    has_leaders = rng.random() < 0.12
     boxes: list[Box] = []
     labels = []
     left, top = size, pitch
@@ -94,7 +96,8 @@ def _lay_out(
             text += rng.choice(["", " "]) + rng.choice([".", ". ", ". "]) * rng.randint(4, 14)
         elif has_leaders and rng.random() < 0.2:
             text = ". " * rng.randint(2, 6) + " " + text
-        index, drop = _index_in(text, rng), round(size * rng.choice([-0.35, -0.35, 0.15]))
+        index = _index_in(text, rng)
+        drop = round(size * rng.choice([-0.35, -0.35, 0.15]))
         faces = [small if place in index else face for place in range(len(text))]
         widths = (own.width(c) + tracking for own, c in zip(faces, text, strict=True))
         places = np.cumsum([0, *widths]).round().astype(int).tolist()
@@ -105,7 +108,8 @@ def _lay_out(
             left, top = size, top + pitch
         baseline = top + round(pitch / 2 + 0.32 * size)
         for own, character, place in zip(faces, text, places, strict=False):
-            own.write(coverage, character, left + pad_x + place, baseline + drop * (own is small))
+            y = baseline + drop if own is small else baseline
+            own.write(coverage, character, left + pad_x + place, y)
         if rng.random() < 0.03:
             under = baseline + max(2, size // 7)
             coverage[under : under + max(1, size // 14), left + pad_x : left + extent - pad_x] = 255
@@ -150,9 +154,8 @@ def _worn(image: Image.Image, rng: Random) -> Image.Image:
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.01, 0.045) * size))
     paper = np.asarray(image, np.float32) / 255
     if is_scan:
-        paper = (
-            paper + noise.standard_normal(paper.shape, np.float32) * rng.uniform(0, 0.04)
-        ).clip(0, 1)
+        grain = noise.standard_normal(paper.shape, np.float32) * rng.uniform(0, 0.04)
+        paper = (paper + grain).clip(0, 1)
     if is_scan and size >= 19 and rng.random() < 0.5:
         paper = (paper > rng.uniform(0.55, 0.75)).astype(np.float32)
     paper **= rng.uniform(0.75, 1.6)
@@ -160,9 +163,7 @@ def _worn(image: Image.Image, rng: Random) -> Image.Image:
     light = rng.choice([255, 255, rng.uniform(205, 255)])
     image = Image.fromarray((dark + paper * (light - dark)).astype(np.uint8))
     if rng.random() < 0.3:
-        encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=rng.randint(45, 92))
-        return Image.open(encoded)
+        return Image.open(as_jpeg(image, quality=rng.randint(45, 92)))
     return image
 
 

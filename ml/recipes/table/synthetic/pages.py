@@ -15,6 +15,7 @@ from ml.recipes.table.synthetic.prose import SIZE, Typesetter
 from ml.recipes.table.synthetic.rendering import render
 
 _LINE = 18  # pixels
+_GUTTER = 28  # pixels
 _LEAST_TEXT = 8  # pixels
 _STORED_SIDE = 768
 
@@ -23,7 +24,8 @@ def generate_page(number: int) -> tuple[bytes, list[Box]]:
     """An encoded image, and the boxes of its tables, which take in their rules."""
     rng = Random(f"page {number}")
     short, long = (round(side * rng.uniform(0.92, 1.15)) for side in (840, 1130))
-    page = _Page(rng, *((long, short) if rng.random() < 0.15 else (short, long)))
+    width, height = (long, short) if rng.random() < 0.15 else (short, long)
+    page = _Page(rng, width, height)
     page.fill()
     scale = _STORED_SIDE / long
     size = round(page.sheet.width * scale), round(page.sheet.height * scale)
@@ -56,11 +58,13 @@ class _Page:
             self._bottom = rng.randint(self._y + 150, self._bottom)
         blocks = [self._table, self._paragraphs, self._figure, self._list, self._heading]
         weights = [rng.choice([0, 2, 4, 12]), rng.choice([0.3, 3, 4]), rng.choice([0, 1, 4]), 1, 1]
-        if columns := rng.choices([0, 2, 3], [15, 5, 1])[0]:
+        [columns] = rng.choices([1, 2, 3], [15, 5, 1])
+        if columns > 1:  # the first block reaches across all of them
             rng.choices(blocks, weights)[0]()
-        top, pitch = self._y, (self._width + 28) // (columns or 1)
-        self._width = pitch - 28
-        for _ in range(columns or 1):
+        top = self._y
+        pitch = (self._width + _GUTTER) // columns
+        self._width = pitch - _GUTTER
+        for _ in range(columns):
             self._y = top
             while self._y < self._bottom - 3 * _LINE:
                 rng.choices(blocks, weights)[0]()
@@ -95,7 +99,7 @@ class _Page:
     def _paragraphs(self) -> None:
         rng = self._rng
         height = min(rng.randint(35, 330), self._bottom - self._y)
-        inset = 12 * (rng.random() < 0.12)
+        inset = 12 if rng.random() < 0.12 else 0
         frame = self._left, self._y, self._left + self._width, self._y + height
         if inset:
             self.sheet.pen.rectangle(frame, rng.choice([255, 235, 215]), rng.choice([0, 0, None]))
@@ -105,7 +109,8 @@ class _Page:
 
     def _list(self) -> None:
         rng = self._rng
-        mark, indent = rng.choice(["•", "–", "{}.", "({})", "[{}]"]), rng.randint(25, 60)
+        mark = rng.choice(["•", "–", "{}.", "({})", "[{}]"])
+        indent = rng.randint(25, 60)
         for number in range(1, rng.randint(3, 10)):
             if self._y < self._bottom - _LINE:
                 self.sheet.write(self._plain, mark.format(number), self._left, self._y + SIZE)

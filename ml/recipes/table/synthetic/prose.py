@@ -26,15 +26,21 @@ class Typesetter:
     def block(self, width: int, height: int) -> np.ndarray:
         """(height, width) uint8 paragraphs, with ink high."""
         coverage = np.zeros((height + 2 * SIZE, width + 14 * SIZE), np.uint8)
-        baseline, lines_left = SIZE + 1, self._rng.randint(2, 12)
+        baseline = SIZE + 1
+        lines_left = self._rng.randint(2, 12)
         indent = self._indent
         while baseline < height - SIZE // 4:
             is_last = lines_left == 0
             room = width * self._rng.uniform(0.15, 0.9) if is_last else width
             self._write_line(coverage, SIZE + indent, int(room) - indent, baseline, is_last)
-            baseline += self._leading + self._between * is_last
-            lines_left = self._rng.randint(2, 12) if is_last else lines_left - 1
-            indent = self._indent * is_last
+            baseline += self._leading
+            if is_last:
+                baseline += self._between
+                lines_left = self._rng.randint(2, 12)
+                indent = self._indent
+            else:
+                lines_left -= 1
+                indent = 0
         return coverage[:height, SIZE : SIZE + width]
 
     def _write_line(

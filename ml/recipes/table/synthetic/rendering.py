@@ -1,5 +1,6 @@
 """Lays a draft out and draws it. The label that comes with the picture has every box."""
 
+import math
 import re
 from dataclasses import replace
 from itertools import accumulate
@@ -144,7 +145,7 @@ def _edges(needs: list[tuple[int, int, int]], count: int, margin: int) -> list[i
     for start, span, need in sorted(needs, key=lambda entry: entry[1]):
         lacking = max(0, need - sum(sizes[start : start + span]))
         for index in range(start, start + span):
-            sizes[index] += -(-lacking // span)
+            sizes[index] += math.ceil(lacking / span)
     return list(accumulate(sizes, initial=margin))
 
 

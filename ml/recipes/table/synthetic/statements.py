@@ -136,7 +136,7 @@ class _Statement:
             and self._members > 2
             and (self._figures[-1].per_cent or rng.random() < 0.1)
         )
-        spanned = self._count - lone
+        spanned = self._count - 1 if lone else self._count
         if spanned > 1 and rng.random() < (0.5 if self._groups == 1 else 0.25):
             self.draft.add(Cell(0, 1, colspan=spanned, text=period), spanning)
             self._row += 1

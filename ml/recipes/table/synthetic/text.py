@@ -127,7 +127,8 @@ def codes(rng: Random) -> Writer:
 
     def write() -> str:
         prefix = "".join(rng.choices(string.ascii_uppercase, k=letters))
-        return (prefix and prefix + joint) + "".join(rng.choices(string.digits, k=digits))
+        number = "".join(rng.choices(string.digits, k=digits))
+        return prefix + joint + number if prefix else number
 
     return write
 

@@ -22,13 +22,16 @@ class _Column:
 def web_table(rng: Random) -> Draft:
     theme = choose_theme(rng, _RULINGS, dark_share=0.2)
     turned = rng.random() < 0.12
-    count = rng.choices(range(2, 9), [2, 5, 6, 5, 3, 1, 1])[0] + 2 * turned
+    [count] = rng.choices(range(2, 9), [2, 5, 6, 5, 3, 1, 1])
+    if turned:
+        count += 2
     grouped = count > 2 and rng.random() < 0.22
     columns = _columns(rng, theme, count, grouped, narrow=turned)
     weights = [0 if turned else 1, 14, 5 if count > 2 else 0, 1 if count > 4 else 0]
     draft = Draft(theme.page, header_rows=rng.choices([0, 1, 2, 3], weights)[0])
     if draft.header_rows:
-        _add_header(draft, rng, theme, columns, stubs=1 + (grouped and count > 5), turned=turned)
+        stubs = 2 if grouped and count > 5 else 1
+        _add_header(draft, rng, theme, columns, stubs, turned)
     row = _add_body(draft, rng, theme, columns, grouped)
     if rng.random() < 0.22:
         _add_total(draft, rng, theme, columns, row)
@@ -43,7 +46,7 @@ def _columns(rng: Random, theme: Theme, count: int, grouped: bool, narrow: bool)
     least = 0 if narrow or rng.random() < 0.6 else page.ems(rng.uniform(3, 36 / count))
     shared = None
     if narrow or rng.random() < 0.25:
-        kinds = [business.counts] * (1 + 2 * narrow) + [business.amounts, business.percentages]
+        kinds = [business.counts] * (3 if narrow else 1) + [business.amounts, business.percentages]
         shared = rng.choice(kinds)(rng), CENTRE if narrow else RIGHT
 
     def name() -> str:
@@ -51,15 +54,17 @@ def _columns(rng: Random, theme: Theme, count: int, grouped: bool, narrow: bool)
 
     def notes() -> str:
         if rng.random() < 0.3:
-            return "\n".join(business.label(rng) for _ in range(rng.randint(1, 2 + theme.ruled)))
+            lines = rng.randint(1, 3 if theme.ruled else 2)
+            return "\n".join(business.label(rng) for _ in range(lines))
         return business.label(rng, 2, 12)
 
+    named = 2 if grouped else 1
     columns = []
     for number in range(count):
         write, across = shared or business.column(rng)
         style = replace(theme.body if number else theme.first_column, least_width=least)
         style = replace(style, across=across if common is None else common)
-        if number <= grouped and rng.random() < 0.85:
+        if number < named and rng.random() < 0.85:
             write, style = name, replace(style, across=LEFT, wrap_at=wrap_at)
         elif not shared and count < 6 and number == count - 1 and rng.random() < 0.3:
             write, style = notes, replace(style, across=LEFT, wrap_at=wrap_at)
@@ -105,17 +110,18 @@ def _add_body(
     sectioned = not grouped and rng.random() < 0.12
     empty_share = rng.choice([0, 0, 0, 0.08, 0.3 if theme.ruled else 0.15])
     merged_share = 0.1 if theme.ruled and rng.random() < 0.2 else 0
+    first_column = 1 if grouped else 0
     while row < last:
         if sectioned:
             draft.add(Cell(row, 0, colspan=len(columns), text=business.label(rng)), theme.section)
             row += 1
-        run = rng.randint(1 + sectioned, 4)
+        run = rng.randint(2 if sectioned else 1, 4)
         if grouped:
             draft.add(Cell(row, 0, rowspan=run, text=columns[0].write()), columns[0].style)
         taken: set[tuple[int, int]] = set()
         for line in range(row, row + run):
-            kept = {int(grouped), rng.randrange(1, len(columns))}
-            for number in range(grouped, len(columns)):
+            kept = {first_column, rng.randrange(1, len(columns))}
+            for number in range(first_column, len(columns)):
                 if (line, number) in taken:
                     continue
                 cell = Cell(line, number, text=columns[number].write())
