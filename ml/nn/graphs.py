@@ -32,7 +32,7 @@ def write_graph(module: nn.Module, example: Mapping[str, Tensor], file: Path, pa
             dynamic_axes=axes,
             opset_version=_OPSET,
             do_constant_folding=False,  # or the weights would no longer be the file's
-            dynamo=False,  # which fixes the length of an LSTM's input
+            dynamo=False,  # that exporter would freeze the length of an LSTM's input
         )
     graph = onnx.load_from_string(traced.getvalue())
     for node in graph.graph.node:
@@ -43,6 +43,7 @@ def write_graph(module: nn.Module, example: Mapping[str, Tensor], file: Path, pa
 
 def _point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> None:
     data = (folder / location).read_bytes()
+    # A safetensors file is 8 bytes with the header's length, the JSON header, and then the tensors.
     first = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(data[8:first])
     for tensor in graph.graph.initializer:

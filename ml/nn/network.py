@@ -66,10 +66,9 @@ class Network:
 
 
 def graph_in(model: Path, part: str, name: str) -> Path | None:
-    """None also if the part's weights are no longer those that it was written for."""
-    is_current = (model / GRAPHS).exists() and checksum(model, part) in (
-        model / GRAPHS
-    ).read_bytes()
+    """None if the model has no graphs, or if the part's weights changed after they were written."""
+    listing = model / GRAPHS
+    is_current = listing.exists() and checksum(model, part) in listing.read_bytes()
     return model / f"{name}.onnx" if is_current else None
 
 

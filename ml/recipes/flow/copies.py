@@ -13,7 +13,7 @@ _SMALLEST = 32  # pixels; below it, two people's digits can be as alike as two s
 _MOST_DIFFERENCE = 0.04  # in any pixel of the thumbnail, as a share of its range of greys
 _LEAST_RANGE = 32  # grey levels; a flatter image has nothing to be known by
 _MOST_TINT = 8  # levels between the mean colours, since an icon in another colour is no copy
-_TRIED = 4
+_TRIED = 4  # the nearest held-out images that each image is compared with
 
 
 class Thumbnails:
@@ -38,7 +38,9 @@ class Thumbnails:
         if not originals:
             return
         tree = KDTree([self._blocks(placed.row) for placed in originals])
-        for placed in (placed for placed in index if placed.row in self._greys):
+        for placed in index:
+            if placed.row not in self._greys:
+                continue
             grey = self._greys[placed.row].astype(int)
             limit = _MOST_DIFFERENCE * np.ptp(grey)
             _, near = tree.query(

@@ -16,8 +16,6 @@ Field = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 _CONFIDENT_SHARE = 0.4
 _INNER_STEPS = 4
 _LOOK_FROM, _LOOK_AHEAD = 0.05, 1.4
-
-
 _GRID_CLASSES, _GRID_ROWS = 10, 6
 _TILE = 64  # pixels
 

@@ -43,7 +43,8 @@ class LanguageModel:
         network = self._network
         device = network.tokens.weight.device
         is_semantic = bool(self._vocabulary.shape.codebooks)
-        warmth = (0 if is_semantic else 0.8) if temperature is None else temperature
+        if temperature is None:
+            temperature = 0 if is_semantic else 0.8
         results = []
         for record in as_records(rows, self.columns):
             with refusing_bad_records():
@@ -56,7 +57,7 @@ class LanguageModel:
                     raise InputError(f"its {len(prompt):,} tokens leave no room for codes")
                 most = room if max_tokens is None else min(room, max_tokens)
             rng = torch.Generator().manual_seed(zlib.crc32(f"{seed} {text}".encode()))
-            new, cut_off = generate(network, prompt, most, warmth, rng)
+            new, cut_off = generate(network, prompt, most, temperature, rng)
             if is_semantic:
                 results.append({"codes": new[:, 1:].T.tolist(), "cut_off": cut_off})
             else:

@@ -31,15 +31,17 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     if lacking := sorted(set(model.columns) - set(records[0])):
         raise InputError(f"it needs the columns {', '.join(lacking)}, which the data no longer has")
     predicted = model.predict(records)
-    tasks, by_row = {}, []
+    tasks = {}
+    by_row = []
     labels = np.array([read_labels(record, columns) for record in records])
     for name, true in zip(columns.labels, labels.T, strict=True):
         if true.all() or not true.any():
             context.warn(f"'{name}' has the same value in every test row, and gets no score")
             continue
         chances = np.array([row[f"{name}_probability"] for row in predicted])
-        tasks[name] = score_task(true, chances, columns.sampled.get(name, 1))
-        by_row.append(_score_rows(true, chances, columns.sampled.get(name, 1), tasks[name]))
+        sampled = columns.sampled.get(name, 1)
+        tasks[name] = score_task(true, chances, sampled)
+        by_row.append(_score_rows(true, chances, sampled, tasks[name]))
     means = {m: fmean(task[m] for task in tasks.values()) for m in ("rce", "auroc") if tasks}
     context.log_samples({m: dict(enumerate(np.mean([t[m] for t in by_row], 0))) for m in means})
     each = {f"{name}/{m}": value for name, task in tasks.items() for m, value in task.items()}
@@ -77,5 +79,6 @@ def _score_rows(
     for side in (true, ~true):
         below[side] -= rankdata(chances[side])
     right = np.where(true, below, true.sum() - below)
-    auroc = (below[true].sum() - right) / (without_each(true * 1) * without_each(~true * 1))
+    pairs = without_each(true.astype(int)) * without_each((~true).astype(int))
+    auroc = (below[true].sum() - right) / pairs
     return {"rce": pseudo_values(whole["rce"], rce), "auroc": pseudo_values(whole["auroc"], auroc)}
