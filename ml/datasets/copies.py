@@ -35,7 +35,8 @@ def _part_families(
     splits: Splits[Kind], pairs: Iterable[tuple[Kind, Kind]]
 ) -> list[tuple[Kind, Kind]]:
     """Returns each sample that it left out, with one of its family that stays."""
-    if not (pairs := list(pairs)):
+    pairs = list(pairs)
+    if not pairs:
         return []
     from scipy.cluster.hierarchy import DisjointSet  # slow to import
 

@@ -112,7 +112,8 @@ def _listed(copies: list[tuple[str, str]]) -> list[dict[str, Any]]:
 
 
 def _check_splits(splits: Splits[Kind], context: Context) -> None:
-    if (count := len({placed.unit for placed in splits.index})) < 3:
+    count = len({placed.unit for placed in splits.index})
+    if count < 3:
         noun = splits.noun if count == len(splits.index) else "values of `split_by`"
         problem = f"training needs at least 3 different {noun}, and there are {count}"
         if splits.copies:
@@ -128,10 +129,9 @@ def _check_splits(splits: Splits[Kind], context: Context) -> None:
 
 def dataset_metrics(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
     """The metrics of a `dataset` step."""
-    counts = Counter(placed.split for placed in splits.index)
     return {
         "rows": len(splits.index),
-        **{f"{split}_rows": counts[split] for split in ("train", "val", "test")},
+        **{f"{split}_rows": count for split, count in splits.counts().items()},
         "rejected": len(intake.rejected),
         "replaced": splits.replaced,
         **({} if splits.copies is None else {"copies": len(splits.copies)}),
@@ -140,8 +140,7 @@ def dataset_metrics(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, flo
 
 def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[str, Any]:
     """The result of `trainwright check`."""
-    counts = Counter(placed.split for placed in splits.index)
-    statistics = {split: counts[split] for split in ("train", "val", "test")}
+    statistics = splits.counts()
     statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
     found = {"accepted": len(intake.accepted), "rejected": intake.rejected}
     if splits.copies is not None:

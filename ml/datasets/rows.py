@@ -115,13 +115,14 @@ class RowIntake(Intake[Placed]):
 
     def _accept(self, record: Record, place: str, split: str | None, arrival: str | None) -> Record:
         given, label = self._rules.examine(record)
-        group = "" if arrival is None else group_of(record, self._rules.split_by)
-        if self._rules.split_by and arrival is not None and not group:
+        is_synthetic = arrival is None
+        group = "" if is_synthetic else group_of(record, self._rules.split_by)
+        if self._rules.split_by and not is_synthetic and not group:
             self.note("it has no value for `split_by`, and is split on its own", place)
         aliases = self._rules.aliases(record)
         placed = Placed(len(self.accepted), digest_of(given), split, group=group, aliases=aliases)
         checksum = zlib.crc32(ascii(label).encode())
-        self.accepted.append(Submission(placed, place, arrival or "", arrival is None, checksum))
+        self.accepted.append(Submission(placed, place, arrival or "", is_synthetic, checksum))
         if self.stratified:
             self.labels.append(label)
         return record

@@ -70,6 +70,11 @@ class Splits(Generic[Kind]):
     copies: list[tuple[str, str]] | None = None
     """The id of each copy that was left out, and of its held-out original. None if not sought."""
 
+    def counts(self) -> dict[str, int]:
+        """How many samples each split has."""
+        counts = Counter(placed.split for placed in self.index)
+        return {split: counts[split] for split in ("train", "val", "test")}
+
     def problems(self) -> dict[str, str]:
         """By the name of the check that each fails."""
         problems = {}
@@ -134,7 +139,8 @@ def assign_splits(
             split = strictest.placed.split
         else:
             split = _split_of(strictest.placed, given[strictest.placed.source])
-            split = "train" if newest.synthetic and split in reserved else split
+            if newest.synthetic and split in reserved:
+                split = "train"
         splits.index.append(replace(newest.placed, split=split))
     _unite_groups(splits, submissions)
     if fill:
@@ -179,7 +185,7 @@ def _split_of(placed: Placed, given: set[str | None]) -> str:
         return "test"
     if placed.split == "val":
         return "val"
-    place = int((placed.group or placed.digest)[:8], 16) / 2**32
+    place = int((placed.group or placed.digest)[:8], 16) / 2**32  # evenly from 0 to 1
     if place < _TEST_SHARE:
         return "test" if _is_carved("test", given) else "train"
     return "val" if place < _TEST_SHARE + _VAL_SHARE and _is_carved("val", given) else "train"
@@ -211,7 +217,8 @@ def fill_empty(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) ->
         donors = [split for split in ("train", "val", "test") if _can_spare(index, split)]
         spare = [n for split in donors for n, placed in enumerate(index) if placed.split == split]
         free = [n for n in spare if index[n].row not in reserved]
-        spare = free if free or empty == "test" else spare
+        if free or empty == "test":  # a reserved sample is the last resort, and never for test
+            spare = free
         if spare:
             _move(index, next((n for n in spare if index[n].row in real), spare[0]), empty)
             splits.filled.append(empty)
@@ -223,7 +230,8 @@ def _can_spare(index: list[Kind], split: str | None) -> bool:
 
 
 def _move(index: list[Kind], place: int, split: str) -> None:
-    """With the rest of its group."""
+    """Moves the sample at `place` into `split`, with the rest of its group."""
     group = index[place].group
-    for number in [n for n, p in enumerate(index) if p.group == group] if group else [place]:
+    members = [n for n, placed in enumerate(index) if placed.group == group] if group else [place]
+    for number in members:
         index[number] = replace(index[number], split=split)

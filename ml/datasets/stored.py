@@ -18,7 +18,7 @@ _SCHEMA = pa.schema([("record", pa.large_string())])
 
 
 def write_rows(folder: Path, rows: Iterable[Record]) -> None:
-    """Whole, so that a champion that reads other columns can be scored on them too."""
+    """Keeps every column, so that a champion that reads other ones can be scored on these rows."""
     records = (json.dumps(row, default=str) for row in rows)
     with pq.ParquetWriter(folder / _ROWS, _SCHEMA, compression="zstd") as file:
         while chunk := list(islice(records, 4096)):
@@ -71,8 +71,10 @@ def note_training(context: Context, *folders: Path) -> None:
         tested = set(read_index(folder, "test").values())
         for placed in read_placed(folder, "train", "val"):
             # A digest that test rows have too does not tell rows apart, where an alias can.
-            is_vague = placed.aliases and placed.digest in tested
-            ids |= {placed.group, *placed.aliases} - {""} if is_vague else placed.ids
+            if placed.aliases and placed.digest in tested:
+                ids |= {placed.group, *placed.aliases} - {""}
+            else:
+                ids |= placed.ids
     write_ids(context.output / TRAINED_ON, ids)
 
 

@@ -37,15 +37,17 @@ class Misquoted(BadRecord):
 
 
 Rows = Iterator[tuple[int, list[str] | Misquoted]]
-"""Each row by its first line. Blank lines are none."""
+"""Each row with the number of its first line. Blank lines are skipped."""
 
 
 def read_rows(text: str, columns: Sequence[str], notes: Notes) -> tuple[Rows, str]:
     """The rows from the header on, and their delimiter. `columns` help to find both."""
     csv.field_size_limit(2**31 - 1)
-    lines, candidates = text.split("\n"), list(DELIMITERS)
+    lines = text.split("\n")
+    candidates = list(DELIMITERS)
     if declared := re.fullmatch(r'"?sep=([^"])"?', lines[0], re.IGNORECASE):  # Excel's convention
-        lines[0], candidates = "", [declared[1]]
+        lines[0] = ""
+        candidates = [declared[1]]
     if lines[0].startswith("```"):  # as copied from a chat
         notes.add("its code fence (```) is left out")
         lines[0] = ""
@@ -69,13 +71,15 @@ def _by_columns(
 ) -> tuple[int, str | None]:
     """The first line, and the delimiter, that give most of the wanted columns."""
     wanted = set(map(folded, columns))
-    best, choice = (0, 1, 0), (0, None if len(candidates) > 1 else candidates[0])
+    best = (0, 1, 0)  # above the rank of any line that has no wanted column
+    choice = (0, None if len(candidates) > 1 else candidates[0])
     for start, line in enumerate(lines[:_LINES_ABOVE_HEADER] if wanted else ()):
         for delimiter in candidates:
             fields = _fields(line, delimiter)
             rank = len(wanted.intersection(map(folded, fields))), -start, len(fields)
             if rank > best:
-                best, choice = rank, (start, delimiter)
+                best = rank
+                choice = (start, delimiter)
     return choice
 
 
@@ -137,7 +141,8 @@ def _rows(lines: list[str], delimiter: str, notes: Notes, start: int = 0) -> Row
     """A fault in one line takes its row's place. One in several lines could hide many rows."""
     ended = (f"{line}\n" for line in islice(lines, start, None))
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
-    width, is_warned = 0, False
+    width = 0
+    is_warned = False
     while (line := start + reader.line_num + 1) <= len(lines):
         try:
             fields = [field.strip() for field in next(reader)]
@@ -150,7 +155,8 @@ def _rows(lines: list[str], delimiter: str, notes: Notes, start: int = 0) -> Row
         end = start + reader.line_num
         if end > line and not is_warned:
             widths = {text.count(delimiter) + 1 for text in lines[line - 1 : end] if text.strip()}
-            if is_warned := width > 1 and widths == {width}:
+            if width > 1 and widths == {width}:
+                is_warned = True
                 notes.add(
                     "quotes join lines that each look like a row (if a quote is text, write it "
                     f'as "" in a field within quotes): lines {line} to {end}'

@@ -77,7 +77,7 @@ def _explained() -> Iterator[None]:
 
 
 def as_shown(image: Image.Image) -> Image.Image:
-    """The same for a picture that the caller has opened, which stays as it is."""
+    """An upright copy on white, in mode L or RGB, of a picture that the caller has opened."""
     _require_limits(image)
     return _on_white(ImageOps.exif_transpose(image))
 

@@ -75,8 +75,9 @@ def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def _without_earlier_outputs(files: list[Path], out: Path) -> list[Path]:
-    """Where `out` lies among the inputs. A folder of nothing but outputs is meant as an input."""
-    receipts, real_out = Receipts(), realpath(out)
+    """Leaves out what `predict` wrote into `out` before, unless there are no other files."""
+    receipts = Receipts()
+    real_out = realpath(out)
     parents = {file.parent for file in files}
     in_out = {parent for parent in parents if Path(realpath(parent)).is_relative_to(real_out)}
     return [f for f in files if f.parent not in in_out or not receipts.digests(f)] or files

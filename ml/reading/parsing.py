@@ -34,7 +34,8 @@ class BadRecord(ValueError):
         self.line = line
 
     def at(self, file: object) -> str:
-        return f"{file}{f', line {self.line}' if self.line else ''}: {self}"
+        line = f", line {self.line}" if self.line else ""
+        return f"{file}{line}: {self}"
 
 
 def decode_text(data: bytes, notes: Notes) -> str:
@@ -46,7 +47,8 @@ def decode_text(data: bytes, notes: Notes) -> str:
     decoded = UnicodeDammit(
         data, user_encodings=[json.detect_encoding(data), declared, "Windows-1252"]
     )
-    text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
+    text = decoded.unicode_markup or ""
+    encoding = str(decoded.original_encoding)
     if text and decoded.contains_replacement_characters:
         raise BadRecord("its encoding cannot be told; save the file as UTF-8")
     if not encoding.startswith(("utf", declared)):

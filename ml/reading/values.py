@@ -29,7 +29,8 @@ def as_number(value: Any, column: str, decimal: str | None = None) -> float:
     if is_missing(value):
         return math.nan
     if isinstance(value, numbers.Real | Decimal):
-        value, decimal = str(int(value) if isinstance(value, bool) else value), None
+        value = str(int(value) if isinstance(value, bool) else value)
+        decimal = None  # Python writes a point, whatever the file's text has
     if not isinstance(value, str):
         raise BadRecord(f"'{column}' should be a number, not {value!r:.40}")
     text = unicodedata.normalize("NFKC", value).strip().lower().replace("−", "-")
@@ -61,7 +62,8 @@ def as_name(value: Any, column: str) -> str:
     name = unicodedata.normalize("NFC", as_text(value, column)).strip()
     if name.lower() in ("true", "false"):
         return name.lower()
-    return whole[1] if (whole := re.fullmatch(r"(-?\d+)\.0+", name)) else name
+    whole = re.fullmatch(r"(-?\d+)\.0+", name)
+    return whole[1] if whole else name
 
 
 def as_text(value: Any, column: str) -> str:
