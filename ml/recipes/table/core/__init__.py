@@ -1,1 +1,1 @@
-"""`Table`, its text and its exports. Every other room speaks in these types."""
+"""`Table`, its text and its exports. The rest of the recipe is built on these types."""

@@ -27,7 +27,7 @@ class FoundTable(Table):
 
     parts: tuple[Part, ...] = ()
     _usual_mark: Mark = field(default=".", repr=False)
-    """That of its document."""
+    """The decimal mark of its document."""
 
     @property
     def confidence(self) -> float:

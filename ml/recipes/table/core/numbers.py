@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ml.recipes.table.core.printed import Amount, Mark, read_amount
+from ml.recipes.table.core.printed import YEAR, Amount, Mark, is_amount, read_amount
 from ml.recipes.table.core.tokens import style_runs
 
 if TYPE_CHECKING:
     from ml.recipes.table.core.table import Cell, Table
 
 _CODE = re.compile(r"0\d[\d. ]*")
-_YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass
@@ -59,9 +58,7 @@ def _without_codes(texts: Mapping[Cell, str]) -> dict[Cell, str]:
     """Beside `007`, `123` is a code too, and beside `01.02`, `15.03` is a date."""
     shapes = {_shape(text) for text in texts.values() if _CODE.fullmatch(text)}
     return {
-        cell: text
-        for cell, text in texts.items()
-        if _shape(text) not in shapes and (read_amount(text, ".") or read_amount(text, ","))
+        cell: text for cell, text in texts.items() if _shape(text) not in shapes and is_amount(text)
     }
 
 
@@ -71,7 +68,9 @@ def _shape(text: str) -> str:
 
 def _shown_mark(texts: Iterable[str]) -> Mark | None:
     votes = sum(bool(read_amount(text, ".")) - bool(read_amount(text, ",")) for text in texts)
-    return None if votes == 0 else "." if votes > 0 else ","
+    if votes == 0:
+        return None
+    return "." if votes > 0 else ","
 
 
 def _commoner_mark(texts: Collection[str]) -> Mark | None:
@@ -89,7 +88,7 @@ def _read_column(texts: Mapping[Cell, str], mark: Mark, numbers: Numbers) -> Non
     is_mixed = any(other in amount.whole for amount in amounts.values()) and all(
         read_amount(texts[cell], other) for cell in thousandths
     )
-    wholes = [amount.whole for amount in amounts.values() if not _YEAR.fullmatch(amount.whole)]
+    wholes = [amount.whole for amount in amounts.values() if not YEAR.fullmatch(amount.whole)]
     is_unspaced = any(len(whole) > 3 and " " not in whole for whole in wholes)
     for cell in texts:
         if cell not in amounts:

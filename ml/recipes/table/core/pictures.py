@@ -1,6 +1,7 @@
 """Opens a table's image, draws its cells over it, and puts several pictures on one sheet."""
 
 import io
+import math
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from ml.recipes.table.core.boxes import scaled
 from ml.recipes.table.core.table import Cell, Table
 
 ImageLike = str | Path | bytes | Image.Image
+GREEN = (0, 150, 70)
+RED = (220, 30, 20)
+_BLUE = (30, 90, 230)
+_ORANGE = (230, 120, 0)
 _GAP = 8
 _CAPTION = 22  # pixels
 
@@ -29,7 +34,8 @@ def open_image(image: ImageLike) -> Image.Image:
 
 
 def as_png(image: Image.Image) -> bytes:
-    image.save(file := io.BytesIO(), "PNG", compress_level=3)
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=3)
     return file.getvalue()
 
 
@@ -53,12 +59,17 @@ def mark_cells(
 ) -> None:
     pen = ImageDraw.Draw(picture, "RGBA")
     for cell in cells:
-        colour = (230, 120, 0) if cell.rowspan * cell.colspan > 1 else (0, 150, 70)
-        colour = (30, 90, 230) if cell.row < header_rows else colour
-        colour = (220, 30, 20) if cell in wrong else colour
+        if cell in wrong:
+            colour = RED
+        elif cell.row < header_rows:
+            colour = _BLUE
+        elif cell.rowspan * cell.colspan > 1:
+            colour = _ORANGE
+        else:
+            colour = GREEN
         if box := cell.box or cell.text_box:
-            fill = *colour, 50 if cell in wrong else 24
-            pen.rectangle(scaled(box, scale), fill=fill, outline=(*colour, 220))
+            opacity = 50 if cell in wrong else 24
+            pen.rectangle(scaled(box, scale), fill=(*colour, opacity), outline=(*colour, 220))
 
 
 def contact_sheet(
@@ -69,7 +80,8 @@ def contact_sheet(
 ) -> Image.Image:
     above = _CAPTION if captions else 0
     width, height = tile[0] + _GAP, tile[1] + _GAP + above
-    sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
+    rows = math.ceil(len(pictures) / columns)
+    sheet = Image.new("RGB", (columns * width, rows * height), "white")
     for index, picture in enumerate(pictures):
         left, top = index % columns * width, index // columns * height
         small = picture.copy()

@@ -15,6 +15,7 @@ _AROUND = rf"(?:{_CURRENCY}|[{MINUS}+()% ])*"
 _AMOUNT = re.compile(rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_AROUND})")
 _SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
 _NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
+YEAR = re.compile(r"(19|20)\d\d")
 _LONGEST = 40
 _MOST_DIGITS = 15
 """A spreadsheet would round a longer number, which is most likely a code."""
@@ -46,8 +47,11 @@ class Amount:
     def value(self) -> Decimal:
         """12% is 0.12."""
         whole = re.sub(r"\D", "", self.whole) or "0"
-        shift = len(self.decimals) + 2 * ("%" in self.before + self.after)
-        return Decimal(f"{'-' * self.is_negative}{whole}{self.decimals}").scaleb(-shift)
+        sign = "-" if self.is_negative else ""
+        shift = len(self.decimals)
+        if "%" in self.before + self.after:
+            shift += 2
+        return Decimal(f"{sign}{whole}{self.decimals}").scaleb(-shift)
 
 
 def read_amount(text: str, mark: Mark) -> Amount | None:
@@ -63,6 +67,11 @@ def read_amount(text: str, mark: Mark) -> Amount | None:
     if not (sign and number) or len(units) > 1 or sum(map(str.isdigit, digits)) > _MOST_DIGITS:
         return None
     return Amount(before, number["whole"], number["decimals"] or "", after, sign < 0)
+
+
+def is_amount(text: str) -> bool:
+    """Whether the whole text is one amount, with either decimal mark."""
+    return bool(read_amount(text, ".") or read_amount(text, ","))
 
 
 def is_nil(text: str) -> bool:

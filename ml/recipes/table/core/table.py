@@ -26,7 +26,7 @@ Box = tuple[float, float, float, float]
 """x0, y0, x1, y1 in pixels from the top left."""
 
 LOOKS_LIKE_A_PAGE = "this looks like a page or running text"
-"""How that warning begins."""
+"""How the warning begins that a model gives for an image of more than a table."""
 
 
 class InvalidTable(ValueError):
@@ -182,7 +182,8 @@ def _is_box(box: Box) -> bool:
 
 
 def _well_nested(marks: Marks, length: int) -> bool:
-    offsets, tags = [0, *(offset for offset, _ in marks), length], [tag for _, tag in marks]
+    offsets = [0, *(offset for offset, _ in marks), length]
+    tags = [tag for _, tag in marks]
     return offsets == sorted(offsets) and set(tags) <= set(TAGS) and list(pair_tags(tags)) == tags
 
 

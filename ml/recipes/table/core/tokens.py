@@ -15,7 +15,8 @@ Run = tuple[str, tuple[str, ...]]
 
 def split_tokens(tokens: Iterable[str]) -> tuple[str, Marks]:
     """The `text` and `marks` of a cell with these tokens."""
-    text, marks = "", []
+    text = ""
+    marks = []
     for token in tokens:
         if token in TAGS:
             marks.append((len(text), token))
@@ -43,12 +44,14 @@ def pair_tags(tokens: Iterable[str]) -> Iterator[str]:
 def tidy_spaces(tokens: Iterable[str]) -> list[str]:
     """Each run of spaces and line breaks becomes one of them, and those at the ends go."""
     tidy: list[str] = []
-    gap, started = None, False  # where the open run's one token is
+    gap: int | None = None  # the place in `tidy` of the one token that stands for the current run
+    started = False
     for token in tokens:
         if token not in (" ", "\n"):
             tidy.append(token)
             if token not in TAGS:
-                gap, started = None, True
+                gap = None
+                started = True
         elif started and gap is None:
             gap = len(tidy)
             tidy.append(token)

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz
 from ml.recipes.table.core.boxes import middle, turned
 from ml.recipes.table.core.found import FoundTable
 from ml.recipes.table.core.limits import MAX_SLOTS
-from ml.recipes.table.core.printed import read_amount
+from ml.recipes.table.core.printed import YEAR, is_amount
 from ml.recipes.table.core.table import Box, Cell, Table, enclose
 
 _LOW, _HIGH = 0.72, 0.25
@@ -19,7 +19,6 @@ _LOW, _HIGH = 0.72, 0.25
 _LOW_WITH_HEADER, _HIGH_WITH_HEADER = 0.6, 0.45
 _ALIKE = 85  # per cent of a header's letters
 _DEEPEST_HEADER = 6
-_YEAR = re.compile(r"(19|20)\d\d")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _CAPTION = re.compile(
     r"\b(?:Tab(?:le|elle|leau|la|ella|el|\.)|Exhibit|Schedule) ([A-Z]?[-.\d]*\d)", re.I
@@ -53,9 +52,9 @@ def quarters_of(table: Table) -> int:
     if table.rows < 2 or table.columns < 2:
         return 0
     (x0, y0), (x1, y1) = middle(boxes[0]), middle(boxes[-1])
-    return {(True, True): 0, (False, True): 1, (False, False): 2, (True, False): 3}[
-        x1 >= x0, y1 >= y0
-    ]
+    if y1 >= y0:
+        return 0 if x1 >= x0 else 1
+    return 3 if x1 >= x0 else 2
 
 
 def join(pieces: Sequence[Piece]) -> list[FoundTable]:
@@ -114,8 +113,7 @@ def _texts(table: Table, row: int) -> list[str]:
 
 
 def _has_values(texts: Sequence[str]) -> bool:
-    numbers = (text for text in texts if not _YEAR.fullmatch(text))
-    return any(read_amount(text, ".") or read_amount(text, ",") for text in numbers)
+    return any(is_amount(text) for text in texts if not YEAR.fullmatch(text))
 
 
 def _repeated_rows(first: Table, later: Table) -> int:
@@ -196,12 +194,14 @@ def _spread(table: FoundTable, places: list[int], columns: int) -> FoundTable:
 
 def _stacked(tables: list[FoundTable]) -> FoundTable:
     first, *others = tables
-    cells, parts, rows = list(first.cells), list(first.parts), first.rows
+    cells = list(first.cells)
+    parts = list(first.parts)
+    rows = first.rows
     for table in others:
         dropped = _repeated_rows(first, table)
         kept = (cell for cell in table.cells if cell.row >= dropped)
         cells += [replace(cell, row=cell.row - dropped + rows) for cell in kept]
         parts.append(replace(table.parts[0], first_row=rows))
         rows += table.rows - dropped
-    warnings = dict.fromkeys(warning for table in tables for warning in table.warnings)
-    return replace(first, rows=rows, cells=tuple(cells), parts=tuple(parts), warnings=(*warnings,))
+    warnings = tuple(dict.fromkeys(warning for table in tables for warning in table.warnings))
+    return replace(first, rows=rows, cells=tuple(cells), parts=tuple(parts), warnings=warnings)

@@ -29,7 +29,9 @@ class _LevelledPage(Page):
         cosine, sine = math.cos(angle), math.sin(angle)
         self._back = np.array([[cosine, -sine], [sine, cosine]])
         width, height = (np.abs(self._back) @ given.size).tolist()
-        self.number, self.sharp_scale, self.size = given.number, given.sharp_scale, (width, height)
+        self.number = given.number
+        self.sharp_scale = given.sharp_scale
+        self.size = (width, height)
         self._shift = np.divide(given.size, 2) - self._back @ self.size / 2
 
     @cached_property

@@ -72,7 +72,10 @@ def page_ranges(pages: Pages) -> list[tuple[int, int | None]]:
             if not part:
                 raise ValueError(f"pages are named like 1-3,7 or 10-, not {pages!r}")
             first, dash, last = part.groups()
-            ranges.append((int(first), int(last) if last else None if dash else int(first)))
+            if dash:
+                ranges.append((int(first), int(last) if last else None))
+            else:
+                ranges.append((int(first), int(first)))
     else:
         numbers = [pages] if isinstance(pages, int) else islice(pages, MAX_PAGES + 1)
         ranges = [(number, number) for number in numbers]
@@ -85,7 +88,7 @@ def choose_pages(pages: Pages, count: int) -> tuple[list[int], str | None]:
     """Those that the document has, in its order, and a warning if others were asked for."""
     ranges = page_ranges(pages)
     chosen = {n for first, last in ranges for n in range(first, min(last or count, count) + 1)}
-    has = f"it has only {count:,} page{'s' * (count != 1)}"
+    has = "it has only 1 page" if count == 1 else f"it has only {count:,} pages"
     if not chosen:
         raise BadRecord(f"{has}, and none of those that were asked for")
     if len(chosen) > MAX_PAGES:

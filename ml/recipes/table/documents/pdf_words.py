@@ -173,11 +173,10 @@ def _as_word(group: list[_Character]) -> PageWord:
 
 
 def _paired(text: str) -> str:
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
+    """Joins the two halves of each surrogate pair, and replaces a half that stands alone."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _without_leaders(word: PageWord) -> Iterator[PageWord]:

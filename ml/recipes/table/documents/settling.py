@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ml.recipes.table.core.boxes import middle, moved
-from ml.recipes.table.core.printed import read_amount
+from ml.recipes.table.core.printed import is_amount
 from ml.recipes.table.core.table import Box, Table
 from ml.recipes.table.documents.words import Glyph, PageWord
 
@@ -26,10 +26,16 @@ def without_leaders(words: Sequence[PageWord]) -> list[PageWord]:
     for word in words:
         is_dot = len(word.text) == 1 and word.text in _DOTS
         if dots and not (is_dot and _follows(dots[-1], word)):
-            kept += dots if len(dots) < _LEADER else []
+            if len(dots) < _LEADER:
+                kept += dots
             dots = []
-        (dots if is_dot else kept).append(word)
-    return kept + (dots if len(dots) < _LEADER else [])
+        if is_dot:
+            dots.append(word)
+        else:
+            kept.append(word)
+    if len(dots) < _LEADER:
+        kept += dots
+    return kept
 
 
 def with_turned_lines_joined(words: Sequence[PageWord]) -> list[PageWord]:
@@ -49,7 +55,8 @@ def settle(words: Sequence[PageWord], table: Table, grey: Image.Image) -> list[P
     cells = np.array([cell.box for cell in table.cells], float).reshape(-1, 4)
     if not len(cells):
         return list(words)
-    pixels, unplaced = np.asarray(grey), set(table.unplaced)
+    pixels = np.asarray(grey)
+    unplaced = set(table.unplaced)
     settled = []
     for word in words:
         if word.plain in unplaced:
@@ -108,15 +115,11 @@ def _cut_at(word: PageWord, line: float, pixels: np.ndarray) -> int | None:
 
 def _reads_as_two(glyphs: Sequence[Glyph], cut: int) -> bool:
     left, right = ("".join(glyph.text for glyph in part) for part in (glyphs[:cut], glyphs[cut:]))
-    if _is_amount(left + right) or min(len(left), len(right)) < 2:
+    if is_amount(left + right) or min(len(left), len(right)) < 2:
         return False
-    if _is_amount(right):
-        return _is_amount(left) or left[-1].isalpha()
-    return (left[-1].islower() or _is_amount(left)) and right[0].isupper()
-
-
-def _is_amount(text: str) -> bool:
-    return bool(read_amount(text, ".") or read_amount(text, ","))
+    if is_amount(right):
+        return is_amount(left) or left[-1].isalpha()
+    return (left[-1].islower() or is_amount(left)) and right[0].isupper()
 
 
 def _is_ruled(line: float, word: Box, pixels: np.ndarray) -> bool:

@@ -37,9 +37,8 @@ def snap(box: Box, layout: Layout) -> Box | None:
     rules = _rules(layout, enclose([box, text]), height)
     body = [line.box for line in lines if line.has_columns] or [text]
     left, _, right, _ = enclose(body)
-    is_full = np.minimum(rules[:, 2], right) - np.maximum(rules[:, 0], left) > _FULL * (
-        right - left
-    )
+    lengths = np.minimum(rules[:, 2], right) - np.maximum(rules[:, 0], left)
+    is_full = lengths > _FULL * (right - left)
     borders = (rules[is_full, 1] + rules[is_full, 3]) / 2
     lines = lines[_count_outside(lines, borders, uprights, left, right) :]
     lines = lines[: len(lines) - _count_outside(lines[::-1], borders, uprights, left, right)]

@@ -16,7 +16,7 @@ from ml.engine import SourceFiles
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, quoted
 from ml.recipes.table.core.table import Box
 from ml.recipes.table.formats.fields import validated
-from ml.recipes.table.formats.folder import Folder, missing
+from ml.recipes.table.formats.folder import Folder, missing, read_limited
 from ml.recipes.table.formats.sources import PageSource
 from ml.recipes.table.synthetic.pages import generate_page
 
@@ -95,8 +95,7 @@ def _synthetic(number: int) -> LabelledPage:
 def _pages(folder: Folder, name: str, notes: Notes) -> list[Callable[[], LabelledPage]]:
     try:
         with folder.files.open(name) as file:
-            if len(data := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
-                raise BadRecord(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
+            data = read_limited(file, _MAX_BYTES)
         coco = validated(_Coco, parse_json(decode_text(data, notes)))
         boxes = _table_boxes(coco, notes)
     except BadRecord as error:
@@ -137,7 +136,8 @@ def _table_boxes(coco: _Coco, notes: Notes) -> dict[str, list[Box]]:
 
 
 def _load(folder: Folder, label: str, image: _Image, boxes: list[Box]) -> LabelledPage:
-    place, given = folder.place(label), PurePosixPath(image.file_name.replace("\\", "/"))
+    place = folder.place(label)
+    given = PurePosixPath(image.file_name.replace("\\", "/"))
     split = _split_of(place)
     homes = [place.parent, place.parent / "images", place.parent.parent / "images"]
     homes += [place.parent / place.stem, place.parent.parent / _set_name(place)]
@@ -156,5 +156,4 @@ def _set_name(label: PurePosixPath) -> str:
 
 
 def _split_of(label: PurePosixPath) -> str | None:
-    names = [_set_name(label).rstrip("0123456789"), *reversed(label.parent.parts)]
-    return next(filter(None, map(split_named, names)), None)
+    return split_named(_set_name(label).rstrip("0123456789"), *reversed(label.parent.parts))

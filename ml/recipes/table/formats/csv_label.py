@@ -39,11 +39,15 @@ def parse_csv(data: bytes, notes: Notes) -> Table:
 def _without_markdown(lines: Lines) -> Lines:
     """Markdown rules off its header, and frames its rows with bars."""
     rule = re.compile(r"\|?(:?-+:?\|)+(:?-+:?)?")
-    second = [line for line, row in lines.items() if len(row) > 1][1:2]
-    if not (second and "--" in (text := "|".join(lines[second[0]])) and rule.fullmatch(text)):
+    with_bars = [line for line, row in lines.items() if len(row) > 1]
+    if len(with_bars) < 2:
+        return lines
+    second = with_bars[1]
+    text = "|".join(lines[second])
+    if not ("--" in text and rule.fullmatch(text)):
         return lines
     is_framed = text.startswith("|") and text.endswith("|")
-    rows = ((line, row) for line, row in lines.items() if line != second[0])
+    rows = ((line, row) for line, row in lines.items() if line != second)
     return {line: row[1:-1] if is_framed and len(row) > 2 else row for line, row in rows}
 
 

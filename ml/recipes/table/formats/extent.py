@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ml.reading.parsing import Notes, quoted
+from ml.recipes.table.core.printed import YEAR
 
 Bounds = tuple[int, int, int, int]
 """The first column and row, and the last, from 1."""
@@ -66,7 +67,7 @@ def with_touching_rows(bounds: Bounds, entries: list[Entry]) -> Bounds:
 
 def has_figures(texts: Iterable[str]) -> bool:
     """Years do not count, as they head columns."""
-    return any(_is_number(text) and not re.fullmatch(r"(19|20)\d\d", text) for text in texts)
+    return any(_is_number(text) and not YEAR.fullmatch(text) for text in texts)
 
 
 def note_left_out(entries: set[Entry], notes: Notes) -> None:

@@ -35,7 +35,8 @@ def cut_out(pdf: bytes, bbox: Any, table: Table) -> tuple[bytes, Table]:
                 raise BadRecord(f"its table is above the limit of {MAX_PIXELS:,} pixels")
             cut = left - page_box[0], bottom - page_box[1], page_box[2] - right, page_box[3] - top
             picture = page.render(_PIXELS_PER_POINT, crop=cut).to_pil()
-            picture.save(image := io.BytesIO(), "PNG", compress_level=1)
+            image = io.BytesIO()
+            picture.save(image, "PNG", compress_level=1)
     except pypdfium2.PdfiumError as error:
         raise BadRecord(f"its PDF cannot be read: {error}") from None
 

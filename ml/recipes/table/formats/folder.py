@@ -76,7 +76,8 @@ class Folder:
 
     def begin_label(self) -> None:
         """The files that are found from here on are part of its records' keys."""
-        self._searches, self._records = [], 0
+        self._searches = []
+        self._records = 0
 
     def key_of(self, name: str) -> str:
         self._records += 1
@@ -129,9 +130,11 @@ class Folder:
     def find(self, label: str, places: Sequence[PurePosixPath | str]) -> list[str]:
         """The files at these places that are nearest to the label in time, in their order."""
         keys = [_folded(str(place)) for place in places]
-        self._searches.append(search := (label, keys, self._search(label, keys)))
+        found = self._search(label, keys)
+        search = (label, keys, found)
+        self._searches.append(search)
         self.claim([search])
-        return [name for name, _ in search[2]]
+        return [name for name, _ in found]
 
     def _present(self, keys: list[str]) -> list[str]:
         if present := [key for key in keys if key in self._by_name]:
@@ -162,9 +165,10 @@ class Folder:
         return sorted(self._by_name[key][-1] for key in self._unclaimed)
 
 
-def read_limited(file: BinaryIO) -> bytes:
-    if len(data := file.read(MAX_LABEL_BYTES + 1)) > MAX_LABEL_BYTES:
-        raise BadRecord(f"it is larger than the limit of {MAX_LABEL_BYTES:,} bytes")
+def read_limited(file: BinaryIO, limit: int = MAX_LABEL_BYTES) -> bytes:
+    data = file.read(limit + 1)
+    if len(data) > limit:
+        raise BadRecord(f"it is larger than the limit of {limit:,} bytes")
     return data
 
 

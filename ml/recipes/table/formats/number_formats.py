@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 import re
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
@@ -19,7 +20,14 @@ _TOKEN = re.compile(
     r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|([ymdhs])\1*|.', re.I | re.S
 )
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
-_COMPARISONS = {"<=": "le", ">=": "ge", "<>": "ne", "<": "lt", ">": "gt", "=": "eq"}
+_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<>": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
 _LONGEST_CODE = 255  # as in Excel
 # Other digits than ours, another calendar, or a year of an era.
 _OTHER_SYSTEM = re.compile(
@@ -76,7 +84,7 @@ def _section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
     conditions = [next(filter(None, map(_CONDITION.fullmatch, s)), None) for s in sections]
     if any(conditions):
         for tokens, test in zip(sections, conditions, strict=True):
-            if not test or getattr(operator, _COMPARISONS[test[1]])(value, float(test[2])):
+            if not test or _COMPARISONS[test[1]](value, float(test[2])):
                 only_negatives = test and test[1] == "<" and float(test[2]) <= 0
                 return tokens, value < 0 and not only_negatives
         return ["General"], value < 0
@@ -139,7 +147,9 @@ def _fill_whole(integer: str, tokens: list[str], grouped: bool) -> str:
     if not any(token in _DIGITS for token in tokens):
         tokens = [*tokens, "#"]
     first = next(n for n, token in enumerate(tokens) if token in _DIGITS)
-    digits, pieces, written = list(integer), [], 0
+    digits = list(integer)
+    pieces = []
+    written = 0
     for place, token in reversed(list(enumerate(tokens))):
         if token not in _DIGITS:
             pieces.append(_literal(token))
@@ -199,9 +209,11 @@ def _moment(value: date | time | timedelta, tokens: list[str], code: str) -> str
     kinds = "".join(lowered[n].lstrip("[")[0] for n in fields)
     language = re.search(r"\[\$-([\w-]+)\]", code)
     english = not language or re.search(r"^en|[048c]09$|f[48]00$|sys", language[1].lower())
-    fractions, pieces = iter(f"{moment.microsecond:06}"), []
+    fractions = iter(f"{moment.microsecond:06}")
+    pieces = []
     for place, token in enumerate(lowered):
-        kind, at = token[0], fields.index(place) if place in fields else 0
+        kind = token[0]
+        at = fields.index(place) if place in fields else 0
         if elapsed := re.fullmatch(r"\[(h+|m+|s+)\]", token):
             unit = timedelta(seconds={"h": 3600, "m": 60, "s": 1}[token[1]])
             piece = f"{(moment - origin) // unit:0{len(elapsed[1])}}"
@@ -213,16 +225,19 @@ def _moment(value: date | time | timedelta, tokens: list[str], code: str) -> str
             names, number = (
                 (_MONTHS, moment.month - 1) if kind == "m" else (_DAYS, moment.weekday())
             )
-            piece = names.split()[number][: {3: 3, 5: 1}.get(len(token))]
+            letters = {3: 3, 5: 1}.get(len(token))  # mmm is Jan, mmmm January, and mmmmm J
+            piece = names.split()[number][:letters]
         elif kind in "mdhs":
             is_minute = kinds[at - 1 : at] == "h" or kinds[at + 1 : at + 2] == "s"
             month = moment.minute if is_minute else moment.month
             number = {"m": month, "d": moment.day, "h": hour, "s": moment.second}[kind]
             piece = f"{number:0{min(2, len(token))}}"
         elif kind == "y":
-            piece = f"{moment.year:04}"[-2 if len(token) < 3 else 0 :]
+            year = f"{moment.year:04}"
+            piece = year[-2:] if len(token) < 3 else year
         elif token in ("am/pm", "a/p"):
-            piece = tokens[place].upper().split("/")[moment.hour >= 12]
+            morning, afternoon = tokens[place].upper().split("/")
+            piece = afternoon if moment.hour >= 12 else morning
         else:
             piece = next(fractions, "0") if token == "0" else _literal(tokens[place])
         pieces.append(piece)

@@ -63,7 +63,8 @@ def parse_table(row: Any) -> Table:
         else:
             slots[-1].append(token)
     slots = slots if slots[-1] else slots[:-1]
-    if len(widths := sorted(set(map(len, slots)))) > 1:
+    widths = sorted(set(map(len, slots)))
+    if len(widths) > 1:
         raise BadRecord(f"its rows are ragged, with {widths[0]} to {widths[-1]} slots")
     require_size(len(slots), max(widths, default=0))
     grid = Table(len(slots), widths[0], tuple(_cells(slots)))
@@ -86,7 +87,8 @@ def _cells(slots: list[list[str]]) -> Iterator[Cell]:
                 right = (tokens[n] for n in range(column + 1, len(tokens)))
                 below = (slots[n][column] for n in range(row + 1, len(slots)))
                 rowspan = 1 + len(list(takewhile("ucel".__eq__, below)))
-                yield Cell(row, column, rowspan, 1 + len(list(takewhile("lcel".__eq__, right))))
+                colspan = 1 + len(list(takewhile("lcel".__eq__, right)))
+                yield Cell(row, column, rowspan, colspan)
             elif token not in ("lcel", "ucel", "xcel"):
                 raise BadRecord(f"'{token:.20}' is no OTSL token")
 

@@ -97,7 +97,7 @@ def _may_stay_open(name: str) -> bool:
 
 
 def _require_few(attributes: str) -> None:
-    """HTML5 parsing takes the square of one element's attributes."""
+    """The time of HTML5 parsing grows with the square of one element's attributes."""
     if len(attributes) > _MOST_ATTRIBUTES:
         names = _VALUE.sub(" ", attributes).replace("/", " ").split()
         if len(names) > _MOST_ATTRIBUTES:
@@ -105,10 +105,12 @@ def _require_few(attributes: str) -> None:
 
 
 class _Nesting:
-    """HTML5 parsing takes the square of the open elements."""
+    """Counts the open elements, since the time of HTML5 parsing grows with their square."""
 
     def __init__(self) -> None:
-        self.deepest = self.around_cell = self._reopened = 0
+        self.deepest = 0
+        self.around_cell = 0
+        self._reopened = 0
         self.closed: set[str] = set()
         self._unclosed: dict[str, int] = {}
         self._opened: Counter[str] = Counter()

@@ -48,7 +48,10 @@ def find_document(folder: Folder, name: str) -> str | None:
 
 
 def is_own_json(folder: Folder, name: str) -> bool:
-    """And counts: beside a label in another format it is only the prediction that was corrected."""
+    """Whether it is our JSON, and is the label.
+
+    Beside a label in another format that is no older, it is only the prediction that was corrected.
+    """
     if not OWN_KEYS.search(folder.start_of(name)):
         return False
     label = folder.place(name)
@@ -91,7 +94,8 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
         fields = parse_own_json(folder.read_label(name), notes)
         if not isinstance(fields, TableFields):
             raise BadRecord("it has its `tables` too far down; put that key first")
-        table, data = with_sound_boxes(fields.as_table()), folder.files.read(images[0])
+        table = with_sound_boxes(fields.as_table())
+        data = folder.files.read(images[0])
         is_reserved = fields.use is not None and split is None
         return Labelled(image.stem, data, table, split or fields.use, is_reserved=is_reserved)
     table = _parse(folder, name, notes)

@@ -32,7 +32,8 @@ def require_size(rows: int, columns: int) -> None:
 
 def place_rows(rows: Sequence[Sequence[Cell]], header_rows: int) -> Table:
     """As a browser does: each cell takes its row's first slot that no cell above reaches into."""
-    placed, widths = [], [0] * len(rows)
+    placed = []
+    widths = [0] * len(rows)
     busy_until: dict[int, int] = {}
     for row, cells in enumerate(rows):
         column = 0

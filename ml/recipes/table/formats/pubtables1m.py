@@ -41,7 +41,8 @@ def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
 
 def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
     label = folder.place(name)
-    roots, stem = (label.parent.parent, label.parent), label.stem
+    roots = (label.parent.parent, label.parent)
+    stem = label.stem
     stems = [root / inner / stem for root in roots for inner in ("images", "")]
     image_places = [f"{place}{ending}" for place in stems for ending in IMAGE_SUFFIXES]
     words_places = [r / d / f"{stem}_words.json" for r in roots for d in ("words", "")]

@@ -61,7 +61,8 @@ def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
 
 def _load(folder: Folder, name: str, data: bytes, notes: Notes) -> Labelled:
     values = parse_json(decode_text(data, notes).strip())
-    line, label = validated(_Line, values), folder.place(name)
+    line = validated(_Line, values)
+    label = folder.place(name)
     filename = _relative(line.filename)
     # PaddleOCR's records have no split, but their file is named after one.
     given = values.get("split") or (label.stem if split_named(label.stem) else "")
@@ -73,7 +74,8 @@ def _load(folder: Folder, name: str, data: bytes, notes: Notes) -> Labelled:
         places.append(label.parent / filename.name)  # PPOCRLabel names the label's folder too
     if not (found := folder.find(name, [places[1], *places])):
         raise missing("PDF" if is_pdf else "image", places[0 if ".." in filename.parts else 1])
-    table, image = parse_table(line.html), folder.files.read(found[0])
+    table = parse_table(line.html)
+    image = folder.files.read(found[0])
     if is_pdf:
         image, table = fintabnet.cut_out(image, values.get("bbox"), table)
         return Labelled(str(values.get("table_id", filename.stem)), image, table, split)
@@ -94,14 +96,16 @@ def parse_table(values: Any) -> Table:
 
 def parse_structure(tokens: list[str]) -> Table:
     rows: list[list[Cell]] = []
-    header_rows, in_header = 0, False
+    header_rows = 0
+    in_header = False
     for closing, tag, attributes in _TAG.findall("".join(tokens).lower()):
         if tag in ("thead", "tbody", "tfoot"):
             in_header = tag == "thead" and not closing
         elif tag == "tr" and not closing:
-            if in_header and header_rows != len(rows):
-                raise BadRecord("it has header rows below body rows")
-            header_rows += in_header
+            if in_header:
+                if header_rows != len(rows):
+                    raise BadRecord("it has header rows below body rows")
+                header_rows += 1
             rows.append([])
         elif tag in ("td", "th") and not closing:
             if not rows:

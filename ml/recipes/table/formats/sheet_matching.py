@@ -50,12 +50,15 @@ def part_sheet(sheet: Table, pieces: Sequence[Table]) -> list[Table]:
         n > 0 and fuzz.ratio(header, text[: len(header)]) >= _SAME_HEADER
         for n, text in enumerate(texts)
     ]
-    bodies = [text[len(header) * again :] for text, again in zip(texts, repeats, strict=True)]
+    bodies = [
+        text[len(header) :] if again else text for text, again in zip(texts, repeats, strict=True)
+    ]
     owners = _owners(rows, bodies)
     parts = []
     for number, again in enumerate(repeats):
         own = [row for row, owner in enumerate(owners) if owner == number]
-        parts.append(take_rows(sheet, sorted({*range(depth * again), *own})))
+        header_rows = range(depth if again else 0)
+        parts.append(take_rows(sheet, sorted({*header_rows, *own})))
     return parts
 
 

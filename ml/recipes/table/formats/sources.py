@@ -58,7 +58,8 @@ class TableSource(Source):
 
     def format_of(self, file: str) -> str | None:
         """The format that this file is a label in, if any."""
-        name, kinds = file.lower(), [self.format] if self.format else LABEL_SUFFIXES
+        name = file.lower()
+        kinds = [self.format] if self.format else list(LABEL_SUFFIXES)
         if name.endswith("_words.json"):
             return None
         return next((kind for kind in kinds if name.endswith(LABEL_SUFFIXES[kind])), None)

@@ -51,7 +51,8 @@ def as_laid_out(words: list[Word]) -> str:
 
 def fill_from_words(table: Table, words: Sequence[Word], image: Image.Image) -> Table:
     """For a predicted table, whose edges hug the ink more tightly than words' boxes do."""
-    reach, frame = text_height(image.convert("L")) / 2, (0, 0, *image.size)
+    reach = text_height(image.convert("L")) / 2
+    frame = (0, 0, *image.size)
     cells = tuple(replace(cell, text_box=None) for cell in table.cells)
     try:
         return place_words(replace(table, cells=cells), words, as_laid_out, reach, frame)
@@ -92,9 +93,8 @@ def place_words(
 def _owners(words: Sequence[Word], regions: np.ndarray) -> list[int]:
     """Each word's cell, or -1. Neighbours go together, and meet only the cells around them."""
     boxes = np.array([word.box for word in words], float).reshape(-1, 4)
-    boxes[:, 2:] = np.maximum(
-        boxes[:, 2:], boxes[:, :2] + 0.01
-    )  # without area it still has a place
+    # A word without area still has a place.
+    boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 0.01)
     is_wide = len(np.unique(regions[:, 0])) > len(np.unique(regions[:, 1]))
     axis = 0 if is_wide else 1
     order = boxes[:, axis].argsort()
@@ -124,11 +124,11 @@ def _height(word: Word) -> float:
 
 def _on_one_line(tall: Word, word: Word) -> bool:
     shared = min(tall.box[3], word.box[3]) - max(tall.box[1], word.box[1])
-    return shared >= 0.4 * (word.box[3] - word.box[1])
+    return shared >= 0.4 * _height(word)
 
 
 def _joint(left: Word, right: Word) -> str:
     """Chinese and Japanese have no spaces, though OCR cuts them into words."""
-    touching = right.box[0] - left.box[2] < 0.15 * (left.box[3] - left.box[1])
+    touching = right.box[0] - left.box[2] < 0.15 * _height(left)
     wide = all(unicodedata.east_asian_width(c) in "WF" for c in (left.text[-1], right.text[0]))
     return "" if touching and wide and "HANGUL" not in unicodedata.name(right.text[0], "") else " "

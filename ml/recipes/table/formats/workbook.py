@@ -34,6 +34,7 @@ _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([^
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
 _CELL = re.compile(rb"<(?:\w+:)?c[\s>/]")
 _MOST_TAGS = 2_000_000
+_LAST_COLUMN, _LAST_ROW = 2**14, 2**20  # of a sheet
 # openpyxl has these two wrong.
 _BUILT_IN_FORMATS = {
     44: r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)',
@@ -192,7 +193,8 @@ def _extent(
 
 def _hidden(sheet: Any) -> tuple[dict[int, int], dict[int, int]]:
     """The hidden columns and rows, each with the last of those hidden next to it."""
-    groups = {(d.min, min(d.max, 2**14)) for d in sheet.column_dimensions.values() if d.hidden}
+    columns = sheet.column_dimensions.values()
+    groups = {(d.min, min(d.max, _LAST_COLUMN)) for d in columns if d.hidden}
     xs = {x for first, last in groups for x in range(first, last + 1)}
     ys = {y for y, dimension in sheet.row_dimensions.items() if dimension.hidden}
 
@@ -230,14 +232,11 @@ def _within(entries: list[Entry], bounds: Bounds) -> list[Entry]:
     """Those that reach into these bounds, cut to them."""
     x0, y0, x1, y1 = bounds
     cut = (
-        Entry(
-            max(e.left, x0),
-            max(e.top, y0),
-            min(e.right, x1),
-            min(e.bottom, y1),
-            e.text,
-            e.is_ruled,
-            e.may_span,
+        e._replace(
+            left=max(e.left, x0),
+            top=max(e.top, y0),
+            right=min(e.right, x1),
+            bottom=min(e.bottom, y1),
         )
         for e in entries
     )
@@ -308,7 +307,7 @@ def _has_border(cell: Any) -> bool:
 
 def _bounds(reference: str) -> Bounds:
     x0, y0, x1, y1 = range_boundaries(reference.replace("$", ""))
-    return x0 or 1, y0 or 1, x1 or 2**14, y1 or 2**20
+    return x0 or 1, y0 or 1, x1 or _LAST_COLUMN, y1 or _LAST_ROW
 
 
 def _visible(book: Any) -> list[Any]:

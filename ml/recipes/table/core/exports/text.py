@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ml.recipes.table.core.table import Cell, Table
 
 _PAGE = '<!DOCTYPE html>\n<html><head><meta charset="utf-8"></head><body>{}</body></html>\n'
+_HTML = {"\r": "&#13;"}
 _MARKDOWN = {c: f"\\{c}" for c in "\\`*_[]|~$"} | {"\n": "<br>", "\r": ""}
 
 
@@ -26,7 +27,7 @@ def to_html(table: Table, attributes: Callable[[Cell], str] = lambda _: "") -> s
     for cell in table.cells:
         spans = (("rowspan", cell.rowspan), ("colspan", cell.colspan))
         own = "".join(f' {name}="{span}"' for name, span in spans if span > 1) + attributes(cell)
-        rows[cell.row].append(f"<td{own}>{_escaped(cell, {chr(13): '&#13;'})}</td>")
+        rows[cell.row].append(f"<td{own}>{_escaped(cell, _HTML)}</td>")
     lines = [f"<tr>{''.join(row)}</tr>" for row in rows]
     sections = (("thead", lines[: table.header_rows]), ("tbody", lines[table.header_rows :]))
     body = "".join(f"<{tag}>{''.join(part)}</{tag}>" for tag, part in sections if part)
@@ -80,7 +81,12 @@ def to_frame(table: Table) -> pd.DataFrame:
         if cell.row < depth:
             for column in range(cell.column, cell.column + cell.colspan):
                 slots[cell.row][column] = plain_text(cell)
-    names = pd.MultiIndex.from_arrays(slots[:depth]) if depth > 1 else slots[0] if depth else None
+    if depth > 1:
+        names = pd.MultiIndex.from_arrays(slots[:depth])
+    elif depth == 1:
+        names = slots[0]
+    else:
+        names = None
     return pd.DataFrame(slots[depth:], columns=names, dtype=str)
 
 
@@ -102,7 +108,8 @@ def first_slots(table: Table, write: Callable[[Cell], str]) -> list[list[str]]:
 
 
 def _escaped(cell: Cell, more: dict[str, str]) -> str:
+    """Its tags stay tags. A character is escaped as `more` says, or else as HTML."""
     return "".join(
-        token if token in TAGS else more[token] if token in more else html.escape(token, False)
+        token if token in TAGS else more.get(token, html.escape(token, quote=False))
         for token in cell.tokens
     )

@@ -22,6 +22,7 @@ DOUBTFUL = 0.8
 
 
 def numbers_of(table: Table) -> Numbers:
+    # A `FoundTable` knows the decimal mark of its document.
     return find_numbers(table, getattr(table, "_usual_mark", "."))
 
 
@@ -65,7 +66,8 @@ def to_frame(table: Table) -> pd.DataFrame:
     """A column with any text that is no number stays text, so that nothing in it is lost."""
     import pandas as pd
 
-    frame, numbers = with_unique_names(as_text.to_frame(table)), numbers_of(table)
+    frame = with_unique_names(as_text.to_frame(table))
+    numbers = numbers_of(table)
     for warning in flag_warnings(numbers):
         warnings.warn(warning, stacklevel=3)
     columns: list[list[Any]] = [[None] * len(frame) for _ in frame.columns]

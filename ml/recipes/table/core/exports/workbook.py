@@ -91,9 +91,15 @@ def _write_numbers(sheet: Any, table: Table) -> None:
 
 
 def _as_printed(amount: Amount) -> str:
-    """A number format. One that is edited to the other sign still shows that sign."""
-    digits = "#,##0" if amount.is_grouped else "0" if amount.whole else "#"
-    digits += f".{'0' * len(amount.decimals)}" if amount.decimals else ""
+    """The number format that shows it as printed. If a person changes its sign, that shows too."""
+    if amount.is_grouped:
+        digits = "#,##0"
+    elif amount.whole:
+        digits = "0"
+    else:
+        digits = "#"
+    if amount.decimals:
+        digits += "." + "0" * len(amount.decimals)
 
     def section(before: str, after: str) -> str:
         quoted = (re.sub(r"[^%]+", r'"\g<0>"', text) for text in (before, after))
@@ -113,7 +119,11 @@ def _value(cell: Cell) -> str | CellRichText:
         return _escaped(cell.text)
     blocks = []
     for text, styles in style_runs(cell.text, cell.marks):
-        place: Any = "superscript" if "sup" in styles else "subscript" if "sub" in styles else None
+        place: Any = None
+        if "sup" in styles:
+            place = "superscript"
+        elif "sub" in styles:
+            place = "subscript"
         font = InlineFont(b="b" in styles, i="i" in styles, vertAlign=place)
         # openpyxl does not protect a run of white space alone, and Excel then refuses the file.
         safe = _escaped(text) if text.strip() else "".join(f"_x{ord(c):04X}_" for c in text)
