@@ -59,8 +59,10 @@ class HeldOut:
         self, folder: Path, index: Sequence[ShardRow], context: Context, known: Recall | None = None
     ) -> None:
         """`known` spares it reading the samples again."""
-        self._index, self._samples = index, Samples(folder, index)
-        self._context, self._spreader = context, context._spreader(memo_name())
+        self._index = index
+        self._samples = Samples(folder, index)
+        self._context = context
+        self._spreader = context._spreader(memo_name())
         self._print_of = lru_cache(32)(self._make_print)
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
@@ -99,7 +101,8 @@ class HeldOut:
             pairs += [(number, region, view, has_its_text) for view, has_its_text in alike]
         verdicts = progress(self._spreader.map(compare, pairs, key), "comparing", len(pairs))
         for (number, _, view, has_its_text), (is_slight, is_noise) in verdicts:
-            if is_slight if has_its_text else is_noise:
+            is_copy = is_slight if has_its_text else is_noise
+            if is_copy:
                 found[number].append(self._views[view].owner)
         for number, originals in sorted(found.items()):
             yield from ((index[number], self._index[n]) for n in dict.fromkeys(originals))

@@ -28,14 +28,16 @@ def build_corpus(config: Config, context: Context) -> dict[str, float]:
         index = [placed for placed in splits.index if placed.split == "train"]
         if own:
             folder = Path(temporary) / IMAGES
-            tables, intake = intake, take_in(own, folder, context)
+            tables = intake
+            intake = take_in(own, folder, context)
             intake.report(context)
             index, copies = sift_images(intake, tables, splits, Path(temporary), context)
             attach_copies(copies, context)
         chosen = {placed.digest: placed for placed in index}
         if not chosen:
+            problem = "no image is left for pretraining"
             rejects = intake.examples()
-            raise InputError(f"no image is left for pretraining{rejects and ':'}{rejects}")
+            raise InputError(f"{problem}:{rejects}" if rejects else problem)
         _copy(Samples(folder, chosen.values()), list(chosen.values()), context)
     return {"rows": len(chosen), "left_out": len(intake.accepted) - len(chosen)}
 

@@ -38,7 +38,10 @@ class Examined(NamedTuple):
 
 
 def read_record(record: UnreadSample) -> tuple[Any, Any, tuple[Any, ...] | None]:
-    """What it looked for in its source, and either a line with a fault, or an `Examined`."""
+    """Returns the searches that it made in its source, its fault, and the fields of `Examined`.
+
+    A fault is a line and a reason. Either the fault or the fields are None.
+    """
     notes = Notes()
     with record.folder.noting_searches() as searches:
         try:

@@ -117,7 +117,8 @@ class TableIntake(Intake[ShardRow]):
             if original := originals.get(submission.placed.digest):
                 placed, its = submission.placed, original.placed
                 is_renamed = self._stems[placed.row] != tables._stems[its.row]
-                if placed.split != its.split if placed.split else is_renamed:
+                is_copy = (placed.split != its.split) if placed.split else is_renamed
+                if is_copy:
                     copies.append((submission.id, original.id))
         return copies
 

@@ -15,13 +15,14 @@ from ml.engine import Context, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable
 from ml.recipes.table.core.boxes import area, common
-from ml.recipes.table.core.pictures import contact_sheet
+from ml.recipes.table.core.pictures import GREEN, RED, contact_sheet
 from ml.recipes.table.core.table import Box
 from ml.recipes.table.data.examining import digest_of_pixels
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter, write_shard_index
 from ml.recipes.table.formats.coco import LabelledPage, list_pages
 
 _MOSTLY = 0.8  # of a box must lie on its page
+_LEAST_AREA = 4  # pixels
 
 
 def build_page_set(config: DatasetSettings, context: Context) -> dict[str, float]:
@@ -66,7 +67,7 @@ def outlined(page: Image.Image, true: Sequence[Box], found: Sequence[Box] = ()) 
     """True boxes are green, and found ones red."""
     picture = page.convert("RGB")
     pen = ImageDraw.Draw(picture)
-    for boxes, colour in ((true, (0, 150, 70)), (found, (220, 30, 20))):
+    for boxes, colour in ((true, GREEN), (found, RED)):
         for box in boxes:
             pen.rectangle(box, outline=colour, width=max(1, page.height // 200))
     return picture
@@ -83,7 +84,7 @@ def _examine(page: LabelledPage) -> tuple[Sample, str]:
         raise BadRecord(f"{name} has {size} pixels, but its boxes were drawn on {page.size}")
     boxes = [common(box, (0, 0, *grey.size)) for box in page.boxes]
     for given, box in zip(page.boxes, boxes, strict=True):
-        if area(box) < max(_MOSTLY * area(given), 4):
+        if area(box) < max(_MOSTLY * area(given), _LEAST_AREA):
             raise BadRecord(
                 f"a box of {name} is empty, or lies outside its {size} pixels. "
                 "A bbox is x, y, width and height, in pixels"

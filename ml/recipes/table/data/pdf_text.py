@@ -4,6 +4,7 @@ A page is stored as a table's sample is, with its phrases for a label.
 """
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -13,7 +14,7 @@ from PIL import ImageDraw
 
 from ml.engine import Config, Context, SourceFiles
 from ml.reading.parsing import BadRecord, composed, printable
-from ml.recipes.table.core.pictures import as_png, contact_sheet
+from ml.recipes.table.core.pictures import GREEN, as_png, contact_sheet
 from ml.recipes.table.core.table import Word, enclose
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.data.examining import digest_of_pixels
@@ -57,7 +58,8 @@ def collect_pdf_text(config: Config, context: Context) -> dict[str, float]:
         for digest in context.progress(sorted(pdfs), "reading PDFs")
         for sample in _pages_of(*pdfs[digest], each, context)
     )
-    index, phrases = [], 0
+    index = []
+    phrases = 0
     with ShardWriter(context.output) as shards:
         for digest, sample in islice(pages, _MOST_PAGES):
             pixels = digest_of_pixels(sample.picture())
@@ -85,10 +87,11 @@ def phrases_of(sample: Sample) -> list[Word]:
 
 
 def _pages_of(files: SourceFiles, name: str, most: int, context: Context) -> Iterator[Sample]:
-    """From all over the document."""
+    """At most `most` pages, spread evenly over the document."""
     try:
         with open_document(files.read(name)) as document:
-            for number in range(1, len(document) + 1, -(-len(document) // most)):
+            stride = math.ceil(len(document) / most)
+            for number in range(1, len(document) + 1, stride):
                 if sample := _as_sample(document.page(number), printable(f"{name}, page {number}")):
                     yield sample
     except BadRecord as error:
@@ -103,13 +106,11 @@ def _as_sample(page: Page, name: str) -> Sample | None:
     words = [w for w in without_leaders(crop.words) if w.quarters == 0 and not w.is_hidden]
     if len(words) < _FEWEST_WORDS or not are_sound(words, crop.image):
         return None
-    phrases = [
-        [
-            composed(" ".join(word.text for word in run)),
-            [round(v, 1) for v in enclose(w.box for w in run)],
-        ]
-        for run in _runs(words)
-    ]
+    phrases = []
+    for run in _runs(words):
+        text = composed(" ".join(word.text for word in run))
+        box = [round(edge, 1) for edge in enclose(word.box for word in run)]
+        phrases.append((text, box))
     size = [0, 0, *crop.image.size]
     label = json.dumps(phrases, ensure_ascii=False)
     return Sample(name, as_png(crop.image), size, text_height(crop.image), label)
@@ -139,8 +140,9 @@ def _goes_on(run: Sequence[PageWord], word: PageWord) -> bool:
 def _attach_samples(samples: Samples, context: Context) -> None:
     pictures = []
     for number in range(len(samples)):
-        pictures.append(picture := samples[number].picture().convert("RGB"))
+        picture = samples[number].picture().convert("RGB")
         for phrase in phrases_of(samples[number]):
-            ImageDraw.Draw(picture).rectangle(phrase.box, outline=(0, 150, 70), width=3)
+            ImageDraw.Draw(picture).rectangle(phrase.box, outline=GREEN, width=3)
+        pictures.append(picture)
     contact_sheet(pictures, columns=4, tile=(300, 400)).save(context.output / "samples.png")
     context.attach(context.output / "samples.png")

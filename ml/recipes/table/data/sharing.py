@@ -6,14 +6,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 _ML = Path(__file__).parents[3]
-_ROOMS = ("core", "data", "documents", "formats", "imaging", "synthetic")
+_FOLDERS = ("core", "data", "documents", "formats", "imaging", "synthetic")
 _LIBRARIES = ("numpy", "openpyxl", "pillow", "pypdfium2", "scipy")
 
 
 @cache
 def memo_name() -> str:
     """It changes with the code and the libraries that the results depend on."""
-    folders = [_ML / "reading", *(_ML / "recipes" / "table" / room for room in _ROOMS)]
+    folders = [_ML / "reading", *(_ML / "recipes" / "table" / name for name in _FOLDERS)]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
     code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
     for file in files:

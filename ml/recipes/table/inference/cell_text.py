@@ -109,8 +109,10 @@ def _mended(words: Sequence[PageWord], image: Image.Image) -> list[PageWord]:
     mended = []
     for word in words:
         seen = readings.get(word) if UNREADABLE in word.text else None
-        is_mended = seen and seen.text and UNREADABLE not in seen.text
-        mended.append(word.reading(seen.text, seen.confidence or 0) if seen and is_mended else word)
+        if seen and seen.text and UNREADABLE not in seen.text:
+            mended.append(word.reading(seen.text, seen.confidence or 0))
+        else:
+            mended.append(word)
     return mended
 
 
@@ -152,4 +154,6 @@ def _has_loose_ink(pixels: np.ndarray, box: Box) -> bool:
 
 
 def _is_text(text: str) -> bool:
-    return UNREADABLE in text or sum(map(str.isalnum, text)) > (text in ("I", "l", "i"))
+    if text in ("I", "l", "i"):  # a lone stroke may be no letter at all
+        return False
+    return UNREADABLE in text or any(map(str.isalnum, text))

@@ -125,7 +125,8 @@ def _files(stem: Path, kinds: Sequence[str], contents: dict[str, bytes]) -> File
     endings = [
         rf"{NUMBERED[kind]}\d+\.{kind}" if kind in NUMBERED else rf"\.{kind}" for kind in kinds
     ]
-    ours, receipts = re.compile("|".join(endings)), Receipts()
+    ours = re.compile("|".join(endings))
+    receipts = Receipts()
     for earlier in stem.parent.glob(f"{glob.escape(stem.name)}*"):
         if ours.fullmatch(earlier.name, len(stem.name)) and receipts.digests(earlier):
             files.setdefault(earlier, None)

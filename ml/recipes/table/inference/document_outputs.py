@@ -35,11 +35,8 @@ class Extraction:
 
 def title_of(table: FoundTable, number: int) -> str:
     first, last = table.parts[0].page, table.parts[-1].page
-    return (
-        f"Table {number}, page {first}"
-        if first == last
-        else f"Table {number}, pages {first}-{last}"
-    )
+    pages = f"page {first}" if first == last else f"pages {first}-{last}"
+    return f"Table {number}, {pages}"
 
 
 def _titled(found: Extraction) -> dict[str, FoundTable]:
@@ -100,7 +97,8 @@ def _png(found: Extraction) -> dict[str, bytes]:
                     cells = [cell for cell in table.cells if table.page_of(cell) == number]
                     mark_cells(picture, cells, table.header_rows, doubted, scale)
                     ImageDraw.Draw(picture).rectangle(scaled(part.box, scale), None, "purple", 2)
-            picture.save(file := io.BytesIO(), "PNG")
+            file = io.BytesIO()
+            picture.save(file, "PNG")
             files[f"{NUMBERED['png']}{number}.png"] = file.getvalue()
     return files
 

@@ -76,7 +76,8 @@ def extract(
                 raise BadRecord(f"page {number}: {error}") from None
     tables = join(pieces) if choices.join else [piece.table for piece in pieces]
     if slight := sorted({table.parts[0].page for table in tables if _is_slight(table)}):
-        pages = f"page{'s' * (len(slight) > 1)} {', '.join(map(str, slight))}"
+        noun = "pages" if len(slight) > 1 else "page"
+        pages = f"{noun} {', '.join(map(str, slight))}"
         warn(f"what seemed a table on {pages} has only one row or column, and is left out")
     tables = [table for table in tables if _has_text(table) and not _is_slight(table)]
     mark = decimal_mark(tables) or "."
@@ -123,7 +124,7 @@ def _on_page(table: Table, crop: Crop, page: Page) -> FoundTable:
         warnings.append(warning)
     part = Part(page.number, rounded(page.displayed(crop.box, enclosing=True)))
     return FoundTable(
-        table.rows, table.columns, cells, table.header_rows, (), (*warnings,), (part,)
+        table.rows, table.columns, cells, table.header_rows, warnings=tuple(warnings), parts=(part,)
     )
 
 

@@ -31,7 +31,8 @@ _SHOWN_WORDS = 50
 
 def _picture(table: Table, image: Path, typed: bool = False) -> bytes:
     doubted = doubts_of(table, numbers_of(table)) if typed else ()
-    overlay(open_image(image), table, doubted).save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    overlay(open_image(image), table, doubted).save(file, "PNG")
     return file.getvalue()
 
 
@@ -76,7 +77,8 @@ def predict_files(
         found = find_inputs(inputs, IMAGE_SUFFIXES, "images", out, [kind])
     except ValueError as error:
         raise InputError(str(error)) from None
-    names, stems = output_names(found.places), Counter(image.stem for image in found.places)
+    names = output_names(found.places)
+    stems = Counter(image.stem for image in found.places)
     order = list(found.places)
     numbers = {image: number for number, image in enumerate(order)}
 
@@ -105,12 +107,14 @@ def predict_files(
         for note in notes:
             if note.startswith(f"{words_of(image)}: "):
                 warn(note)
-        if isinstance(table := tables[place], InputError):
+        table = tables[place]
+        if isinstance(table, InputError):
             raise table
         return _files(table, image, output, warn, typed)
 
-    for warning in model.warnings if words is None and text != "ocr" else ():
-        warn(warning)
+    if words is None and text != "ocr":
+        for warning in model.warnings:
+            warn(warning)
     return {image: partial(files_of, image) for image in (*order, *found.refused)}
 
 
@@ -142,7 +146,7 @@ def _files(
         warn(f"{image}: {warning}")
     if table.unplaced:
         shown = ", ".join(repr(word.text) for word in table.unplaced[:_SHOWN_WORDS])
-        more = "; --format json lists them all" * (len(table.unplaced) > _SHOWN_WORDS)
+        more = "; --format json lists them all" if len(table.unplaced) > _SHOWN_WORDS else ""
         warn(f"{image}: {len(table.unplaced):,} words are unplaced, in no cell: {shown}{more}")
     try:
         data = (_TYPED_WRITERS if typed else _WRITERS)[file.suffix[1:]](table, image)

@@ -49,7 +49,9 @@ class _Worker:
         self._heard_at = 0.0
 
     def start(self, task: Any) -> None:
-        self.task, self.progress, self._heard_at = task, (0, 0, 0), time.monotonic()
+        self.task = task
+        self.progress = 0, 0, 0
+        self._heard_at = time.monotonic()
         self.pipe.send(task)
 
     def outcome(self) -> _Outcome | None:
@@ -59,7 +61,8 @@ class _Worker:
                 message = self.pipe.recv()
                 if isinstance(message, _Outcome):
                     return message
-                self.progress, self._heard_at = message, time.monotonic()
+                self.progress = message
+                self._heard_at = time.monotonic()
             memory = psutil.Process(self._process.pid).memory_info().rss
         except (EOFError, OSError, psutil.Error):
             return self._stopped("reading it crashed, or the system had no memory left for it")
@@ -103,7 +106,8 @@ class Workers(Generic[Task]):
             wait([worker.pipe for worker in busy], _POLL)
             for worker in busy:
                 if outcome := worker.outcome():
-                    self._finished[worker.task], worker.task = outcome, None
+                    self._finished[worker.task] = outcome
+                    worker.task = None
                 elif worker.task == task:
                     show(*worker.progress[1:])
             self._workers = [worker for worker in self._workers if not worker.pipe.closed]
@@ -125,7 +129,8 @@ class Workers(Generic[Task]):
             if idle is None and len(self._workers) == self._most:
                 return
             if idle is None:
-                self._workers.append(idle := _Worker(self._work))
+                idle = _Worker(self._work)
+                self._workers.append(idle)
             idle.start(self._waiting.popleft())
 
 

@@ -14,7 +14,7 @@ def share_of_digits(table: Table) -> float:
 
 
 def as_preview(read: Table, true: Table, is_drawn: bool) -> str:
-    """Markdown."""
+    """The start of the table as it was read, in Markdown, with its wrong cells marked."""
     wrong = wrong_cells(read, true)
     same_grid = (read.rows, read.columns) == (true.rows, true.columns)
     labels = {(cell.row, cell.column): cell.text for cell in true.cells} if same_grid else {}
@@ -36,5 +36,6 @@ def as_preview(read: Table, true: Table, is_drawn: bool) -> str:
         sentences.append(f"✗ marks a wrong cell{', before its true text' if same_grid else ''}.")
     if read.rows > _ROWS:
         sentences.append(f"Its first {_ROWS} of {read.rows} rows:")
-    lines = shown.to_markdown().split("\n")[: _ROWS + 1 + (read.header_rows == 0)]
+    added = 1 if read.header_rows else 2  # Markdown's rule, and an empty header if it has none
+    lines = shown.to_markdown().split("\n")[: _ROWS + added]
     return "\n".join([" ".join(sentences), "", *lines])

@@ -74,15 +74,16 @@ def write_report(
 def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
     wrong = wrong_cells(shown.predicted, shown.true)
     picture = overlay(shown.image, shown.predicted, wrong)
-    picture.thumbnail((1400, 2800))
-    image = io.BytesIO()
-    picture.save(image, "WEBP", quality=85)
     missed = wrong_cells(shown.true, shown.predicted)
-    return (
-        base64.b64encode(image.getvalue()).decode(),
-        marked(shown.predicted, wrong),
-        marked(shown.true, missed),
-    )
+    return embedded(picture), marked(shown.predicted, wrong), marked(shown.true, missed)
+
+
+def embedded(picture: Image.Image) -> str:
+    """As WebP in base64, for a `data:` address. A large picture is first shrunk, in place."""
+    picture.thumbnail((1400, 2800))
+    file = io.BytesIO()
+    picture.convert("RGB").save(file, "WEBP", quality=85)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def marked(table: Table, wrong: set[Cell]) -> Markup:

@@ -104,7 +104,8 @@ def _read_side(path: Path, warn: Callable[[str], None]) -> dict[str, str]:
     except BadRecord as fault:
         raise InputError(fault.at(file)) from None
     for note, (first, *others) in noted.items():
-        warn(f"{first}{f' and {len(others):,} more' if others else ''}: {note}")
+        more = f" and {len(others):,} more" if others else ""
+        warn(f"{first}{more}: {note}")
     if not isinstance(tables, dict) or not tables:
         raise InputError(
             f"{path} has no tables: give a folder of HTML files, or JSON as {{name: html}}"

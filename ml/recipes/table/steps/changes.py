@@ -1,7 +1,5 @@
 """The test tables of two evaluations, for the page that compares them."""
 
-import base64
-import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +11,7 @@ from ml.engine.base.file_names import SAMPLE_SCORES
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.metrics.report import RESULTS, marked
+from ml.recipes.table.metrics.report import RESULTS, embedded, marked
 from ml.recipes.table.metrics.scores import wrong_cells
 
 _FIGURE = Markup("<figure><figcaption>{}</figcaption>{}</figure>")
@@ -30,12 +28,8 @@ class ComparedTables:
 
     def panels(self, sample: str, first: str, second: str) -> str:
         stored = Samples(self._dataset, [self._index[sample]])[0]
-        picture, label = stored.picture(), stored.label()
-        picture.thumbnail((1400, 2800))
-        picture.convert("RGB").save(image := io.BytesIO(), "WEBP", quality=85)
-        figures = [
-            _FIGURE.format("Image", _IMAGE.format(base64.b64encode(image.getvalue()).decode()))
-        ]
+        figures = [_FIGURE.format("Image", _IMAGE.format(embedded(stored.picture())))]
+        label = stored.label()
         for name, results in zip((first, second), self._results, strict=True):
             html = results[sample]["html"]
             table = parse_html(html.encode(), set()) if "<td" in html else _EMPTY

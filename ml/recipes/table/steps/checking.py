@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median_low
@@ -68,10 +68,7 @@ def check_sources(
     rejected = tables.rejected + images.rejected
     if "page_set" in configs:
         pages = take_in_pages(context.sources["pages"], context.output / "pages", context)
-        counts = Counter(
-            p.split for p in pages.review(configs["page_set"].max_rejected, context).index
-        )
-        statistics["pages"] = {split: counts[split] for split in ("train", "val", "test")}
+        statistics["pages"] = pages.review(configs["page_set"].max_rejected, context).counts()
         rejected += pages.rejected
     listed = {"rejected": rejected} | ({"unaligned": unaligned} if unaligned else {})
     return findings(splits, tables, **statistics) | listed
@@ -89,7 +86,8 @@ def _try_aligning(
     samples = Samples(context.output / TABLES, boxless)
     unaligned = []
     for number, placed in enumerate(context.progress(boxless, "aligning")):
-        if isinstance(result := aligner.align(samples[number]), Refusal):
+        result = aligner.align(samples[number])
+        if isinstance(result, Refusal):
             unaligned.append({"label": tables.accepted[placed.row].id, "reason": result.reason})
     if unaligned:
         context.warn(
