@@ -104,7 +104,8 @@ class BatchOrder:
         self.start = 0
         self.batch_size = config.batch_size
         self.division = Division(config, context)
-        self._samples, self._seed = samples, context.seed
+        self._samples = samples
+        self._seed = context.seed
         self._sizes = None if sizes is None else np.asarray(sizes)
         self._epoch = lru_cache(2)(self._shuffle)
         self._block = lru_cache(1)(self._group)

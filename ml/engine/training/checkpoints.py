@@ -25,7 +25,8 @@ class Checkpoints(TorchCheckpointIO):
     def __init__(self, context: Context, keep: int, prefix: str) -> None:
         """A step's first fit has no `prefix`. Each later one has its own folder of that name."""
         super().__init__()
-        self._context, self._keep = context, keep
+        self._context = context
+        self._keep = keep
         self._work = context.output / WORK / prefix
         self._folder = self._work if prefix else context.output
         self._work.mkdir(parents=True, exist_ok=True)
@@ -64,16 +65,18 @@ class Checkpoints(TorchCheckpointIO):
 
     def save_shard(self, checkpoint: Checkpoint) -> Checkpoint:
         """Every rank calls it. Returns the rest, for rank 0 to save."""
-        folder, step = self._work / _SHARDS, f"step-{checkpoint[OWN_STATE]['step']:08}"
+        folder = self._work / _SHARDS
+        step = f"step-{checkpoint[OWN_STATE]['step']:08}"
         # A new name each time, so that shards of two attempts are never taken together.
         name = f"{step}-{self._context.rank}-{uuid.uuid4().hex[:8]}.safetensors"
         rest = write_shard(checkpoint, folder / name)
         names = self._context.gather(name)
         if self._context._keeps_folder:
-            files = {file: file.name[: len(step)] for file in folder.glob("step-*")}
-            earlier = sorted({own for own in files.values() if own < step})[1 - self._keep :]
-            for file, own in files.items():
-                if own not in earlier and file.name not in names:
+            step_of = {file: file.name[: len(step)] for file in folder.glob("step-*")}
+            earlier = sorted({own for own in step_of.values() if own < step})
+            kept = earlier[-(self._keep - 1) :]  # this step is the last of those to keep
+            for file, own in step_of.items():
+                if own not in kept and file.name not in names:
                     file.unlink()
         return {**rest, _SHARDS: names}
 
@@ -98,7 +101,8 @@ class Checkpoints(TorchCheckpointIO):
         for file in set(self._files()) - set(kept):
             file.unlink(missing_ok=True)
         oldest = self.best_weights(int(kept[0].stem.removeprefix("step-")))
-        for file in [file for file in self._bests() if file <= oldest][:-1]:
+        bests = [file for file in self._bests() if file <= oldest]
+        for file in bests[:-1]:  # the oldest checkpoint still names the last of them
             file.unlink()
 
     def load_checkpoint(

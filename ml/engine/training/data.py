@@ -183,7 +183,8 @@ class ValidationFeed:
         if samples.count == 0:
             raise InputError("there are no validation samples")
         self.samples = samples
-        self._config, self._context = config, context
+        self._config = config
+        self._context = context
         self._data = samples.data
         self.length = math.inf
         if not samples.is_stream:

@@ -115,7 +115,7 @@ def fit(
         trainer.strategy.release()
     context._pass_on(context.output / WEIGHTS)
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
-    context.gather(None)  # and rank 0 for them, before a later fit writes it again
+    context.gather(None)  # every rank has read the file before a later fit writes it again
     context._fits[-1] = None
     # What the step draws next must not depend on where this fit was resumed.
     seed_globals(derive(context.seed, "after fit", number))
@@ -140,7 +140,8 @@ def _count_fit(module: LightningModule, config: TrainConfig, data: Any, context:
     """
     shapes = [parameter.shape for parameter in module.parameters()]
     data = data.dataset if isinstance(data, DataLoader) else data
-    training = keyed_settings(config), len(data) if isinstance(data, Sized) else None, shapes
+    samples = len(data) if isinstance(data, Sized) else None
+    training = keyed_settings(config), samples, shapes
     if context._fits[-1:] != [training]:
         context._fits.append(training)
     return len(context._fits)

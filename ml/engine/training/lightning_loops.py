@@ -38,8 +38,10 @@ class Epochs(_FitLoop):
     ) -> None:
         super().__init__(trainer, max_epochs=-1)
         self.epoch_loop = _Steps(trainer, loop, judge)
-        self._config, self._context = config, context
-        self._loop, self._judge = loop, judge
+        self._config = config
+        self._context = context
+        self._loop = loop
+        self._judge = judge
 
     def take_data(self, feed: Feed, validation: ValidationFeed | None) -> None:
         """Also tells the trainer what users' code asks it, such as `max_epochs`."""
@@ -191,8 +193,11 @@ class _Steps(_TrainingEpochLoop):
 
 class _Validation(_EvaluationLoop):
     def __init__(self, trainer: Trainer, loop: Loop, judge: Judge) -> None:
-        super().__init__(trainer, TrainerFn.FITTING, RunningStage.VALIDATING, False, False)
-        self._loop, self._judge = loop, judge
+        super().__init__(
+            trainer, TrainerFn.FITTING, RunningStage.VALIDATING, verbose=False, inference_mode=False
+        )
+        self._loop = loop
+        self._judge = judge
 
     def run(self) -> list[Any]:
         strategy = self.trainer.strategy
@@ -216,7 +221,8 @@ class _Fetcher(_DataFetcher):
 
     def __init__(self, batches: Iterator[Batch], begin: Callable[[Batch], None]) -> None:
         super().__init__()
-        self._batches, self._begin = batches, begin
+        self._batches = batches
+        self._begin = begin
 
     def __iter__(self) -> "_Fetcher":
         return self

@@ -34,7 +34,8 @@ class Logged:
         """A value of this step was logged with `sync_dist`."""
         self.on_bar: set[str] = set()
         self.of_validation_batch: dict[str, Any] = {}
-        self._module, self._context = module, context
+        self._module = module
+        self._context = context
         self._metrics: dict[str, Metric] = {}
         self.window = Totals(context, self._metrics)
         """Means over the steps since the last point on the curves."""

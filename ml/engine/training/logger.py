@@ -19,7 +19,9 @@ class CurveLogger(Logger):
         super().__init__()
         self.prefix = prefix
         self.experiment = _NoExperiment(context)
-        self._context, self._state, self._number = context, state, number
+        self._context = context
+        self._state = state
+        self._number = number
         self._hyperparameters: dict[str, Any] = {}
 
     @property

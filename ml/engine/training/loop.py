@@ -43,8 +43,11 @@ class Loop(Callback):
         self.logged = Logged(module, context)
         self.updates = Updates(config, context, state, self.logged)
         self.accumulation = Division(config, context).accumulation
-        self._module, self._config, self._context = module, config, context
-        self._logger, self._checkpoints = logger, checkpoints
+        self._module = module
+        self._config = config
+        self._context = context
+        self._logger = logger
+        self._checkpoints = checkpoints
         self._average: MovingAverage | None = None
         self._speed = Speedometer(context.device)
         self._exits = ExitStack()
@@ -77,7 +80,7 @@ class Loop(Callback):
         return self._average.applied() if self._average else nullcontext()
 
     def weigh(self, loss: torch.Tensor) -> torch.Tensor:
-        self.updates.poison += loss.detach().sum() * 0
+        self.updates.poison += loss.detach().sum() * 0  # NaN if the loss is not finite
         weight = self._batch.weight
         return loss if weight == 1 else loss * weight
 
@@ -107,7 +110,7 @@ class Loop(Callback):
         self._exits.enter_context(on_stop_signal(self._request_stop))
 
     def begin(self) -> None:
-        """After every `on_train_start`: what the run had come to outweighs how it starts."""
+        """Runs after all `on_train_start` hooks, so that a checkpoint overrides what they set."""
         resumed, self._resumed = self._resumed, {}
         if "logged" in resumed:  # not in checkpoints of release 0.1.0
             self.logged.restore(resumed["logged"])

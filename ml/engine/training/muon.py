@@ -41,9 +41,8 @@ class Muon(torch.optim.AdamW):
         for parameter in group["params"]:
             if parameter.grad is not None:
                 # Divided matrices are made whole one at a time.
-                by_shape[id(parameter) if is_divided(parameter) else parameter.shape].append(
-                    parameter
-                )
+                key = id(parameter) if is_divided(parameter) else parameter.shape
+                by_shape[key].append(parameter)
         for parameters in by_shape.values():
             directions = torch.stack([whole(self._direction(p)).flatten(1) for p in parameters])
             rate = group["lr"] * _ADAM_SIZE * max(directions.shape[1:]) ** 0.5

@@ -36,9 +36,11 @@ def adamw(module: nn.Module, config: TrainConfig) -> torch.optim.AdamW:
             groups[*parts, decay, orthogonal].append(parameter)
     # On a CPU the fused kernel is the only quick one. None leaves the choice to torch, which on a
     # GPU updates all tensors at once; False would turn that off as well.
-    is_fused = all(p.is_cpu and p.is_floating_point() for p in module.parameters())
-    is_fused &= not uses_muon  # or fp16 would leave it to the optimizer to skip an overflow
-    optimizer = (Muon if uses_muon else torch.optim.AdamW)(
+    can_fuse = all(p.is_cpu and p.is_floating_point() for p in module.parameters())
+    # With fp16, a fused optimizer has to skip an overflow itself, which Muon does not do.
+    is_fused = can_fuse and not uses_muon
+    kind = Muon if uses_muon else torch.optim.AdamW
+    optimizer = kind(
         [
             {
                 "params": parameters,
@@ -93,4 +95,6 @@ def _innermost(module: nn.Module, parts: Iterable[str], setting: str) -> dict[nn
 
 
 def _outer_names(names: Iterable[str]) -> str:
-    return ", ".join(dict.fromkeys(".".join(name.split(".")[:-1][:2]) or name for name in names))
+    """The outer two modules of each parameter: `model.encoder` for `model.encoder.stem.weight`."""
+    outer = (".".join(name.split(".")[:-1][:2]) or name for name in names)
+    return ", ".join(dict.fromkeys(outer))

@@ -21,7 +21,7 @@ def whole(tensor: Any) -> Any:
 
 
 def divided_like(model: Tensor, values: Any) -> Tensor:
-    """`values` is whole, and has only to give its rows."""
+    """This rank's rows of `values`, which is a whole tensor or `SavedRows`."""
     if not isinstance(model, DTensor):
         return values[:] if model.ndim else values
     mesh = model.device_mesh

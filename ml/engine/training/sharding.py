@@ -25,7 +25,8 @@ from ml.engine.training.parts import divided_like, whole
 from ml.engine.training.shard_files import SavedRows, mapped
 
 _LARGE_BLOCK = 250_000  # parameters
-_CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential)
+_WITHOUT_FORWARD = (nn.ModuleList, nn.ModuleDict)
+_CONTAINERS = (*_WITHOUT_FORWARD, nn.Sequential)
 
 
 class Shards(DDPStrategy):
@@ -33,7 +34,8 @@ class Shards(DDPStrategy):
 
     def __init__(self, checkpoints: Checkpoints, has_unused_parameters: bool) -> None:
         super().__init__()
-        self._checkpoints, self._has_unused_parameters = checkpoints, has_unused_parameters
+        self._checkpoints = checkpoints
+        self._has_unused_parameters = has_unused_parameters
         self._units: list[Any] = []
         """The blocks, and then the step."""
 
@@ -168,10 +170,13 @@ def _large_blocks(module: nn.Module) -> list[nn.Module]:
     def within(part: nn.Module) -> Iterator[nn.Module]:
         for child in part.children():
             parameters = list(child.parameters())
-            is_member = isinstance(part, _CONTAINERS) and not isinstance(child, _CONTAINERS[:2])
+            is_member = isinstance(part, _CONTAINERS) and not isinstance(child, _WITHOUT_FORWARD)
             is_large = sum(each.numel() for each in parameters) >= _LARGE_BLOCK
             is_own = all(uses[each] == 1 for each in parameters)
             inner = list(within(child))
-            yield from [child] if is_member and is_large and is_own and not inner else inner
+            if inner:
+                yield from inner
+            elif is_member and is_large and is_own:
+                yield child
 
     return list(within(module))

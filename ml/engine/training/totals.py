@@ -30,7 +30,8 @@ class _Total:
 class Totals:
     def __init__(self, context: Context, metrics: dict[str, Metric]) -> None:
         """`metrics` are the module's, by their places in it."""
-        self._context, self._metrics = context, metrics
+        self._context = context
+        self._metrics = metrics
         self._totals: dict[str, _Total] = {}
         self._places: dict[str, str] = {}
         self._used: set[str] = set()

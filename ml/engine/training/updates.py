@@ -20,11 +20,14 @@ class Updates(Callback):
     ) -> None:
         self.poison = torch.zeros((), device=context.device)
         """Zero until a loss or a gradient is not finite, and NaN from then on."""
-        self._config, self._state, self._logged = config, state, logged
+        self._config = config
+        self._state = state
+        self._logged = logged
         self._frozen: list[tuple[float, list[torch.nn.Parameter]]] = []
-        # Then a module that sets its rates by hand keeps them.
-        self._is_flat = config.schedule == "constant" and not config.warmup
-        self._is_flat &= not config.schedule_groups
+        # Under a flat schedule the rates are left alone, so a module may set them by hand.
+        self._is_flat = (
+            config.schedule == "constant" and not config.warmup and not config.schedule_groups
+        )
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._frozen = [
@@ -44,9 +47,9 @@ class Updates(Callback):
                 for parameter in parameters:
                     parameter.grad = None
         if not trainer.lr_scheduler_configs and not self._is_flat:
-            place = step, trainer.max_steps, self._state.halvings
             for group in optimizer.param_groups:
-                factor = rate_factor(config, *place, group.get("schedule", ""))
+                part = group.get("schedule", "")
+                factor = rate_factor(config, step, trainer.max_steps, self._state.halvings, part)
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         gradients = [own_part(p.grad) for p in parameters if p.grad is not None]
@@ -59,7 +62,7 @@ class Updates(Callback):
             torch._foreach_mul_(gradients, (config.clip / (norm + 1e-6)).clamp(max=1))
         # With fp16 an overflow is routine: the scaler skips the step and lowers its scale.
         if not scaler:
-            self.poison += norm * 0
+            self.poison += norm * 0  # NaN if the norm is not finite
         if not scaler or norm.isfinite():
             name = "grad_norm" + _suffix(trainer.optimizers.index(optimizer))
             self._logged.add_default(name, norm, 1)

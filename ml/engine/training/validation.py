@@ -21,6 +21,8 @@ from ml.engine.training.sharding import Shards
 from ml.engine.training.state import TrainingState
 from ml.engine.training.weights import save_weights
 
+_VALIDATIONS_BY_DEFAULT = 5
+
 
 def validation_times(trainer: Trainer, config: TrainConfig, feed: Feed) -> tuple[int | None, bool]:
     """The steps between validations, if they go by steps, and whether each epoch ends with one.
@@ -36,7 +38,7 @@ def validation_times(trainer: Trainer, config: TrainConfig, feed: Feed) -> tuple
     )
     if each_epoch and math.isfinite(feed.steps_in(0)):
         return None, True
-    return max(1, math.ceil(feed.steps / 5)), each_epoch
+    return max(1, math.ceil(feed.steps / _VALIDATIONS_BY_DEFAULT)), each_epoch
 
 
 class Judge(Callback):
@@ -55,9 +57,14 @@ class Judge(Callback):
         steps: Callable[[], int],
     ) -> None:
         self.monitor = monitor
-        self._config, self._context, self._state = config, context, state
-        self._logged, self._logger, self._checkpoints = logged, logger, checkpoints
-        self._better, self._steps = better, steps
+        self._config = config
+        self._context = context
+        self._state = state
+        self._logged = logged
+        self._logger = logger
+        self._checkpoints = checkpoints
+        self._better = better
+        self._steps = steps
         self._sign = 1 if better == "higher" else -1
         self._values: dict[str, float] = {}
         self._samples = 0

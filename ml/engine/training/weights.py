@@ -30,8 +30,8 @@ def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
     storages = set()
     for name, tensor in tensors.items():
         # safetensors refuses tensors that share memory, as tied weights do.
-        is_shared = (storage := tensor.untyped_storage().data_ptr()) in storages
-        tensors[name] = tensor.clone().contiguous() if is_shared else tensor.contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        tensors[name] = tensor.clone().contiguous() if storage in storages else tensor.contiguous()
         storages.add(storage)
     with replacing(file) as sibling:
         safetensors.torch.save_file(tensors, sibling)
