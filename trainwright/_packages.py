@@ -41,9 +41,8 @@ class _ClashFinder:
             return
         for folder in (*sys.path, "."):
             place = Path(folder, name).resolve()
-            is_theirs = (place / "__init__.py").exists() or PathFinder.find_spec(
-                inner, [str(place)]
-            )
+            is_package = (place / "__init__.py").exists()
+            is_theirs = is_package or PathFinder.find_spec(inner, [str(place)])
             if is_theirs and place != _ROOT / name and _is_ours(name):
                 raise _clash(name, place)
 

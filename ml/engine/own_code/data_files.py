@@ -29,7 +29,7 @@ _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*(\\n)?\s*[A-Za
 
 
 def is_secret(file: Path) -> bool:
-    """A module is none if it only fetches secrets, and assigns no text itself."""
+    """By its name, or a private key in it. A module so named counts only if it assigns text."""
     data = file.read_bytes() if file.is_file() else b""
     if _PRIVATE_KEY.search(data):
         return True
@@ -66,7 +66,8 @@ def find_data_files(
             groups = [_matches(pattern)]
         for group in groups:
             paths = [Path(os.path.normpath(path)) for path in group]
-            for path, reason in _judge([p for p in paths if p not in code_folders], barred).items():
+            paths = [path for path in paths if path not in code_folders]
+            for path, reason in _judge(paths, barred).items():
                 if path not in found or reason is None:
                     found[path] = reason
     return {path: reason for path, reason in found.items() if path not in trees}

@@ -11,12 +11,13 @@ from ml.engine.own_code.bundle import Commit
 
 class Repository:
     def __init__(self, file: Path) -> None:
-        """The one that holds the file. One that ignores it, as it does an environment, is none."""
+        """The one that holds the file. One that ignores the file, as in `.venv`, does not count."""
         self._root = file.parent
         top = self._ask("rev-parse", "--show-toplevel").rstrip("\n")
         self._exists = bool(top)
-        self._root = Path(top) if top else self._root
-        self._exists = self._exists and not self.ignored([file])
+        if top:
+            self._root = Path(top)
+            self._exists = not self.ignored([file])
 
     def ignored(self, files: Iterable[Path]) -> set[Path]:
         inside = self._inside(files)

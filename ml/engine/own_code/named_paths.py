@@ -26,19 +26,25 @@ _MOST_VALUES = 64
 def named_paths(trees: Mapping[Path, ast.Module], modules: Mapping[str, Path]) -> set[str]:
     shared: dict[str, set[str]] = {}
     readers = [_Reader(file, tree, modules, shared) for file, tree in trees.items()]
-    for reader in readers * _PASSES:
-        reader.learn_names()
-    return {os.path.normpath(path.removeprefix(_ROOT)) for r in readers for path in r.used_paths()}
+    for _ in range(_PASSES):
+        for reader in readers:
+            reader.learn_names()
+    used = (path for reader in readers for path in reader.used_paths())
+    return {os.path.normpath(path.removeprefix(_ROOT)) for path in used}
 
 
 class _Reader:
     def __init__(
         self, file: Path, tree: ast.Module, modules: Mapping[str, Path], shared: dict[str, set[str]]
     ) -> None:
-        self._file, self._tree, self._modules, self._shared = file, tree, modules, shared
+        self._file = file
+        self._tree = tree
+        self._modules = modules
+        self._shared = shared
         self._own: dict[str, set[str]] = {}
-        nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign))
-        self._assignments = list(nodes)
+        self._assignments = [
+            node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign)
+        ]
 
     def learn_names(self) -> None:
         for node in self._assignments:
@@ -46,7 +52,8 @@ class _Reader:
             name = getattr(target, "id", getattr(target, "attr", ""))
             values = self._values(node.value)
             # Plain text is taken only from a constant, since a variable may hold any other.
-            if name and (known := values if name.isupper() else _rooted(values)):
+            known = values if name.isupper() else _rooted(values)
+            if name and known:
                 self._own.setdefault(name, set()).update(known)
                 self._shared.setdefault(name, set()).update(known)
 
@@ -59,8 +66,9 @@ class _Reader:
                 continue
             if isinstance(node, ast.Assign | ast.AnnAssign):
                 paths = _rooted(self._values(node.value))
-                yield from (path for path in paths if not Path(path[1:]).is_dir())
-                waiting += [node.value] if node.value and not paths else []
+                yield from (path for path in paths if not Path(path.removeprefix(_ROOT)).is_dir())
+                if node.value and not paths:
+                    waiting.append(node.value)
             elif paths := _rooted(self._values(node)):
                 yield from paths
             else:
@@ -132,5 +140,6 @@ def _parents(values: set[str], levels: int) -> set[str]:
     found = set()
     for value in _rooted(values):
         with suppress(IndexError):
-            found.add(f"{_ROOT}{Path(value[1:]).parents[levels - 1]}")
+            parent = Path(value.removeprefix(_ROOT)).parents[levels - 1]
+            found.add(f"{_ROOT}{parent}")
     return found or {UNKNOWN}

@@ -86,7 +86,8 @@ class PrivateCopy:
             yield
             return
         with self._lock:
-            others, path = self._take_plain_names(), list(sys.path)
+            others = self._take_plain_names()
+            path = list(sys.path)
             self._active.append(self)
             try:
                 yield
@@ -161,7 +162,8 @@ class _Lent:
     """A library whose functions run with the copy's modules under their plain names."""
 
     def __init__(self, module: ModuleType, copy: PrivateCopy) -> None:
-        self.__module, self.__copy = module, copy
+        self.__module = module
+        self.__copy = copy
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__module, name)
@@ -169,8 +171,9 @@ class _Lent:
 
 
 def _lent(value: Any, copy: PrivateCopy) -> Any:
-    is_such = isinstance(value, ModuleType) and value.__name__ in _LOOK_UP_BY_NAME
-    return _Lent(value, copy) if is_such else value
+    if isinstance(value, ModuleType) and value.__name__ in _LOOK_UP_BY_NAME:
+        return _Lent(value, copy)
+    return value
 
 
 def _link(place: Path, original: Path) -> None:

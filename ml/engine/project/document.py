@@ -20,8 +20,8 @@ KeyPath = tuple[str, ...]
 
 _MAX_BYTES = 250_000
 _MAX_EXPANDED = 1_000_000
-"""Characters, with each alias written out. A value counts as at least `_VALUE`."""
-_VALUE = 10
+"""Characters, with each alias written out. A value counts as at least `_VALUE_SIZE`."""
+_VALUE_SIZE = 10
 _MAX_DEPTH = 50
 _TOO_DEEP = f"it is nested deeper than the limit of {_MAX_DEPTH} levels"
 _TRUTHS = {
@@ -102,12 +102,13 @@ def parse_value(text: str) -> Any:
 def read_document(file: Path) -> Document:
     document = Document(file)
     try:
-        # Only a comment or a path can hold an accent, and a misread path is reported as missing.
         with file.open("rb") as stream:
             data = stream.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise BadRecord(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
         parser = _parser()
+        # A guessed encoding gets no warning: only a comment or a path can hold an accent, and a
+        # misread path is reported as missing.
         tree = _compose(parser, decode_text(data, set()))
         _require_bounded(tree)
         _note_lines(tree, (), document)
@@ -156,13 +157,13 @@ def _require_bounded(tree: Node | None) -> None:
     waiting = [(tree, 0)] if tree else []
     while waiting:
         node, depth = waiting.pop()
-        size += max(_VALUE, len(node.value)) if isinstance(node, ScalarNode) else _VALUE
+        size += max(_VALUE_SIZE, len(node.value)) if isinstance(node, ScalarNode) else _VALUE_SIZE
         if depth > _MAX_DEPTH:
             raise BadRecord(_TOO_DEEP)
         if size > _MAX_EXPANDED:
             raise BadRecord(
                 "with its aliases written out, it is above the limit of "
-                f"{_MAX_EXPANDED // _VALUE:,} values or {_MAX_EXPANDED:,} characters"
+                f"{_MAX_EXPANDED // _VALUE_SIZE:,} values or {_MAX_EXPANDED:,} characters"
             )
         if isinstance(node, MappingNode):
             waiting += [(child, depth + 1) for pair in node.value for child in pair]
@@ -181,7 +182,6 @@ def _note_lines(node: Node | None, path: KeyPath, document: Document) -> None:
         earlier = document.origins.get((*path, name))
         document.origins[*path, name] = f", line {marked.start_mark.line + 1}"
         if earlier:
-            raise document.error(
-                (*path, name), f"is set twice; remove this or the one at{earlier[1:]}"
-            )
+            line = earlier.removeprefix(", ")
+            raise document.error((*path, name), f"is set twice; remove this or the one at {line}")
         _note_lines(child, (*path, name), document)

@@ -24,7 +24,10 @@ class RecipeCode:
         self, reference: str, recipe: Recipe, steps: Mapping[str, Step], barred: Sequence[Path]
     ) -> None:
         """`barred` holds the project's data and our state, of which no model carries anything."""
-        self._reference, self._recipe, self._steps, self._barred = reference, recipe, steps, barred
+        self._reference = reference
+        self._recipe = recipe
+        self._steps = steps
+        self._barred = barred
         key = (reference, *self._references(), *barred)
         if key not in _AS_IMPORTED:
             _AS_IMPORTED[key] = self.on_disk()
@@ -82,7 +85,10 @@ class RecipeCode:
         """Python imports one module of each name, even for two recipes in different folders."""
         folder = Path(self._reference.rpartition(":")[0]).parent
         for module, file in modules.items():
-            root = file.parents[module.count(".") + (file.stem == "__init__")]
+            depth = module.count(".")
+            if file.stem == "__init__":
+                depth += 1
+            root = file.parents[depth]
             own = folder / file.relative_to(root)
             if {root, folder} <= RECIPE_FOLDERS and own.is_file() and _read(own) != _read(file):
                 raise ProjectError(

@@ -40,14 +40,19 @@ class State:
 def project_files() -> list[Path]:
     """`TRAINWRIGHT_PROJECTS` lists files and folders as `PATH` does. The default is `configs/`."""
     named = [Path(part) for part in os.environ.get(PROJECTS_VARIABLE, "").split(os.pathsep) if part]
-    return projects_in(named or filter(Path.is_dir, [Path("configs")]))
+    if not named and Path("configs").is_dir():
+        named = [Path("configs")]
+    return projects_in(named)
 
 
 def projects_in(paths: Iterable[Path]) -> list[Path]:
     """Each path is a project file, or a folder of them."""
     files: list[Path] = []
     for path in map(Path.expanduser, paths):
-        files += filter(_is_project, sorted(path.glob("[!.]*"))) if path.is_dir() else [path]
+        if path.is_dir():
+            files += filter(_is_project, sorted(path.glob("[!.]*")))
+        else:
+            files.append(path)
     return list(dict.fromkeys(file.resolve() for file in files))
 
 

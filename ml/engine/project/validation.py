@@ -7,10 +7,7 @@ import typing
 from functools import reduce
 from typing import Any
 
-from pydantic import (
-    BaseModel,
-    ValidationError,
-)
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ml.engine.project.document import Document
@@ -39,7 +36,8 @@ def validate(values: dict[str, Any], base: Any, schema: type[BaseModel], documen
             raise document.error((), "a key should be a name, not a list") from None
         except ValidationError as invalid:
             errors = invalid.errors()
-        if not sum(_mend(error, values, base) for error in errors):
+        mended = [_mend(error, values, base) for error in errors]
+        if not any(mended):
             break
     # A misspelt key also makes the right one missing, so unknown keys come first.
     error = min(errors, key=lambda item: item["type"] != "extra_forbidden")
@@ -74,7 +72,8 @@ def _mend(error: ErrorDetails, values: Any, base: Any) -> bool:
 def _describe(error: ErrorDetails, schema: type[BaseModel]) -> str:
     kind = error["type"]
     if kind == "extra_forbidden":
-        keys = list(getattr(reduce(_field_type, error["loc"][:-1], schema), "model_fields", ()))
+        section = reduce(_field_type, error["loc"][:-1], schema)
+        keys = list(getattr(section, "model_fields", ()))
         if close := difflib.get_close_matches(str(error["loc"][-1]), keys, 1):
             return f"unknown key; did you mean '{close[0]}'?"
         return f"unknown key; the keys here are {', '.join(keys)}" if keys else "unknown key"
