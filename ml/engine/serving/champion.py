@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import READY_FOLDER
+from ml.engine.recipe.model_folder import READY, READY_FOLDER
 from ml.engine.tracking.glance import Glance, glance_at_champion
 from ml.engine.tracking.registry import CHAMPION, DECISION, MODEL_KEY, aliases, fetch
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
-
-READY = "ready"
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,8 @@ def find_champion(name: str, state: State) -> Champion | None:
             if number is None:
                 return None
             version = client.get_model_version(name, str(number))
-    key, reason = version.tags.get(MODEL_KEY, ""), version.tags.get(f"{DECISION}.reason", "")
+    key = version.tags.get(MODEL_KEY, "")
+    reason = version.tags.get(f"{DECISION}.reason", "")
     return Champion(name, state, int(version.version), key, reason, version.run_id)
 
 

@@ -43,7 +43,9 @@ class Arrival:
 class Inbox:
     def __init__(self, project: Project, champion: Champion) -> None:
         assert project.inbox
-        self._project, self._settings, self._champion = project, project.inbox, champion
+        self._project = project
+        self._settings = project.inbox
+        self._champion = champion
         self.folder, self.out = project.inbox.folders(project.file.parent)
         self._ledger = Ledger(self.out)
 
@@ -66,7 +68,8 @@ class Inbox:
             attempt = digest([content, *settings])
             last = self._ledger.entries.get(name)
             if not last or last.attempt != attempt or (with_failed and last.status == "failed"):
-                arrivals.append(Arrival(name, attempt, time.time() - stamps[name][2] / 1e9))
+                changed_ns = stamps[name][2]
+                arrivals.append(Arrival(name, attempt, time.time() - changed_ns / 1e9))
         return arrivals
 
     def read(self, listener: Listener) -> list[Entry]:
@@ -77,11 +80,16 @@ class Inbox:
             self._ledger = Ledger(self.out)
             arrivals = self.waiting(with_failed=True)
             receipts = Receipts()
-            corrected = {a.name for a in arrivals if self._is_corrected(a.name, receipts)}
-            for arrival in (arrival for arrival in arrivals if arrival.name in corrected):
+            corrected, unread = [], []
+            for arrival in arrivals:
+                if self._is_corrected(arrival.name, receipts):
+                    corrected.append(arrival)
+                else:
+                    unread.append(arrival)
+            for arrival in corrected:
                 last = self._ledger.entries[arrival.name]
                 self._ledger.add(replace(last, status="kept", attempt=arrival.attempt, time=_now()))
-            if unread := [arrival for arrival in arrivals if arrival.name not in corrected]:
+            if unread:
                 self._read_all(unread, listener)
         return [self._ledger.entries[arrival.name] for arrival in arrivals]
 
@@ -99,16 +107,16 @@ class Inbox:
 
     def _read_all(self, arrivals: list[Arrival], listener: Listener) -> None:
         folder = self._champion.fetch()
-        recipe, model = recipe_of(folder), load_folder(folder)
+        recipe = recipe_of(folder)
+        model = load_folder(folder)
         if self._settings.typed and not takes_options(recipe, ["typed"]):
             raise self._project.document.error(["predict", "typed"], "is only for tables")
         is_document: Callable[..., bool] = resolve(recipe._is_document or (lambda *_: False))
         places = self._output_folders(arrivals)
         groups = defaultdict(list)
         for arrival in arrivals:
-            groups[places[arrival.name], is_document(model, self.folder / arrival.name)].append(
-                arrival
-            )
+            group = places[arrival.name], is_document(model, self.folder / arrival.name)
+            groups[group].append(arrival)
         for (place, are_documents), own in groups.items():
             self._read_group(recipe, model, own, place, are_documents, listener)
 
@@ -136,7 +144,8 @@ class Inbox:
         listener: Listener,
     ) -> None:
         by_file = {str(self.folder / arrival.name): arrival for arrival in arrivals}
-        files, kinds = list(map(Path, by_file)), self._settings.formats
+        files = list(map(Path, by_file))
+        kinds = self._settings.formats
 
         def on_done(file: str) -> None:
             if arrival := by_file.pop(file, None):
@@ -162,8 +171,9 @@ class Inbox:
         last = self._ledger.entries.get(arrival.name)
         entry = Entry(arrival.name, "written", arrival.attempt, place, _now())
         if error := prediction.failed.get(file):
-            earlier = {"version": last.version, "outputs": last.outputs} if last else {}
-            return replace(entry, status="failed", error=error, **earlier)  # type: ignore[arg-type]
+            if last:
+                entry = replace(entry, version=last.version, outputs=last.outputs)
+            return replace(entry, status="failed", error=error)
         confidences = prediction.confidences.get(file)
         return replace(
             entry,

@@ -44,8 +44,10 @@ class Ledger:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         with self._file.open("ab+") as lines:
             lines.seek(max(0, lines.tell() - 1))
-            is_torn = lines.read(1) not in (b"", b"\n")
-            lines.write(b"\n" * is_torn + json.dumps(asdict(entry)).encode() + b"\n")
+            line = json.dumps(asdict(entry)).encode() + b"\n"
+            if lines.read(1) not in (b"", b"\n"):  # a crash tore the last line
+                line = b"\n" + line
+            lines.write(line)
         self._keep(entry)
 
     def _keep(self, entry: Entry) -> None:
