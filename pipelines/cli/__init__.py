@@ -39,6 +39,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Also replace files that a person wrote or changed.")
 ]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model folder, a models:/ URI, a project file, or ready."
+    ),
+]
+Out = Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")]
 
 
 @app.command()
@@ -182,18 +189,14 @@ def sweep(
     """Try settings, and rank them on validation. Nothing is registered."""
     from pipelines.cli.commands.sweep import run_sweep
 
-    arguments = file, tries, trials, metric, day and day.date(), overrides or [], as_json
-    raise typer.Exit(run_sweep(*arguments))
+    raise typer.Exit(
+        run_sweep(file, tries, trials, metric, day and day.date(), overrides or [], as_json)
+    )
 
 
 @app.command()
 def predict(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="A model folder, a models:/ URI, a project file, or ready."
-        ),
-    ],
+    model: Model,
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", readable=False, help="Files or folders.")
     ],
@@ -206,9 +209,7 @@ def predict(
             "For records: csv (default), jsonl or parquet. Repeat it for several.",
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
-        "predictions"
-    ),
+    out: Out = Path("predictions"),
     words: Annotated[
         Path | None,
         typer.Option(
@@ -229,8 +230,10 @@ def predict(
     """Run a model on files."""
     from pipelines.cli.commands.predict import predict_files
 
-    arguments = model, inputs, kinds or [], out, words, overwrite, as_json
-    raise typer.Exit(predict_files(*arguments, typed=typed, text=text))
+    exit_status = predict_files(
+        model, inputs, kinds or [], out, words, overwrite, as_json, typed=typed, text=text
+    )
+    raise typer.Exit(exit_status)
 
 
 @app.command()
@@ -253,9 +256,7 @@ def extract(
             help="xlsx (default), csv, html, md, json or png. Repeat it for several.",
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")] = Path(
-        "predictions"
-    ),
+    out: Out = Path("predictions"),
     pages: Annotated[str | None, typer.Option(metavar="1-3,7", help="Only these pages.")] = None,
     no_join: Annotated[
         bool, typer.Option("--no-join", help="Leave a table that runs on over pages in pieces.")
@@ -276,18 +277,23 @@ def extract(
     """
     from pipelines.cli.commands.extract import extract_files
 
-    arguments = model, inputs, kinds or [], out, overwrite, as_json
-    raise typer.Exit(extract_files(*arguments, pages=pages, join=not no_join, text=text))
+    exit_status = extract_files(
+        model,
+        inputs,
+        kinds or [],
+        out,
+        overwrite,
+        as_json,
+        pages=pages,
+        join=not no_join,
+        text=text,
+    )
+    raise typer.Exit(exit_status)
 
 
 @app.command()
 def export(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="A model folder, a models:/ URI, a project file, or ready."
-        ),
-    ],
+    model: Model,
     out: Annotated[Path, typer.Option(file_okay=False, help="A new folder to write to.")],
 ) -> None:
     """Write a table model as ONNX, which runs without torch."""

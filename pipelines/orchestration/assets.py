@@ -54,7 +54,14 @@ def _asset(
 ) -> dg.AssetsDefinition:
     key = dg.AssetKey([project.name, name])
     step = project.steps.get(name)
-    declared = [*(step.checks if step else ()), *([QUALITY] if name == "evaluate" else [])]
+    declared = list(step.checks) if step else []
+    if name == "evaluate":
+        declared.append(QUALITY)
+    kinds = None
+    if name == "register":
+        kinds = {"mlflow"}
+    elif step and step.trains:
+        kinds = {"pytorch"}
     spec = dg.AssetSpec(
         key,
         deps=_deps(project, name),
@@ -62,7 +69,7 @@ def _asset(
         group_name=identifier(project.name),
         code_version=version,
         partitions_def=dates,
-        kinds={"mlflow"} if name == "register" else {"pytorch"} if step and step.trains else None,
+        kinds=kinds,
         skippable=True,
     )
 

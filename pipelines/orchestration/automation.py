@@ -171,7 +171,9 @@ def _overrides(run: dg.DagsterRun) -> list[str]:
 def _fingerprint(project: Project, day: date) -> str:
     """Of names, sizes and times: a file that is still being copied need not be hashed."""
     snapshots = Snapshots(project)
-    listings = (snapshots.listing(n, e) for n, entries in project.sources.items() for e in entries)
-    return digest(
-        [{k: v for k, v in files.items() if arrival(k) <= str(day)} for files in listings]
-    )
+    listings = []
+    for source, entries in project.sources.items():
+        for entry in entries:
+            stamps = snapshots.listing(source, entry)
+            listings.append({name: stamps[name] for name in stamps if arrival(name) <= str(day)})
+    return digest(listings)

@@ -75,9 +75,10 @@ def _common(state: State, observer: Observer, *plans: Plan) -> dg.Definitions:
 
 def _of_project(project: Project) -> dg.Definitions:
     promote = promote_job(project)
-    assets, jobs = assets_of(project), [train_job(project), promote]
+    assets = assets_of(project)
+    jobs = [train_job(project), promote]
     schedules, sensors = [], []
-    # A recipe of release 0.1.0 may have a step of either name.
+    # A recipe of release 0.1.0 may have a step or source of its own named `champion`.
     if project.makes_a_model and CHAMPION not in project.names():
         assets.append(champion_asset(project))
         sensors.append(champion_sensor(project))

@@ -65,5 +65,7 @@ def promote_job(defined: Project) -> dg.JobDefinition:
 
 
 def promote_config(project: Project, version: int | None, by_hand: bool = False) -> dict[str, Any]:
-    config = {"by_hand": by_hand, **({} if version is None else {"version": version})}
+    config: dict[str, Any] = {"by_hand": by_hand}
+    if version is not None:
+        config["version"] = version
     return {"ops": {gate_op_name(project): {"config": config}}}

@@ -1,8 +1,11 @@
 """What Dagster calls a project's groups, ops and jobs, and the tags of its runs."""
 
+from collections.abc import Mapping
+
 from ml.engine.project.project import Project
 
-CHAMPION, PREDICTIONS = "champion", "predictions"
+CHAMPION = "champion"
+PREDICTIONS = "predictions"
 PROJECT_TAG = "trainwright/project"
 VERSION_TAG = "trainwright/version"
 PROMOTE_TAG = "trainwright/promote"
@@ -10,6 +13,11 @@ PROMOTE_TAG = "trainwright/promote"
 UNATTENDED_TAG = "trainwright/unattended"
 """On one that the inbox's sensor started."""
 SWEEP_TAG = "trainwright/sweep"
+
+
+def is_unattended(tags: Mapping[str, str]) -> bool:
+    """Whether a schedule or a sensor started the run that has these tags."""
+    return PROMOTE_TAG in tags or UNATTENDED_TAG in tags
 
 
 def identifier(name: str) -> str:

@@ -12,6 +12,7 @@ import dagster as dg
 from ml.engine.base.errors import InputError
 from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
+from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from pipelines.orchestration.metadata import SNAPSHOT
 from pipelines.orchestration.names import PROMOTE_TAG, op_name
 
@@ -23,7 +24,7 @@ def plan_for(
     if overrides != defined.overrides:
         project = load_project(defined.file, defined.state, overrides)
     if project.runtime.debug:
-        raise InputError("runtime.debug stores nothing, so it works only with `trainwright run`")
+        raise InputError(DEBUG_NEEDS_RUN)
     day = context.partition_time_window.start.date()
     taken = _snapshots_of_run(project, context)
     return Plan(project, day, [name], _meets_gate(project, context), taken=taken)

@@ -27,10 +27,10 @@ from pipelines.orchestration.reporting import tags_of
 from pipelines.orchestration.run import RESOURCE, Run
 
 _CHECK = "confidence"
-_WELL_BELOW = 0.1
+_WELL_BELOW = 0.1  # how far the mean confidence may fall below the test set's
 _SETTLED = 5  # seconds without a change, after which a file counts as whole
 _RETRY = 3600  # seconds, after a run that failed
-_LISTED = 100
+_LISTED = 100  # inputs, in the table that Dagster shows
 
 
 def predictions_asset(defined: Project) -> dg.AssetsDefinition:

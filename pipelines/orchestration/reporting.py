@@ -15,9 +15,10 @@ from ml.engine.project.project import Project
 from ml.engine.project.schema import Notice
 from ml.engine.project.state import State
 from ml.engine.running.notices import Notifier
-from pipelines.orchestration.names import PROJECT_TAG, PROMOTE_TAG, SWEEP_TAG, UNATTENDED_TAG
+from pipelines.orchestration.names import PROJECT_TAG, SWEEP_TAG, is_unattended
 
 URL_VARIABLE = "TRAINWRIGHT_DAGSTER_URL"
+_PORT_FILE = "dagster_port.json"
 _ADDRESSES = ".dagster/trainwright_notify"  # the UI hides tags with this prefix
 _WATCHED = ".dagster/trainwright_watched"
 _FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
@@ -32,11 +33,11 @@ def tags_of(project: Project) -> dict[str, str]:
 
 
 def remember_ui_port(state: State, port: int) -> None:
-    write_json(state.home / "dagster_port.json", port)
+    write_json(state.home / _PORT_FILE, port)
 
 
 def run_links(state: State, run_id: str) -> dict[str, str | None]:
-    port = read_note(state.home / "dagster_port.json", 3000)
+    port = read_note(state.home / _PORT_FILE, 3000)
     base = os.environ.get(URL_VARIABLE) or f"http://127.0.0.1:{port}"
     return {"Run": f"{base.rstrip('/')}/runs/{run_id}"}
 
@@ -71,8 +72,8 @@ def announce_failures(instance: dg.DagsterInstance, state: State) -> None:
 
 
 def _occasion(instance: dg.DagsterInstance, run: dg.DagsterRun, cause: str) -> object:
-    """Each tick meets a broken drop again. That is news once a day, or after a run that worked."""
-    if not run.tags.keys() & {PROMOTE_TAG, UNATTENDED_TAG}:
+    """Bad data fails every tick. That is news once a day, or after a run that worked."""
+    if not is_unattended(run.tags):
         return run.run_id
     worked = dg.RunsFilter(job_name=run.job_name, statuses=[dg.DagsterRunStatus.SUCCESS])
     last_success = [earlier.run_id for earlier in instance.get_runs(worked, limit=1)]

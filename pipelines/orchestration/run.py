@@ -16,7 +16,7 @@ from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
 from ml.engine.store.leases import Protect, lease
 from pipelines.orchestration.instance import alive
-from pipelines.orchestration.names import PROJECT_TAG, PROMOTE_TAG, UNATTENDED_TAG
+from pipelines.orchestration.names import PROJECT_TAG, is_unattended
 from pipelines.orchestration.progress import ProgressLines
 from pipelines.orchestration.reporting import tags_of
 
@@ -78,9 +78,8 @@ class Run:
             raise dg.DagsterExecutionInterruptedError(str(stop)) from None
         except Exception as error:
             failure = explain(error)
-            error.__context__ = (
-                None  # Dagster logs the whole chain, which may hold a URI's password
-            )
+            # Dagster logs the whole chain, which may hold a URI's password.
+            error.__context__ = None
             if isinstance(failure, StepDied) and retries_so_far < _RETRIES:
                 self.observer.on_event(step, Warn(f"{failure}. Trying again"))
                 raise dg.RetryRequested(_RETRIES, seconds_to_wait=1) from failure
@@ -100,8 +99,7 @@ def run_resource(state: State, observer: Observer, *plans: Plan) -> dg.ResourceD
         overrides = tuple(context.resource_config["set"])
         with alive(context.instance, context.run.run_id, state.home), lease(state.store) as protect:
             by_project = {plan.project.name: plan for plan in plans}
-            is_unattended = bool(context.run.tags.keys() & {PROMOTE_TAG, UNATTENDED_TAG})
-            yield Run(overrides, observer, protect, is_unattended, by_project)
+            yield Run(overrides, observer, protect, is_unattended(context.run.tags), by_project)
 
     return run
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
+_SECONDS_BETWEEN_PROGRESS = 0.5
+
 
 @dataclass
 class Context:
@@ -89,7 +91,10 @@ class Context:
     def log_samples(self, scores: Mapping[str, Mapping[Any, float]]) -> None:
         """For `evaluate`: by metric, each sample's score by its id. Their mean is the metric."""
         if self.rank == 0:
-            plain = {m: {str(n): float(v) for n, v in own.items()} for m, own in scores.items()}
+            plain = {
+                metric: {str(sample): float(score) for sample, score in own.items()}
+                for metric, own in scores.items()
+            }
             if not all(math.isfinite(v) for own in plain.values() for v in own.values()):
                 raise InputError("log_samples was given a score that is not finite")
             file = self.output / SAMPLE_SCORES
@@ -161,7 +166,7 @@ class Context:
             self.gather(None)
 
     def _advance(self, label: str, done: int, total: int | None, note: str = "") -> None:
-        if done in (0, total) or time.monotonic() - self._shown_at > 0.5:
+        if done in (0, total) or time.monotonic() - self._shown_at > _SECONDS_BETWEEN_PROGRESS:
             self._shown_at = time.monotonic()
             self._emit(journal.Progress(label, done, total, note))
 

@@ -13,6 +13,8 @@ from ml.engine.base.errors import InputError
 if TYPE_CHECKING:
     import torch
 
+DEBUG_NEEDS_RUN = "runtime.debug stores nothing, so it works only with `trainwright run`"
+
 
 class DDP(Config):
     find_unused_parameters: bool = False

@@ -30,9 +30,10 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_BATCH, _CHUNK = 1024, 8
-_FEWEST_TO_FORK = 48
-_MEMORY_EACH = 500_000_000
+_BATCH = 1024  # items that are looked up in the memo together
+_CHUNK = 8  # items that a worker takes at once
+_FEWEST_TO_FORK = 48  # items
+_MEMORY_EACH = 500_000_000  # bytes for each worker
 _task: Callable[[int], bytes]
 """In a forked process: what it does for an item's number."""
 
@@ -64,9 +65,11 @@ class Spreader:
             fresh = self._done(work, [item for n, item in enumerate(batch) if n not in known])
             learnt = {}
             for number, item in enumerate(batch):
-                if number not in known:
+                if number in known:
+                    yield item, known.pop(number)
+                else:
                     learnt[number] = next(fresh)
-                yield item, known.pop(number) if number in known else _unpacked(learnt[number])
+                    yield item, _unpacked(learnt[number])
             next(fresh, None)  # which ends its processes
             if self._memo and keys and learnt:
                 self._memo.keep({keys[number]: data for number, data in learnt.items()})

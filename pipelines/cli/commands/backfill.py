@@ -8,10 +8,11 @@ from pathlib import Path
 from ml.engine.base.errors import EmptyOnDate, ProjectError
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
+from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.running.lineage import name_of_test_set
 from ml.engine.running.registering import outcomes_with_registration
 from pipelines.cli.commands.plan import as_report, open_project
-from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+from pipelines.cli.console.terminal import INTERRUPTED, Terminal, print_json, stdout_reserved
 
 Dates = Iterator[tuple[date, dict[str, Outcome]]]
 
@@ -24,7 +25,7 @@ def run_backfill(
     if last < first:
         raise ProjectError(f"--to {last} is before --from {first}")
     if project.runtime.debug:
-        raise ProjectError("runtime.debug stores nothing, so it works only with `trainwright run`")
+        raise ProjectError(DEBUG_NEEDS_RUN)
     Plan(project, last, project.names())  # a mistake that every date shares is reported once
     days = [first + timedelta(days=n) for n in range((last - first).days + 1)]
     results: dict[date, dict[str, Outcome]] = {}
@@ -41,7 +42,7 @@ def run_backfill(
         for day in days:
             print(f"{day}  {_summary(project, results[day]) if day in results else 'not reached'}")
     failed = any(o.status == "failed" for outcomes in results.values() for o in outcomes.values())
-    return 130 if interrupted else int(failed)
+    return INTERRUPTED if interrupted else int(failed)
 
 
 def _run(project: Project, days: list[date], results: dict[date, dict[str, Outcome]]) -> bool:
@@ -50,8 +51,8 @@ def _run(project: Project, days: list[date], results: dict[date, dict[str, Outco
 
     with executing(project) as execution:
         try:
-            for day in days:
-                Terminal().say(str(day), f"date {days.index(day) + 1} of {len(days)}")
+            for number, day in enumerate(days, 1):
+                Terminal().say(str(day), f"date {number} of {len(days)}")
                 try:
                     results[day] = execution.train(Plan(project, day, project.names()))
                 except EmptyOnDate as error:

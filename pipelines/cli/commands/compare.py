@@ -70,9 +70,7 @@ def _add_rows(table: Table, differences: Mapping[str, Difference]) -> None:
     for name, own in differences.items():
         interval = "{:+.4f} to {:+.4f}".format(*own.interval) if own.interval else ""
         style = _STYLES.get(own.verdict, "")
-        gain, verdict = (
-            Text(f"{own.gain:+.4f}", style),
-            Text(own.verdict if interval else "", style),
-        )
+        gain = Text(f"{own.gain:+.4f}", style)
+        verdict = Text(own.verdict if interval else "", style)
         table.add_row(name, f"{own.first:.4f}", f"{own.second:.4f}", gain, interval, verdict)
     table.add_section()

@@ -40,9 +40,13 @@ def _from_registry(project: Project) -> tuple[dict[str, Any], bool]:
     report: dict[str, Any] = {
         "project": project.name,
         "metric": project.metric,
-        **dict.fromkeys(("champion", "challenger")),
+        "champion": None,
+        "challenger": None,
         "versions": [],
-        **dict.fromkeys(("version_count", "new_data", "new_files", "next_run")),
+        "version_count": None,
+        "new_data": None,
+        "new_files": None,
+        "next_run": None,
         "problems": [],
     }
     try:

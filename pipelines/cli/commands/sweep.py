@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from ml.engine.base.errors import Failure, ProjectError
+from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.tuning.spaces import as_lines, as_overrides, values_of
 from ml.engine.tuning.sweep import Result, Sweep, signed
 from ml.engine.tuning.trial_runs import log_trials
@@ -29,7 +30,7 @@ def run_sweep(
 ) -> int:
     project, day = open_project(file, day, overrides)
     if project.runtime.debug:
-        raise ProjectError("runtime.debug stores nothing, so it works only with `trainwright run`")
+        raise ProjectError(DEBUG_NEEDS_RUN)
     sweep = Sweep(project, day, tries, count, metric)
     if sources := sweep.changed & project.sources.keys():
         problem = f"the trials differ in {min(sources)}, so they may be validated on other samples"
@@ -114,10 +115,8 @@ def _log(sweep: Sweep, quietly: bool = False) -> str | None:
 def _print_table(results: Sequence[Result], best: Result | None) -> None:
     score = next((result.score for result in results if result.score), None)
     table = Table("trial", box=box.SIMPLE_HEAD)
-    for heading in (
-        *results[0].params,
-        f"{score.name} ({score.better} is better)" if score else "",
-    ):
+    score_heading = f"{score.name} ({score.better} is better)" if score else ""
+    for heading in (*results[0].params, score_heading):
         table.add_column(heading, justify="right", overflow="fold")
     table.add_column(overflow="fold")
     for result in sorted(results, key=lambda own: (own.status != "finished", -signed(own.score))):

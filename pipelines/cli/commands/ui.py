@@ -27,9 +27,11 @@ from pipelines.orchestration.instance import dagster_home, open_instance
 from pipelines.orchestration.reporting import remember_ui_port
 
 _HOST = "127.0.0.1"
-_OWNER, _IDENTITY = "TRAINWRIGHT_UI", uuid.uuid4().hex
+_OWNER = "TRAINWRIGHT_UI"
 """This variable marks all that we start, even a process whose parent has ended."""
-_SECONDS_TO_START, _SECONDS_TO_STOP = 300, 60
+_IDENTITY = uuid.uuid4().hex
+_SECONDS_TO_START = 300
+_SECONDS_TO_STOP = 60
 
 
 @dataclass
@@ -88,10 +90,15 @@ class _Service:
 
 def serve(port: int, mlflow_port: int) -> int:
     state = State.from_environment()
-    home, tracker = state.home, state.tracker
+    home = state.home
+    tracker = state.tracker
     _check_projects(state)
-    _require_free({"--port": port} | ({} if tracker.is_remote else {"--mlflow-port": mlflow_port}))
-    dagster_url, mlflow_url = f"http://{_HOST}:{port}", f"http://{_HOST}:{mlflow_port}"
+    ports = {"--port": port}
+    if not tracker.is_remote:
+        ports["--mlflow-port"] = mlflow_port
+    _require_free(ports)
+    dagster_url = f"http://{_HOST}:{port}"
+    mlflow_url = f"http://{_HOST}:{mlflow_port}"
     # A shell's `&` leaves SIGINT ignored, and Dagster would then ignore our request to stop too.
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

@@ -19,7 +19,7 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import standing_decision
 from ml.engine.running.registering import registration
-from pipelines.cli.console.terminal import Terminal, stdout_reserved
+from pipelines.cli.console.terminal import INTERRUPTED, Terminal, stdout_reserved
 from pipelines.orchestration.champion import last_heard_of
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.event_log import quick_event_log
@@ -43,7 +43,9 @@ class Execution(Observer):
     def __init__(self, project: Project, instance: dg.DagsterInstance, terminal: Terminal) -> None:
         self.errors: dict[str, BaseException] = {}
         """Of the last job, by step."""
-        self._project, self._instance, self._terminal = project, instance, terminal
+        self._project = project
+        self._instance = instance
+        self._terminal = terminal
         self._results: dict[str, Any] = {}
         self._told_of_wait = False
 
@@ -53,7 +55,9 @@ class Execution(Observer):
 
     @property
     def status(self) -> int:
-        return 130 if self.interrupted else 1 if self.errors else 0
+        if self.interrupted:
+            return INTERRUPTED
+        return 1 if self.errors else 0
 
     def train(self, plan: Plan, tags: Mapping[str, str] | None = None) -> dict[str, Outcome]:
         """Materializes what the plan wants. Steps that did not finish come back as not built."""

@@ -13,7 +13,8 @@ from ml.engine.running.model_card import describe_files
 from pipelines.cli.console.terminal import result_console
 
 Report = Mapping[str, Any]
-_VERSIONS, _DATES = 6, 5
+_VERSIONS = 6
+_DATES = 5
 _STYLES = {"succeeded": "green", "failed": "red", "running": "yellow"}
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
 
@@ -53,14 +54,17 @@ def _champion(champion: Report) -> Iterator[str]:
         text = describe_files(by_date)
         if len(by_date) > 1:
             last = [f"{day} {count:,}" for day, count in by_date.items()][-_DATES:]
-            text += f" ({'…, ' * (len(by_date) > _DATES)}{', '.join(last)})"
+            if len(by_date) > _DATES:
+                last.insert(0, "…")
+            text += f" ({', '.join(last)})"
         yield f"{source}: {text}"
     if not champion["data"]:
         yield f"newest data: {champion['newest_data']}"
     code = champion["code"]
     parts = [f"Trainwright {code['trainwright']}"] if code["trainwright"] else []
     if code["commit"]:
-        parts.append(f"commit {code['commit'][:10]}{' with uncommitted changes' * code['dirty']}")
+        changes = " with uncommitted changes" if code["dirty"] else ""
+        parts.append(f"commit {code['commit'][:10]}{changes}")
     elif code["digest"]:
         parts.append(f"your code {code['digest'][:10]}")
     if parts:
@@ -119,7 +123,8 @@ def _next(project: Project, report: Report) -> Iterator[str]:
         yield "the daemon is not running, so nothing starts by itself; `trainwright ui` runs it"
     if report["new_data"]:
         count = report["new_files"]
-        files = f"{count:,} new or changed file{'s' * (count > 1)}"
+        noun = "files" if count > 1 else "file"
+        files = f"{count:,} new or changed {noun}"
         yield f"new data waits: {files if count else report['next_run']}"
     elif report["next_run"]:
         yield f"no new data, but the next run has work: {report['next_run']}"
@@ -140,6 +145,6 @@ def _distance(moment: str) -> str:
     seconds = (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
     for unit, length in _UNITS.items():
         if count := int(abs(seconds) // length):
-            span = f"{count} {unit}{'s' * (count > 1)}"
+            span = f"{count} {unit}s" if count > 1 else f"1 {unit}"
             return f"{span} ago" if seconds > 0 else f"in {span}"
     return "just now" if seconds >= 0 else "within a minute"

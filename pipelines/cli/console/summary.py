@@ -26,10 +26,12 @@ def print_summary(
     if last.metrics:
         console.print(_scores(name, last.metrics))
     attached = last.attachments
-    for file in (file for file in attached if file.suffix == ".md"):
-        console.print(Markdown(file.read_text("utf-8")))
-    for file in (file for file in attached if file.suffix == ".html"):
-        print(f"\nThe whole report is in {shown_path(file)}")
+    for file in attached:
+        if file.suffix == ".md":
+            console.print(Markdown(file.read_text("utf-8")))
+    for file in attached:
+        if file.suffix == ".html":
+            print(f"\nThe whole report is in {shown_path(file)}")
     _print_failed_checks(outcomes)
     if "register" not in outcomes:
         print(f"{name} is in {shown_path(last.path)}" if last.path else "Nothing was stored.")
@@ -48,7 +50,8 @@ def print_summary(
     print(f"  {program} predict models:/{project.name}/{version} {example}")
     print(f"  {program} status {shown_path(project.file)}")
     print(f"  {program} plan {shown_path(project.file)} --set seed={project.seed + 1}")
-    print(f"  {'' if loaded else f'{PROJECTS_VARIABLE}={shown_path(project.file)} '}{program} ui")
+    variable = "" if loaded else f"{PROJECTS_VARIABLE}={shown_path(project.file)} "
+    print(f"  {variable}{program} ui")
 
 
 def _print_failed_checks(outcomes: dict[str, Outcome]) -> None:
@@ -65,7 +68,10 @@ def _print_failed_checks(outcomes: dict[str, Outcome]) -> None:
 
 def _scores(step: str, metrics: dict[str, float]) -> Table:
     """Metrics named `slice/metric` get a column for each slice, or a row if there are many."""
-    values = {(key.rpartition("/")[0], key.rpartition("/")[2]): v for key, v in metrics.items()}
+    values = {}
+    for key, value in metrics.items():
+        part, _, metric = key.rpartition("/")
+        values[part, metric] = value
     if len({part for part, _ in values}) > _SLICES_ACROSS:
         values = {(metric, part): value for (part, metric), value in values.items()}
     columns = list(dict.fromkeys(column for column, _ in values))
@@ -73,9 +79,12 @@ def _scores(step: str, metrics: dict[str, float]) -> Table:
     for column in columns:
         table.add_column(column or "all", justify="right")
     for row in dict.fromkeys(row for _, row in values):
-        found = (values.get((column, row)) for column in columns)
-        table.add_row(
-            row or "all",
-            *("" if v is None else f"{v:,}" if type(v) is int else f"{v:.4f}" for v in found),
-        )
+        cells = [_as_text(values.get((column, row))) for column in columns]
+        table.add_row(row or "all", *cells)
     return table
+
+
+def _as_text(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if type(value) is int else f"{value:.4f}"

@@ -16,6 +16,8 @@ from rich.text import Text
 from ml.engine.base.journal import Event, Info, Progress, Warn
 from pipelines.orchestration.progress import ProgressLines
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C, as shells give it."""
 _STEP_WIDTH = 10
 
 
