@@ -1,1 +1,1 @@
-"""What every other room may use: errors, settings, safe file writes, events and processes."""
+"""What the rest of the engine may use: errors, settings, safe file writes, events and processes."""

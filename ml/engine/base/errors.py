@@ -58,7 +58,7 @@ class GivenUp(Interrupted):
 
 
 def without_credentials(text: str) -> str:
-    """Of any URL in it."""
+    """The text without the user name and the password of any URL in it."""
     return _CREDENTIALS.sub("", text)
 
 

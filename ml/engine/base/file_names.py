@@ -1,4 +1,4 @@
-"""The names of the stored files that more than one room reads. Released ones never change."""
+"""The names of the stored files that more than one package reads. Released ones never change."""
 
 STEP_RECORD = "step.json"
 """In a finished step: its settings, inputs, files and metrics."""

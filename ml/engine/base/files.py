@@ -17,7 +17,10 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """The temporary file is a sibling, since a rename is atomic only within one file system."""
+    """Gives a temporary file to write, which replaces `path` if the block succeeds.
+
+    It is a sibling, since a rename is atomic only within one file system.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     sibling = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.tmp")
     try:

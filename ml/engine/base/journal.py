@@ -45,7 +45,10 @@ class Metrics(Event):
 
 @dataclass(frozen=True)
 class Validated(Event):
-    """What `fit` monitors, with this share of its run done. At its end, the best value."""
+    """The metric that `fit` monitors, when `share` of its run is done.
+
+    At the end of the run, `value` is the best that it reached.
+    """
 
     name: str
     better: str

@@ -19,7 +19,7 @@ from ml.engine.launch.attempt import Attempt, Report, describe_death, hold_lifel
 from ml.engine.launch.node import take_part
 
 _SECONDS_APART = 10
-"""torchrun gives the other ranks 30 seconds after a failure, and then kills them itself."""
+"""A rank that ends this long after the first is not blamed: after 30 seconds, torchrun kills it."""
 
 
 def main(place: str, node: str | None = None) -> int:
@@ -63,7 +63,7 @@ def run_ranks(attempt: Attempt) -> int:
 
 
 def _report_death(attempt: Attempt, failures: dict[int, Any]) -> None:
-    """Of the first rank to end without a report. `failures` come as torchrun found them."""
+    """Reports for the first rank that ended without a word. `failures` are in torchrun's order."""
     reported = {report.rank for report in attempt.reports()}
     first = min(failure.timestamp for failure in failures.values())
     for number, failure in failures.items():

@@ -74,7 +74,7 @@ class Job(BaseModel):
     scoring: Scoring = "today"
     shared_work: Path | None = None
     reads_only: str = ""
-    """The ending of the only files that it reads of its sources."""
+    """The step reads only those files of its sources whose names end in this."""
     store: str | None = None
     """The bucket, if its nodes have nothing else in common with each other or the supervisor."""
     node: int = 0

@@ -20,7 +20,10 @@ from ml.engine.store.bucket import Bucket
 from ml.engine.store.store import outputs_in
 
 SECONDS_BETWEEN_LOOKS = 1
-_JOB, _START, _CODE, _OUTPUT = "job.json", "start", "code", "output"
+_JOB = "job.json"
+_START = "start"
+_CODE = "code"
+_OUTPUT = "output"
 
 
 def address_of(attempt: Attempt) -> Bucket:
@@ -97,14 +100,17 @@ class NodesEnd:
         self._sent = 0
 
     def receive_job(self) -> Job:
-        """With its output, and what came along with it, in this node's folder."""
+        """The job, with its output, its code and its starting point in this node's folder."""
         job = Job.model_validate_json(self.box.read(_JOB) or "")
-        job.output, job.node = self._folder / _OUTPUT, self._node
+        job.output = self._folder / _OUTPUT
+        job.node = self._node
         (job.output / WORK).mkdir(parents=True)
-        code, start = self.box / _CODE, self.box / _START
+        code = self.box / _CODE
         code.download_all(job.output / TODAYS_CODE, code.list())
         if job.start:
-            start.download_all(self._folder / _START, names := start.list())
+            start = self.box / _START
+            names = start.list()
+            start.download_all(self._folder / _START, names)
             job.start = self._folder / _START / job.start.name if names else READY_FOLDER
         return job
 

@@ -64,7 +64,7 @@ def take_part(address: str, node: int, run_ranks: Callable[[Attempt], int]) -> i
 
 @contextmanager
 def _own_folder(parent: Path) -> Iterator[Path]:
-    """Also clears away those of agents that were killed."""
+    """A folder that lasts as long as the block. Those that killed agents left are removed first."""
     parent.mkdir(parents=True, exist_ok=True)
     for other in parent.glob("*/"):
         with if_free(FileLock(f"{other}.lock")) as has_ended:
@@ -90,7 +90,12 @@ def _meeting(box: Bucket, job: Job) -> Iterator[tuple[str, int]]:
         listener = socket.create_server((_own_address(), 0))
         host, port = listener.getsockname()
         server = TCPStore(
-            host, port, None, True, patience, False, master_listen_fd=listener.detach()
+            host,
+            port,
+            is_master=True,
+            timeout=patience,
+            wait_for_workers=False,
+            master_listen_fd=listener.detach(),
         )
         box.write(_MEETING, json.dumps([host, port]).encode())
         yield host, port
@@ -106,7 +111,7 @@ def _meeting(box: Bucket, job: Job) -> Iterator[tuple[str, int]]:
 
 
 def _own_address() -> str:
-    """As gloo chooses its own."""
+    """This machine's IPv4 address, chosen as gloo chooses its own."""
     interface = os.environ.get("GLOO_SOCKET_IFNAME", "").partition(",")[0]
     for address in psutil.net_if_addrs().get(interface, ()):
         if address.family == socket.AF_INET:

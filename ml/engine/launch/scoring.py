@@ -32,7 +32,10 @@ def own_recipe(model: Path) -> Iterator[tuple[Recipe, PrivateCopy]]:
 def grafted_recipe(
     model: Path, reference: str, folder: Path
 ) -> Iterator[tuple[Recipe, PrivateCopy]]:
-    """Today's, as saved in `folder`. It is a copy, so that nothing of the graft outlives it."""
+    """Today's recipe, as saved in `folder`, with the model's own definitions grafted on.
+
+    It is a private copy, so that nothing of the graft outlives the block.
+    """
     today = Bundle.read(folder / "files", Contents(**read_json(folder / _CONTENTS)))
     code = code_of(model)
     assert code

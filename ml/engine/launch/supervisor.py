@@ -70,8 +70,10 @@ def _supervise(job: Job) -> dict[str, float]:
         try:
             for each in _commands(attempt, job):
                 processes.append(_start(each))
-            while None in (statuses := [process.poll() for process in processes]):
-                if any(statuses) or (stops and out_of_patience()):
+            while True:
+                statuses = [process.poll() for process in processes]
+                all_ended = None not in statuses
+                if all_ended or any(statuses) or (stops and out_of_patience()):
                     break
                 time.sleep(0.05)
         finally:

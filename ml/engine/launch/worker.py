@@ -57,7 +57,7 @@ def main(attempt: Attempt) -> int:
 
 
 def _join_ranks(attempt: Attempt, job: Job, rank: int) -> None:
-    """Through a file if they can, since torch's own store would listen on every interface."""
+    """Ranks meet through a file if they can: torch's own store would listen on every interface."""
     if job.runtime.world_size == 1:
         return
     import torch
