@@ -18,7 +18,9 @@ def force(plan: Plan, steps: Collection[str]) -> None:
             raise ProjectError(f"--force takes one of {', '.join(wanted)}, not '{name}'")
     code = project.code.imported and project.code.imported.digest
     notes = {}
-    for name in (name for name in wanted if name in steps):
+    for name in wanted:
+        if name not in steps:
+            continue
         file = forced_note(name, key_before_forcing(plan.nodes[name]))
         note = store.read_note(project.name, file, {})
         goal = plan.nodes[wanted[-1]]

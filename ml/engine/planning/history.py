@@ -33,7 +33,10 @@ class History:
         self._store.write_note(self._project.name, f"history/{node.name}.json", used)
 
     def reason(self, node: Node) -> str:
-        """Against the nearest of the project file's own last builds, one for each date."""
+        """Why the step has to be built: what has changed since the most similar earlier build.
+
+        That is chosen among the last build of each date, if any of those is remembered.
+        """
         used = self._used(node.name)
         if not used:
             return "it has not been built before"
@@ -66,7 +69,7 @@ class History:
                     "settings": f"sources.{node.name}",
                     "version": f"the version of {node.name}",
                 }.get(section, path)
-                old, new = (json.dumps(values.get(path)) for values in (before, now))
+                old, new = json.dumps(before.get(path)), json.dumps(now.get(path))
                 causes.append(f"{label} changed from {old} to {new}")
             elif path in before and path in now and rest in self._nodes:
                 causes += self._causes(self._nodes[rest], before[path])
@@ -86,12 +89,13 @@ class History:
             "changed": {file for file in now.keys() & before.keys() if now[file] != before[file]},
             "removed": before.keys() - now.keys(),
         }
-        return [
-            f"{node.name} has {len(files):,} {verb} file{'s, such as' if len(files) > 1 else ','} "
-            f"{min(files)[1]}"
-            for verb, files in changes.items()
-            if files
-        ]
+        causes = []
+        for verb, files in changes.items():
+            if files:
+                _, example = min(files)
+                which = f"files, such as {example}" if len(files) > 1 else f"file, {example}"
+                causes.append(f"{node.name} has {len(files):,} {verb} {which}")
+        return causes
 
     @staticmethod
     def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

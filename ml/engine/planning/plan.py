@@ -43,16 +43,18 @@ class Outcome:
 
     @property
     def attachments(self) -> list[Path]:
-        return (
-            [self.path / name for name in self.record.attachments]
-            if self.path and self.record
-            else []
-        )
+        if not (self.path and self.record):
+            return []
+        return [self.path / name for name in self.record.attachments]
 
     def as_json(self) -> dict[str, Any]:
-        path = self.path and str(self.path)
-        names = {"status": self.status, "key": self.key, "path": path, "reason": self.reason}
-        return {**names, "metrics": self.metrics}
+        return {
+            "status": self.status,
+            "key": self.key,
+            "path": self.path and str(self.path),
+            "reason": self.reason,
+            "metrics": self.metrics,
+        }
 
 
 class Plan:
@@ -95,7 +97,7 @@ class Plan:
         self.history = History(project, self.nodes, self.snapshots)
 
     def work_out_keys(self) -> None:
-        """Again after a step that is `by_content`, whose output may turn out to be a known one."""
+        """Call it again after a step that is `by_content`, whose output may be a known one."""
         self.nodes |= nodes_of(self.project, {name: s.key for name, s in self.snapshots.items()})
 
     def addresses(self) -> list[Address]:
@@ -107,7 +109,7 @@ class Plan:
         return used
 
     def outcomes(self) -> dict[str, Outcome]:
-        """Of the wanted sources and stored steps, as the store stands. It is left as it is."""
+        """Whether the store has each wanted source and step. Nothing is built or written."""
         return {name: self._outcome(n) for name, n in self.nodes.items() if name in self.wanted}
 
     def _outcome(self, node: Node) -> Outcome:

@@ -95,9 +95,9 @@ class Snapshots:
             self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
         snapshot = Snapshot(source, "", entries, pin)
         twin = self._store.read_note(_CONTENTS, f"{snapshot.contents}.json", "")
-        return replace(
-            snapshot, key=twin if twin and self._store.find(source, twin) else snapshot.listed_as
-        )
+        if twin and self._store.find(source, twin):
+            return replace(snapshot, key=twin)
+        return replace(snapshot, key=snapshot.listed_as)
 
     def current_files(self, source: str, day: date) -> list[SourceFiles]:
         """The source's own files on that date, pinned or not."""
@@ -141,7 +141,7 @@ class Snapshots:
         return None
 
     def pin(self, snapshot: Snapshot) -> None:
-        """Not done before a step has its own copy: until then, a source may still be mended."""
+        """Call it once a step has its own copy: until then, a source may still be mended."""
         if snapshot.pin:
             self._store.write_note(self._project.name, snapshot.pin, snapshot.key)
 
@@ -180,7 +180,7 @@ class Snapshots:
         return self._listings[entry.path, entry.suffixes]
 
     def _still_serves(self, pinned: Snapshot, day: date) -> bool:
-        """A step that has to be built from it again, as after an upgrade, needs its very files."""
+        """False if a step has to be built from it again, and files that it reads have changed."""
         nodes = nodes_of(self._project, {pinned.source: pinned.key}).values()
         readers = [node for node in nodes if pinned.source in node.inputs]
         unbuilt = [node.name for node in readers if not self._store.find(node.name, node.key)]
@@ -197,9 +197,11 @@ class Snapshots:
             raise EmptyOnDate(str(error), source)
 
     def _first_usable(self, source: str) -> str:
-        """A stray undated file does not make a source usable before its first drop."""
+        """The first date on which an entry has the files that it needs, not just a stray one."""
         firsts = []
-        for entry in (entry for entry in self._project.sources[source] if entry.path is not None):
+        for entry in self._project.sources[source]:
+            if entry.path is None:
+                continue
             dated = {name: arrival(name) for name in self.listing(source, entry)}
             for day in sorted(set(dated.values())):
                 if entry.problem([name for name in dated if dated[name] <= day]) is None:

@@ -85,13 +85,12 @@ class Bucket:
     def list(self) -> dict[str, Entry]:
         start = f"{self._path('')}/"
         found = self._ask(lambda: self._files.find(start.rstrip("/"), detail=True))
-        return {
-            path.removeprefix(start) if path.startswith(start) else "": Entry(
-                about["size"], about.get("ETag", "")
-            )
-            for path, about in sorted(found.items())
-            if about["type"] == "file" and not path.endswith("/")
-        }
+        entries = {}
+        for path, about in sorted(found.items()):
+            if about["type"] == "file" and not path.endswith("/"):
+                name = path.removeprefix(start) if path.startswith(start) else ""
+                entries[name] = Entry(about["size"], about.get("ETag", ""))
+        return entries
 
     def etag(self, name: str) -> str | None:
         with suppress(FileNotFoundError):
@@ -223,7 +222,8 @@ class Bucket:
     @property
     def _files(self) -> Any:
         with _opening:
-            if _opened.get("settings") != (settings := _settings()):
+            settings = _settings()
+            if _opened.get("settings") != settings:
                 _opened.update(settings=settings, files=_open())
             return _opened["files"]
 
@@ -238,7 +238,8 @@ _opened: dict[str, Any] = {}
 
 def _settings() -> list[object]:
     """A connection serves one process, for as long as its variables stay the same."""
-    return [os.getpid(), {name: value for name, value in os.environ.items() if name[:4] == "AWS_"}]
+    variables = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    return [os.getpid(), variables]
 
 
 def _open() -> Any:
@@ -252,9 +253,10 @@ def _open() -> Any:
 
 
 def _answer(error: BaseException) -> Any:
-    """The server's own, if the error is one."""
+    """The server's response, if the error or its cause holds one."""
     for each in (error, error.__cause__, error.__context__):
-        if isinstance(answer := getattr(each, "response", None), dict) and "Error" in answer:
+        answer = getattr(each, "response", None)
+        if isinstance(answer, dict) and "Error" in answer:
             return answer
     return None
 
@@ -268,10 +270,12 @@ def _is_outage(error: BaseException) -> bool:
     if answer := _answer(error):
         status = answer["ResponseMetadata"]["HTTPStatusCode"]
         return status in (408, 429) or (status >= 500 and status != 501)
-    broken = (
+    kinds = (
         exceptions.ConnectionError,
         exceptions.HTTPClientError,
         exceptions.IncompleteReadError,
+        ClientError,
+        ConnectionError,
+        TimeoutError,
     )
-    kinds = (*broken, ClientError, ConnectionError, TimeoutError)
     return any(isinstance(each, kinds) for each in (error, error.__cause__, error.__context__))

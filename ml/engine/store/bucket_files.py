@@ -1,5 +1,6 @@
 """A source in a bucket. An object is downloaded to be hashed only when its ETag is new."""
 
+import errno
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -70,7 +71,7 @@ class BucketFiles:
         try:
             bucket.download("" if is_itself else name, self.root / name)
         except FileNotFoundError:
-            raise FileNotFoundError(2, "it has gone", f"{bucket.url}/{name}") from None
+            raise FileNotFoundError(errno.ENOENT, "it has gone", f"{bucket.url}/{name}") from None
         return sha256_of(self.root / name)
 
     @property

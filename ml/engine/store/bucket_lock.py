@@ -64,7 +64,7 @@ class BucketLock:
         self._held.close()
 
     def confirm(self, hastily: bool = False) -> None:
-        """It is then safe for a good part of `EXPIRY`."""
+        """Renews the lock, which is then safe for a good part of `EXPIRY`, or raises `StepDied`."""
         bucket = self._bucket.hasty if hastily else self._bucket
         if not bucket.patiently(self._renew):
             raise StepDied(f"another run has taken over {self._bucket.url}/{self._name}")
@@ -140,6 +140,8 @@ class BucketLock:
 def _name_of_place(lock: Path) -> str:
     """The same only for this very file, even if its folder is copied to other machines."""
     mark = lock.with_name(".place.json")
-    if not (token := read_note(mark, "")):
-        write_json(mark, token := uuid.uuid4().hex)
+    token = read_note(mark, "")
+    if not token:
+        token = uuid.uuid4().hex
+        write_json(mark, token)
     return digest([token, socket.gethostname(), str(lock)])

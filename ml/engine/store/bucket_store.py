@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from filelock import FileLock
 
@@ -37,12 +37,19 @@ Result = TypeVar("Result")
 _TRUSTED = 10  # seconds for which a record is not asked for again
 
 
+class _Found(NamedTuple):
+    when: float
+    record: StepRecord
+    data: bytes
+    """The bytes of its `step.json`."""
+
+
 class BucketStore(Store):
     def __init__(self, bucket: Bucket, home: Path) -> None:
         super().__init__(home / "buckets" / bucket.name / bucket.prefix)
         self.bucket = bucket
         self.url = bucket.url
-        self._found: dict[tuple[str, str], tuple[float, StepRecord, bytes]] = {}
+        self._found: dict[tuple[str, str], _Found] = {}
 
     def folder(self, step: str, key: str) -> Path:
         folder = self.place(step, key)
@@ -53,7 +60,7 @@ class BucketStore(Store):
                 if whole_record(folder) != record:
                     (folder / STEP_RECORD).unlink(missing_ok=True)
                     (self.bucket / step / key).download_all(folder, record.files)
-                    write_atomically(folder / STEP_RECORD, self._found[step, key][2])
+                    write_atomically(folder / STEP_RECORD, self._found[step, key].data)
         return folder
 
     def to_show(self, record: StepRecord) -> Path:
@@ -68,8 +75,8 @@ class BucketStore(Store):
 
     def find(self, step: str, key: str) -> StepRecord | None:
         known = self._found.get((step, key))
-        if known and time.monotonic() - known[0] < _TRUSTED:
-            return known[1]
+        if known and time.monotonic() - known.when < _TRUSTED:
+            return known.record
         own = self.bucket / step / key
         data = own.read(STEP_RECORD)
         record = as_record(parse_note(data, {}), own.url)
@@ -78,7 +85,7 @@ class BucketStore(Store):
         sizes = {name: entry.size for name, entry in own.list().items()}
         if not record.files.items() <= sizes.items():
             return None
-        self._found[step, key] = time.monotonic(), record, data
+        self._found[step, key] = _Found(time.monotonic(), record, data)
         return record
 
     def read_note(self, project: str, name: str, default: Any) -> Any:

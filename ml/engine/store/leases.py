@@ -28,8 +28,9 @@ def lease(store: Store) -> Iterator[Protect]:
     held: set[Address] = set()
 
     def protect(addresses: Iterable[Address]) -> None:
-        if not held.issuperset(addresses := set(addresses)):
-            held.update(addresses)
+        new = set(addresses) - held
+        if new:
+            held.update(new)
             with collection_lock(store):
                 store.write_note(_LEASES, f"{name}.json", sorted(held))
 

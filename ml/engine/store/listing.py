@@ -38,8 +38,9 @@ class Scanner:
                 hashes[name] = known[1]
                 continue
             hashes[name] = sha256_of(root / name)
+            _, _, changed_at = stamp
             # A file that is this new could change again within one tick of a coarse clock.
-            if stamp[2] < settled:
+            if changed_at < settled:
                 learnt[name] = [stamp, hashes[name]]
         if learnt:
             write_json(cache_file, remembered | learnt, indent=None)

@@ -21,7 +21,8 @@ _KEPT = (
     CHECKPOINTS,
 )
 """Each checkpoint comes after the files that it names."""
-_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LOGS = 1, 30
+_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_BETWEEN_LOGS = 30
 
 
 class Mirror:

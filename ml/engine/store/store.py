@@ -110,9 +110,11 @@ class Store:
         return self.root / PROJECT_NOTES / project / name
 
     def read_note(self, project: str, name: str, default: Any) -> Any:
-        """Of a project's pointers, pins and history. A damaged one counts as absent."""
+        """One of a project's pointers, pins or histories. A damaged one counts as absent."""
         own = read_note(self.note(project, name), default)
-        return own or (self._fallback.read_note(project, name, default) if self._fallback else own)
+        if not own and self._fallback:
+            return self._fallback.read_note(project, name, default)
+        return own
 
     def read_notes(self, project: str, pattern: str, default: Any) -> dict[str, Any]:
         """By name. With "" for the project, the names begin with their projects."""
