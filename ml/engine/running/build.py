@@ -44,6 +44,7 @@ from ml.engine.running.registering import register
 from ml.engine.running.scoring_code import Way, ways_to_score
 from ml.engine.store.leases import Protect
 from ml.engine.store.store import Claim, StepRecord
+from ml.engine.tracking.client import LONGEST_TAG
 from ml.engine.tracking.outbox import Outbox, RunLog
 
 
@@ -120,9 +121,10 @@ class Builder:
             if not (name in keys and self._store.find(name, keys[name]))
         ]
         are, them = ("are", "them") if len(lacking) > 1 else ("is", "it")
+        what = ", ".join(lacking) or f"an input of {reader}"
         return InputError(
-            f"{', '.join(lacking) or f'an input of {reader}'} {are} not in the store for "
-            f"{self._plan.day} with these settings; materialize {them} first, or select "
+            f"{what} {are} not in the store for {self._plan.day} with these settings; "
+            f"materialize {them} first, or select "
             f'+key:"{project.name}/{reader}" to have it all done in one run'
         )
 
@@ -157,8 +159,8 @@ class Builder:
                 with following(claim.folder / WORK / JOURNAL, on_event):
                     metrics = launch(self._job(node, claim, way.scoring))
             except KeyboardInterrupt as stop:
-                is_ours = give_up.exists()
-                raise (GivenUp if is_ours else Interrupted)(str(stop) or "stopped") from None
+                kind = GivenUp if give_up.exists() else Interrupted
+                raise kind(str(stop) or "stopped") from None
             self._require_same_start(node)
             self._keep_own_file(claim.folder / STEP_RECORD)
             if node.name == "model":
@@ -211,8 +213,8 @@ class Builder:
     def _run_log(self, node: Node, inputs: list[StepRecord], reason: str) -> RunLog:
         tags = {
             "trainwright.key": node.key,
-            "trainwright.reason": reason[:4000],
-            "trainwright.overrides": " ".join(self._project.overrides)[:4000],
+            "trainwright.reason": reason[:LONGEST_TAG],
+            "trainwright.overrides": " ".join(self._project.overrides)[:LONGEST_TAG],
             **{f"trainwright.input.{r.step}": r.key for r in inputs},
             **{f"trainwright.input_run.{r.step}": r.run_id for r in inputs if r.run_id},
         }

@@ -13,14 +13,13 @@ from ml.engine.planning.snapshot import Snapshot
 from ml.engine.project.project import Project
 from ml.engine.running.lineage import UNDATED, files_by_date, name_of_test_set
 from ml.engine.store.store import StepRecord
-from ml.engine.tracking.client import accepted_names
+from ml.engine.tracking.client import as_params
 from ml.engine.tracking.registry import COMMIT, DIRTY
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _LONGEST_CARD = 5000  # MLflow's limit for a description
-_LONGEST_PARAM = 500
 
 
 def log_description(
@@ -58,8 +57,6 @@ def _log_data(
 
 
 def _log_settings(client: MlflowClient, run_id: str, project: Project) -> None:
-    from mlflow.entities import Param
-
     settings = {
         "recipe": project.recipe.name,
         "seed": project.seed,
@@ -67,10 +64,7 @@ def _log_settings(client: MlflowClient, run_id: str, project: Project) -> None:
         "sources": {name: list(map(keyed_settings, own)) for name, own in project.sources.items()},
         "steps": {name: keyed_settings(config) for name, config in project.configs.items()},
     }
-    values = flatten(settings)
-    names = accepted_names(values)
-    params = [Param(names[key], str(value)[:_LONGEST_PARAM]) for key, value in values.items()]
-    client.log_batch(run_id, params=params)
+    client.log_batch(run_id, params=as_params(flatten(settings)))
     client.log_dict(run_id, settings, "settings.json")
 
 
@@ -84,8 +78,8 @@ def _card(
     lines = [
         " ".join([f"Trained for {day}.", *(f"--set {item}" for item in project.overrides)]),
         "",
+        f"- **Recipe:** {project.recipe.name}, with seed {project.seed}",
     ]
-    lines.append(f"- **Recipe:** {project.recipe.name}, with seed {project.seed}")
     for name, snapshot in snapshots.items():
         lines.append(f"- **Data in `{name}`:** {describe_files(files_by_date(snapshot))}")
     scores = [name for name in project.recipe.metrics if name in evaluation.metrics]
@@ -97,7 +91,8 @@ def _card(
     code = f"Trainwright {evaluation.libraries.get('trainwright')}"
     if commit := tags.get(COMMIT):
         code += f", and commit {commit[:10]}"
-        code += " with uncommitted changes" if tags[DIRTY] == "true" else ""
+        if tags[DIRTY] == "true":
+            code += " with uncommitted changes"
     lines += [
         f"- **Code:** {code}",
         "",
@@ -111,7 +106,7 @@ def describe_files(by_date: Mapping[str, int]) -> str:
     total = sum(by_date.values())
     if not total:
         return "no files; built-in or made-up data only"
-    files = f"{total:,} file{'s' * (total > 1)}"
+    files = f"{total:,} files" if total > 1 else "1 file"
     days = [day for day in by_date if day != UNDATED]
     if not days:
         return f"{files}, undated"

@@ -21,7 +21,7 @@ from ml.engine.running.contrast import Contrast
 from ml.engine.running.gate import Decision, Judge, Page, by_hand
 from ml.engine.running.registering import Registered, registry_lock
 from ml.engine.store.leases import lease
-from ml.engine.tracking.client import brief
+from ml.engine.tracking.client import LONGEST_TAG, brief
 from ml.engine.tracking.glance import glance_at_champion
 from ml.engine.tracking.registry import (
     CHALLENGER,
@@ -244,7 +244,7 @@ def _tag(
     name = project.name
     number = str(version.version)
     details = {
-        "reason": decision.reason[:4000],
+        "reason": decision.reason[:LONGEST_TAG],
         "samples": decision.samples,
         "interval": decision.interval and list(decision.interval),
         "page": decision.page and f"runs:/{version.run_id}/{_PAGE}",
@@ -275,7 +275,7 @@ def _enact(
     elif decision.verdict == "lost":
         client.set_registered_model_alias(name, CHALLENGER, number)
     judged = _judged_tag(project, has_champion or decision.verdict == "promoted")
-    client.set_model_version_tag(name, number, judged, decision.reason[:4000])
+    client.set_model_version_tag(name, number, judged, decision.reason[:LONGEST_TAG])
 
 
 def _judged_tag(project: Registered, has_champion: bool = True) -> str:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from filelock import FileLock
@@ -21,7 +21,10 @@ from ml.engine.base.process import set_library_defaults
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Param
 
+LONGEST_TAG = 4000  # characters; MLflow refuses a long value
+_LONGEST_PARAM = 500
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _SILENCES = ("Max retries exceeded", "Connection aborted", "timed out", "Connection refused")
 # A proxy's answer for a server that is down, and a database that is starting, gone or busy.
@@ -174,8 +177,19 @@ def _is_silence(error: Exception) -> bool:
     return any(sign in str(error) for sign in _SILENCES)
 
 
+def as_params(values: Mapping[str, Any]) -> list[Param]:
+    """Settings as a run's params, under names and with values that MLflow accepts."""
+    from mlflow.entities import Param
+
+    names = accepted_names(values)
+    return [Param(names[key], str(value)[:_LONGEST_PARAM]) for key, value in values.items()]
+
+
 def accepted_names(names: Iterable[str]) -> dict[str, str]:
-    """As MLflow takes them, which is for paths. Names that would become one get a mark each."""
+    """For each name, one that MLflow accepts: it takes only what is safe as a relative path.
+
+    Where two would become the same, each that was changed also gets a digest of the original.
+    """
 
     def accepted(name: str) -> str:
         parts = re.sub(r"[^\w\-. /]", "_", name)[:240].split("/")

@@ -33,7 +33,6 @@ def glance_at_champion(tracker: Tracker, name: str) -> Glance | None:
     address = f"{tracker.database.as_uri()}?mode=ro"
     with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(address, uri=True)) as data:
         [(version, run_id, experiment_id)] = data.execute(_VERSION, (name, CHAMPION))
-        return Glance(
-            version, dict(data.execute(_TAGS, (name, version))), run_id, str(experiment_id)
-        )
+        tags: dict[str, str] = dict(data.execute(_TAGS, (name, version)))
+        return Glance(version, tags, run_id, str(experiment_id))
     return None

@@ -21,7 +21,7 @@ from ml.engine.base.files import read_json, read_note, write_json
 from ml.engine.base.journal import Began, Info, Listener, Metrics, Warn, append, read_from
 from ml.engine.base.process import repeatedly
 from ml.engine.store.store import remove
-from ml.engine.tracking.client import Tracker, accepted_names, brief
+from ml.engine.tracking.client import Tracker, accepted_names, as_params, brief
 
 _STATE = "outbox.json"
 _SECONDS_BETWEEN_DELIVERIES = 5
@@ -120,8 +120,6 @@ def deliver_overdue(tracker: Tracker, listener: Listener) -> None:
 
 
 def _open_run(tracker: Tracker, folder: Path, log: RunLog) -> None:
-    from mlflow.entities import Param
-
     client = tracker.client
     own_run = f"attributes.run_id = '{log.run_id}'"
     # The run may have been deleted, or be in another MLflow.
@@ -133,8 +131,7 @@ def _open_run(tracker: Tracker, folder: Path, log: RunLog) -> None:
     client.update_run(log.run_id, "RUNNING")
     settings = {k: v for k, v in log.identity.items() if k in ("options", "seed", "version")}
     values = flatten(log.identity["config"]) | flatten(settings)
-    names = accepted_names(values)
-    client.log_batch(log.run_id, params=[Param(names[k], str(v)[:500]) for k, v in values.items()])
+    client.log_batch(log.run_id, params=as_params(values))
 
 
 def _deliver(tracker: Tracker, folder: Path, log: RunLog) -> None:

@@ -1,6 +1,6 @@
 """Gives each trial one MLflow run with its settings and its score, which MLflow can then plot."""
 
-from ml.engine.tracking.client import accepted_names
+from ml.engine.tracking.client import as_params
 from ml.engine.tuning.spaces import values_of
 from ml.engine.tuning.sweep import Sweep
 
@@ -10,7 +10,7 @@ _RUN_STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"
 
 def log_trials(sweep: Sweep) -> str | None:
     """Logs those that MLflow lacks. Returns the address of the experiment's runs."""
-    from mlflow.entities import Metric, Param
+    from mlflow.entities import Metric
 
     project, tracker = sweep.project.name, sweep.project.state.tracker
     with tracker.connected() as client:
@@ -19,7 +19,8 @@ def log_trials(sweep: Sweep) -> str | None:
         runs = client.search_runs(ids, f"tags.`{_SWEEP}` = '{sweep.name}'") if ids else []
         logged = {run.data.tags[_TRIAL]: run.info for run in runs}
         for result in sweep.results():
-            status, earlier = _RUN_STATUSES[result.status], logged.get(str(result.number))
+            status = _RUN_STATUSES[result.status]
+            earlier = logged.get(str(result.number))
             if earlier and earlier.status == status:
                 continue
             if earlier:  # of a trial that was cut off or failed, and has been run again
@@ -31,9 +32,7 @@ def log_trials(sweep: Sweep) -> str | None:
             }
             experiment_id, run_id = tracker.start_run(project, str(sweep.day), "trial", tags)
             ids = [experiment_id]
-            values = values_of(result.params)
-            names = accepted_names(values)
-            params = [Param(names[key], str(value)[:500]) for key, value in values.items()]
+            params = as_params(values_of(result.params))
             metrics = [Metric("score", result.score.value, 0, 0)] if result.score else []
             client.log_batch(run_id, metrics, params)
             client.update_run(run_id, name=f"sweep {sweep.name[:6]}, trial {result.number}")
