@@ -41,7 +41,9 @@ def carry_code(project: Project, claim: Claim, key: str, listener: Listener) -> 
         )
         return
     commit = code.contents.git
-    state = f", from commit {commit.id[:10]}{' with changes' * commit.dirty}" if commit else ""
+    state = f", from commit {commit.id[:10]}" if commit else ""
+    if commit and commit.dirty:
+        state += " with changes"
     listener(Info(f"the model carries {_some(code.files)}{state}"))
     if left_out := [f"{name} ({why})" for name, why in code.contents.left_out.items()]:
         listener(

@@ -30,7 +30,7 @@ from ml.engine.tracking.registry import CODE, MODEL_KEY, download
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
-_START = "start/"
+START_PREFIX = "start/"
 """A recipe may score its starting model itself, under this prefix."""
 _ROUNDING = 1e-4
 
@@ -47,14 +47,21 @@ class Scores:
         """How many the score rests on, if the recipe says so in any of its three ways."""
         if not self.metrics:
             return 0
-        counts = [self.tested, len(self.by_sample[metric]) if metric in self.by_sample else None]
+        counts = [] if self.tested is None else [self.tested]
+        if metric in self.by_sample:
+            counts.append(len(self.by_sample[metric]))
+        if counts:
+            return min(counts)
         stated = self.metrics.get("samples")
-        known = [count for count in counts if count is not None]
-        return min(known, default=None if stated is None else int(stated))
+        return None if stated is None else int(stated)
 
     def of_start(self) -> Scores:
         def own(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {k.removeprefix(_START): v for k, v in values.items() if k.startswith(_START)}
+            return {
+                name.removeprefix(START_PREFIX): value
+                for name, value in values.items()
+                if name.startswith(START_PREFIX)
+            }
 
         return Scores(own(self.metrics), own(self.by_sample), self.tested)
 
@@ -98,7 +105,7 @@ class Scorer:
         return len(excluded & (self._tested_on(model, "the test set is needed") or frozenset()))
 
     def registered(self, version: ModelVersion) -> str:
-        """Its key. A model that another machine trained is brought into this store."""
+        """The key of the version's model, which is brought into this store if it is not there."""
         key = version.tags[MODEL_KEY]
         if self._store.find("model", key):
             code = code_of(self._store.folder("model", key))

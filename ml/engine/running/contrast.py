@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader
 from ml.engine.project.project import Project
 from ml.engine.recipe.references import resolve
 from ml.engine.running.bootstrap import Bootstrap
-from ml.engine.running.comparison import Scores
+from ml.engine.running.comparison import START_PREFIX, Scores
 
 _MOST_SHOWN = 15  # samples that got worse, and as many that got better
 _ROUNDING = 1e-9
@@ -74,7 +74,7 @@ class Contrast:
         """The deciding one first, and slices last."""
         first, second = (scores.metrics for scores in self.scores)
         names = [name for name in second if name in first and self.project.better(name)]
-        names = [name for name in names if not name.startswith("start/")]
+        names = [name for name in names if not name.startswith(START_PREFIX)]
         names.sort(key=lambda name: ("/" in name, name != self.project.metric))
         return {name: self._overall(name, first[name], second[name]) for name in names}
 
@@ -110,8 +110,12 @@ class Contrast:
 
     def as_json(self) -> dict[str, Any]:
         def plain(difference: Difference) -> dict[str, Any]:
-            rest = {"gain": difference.gain, "interval": difference.interval}
-            return {"a": difference.first, "b": difference.second, **rest}
+            return {
+                "a": difference.first,
+                "b": difference.second,
+                "gain": difference.gain,
+                "interval": difference.interval,
+            }
 
         def scores_of(change: Change) -> dict[str, Any]:
             return {

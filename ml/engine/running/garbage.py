@@ -52,7 +52,9 @@ def collect(
     with collection_lock(store):
         stored = store.survey()
         records = {
-            _address(name): own.record for name, own in stored.items() if name[-8:] != ".partial"
+            _address(name): own.record
+            for name, own in stored.items()
+            if not name.endswith(".partial")
         }
         inputs = {address: _inputs(record) for address, record in records.items()}
         registered = _registered(state.tracker)
@@ -63,18 +65,28 @@ def collect(
         if unknown:
             problem = f"keeping {len(unknown):,} models that this MLflow has no record of"
             listener(Warn(f"{problem}: they may be registered in another, or in one that was lost"))
-        roots |= unknown | {a for a, own in inputs.items() if a[0] == "evaluate" and unknown & own}
+        roots |= unknown
         pins = set(store.read_notes("", "*/pins/*/*.json", "").values())
-        roots |= {address for address, own in inputs.items() if pins & {key for _, key in own}}
-        kept = set()
-        waiting = list(roots)
-        while waiting:
-            if (address := waiting.pop()) not in kept:
-                kept.add(address)
-                waiting += inputs.get(address, ())
+        for (step, key), its_inputs in inputs.items():
+            scores_an_unknown_model = step == "evaluate" and unknown & its_inputs
+            reads_a_pinned_source = any(input_key in pins for _, input_key in its_inputs)
+            if scores_an_unknown_model or reads_a_pinned_source:
+                roots.add((step, key))
+        kept = _with_all_inputs(roots, inputs)
         unwanted = {name: own for name, own in stored.items() if _address(name) not in kept}
         copies = list(_sweep_copies(state, registered, kept, delete))
         return [*copies, *_sweep_store(store, unwanted, delete), *_sweep_memos(store, delete)]
+
+
+def _with_all_inputs(roots: set[Address], inputs: dict[Address, set[Address]]) -> set[Address]:
+    found: set[Address] = set()
+    waiting = list(roots)
+    while waiting:
+        address = waiting.pop()
+        if address not in found:
+            found.add(address)
+            waiting += inputs.get(address, ())
+    return found
 
 
 def _sweep_memos(store: Store, delete: bool) -> Iterator[Garbage]:
@@ -111,9 +123,8 @@ def _sweep_copies(
         if whole_record(folder) and not state.store.find("model", key):
             version = registered.get(key)
             run_id = read_note(folder / STEP_RECORD, {}).get("run_id")
-            if not (
-                has_files(state.tracker, version) if version else _knows(state.tracker, run_id)
-            ):
+            may_go = has_files(state.tracker, version) if version else _knows(state.tracker, run_id)
+            if not may_go:
                 continue
         with if_free(FileLock(f"{folder}.lock")) as is_free:
             if is_free:

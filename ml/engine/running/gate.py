@@ -130,7 +130,7 @@ class Judge:
         evidence = f"{self._metric} {own:.4f} against {theirs:.4f} for {name}, {self._basis}"
         decision = Decision("unchanged", evidence, {"candidate": own, role: theirs}, self._samples)
         gain = self._gain(self._metric, own, theirs)
-        ours, others = (scores.by_sample.get(self._metric) for scores in (self._own, rival))
+        ours, others = self._own.by_sample.get(self._metric), rival.by_sample.get(self._metric)
         if not ours or not others or ours.keys() != others.keys():
             return decision, gain, None
         bootstrap = Bootstrap([self._gain(self._metric, ours[n], others[n]) for n in ours])

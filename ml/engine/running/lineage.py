@@ -20,10 +20,10 @@ def snapshots_of(project: Project, model_key: str) -> dict[str, Snapshot]:
     visited = set()
     waiting = [("model", model_key)]
     while waiting:
-        name, key = address = waiting.pop()
-        if address in visited or not (record := store.find(name, key)):
+        name, key = waiting.pop()
+        if (name, key) in visited or not (record := store.find(name, key)):
             continue
-        visited.add(address)
+        visited.add((name, key))
         waiting += record.inputs.items()
         if name in project.recipe.sources:
             snapshots[name] = Snapshots(project).stored(name, key)
@@ -37,7 +37,7 @@ def files_by_date(snapshot: Snapshot) -> dict[str, int]:
 
 
 def own_entries(snapshot: Snapshot) -> Iterable[dict[str, Any]]:
-    """A pinned source's snapshot also holds the source beside it."""
+    """Leaves out the companion's entries, which a pinned source's snapshot also holds."""
     return (entry for entry in snapshot.entries if entry["source"] == snapshot.source)
 
 

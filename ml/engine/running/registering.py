@@ -101,9 +101,8 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         EXPERIMENT: str(project.is_experiment).lower(),
     }
     if project.metric in evaluation.metrics:
-        tags[accepted_names([project.metric])[project.metric]] = (
-            f"{evaluation.metrics[project.metric]:.6g}"
-        )
+        metric_tag = accepted_names([project.metric])[project.metric]
+        tags[metric_tag] = f"{evaluation.metrics[project.metric]:.6g}"
     if project.state.store.url and project.state.tracker.is_embedded:
         problem = (
             "the store is in a bucket, but the versions and the champion are only in this home"

@@ -29,7 +29,7 @@ class _WithoutRecipe:
 
 
 def roll_back(file: Path, state: State, number: int) -> tuple[Decision, Notifier] | None:
-    """With those who want to hear of it. None if that version needs the recipe too."""
+    """The decision, and whom to tell of it. None if that version cannot load without the recipe."""
     found = self_contained(file, state, f"/{number}")
     if found is None:
         return None

@@ -30,6 +30,7 @@ from ml.engine.tuning.spaces import Params, as_overrides, extremes, parse_space,
 
 _TRIALS_FOR_A_RANGE = 10
 _LARGEST_GRID = 1000
+_RANDOM_TRIALS = 4  # before the sampler goes by the scores so far
 _UNPRUNED_TRIALS = 2
 _UNPRUNED_PERCENT = 30  # of a run: a higher rate starts worse, and often ends better
 _STATUSES = {
@@ -75,11 +76,7 @@ class Sweep:
             self._plan({key: value}) for key, own in self.space.items() for value in extremes(own)
         ]
         plans = self._base, *variants
-        self.changed = {
-            name
-            for name in {name for plan in plans for name in plan.nodes}
-            if len({plan.nodes[name].key if name in plan.nodes else None for plan in plans}) > 1
-        }
+        self.changed = _changed_among(plans)
         """The sources and steps that trials do not share."""
         in_all = [name for name in self.changed if all(name in plan.nodes for plan in plans)]
         self.ranking = Ranking.of(project, in_all, metric)
@@ -137,12 +134,14 @@ class Sweep:
 
     def trials(self) -> Iterator[Trial]:
         """Each has to be ended before the next is asked for."""
-        while open_numbers := set(range(1, self.count + 1)) - {r.number for r in self.results()}:
-            number = min(open_numbers - self._postponed or open_numbers)
+        while open_numbers := self._open_numbers():
+            number = min((open_numbers - self._postponed) or open_numbers)
             if not self._study.get_trials(states=[TrialState.WAITING]):
                 self._study.enqueue_trial(self._fixed(number), {"number": number})
             seed = (self.project.seed + number) % 2**32
-            self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
+            self._study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=_RANDOM_TRIALS, seed=seed
+            )
             yield Trial(self, self._study, self._study.ask(self.space))
 
     def postpone(self, trial: Trial) -> bool:
@@ -160,6 +159,9 @@ class Sweep:
         needed = {name for step in last for name in plan.project.names(step)}
         plan.wanted = [name for name in plan.project.names() if name in needed]
         return plan
+
+    def _open_numbers(self) -> set[int]:
+        return set(range(1, self.count + 1)) - {result.number for result in self.results()}
 
     def _plan(self, params: Params) -> Plan:
         base = self.project
@@ -217,9 +219,8 @@ class Trial:
             score = self._score(outcomes)
         except Unranked:
             # Work that release 0.1.0 stored can be ranked once another trial shows by what.
-            if any(outcome.status == "built" for outcome in ranked) or not self._sweep.postpone(
-                self
-            ):
+            is_new = any(outcome.status == "built" for outcome in ranked)
+            if is_new or not self._sweep.postpone(self):
                 raise
             return
         self._trial.set_user_attr("score", asdict(score))
@@ -249,8 +250,18 @@ class Trial:
         return self._is_given_up
 
 
+def _changed_among(plans: Sequence[Plan]) -> set[str]:
+    """The sources and steps whose keys differ, or that only some of the plans have."""
+    changed = set()
+    for name in {name for plan in plans for name in plan.nodes}:
+        keys = {plan.nodes[name].key if name in plan.nodes else None for plan in plans}
+        if len(keys) > 1:
+            changed.add(name)
+    return changed
+
+
 def signed(score: Score | None) -> float:
-    """So that higher is better."""
+    """Its value, with the sign that makes higher better."""
     if score is None:
         return float("-inf")
     return score.value if score.better == "higher" else -score.value
