@@ -21,7 +21,7 @@ def project(name="p", **settings):
 
 def test_more_labels_get_more_steps_and_a_higher_rate():
     paces = [PACES["structure"].at(labels) for labels in (5, 100, 100_000)]
-    assert paces == [(150, 2.2e-4), (600, 4e-4), (2000, 8e-4)]
+    assert paces == [(150, 2.2e-4), (300, 4e-4), (2000, 8e-4)]
 
 
 def test_the_cpu_preset_leaves_both_open_only_with_a_starting_point():
