@@ -12,18 +12,25 @@ import json
 import os
 import subprocess
 import sys
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-from peers import timed
 
 TABLES, READ_TABLES = 100, 30
 TRANSFORMER = "microsoft/table-transformer-structure-recognition-v1.1-all"
 LONGEST_SIDE = 800
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def timed(work: Callable[[Any], Any], items: Sequence[Any]) -> tuple[float, list[Any]]:
+    """Seconds for each item, after a warm-up on the first."""
+    work(items[0])
+    started = time.perf_counter()
+    results = [work(item) for item in items]
+    return (time.perf_counter() - started) / len(items), results
 
 
 def as_rapidocr() -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import accuracy
 from measuring import report
 from PIL import Image, ImageOps
 
@@ -21,7 +22,6 @@ import trainwright
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.metrics.scores import wrong_cells
-from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.synthetic.drawing import draw_table
 
 CROP_MARGIN = 5
@@ -49,9 +49,7 @@ CHANGES = {
 
 
 def scores(tables: list[Table], truths: list[str]) -> dict[str, float]:
-    each = [teds(table.to_html(), truth) for table, truth in zip(tables, truths, strict=True)]
-    means = {name: fmean(score[name] for score in each) for name in ("s_teds", "teds")}
-    return {**means, "exact_structure": fmean(score["s_teds"] == 1 for score in each)}
+    return accuracy.scores([table.to_html() for table in tables], truths)
 
 
 def words_in_crop(tables: Path, name: str, truth: dict[str, Any]) -> list[dict[str, Any]]:
