@@ -214,7 +214,9 @@ class Claim:
 
     def _reopen(self) -> StepRecord | None:
         self.folder.mkdir(exist_ok=True)
-        if sealed := whole_record(self.folder):
+        sealed = whole_record(self.folder)
+        # A step that failed may have copied an input here, with that input's record.
+        if sealed and (sealed.step, sealed.key) == (self._step, self._key):
             self.publish()
             return sealed
         for entry in _outputs(self.folder):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -63,3 +64,12 @@ def test_two_runs_racing_for_a_step_build_it_once(tmp_path, faults):
         wait_for(lambda: "waiting for it" in texts(events), "the second run to wait")
         faults.release(5)
     assert (first.result().status, second.result().status) == ("built", "cached")
+
+
+def test_a_failed_step_that_had_copied_its_input_does_not_count_as_finished(tmp_path):
+    rows = build(toy_project(tmp_path), "rows").path
+    with pytest.raises(ZeroDivisionError), state().store.claim("step", "key") as claim:
+        shutil.copytree(rows, claim.folder, dirs_exist_ok=True)
+        raise ZeroDivisionError
+    with state().store.claim("step", "key") as claim:
+        assert claim.record is None and claim.files() == []
