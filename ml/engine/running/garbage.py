@@ -57,10 +57,11 @@ def collect(
             if not name.endswith(".partial")
         }
         inputs = {address: _inputs(record) for address, record in records.items()}
-        registered = _registered(state.tracker)
+        versions = _versions(state.tracker)
+        registered = {version.tags[MODEL_KEY]: version for version in versions}
         roots = {*wanted, *_newest_dates(store), *leased(store)}
         roots |= {("model", key) for key in registered}
-        roots |= {("evaluate", version.tags[EVALUATE_KEY]) for version in registered.values()}
+        roots |= {("evaluate", version.tags[EVALUATE_KEY]) for version in versions}
         unknown = _unknown_models(state.tracker, records, roots)
         if unknown:
             problem = f"keeping {len(unknown):,} models that this MLflow has no record of"
@@ -138,11 +139,11 @@ def _inputs(record: dict[str, Any]) -> set[Address]:
     return set(identity.get("inputs", {}).items()) if isinstance(identity, dict) else set()
 
 
-def _registered(tracker: Tracker) -> dict[str, ModelVersion]:
+def _versions(tracker: Tracker) -> list[ModelVersion]:
     if tracker.is_unused:
-        return {}
+        return []
     with tracker.connected() as client:
-        return {version.tags[MODEL_KEY]: version for version in all_versions(client)}
+        return list(all_versions(client))
 
 
 def _unknown_models(

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from ml.engine.tracking.registry import EVALUATE_KEY
 from tests.support import build, state, toy_project
 from trainwright import InputError, load_model
 
@@ -124,3 +125,15 @@ def test_damaged_weights_are_named(cli, tmp_path):
     (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
     result = cli("predict", model, "rows.csv")
     assert "are damaged" in result.err and "Traceback" not in result.err
+
+
+def test_gc_keeps_each_evaluation_of_a_model_that_two_projects_share(cli, tmp_path):
+    file = toy_project(tmp_path)
+    build(file, "register", "seed=1")
+    own, other = (build(file, "evaluate", seed) for seed in ("seed=1", "seed=2"))
+    client = state().tracker.client
+    first = client.get_model_version("toy", "1")
+    client.create_registered_model("other")
+    client.create_model_version("other", first.source, tags=first.tags | {EVALUATE_KEY: other.key})
+    assert cli("gc", "--delete").status == 0
+    assert own.path.exists() and other.path.exists()
