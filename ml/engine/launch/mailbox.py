@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from ml.engine.base.errors import Unavailable
+from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import ATTEMPTS, GIVE_UP, JOURNAL, WORK
 from ml.engine.base.process import repeatedly
 from ml.engine.launch.attempt import Attempt, Report
@@ -76,7 +76,7 @@ class SupervisorsEnd:
         self._box.write(_JOB, self._job.model_dump_json().encode())
 
     def _try_exchange(self) -> None:
-        with suppress(Unavailable):
+        with suppress(Failure):
             self._exchange(self._box.hasty)
 
     def _exchange(self, box: Bucket) -> None:
@@ -115,7 +115,7 @@ class NodesEnd:
         return job
 
     def try_exchange(self, attempt: Attempt, job: Job) -> None:
-        with suppress(Unavailable):
+        with suppress(Failure):
             for name in (self.box.hasty / "requests").list():
                 _requests(attempt, job)[name].touch()
             self._send_events(self.box.hasty, job)

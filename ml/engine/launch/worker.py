@@ -30,7 +30,7 @@ def main(attempt: Attempt) -> int:
             os.kill(os.getpid(), signal.SIGTERM)
 
     def stop() -> None:  # `fit` puts a gentler handler in its place while it trains
-        raise Interrupted("stopped before training began")
+        raise Interrupted("stopped while it was not training")
 
     try:
         with on_stop_signal(stop):

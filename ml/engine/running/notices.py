@@ -128,7 +128,11 @@ def _send(note: Path, variable: str, message: Mapping[str, str]) -> None:
         note.touch(exist_ok=False)
     except FileExistsError:
         return
-    write_json(note, {**message, "variable": variable, "time": datetime.now(UTC).isoformat()})
+    try:
+        write_json(note, {**message, "variable": variable, "time": datetime.now(UTC).isoformat()})
+    except OSError:
+        note.unlink()  # an empty note would count as sent
+        raise
     _senders[note] = subprocess.Popen(
         [sys.executable, "-P", _SENDER, note],
         stdin=subprocess.DEVNULL,

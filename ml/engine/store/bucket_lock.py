@@ -19,7 +19,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from ml.engine.base.config import digest
-from ml.engine.base.errors import InputError, StepDied, Unavailable
+from ml.engine.base.errors import Failure, InputError, StepDied, Unavailable
 from ml.engine.base.files import read_note, write_json
 from ml.engine.base.process import repeatedly
 from ml.engine.store.bucket import PATIENCE, Bucket, Changed
@@ -106,7 +106,7 @@ class BucketLock:
         return False
 
     def _try_renewal(self) -> None:
-        with suppress(Unavailable):
+        with suppress(Failure):  # a refusal may pass too, as when credentials rotate
             self._renew()
 
     def _give_up(self) -> None:

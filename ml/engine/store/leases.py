@@ -30,9 +30,9 @@ def lease(store: Store) -> Iterator[Protect]:
     def protect(addresses: Iterable[Address]) -> None:
         new = set(addresses) - held
         if new:
-            held.update(new)
             with collection_lock(store):
-                store.write_note(_LEASES, f"{name}.json", sorted(held))
+                store.write_note(_LEASES, f"{name}.json", sorted(held | new))
+                held.update(new)
 
     try:
         with store.project_lock(_LEASES, name):
