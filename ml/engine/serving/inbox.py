@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -28,6 +29,8 @@ from ml.engine.serving.predicting import Prediction, takes_options
 from ml.reading.inputs import unpacked_name
 from ml.reading.receipts import Receipts
 
+_NUMBERED = re.compile(r"-(table|page)-\d+$")
+"""How the stems of a document's several results end."""
 _UNFINISHED = (".crdownload", ".download", ".filepart", ".part", ".partial", ".tmp")
 _STEADY_MEAN = 20  # inputs
 
@@ -126,12 +129,20 @@ class Inbox:
         def claim(name: str, place: str) -> tuple[str, str]:
             return place.casefold(), unpacked_name(name).stem.casefold()
 
+        def unnumbered(name: str, place: str) -> tuple[str, str]:
+            folder, stem = claim(name, place)
+            return folder, _NUMBERED.sub("", stem)
+
         places = {name: entry.folder for name, entry in self._ledger.entries.items()}
         taken = {claim(name, place) for name, place in places.items()}
+        begun = {unnumbered(name, place) for name, place in places.items()}
         for name in (arrival.name for arrival in arrivals if arrival.name not in places):
             place = str(PurePosixPath(name).parent)
-            places[name] = f"{name}.d" if claim(name, place) in taken else place
+            own = claim(name, place)
+            clashes = own in taken or own in begun or unnumbered(name, place) in taken
+            places[name] = f"{name}.d" if clashes else place
             taken.add(claim(name, places[name]))
+            begun.add(unnumbered(name, places[name]))
         return places
 
     def _read_group(

@@ -137,3 +137,20 @@ def test_ready_reads_documents_and_images_until_there_is_a_champion(tmp_path, in
 def test_results_may_not_hold_the_inbox(cli, tmp_path):
     result = cli("plan", toy_project(tmp_path, predict={"input": "inbox", "out": "."}))
     assert result.status == 2 and "predict.out" in result.err
+
+
+def test_an_image_that_is_named_like_a_documents_table_does_not_replace_it(tmp_path, instance):
+    file = write_project(
+        tmp_path / "p.yaml",
+        recipe="table",
+        options={"init_from": "ready"},
+        predict={"input": "inbox", "out": "results", "format": "csv"},
+    )
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox/a.pdf").write_bytes(pdf(report()))
+    for name in ("a-table-1.png", "b-page-1.png", "b-page-2.png"):
+        (tmp_path / "inbox" / name).write_bytes(generate(1, simple=True)[0])
+    read(file, instance)
+    entries = ledger(tmp_path / "results")
+    assert len({output for entry in entries.values() for output in entry["outputs"]}) == 4
+    assert entries["b-page-2.png"]["outputs"] == ["b-page-2.csv"]
