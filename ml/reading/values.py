@@ -21,7 +21,7 @@ _SWAPPED = str.maketrans(",.", ".,")
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or type(value).__name__ == "NAType" or _is_nan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or _is_nan(value)
 
 
 def as_number(value: Any, column: str, decimal: str | None = None) -> float:

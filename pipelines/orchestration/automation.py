@@ -73,7 +73,7 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
         else:
             # Once for each state of the files, so that bad data does not start a run every minute.
             result = _request(project, day, context.instance)
-            seen["handled"] = True
+            seen["handled"] = day >= project.start
         context.update_cursor(json.dumps(seen))
         return result
 

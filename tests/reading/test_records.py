@@ -14,7 +14,7 @@ import pytest
 from ml.datasets.settings import RowSource
 from ml.reading.parsing import BadRecord
 from ml.reading.records import read_records
-from ml.reading.values import as_flag, as_name, as_number, as_text
+from ml.reading.values import as_flag, as_name, as_number, as_text, is_missing
 
 PLAIN = 'name,note\nZoë,"a, b"\nAl,c\n'
 ROWS = [{"name": "Zoë", "note": "a, b"}, {"name": "Al", "note": "c"}]
@@ -184,3 +184,8 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     for data in (gzip.compress(b" " * 1001), zipped(" " * 1001), " " * 1001):
         with pytest.raises(BadRecord, match="limit of 1,000 bytes"):
             read(data)
+
+
+@pytest.mark.parametrize("value", [None, math.nan, pd.NA, pd.NaT, " "])
+def test_every_kind_of_null_in_a_data_frame_is_missing(value):
+    assert is_missing(value)

@@ -118,9 +118,8 @@ class Project:
 
 def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Project:
     document = read_document(file)
-    chosen = document.override(
-        document.values, [item for item in overrides if item.startswith(("recipe=", "preset="))]
-    )
+    first = [item for item in overrides if item.partition("=")[0].strip() in ("recipe", "preset")]
+    chosen = document.override(document.values, first)
     if not isinstance(chosen.get("recipe"), str):
         raise document.error(["recipe"], "is required, as in `recipe: table`")
     reference = anchor(chosen["recipe"], file.parent)

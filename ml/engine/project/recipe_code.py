@@ -28,7 +28,12 @@ class RecipeCode:
         self._recipe = recipe
         self._steps = steps
         self._barred = barred
-        key = (reference, *self._references(), *barred)
+        # Options may choose another `evaluate`, which a model's code names with its version.
+        evaluations = [
+            (getattr(step.run, "__qualname__", None), step.version)
+            for step in _with_replaced(steps.get("evaluate"))
+        ]
+        key = (reference, *self._references(), *evaluations, *barred)
         if key not in _AS_IMPORTED:
             _AS_IMPORTED[key] = self.on_disk()
         self.imported = _AS_IMPORTED[key]

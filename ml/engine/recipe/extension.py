@@ -111,6 +111,7 @@ def _in_place_of(old: Step, new: Step) -> Step:
         seeded=old.seeded or new.seeded,
         by_content=old.by_content or new.by_content,
         when=new.when or old.when,
+        _reads_only=old._reads_only,
         _replaces=old,
     )
 

@@ -165,10 +165,13 @@ def _csv(rows: list[Record]) -> bytes:
 
 def _json_lines(rows: list[Record]) -> bytes:
     def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: finite(own) for name, own in value.items()}
+        if isinstance(value, list | tuple):
+            return [finite(own) for own in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    plain = ({name: finite(value) for name, value in row.items()} for row in rows)
-    lines = (json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in plain)
+    lines = (json.dumps(finite(row), ensure_ascii=False, default=str) + "\n" for row in rows)
     return "".join(lines).encode(errors="backslashreplace")
 
 

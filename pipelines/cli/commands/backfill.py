@@ -90,7 +90,8 @@ def _without_data(error: EmptyOnDate) -> dict[str, Outcome]:
 def _summary(project: Project, outcomes: dict[str, Outcome]) -> str:
     for name, outcome in outcomes.items():
         if outcome.status == "failed":
-            return f"failed in {name}: {outcome.reason.splitlines()[0]}"
+            first_line = outcome.reason.partition("\n")[0]
+            return f"failed in {name}: {first_line}"
     parts = []
     for status, verb in (("built", "built"), ("missing", "would build")):
         if names := [name for name, outcome in outcomes.items() if outcome.status == status]:

@@ -46,7 +46,7 @@ def start_project(reference: str, folder: Path) -> None:
     file.write_text(
         f"# yaml-language-server: $schema={schema.name}\n"
         + f"recipe: {reference if reference in BUILT_IN else quoted}\n"
-        + recipe.example
+        + "".join(f"{line}\n" for line in recipe.example.splitlines())
         + _FOR_ANY_RECIPE.format(metric=recipe.metric),
         "utf-8",
     )

@@ -151,3 +151,8 @@ def test_an_empty_section_leaves_the_preset_as_it_is(tmp_path, text):
 def test_a_whole_number_may_have_an_exponent(tmp_path):
     project = load(tmp_path, "recipe: table\nsources: {tables: {synthetic: 2.5e3}}", "seed=1e4")
     assert (project.sources["tables"][0].synthetic, project.seed) == (2500, 10_000)
+
+
+def test_a_preset_may_be_set_with_spaces_around_the_sign(tmp_path):
+    project = load(tmp_path, "recipe: table", "preset = smoke")
+    assert project.configs["structure"].train.max_steps == 4

@@ -1,6 +1,7 @@
 """`predict` keeps a person's files, and one input's failure is its own."""
 
 import json
+import math
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from ml.engine.base.errors import InputError
 from ml.engine.serving.outputs import Outputs
+from ml.engine.serving.record_files import _json_lines
 from ml.reading.receipts import RECEIPTS
 from tests.release.keeping import KEPT
 from tests.support import state
@@ -241,3 +243,8 @@ def test_two_at_once_take_each_others_files_for_their_own():
     with ProcessPoolExecutor(2) as processes:
         list(processes.map(write_often, "xy"))
     assert Path("a.html").read_text() in ("x 99", "y 99")
+
+
+def test_json_lines_have_null_for_a_nan_at_any_depth():
+    row = {"a": math.nan, "b": [1.0, {"c": math.inf}]}
+    assert _json_lines([row]) == b'{"a": null, "b": [1.0, {"c": null}]}\n'

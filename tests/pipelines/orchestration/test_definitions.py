@@ -197,3 +197,18 @@ def test_assets_link_to_curves_and_the_version_and_say_how_to_promote(tmp_path, 
     assert evaluate["curves of train"].value.startswith(train["mlflow"].value.partition("?")[0])
     assert "/models/toy/versions/1?workflowType=machine" in register["registered version"].value
     assert "toy_promote" in register["next"].value
+
+
+def test_files_from_before_a_projects_start_are_still_waiting_when_it_starts(tmp_path, instance):
+    schedule = {"quiet_minutes": 1}
+    toy_project(tmp_path, schedule=schedule, start="2999-01-01")
+    definitions = load_definitions()
+
+    def tick(cursor):
+        with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
+            return definitions.resolve_sensor_def("toy_new_files").evaluate_tick(context)
+
+    early = tick(json.dumps(json.loads(tick(None).cursor) | {"since": 0}))
+    assert "starts on 2999-01-01" in early.skip_message
+    toy_project(tmp_path, schedule=schedule)
+    assert tick(early.cursor).run_requests
