@@ -93,7 +93,8 @@ def _on_white(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit values instead of scaling them.
         values = np.asarray(image)
-        return Image.fromarray((values >> 8 if values.max() > 255 else values).astype(np.uint8))
+        surplus_bits = max(0, int(values.max()).bit_length() - 8)  # a scanner may use only 12
+        return Image.fromarray((values >> surplus_bits).astype(np.uint8))
     if image.mode == "F":
         values = np.nan_to_num(np.asarray(image))
         return Image.fromarray((values * (255 / max(1, values.max()))).clip(0).astype(np.uint8))

@@ -28,6 +28,9 @@ Box = tuple[float, float, float, float]
 LOOKS_LIKE_A_PAGE = "this looks like a page or running text"
 """How the warning begins that a model gives for an image of more than a table."""
 
+_ADDED = {"parts", "html", "confidence", "use"}
+_ADDED_TO_A_CELL = {"value", "doubt", "page"}
+
 
 class InvalidTable(ValueError):
     """The cells do not make a table."""
@@ -162,9 +165,10 @@ class Table:
 
     @classmethod
     def from_json(cls, text: str) -> Table:
-        fields = json.loads(text)
+        """Also for the tables that `extract` and `review` write, less what those add."""
+        fields = {name: own for name, own in json.loads(text).items() if name not in _ADDED}
         cells = tuple(
-            Cell(**{name: _as_tuples(cell[name]) for name in cell.keys() - {"value", "doubt"}})
+            Cell(**{name: _as_tuples(cell[name]) for name in cell.keys() - _ADDED_TO_A_CELL})
             for cell in fields.pop("cells")
         )
         unplaced = tuple(Word(w["text"], _as_tuples(w["bbox"])) for w in fields.pop("unplaced", ()))

@@ -95,8 +95,9 @@ def _read_side(path: Path, warn: Callable[[str], None]) -> dict[str, str]:
     try:
         if not path.is_dir():
             tables = parse_json(_text(path, noted))
-        for file in sorted(path.rglob("[!.]*")):
-            if file.suffix.lower() in (".html", ".htm"):
+        for file in sorted(path.rglob("*")):
+            is_hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+            if file.suffix.lower() in (".html", ".htm") and not is_hidden:
                 name = file.relative_to(path).with_suffix("").as_posix()
                 if name in tables:
                     raise InputError(f"{path} has the name '{name}' twice")

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from ml.recipes.table.core import limits
+from ml.recipes.table.core.table import Table
 from ml.recipes.table.inference import extracting
 from tests.recipes.table.pdfs import PRICES, pdf, prose, report, scan, table
 
@@ -132,3 +133,9 @@ def test_predict_types_numbers_only_when_asked(cli, options, amount):
     page.crop((130, 390, 1080, 650)).save("t.png")
     assert cli("predict", "ready", "t.png", "--format", "xlsx", *options).status == 0
     assert openpyxl.load_workbook("predictions/t.xlsx").active["D2"].value == amount
+
+
+def test_a_table_of_its_json_opens_as_a_table(cli):
+    assert cli("extract", write("r.pdf", pdf(report())), "--format", "json").status == 0
+    [written] = json.loads(Path("predictions/r.json").read_text())["tables"]
+    assert Table.from_json(json.dumps(written)).to_html() == written["html"]

@@ -34,12 +34,13 @@ def turned():
     [
         encoded(Image.fromarray(GREY).convert("P")),
         encoded(Image.fromarray(GREY.astype(np.uint16) * 257)),
+        encoded(Image.fromarray(GREY.astype(np.uint16) * 16)),
         encoded(Image.fromarray(GREY).convert("CMYK"), "TIFF"),
         encoded(Image.fromarray(GREY), "WEBP", lossless=True),
         encoded(Image.fromarray(np.dstack([0 * GREY, 255 - GREY]))),
         turned(),
     ],
-    ids=["palette", "16-bit", "cmyk", "webp", "transparent", "rotated"],
+    ids=["palette", "16-bit", "12-bit", "cmyk", "webp", "transparent", "rotated"],
 )
 def test_an_image_reads_as_a_viewer_shows_it(data):
     assert np.abs(np.asarray(decode_image(data).convert("L"), int) - GREY).max() <= 1

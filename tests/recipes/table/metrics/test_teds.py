@@ -124,3 +124,10 @@ def test_score_names_an_outsize_table_and_scores_the_others(cli, tmp_path):
     assert scores["tables"]["small"]["teds"] == 1 and scores["teds"] == 0.5
     assert "limit of 12,000 × 12,000" in scores["failed"]["huge"]
     assert result.status == 1 and "huge is not scored" in result.err
+
+
+def test_score_passes_over_hidden_folders(cli, tmp_path):
+    for name in ("true/a.html", "true/.ipynb_checkpoints/a-checkpoint.html", "predicted/a.html"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(row("1"))
+    assert cli("score", "predicted", "true", "--json").json["teds"] == 1
