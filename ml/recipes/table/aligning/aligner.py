@@ -91,7 +91,11 @@ def _align(model: GridModel, sample: Sample) -> Sample | Refusal:
         attempts = sorted(_attempts(model, grey, height, label, extent), key=_rank)
         if attempts and attempts[0].problem is None:
             best = attempts[0]
-            table = with_boxes(best.image, height, label, best.ys, best.xs).to_json()
+            try:
+                table = with_boxes(best.image, height, label, best.ys, best.xs).to_json()
+            except Unaligned as error:  # another extent may have room
+                failed.append(replace(best, problem=str(error)))
+                continue
             if draft.view.is_as_given:
                 region = np.add(extent.window, sample.region[:2] * 2).tolist()
                 return replace(sample, region=region, table=table)

@@ -43,13 +43,14 @@ class Labels:
         _, table_with_text_boxes, _, _ = examine(Labelled(item.id, image, table))
         assert table_with_text_boxes
         fields = {"use": self._use, **json.loads(table_with_text_boxes.to_json())}
-        self.withdraw(item)
         stem = re.sub(r"[^\w-]+", "-", item.scene.file.stem[:_LONGEST_STEM]).strip("-") or "table"
         file = self.folder / f"{stem}-{item.id}.json"
         file.parent.mkdir(parents=True, exist_ok=True)
         # The label goes last, since an image alone is never trained on.
         _write(file.with_suffix(".png"), image)
         _write(file, json.dumps(fields, ensure_ascii=False).encode())
+        if self.saved.get(item.id) != file:  # it was accepted on another day
+            self.withdraw(item)
         self.saved[item.id] = file
 
     def withdraw(self, item: Item) -> None:

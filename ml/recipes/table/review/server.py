@@ -114,7 +114,8 @@ def _read(
     for number, file in enumerate(files):
         show(number, len(files))
         try:
-            items |= {item.id: item for item in gather(model, file, done | set(items), password)}
+            for item in gather(model, file, done | set(items), password, warn):
+                items[item.id] = item
         except WrongPassword as error:
             warn(f"{file}: {error}. Give it in {PASSWORD_VARIABLE}")
         except (BadRecord, InvalidTable) as error:

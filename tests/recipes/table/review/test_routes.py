@@ -6,19 +6,20 @@ from pathlib import Path
 
 import pytest
 
+from ml.recipes.table.core import limits
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.review.app import make_app
 from ml.recipes.table.review.gathering import gather
 from ml.recipes.table.review.ordering import by_worth
 from ml.recipes.table.review.saving import Labels
-from tests.recipes.table.pdfs import PRICES, pdf, report, scan, table, turned
+from tests.recipes.table.pdfs import PRICES, pdf, prose, report, scan, table, turned
 from tests.support import write_project
 
 
 def opened(ready, name, document):
     Path(name).write_bytes(document)
     labels = Labels(Path("data"), lambda: date(2026, 3, 1), "train")
-    [item] = gather(ready, Path(name), labels.earlier_ids(), None)
+    [item] = gather(ready, Path(name), labels.earlier_ids(), None, pytest.fail)
     client = make_app(ready, [item], labels, "", None).test_client()
     return client, f"/tables/{item.id}", client.get(f"/tables/{item.id}").json["draft"]
 
@@ -39,7 +40,7 @@ def test_an_accepted_table_is_saved_upright_and_is_not_shown_again(ready, kind):
     assert [cell["text"] for cell in saved["cells"]] == [cell.text for cell in read.cells]
     assert saved["cells"][5]["text_box"] == pytest.approx(read.cells[5].text_box, abs=3)
     done = Labels(Path("data"), date.today, "train").earlier_ids()
-    assert list(gather(ready, Path(name), done, None)) == []
+    assert list(gather(ready, Path(name), done, None, pytest.fail)) == []
     client.delete(f"{url}/label")
     assert list(Path("data/2026-03-01").iterdir()) == []
 
@@ -89,3 +90,21 @@ def test_the_least_sure_comes_first_and_its_twin_waits_for_an_unlike_one():
 def test_a_project_without_a_folder_of_its_own_is_told_what_to_add(cli):
     result = cli("review", write_project(Path("p.yaml"), recipe="table"), "a.pdf")
     assert result.status == 1 and "{path: data/tables}" in result.err
+
+
+def test_a_page_past_a_limit_costs_no_other_pages_tables(ready, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PAGE_CHARACTERS", 5000)
+    Path("a.pdf").write_bytes(pdf(table(PRICES, 200), prose(20, 50) * 5, table(PRICES, 200)))
+    warnings = []
+    items = gather(ready, Path("a.pdf"), (), None, warnings.append)
+    assert [item.scene.page for item in items] == [1, 3]
+    assert len(warnings) == 1 and warnings[0].startswith("a.pdf, page 2: ")
+
+
+def test_a_label_that_cannot_be_saved_again_stays_as_it_was(ready):
+    client, url, draft = opened(ready, "a.pdf", pdf(report()))
+    client.put(f"{url}/label", json=draft)
+    [label] = Path("data").rglob("*.json")
+    label.with_name(f".{label.stem}.png.partial").mkdir()
+    assert client.put(f"{url}/label", json=draft).status_code != 200
+    assert label.exists() and label.with_suffix(".png").exists()

@@ -137,7 +137,9 @@ function forgetOldDrafts() {
 function editText() {
   const cell = current();
   const input = Object.assign(document.createElement("input"), { value: cell.text, ariaLabel: "The cell's text" });
-  const withText = (text) => (own) => edits.setText(edits.cellAt(own, cell), text);
+  // An input drops line breaks, so a text that nobody changed there stays as it was.
+  const shown = input.value.trim();
+  const withText = (text) => (own) => edits.setText(edits.cellAt(own, cell), text === shown ? cell.text : text);
   let isOpen = true;
   const close = (isKept) => {
     if (isOpen) run(isKept ? () => change(withText(input.value.trim())) : () => (render(), keep()));
