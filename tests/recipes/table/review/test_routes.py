@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from ml.recipes.table.core import limits
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.review.app import make_app
 from ml.recipes.table.review.gathering import gather
@@ -93,8 +92,8 @@ def test_a_project_without_a_folder_of_its_own_is_told_what_to_add(cli):
 
 
 def test_a_page_past_a_limit_costs_no_other_pages_tables(ready, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_PAGE_CHARACTERS", 5000)
-    Path("a.pdf").write_bytes(pdf(table(PRICES, 200), prose(20, 50) * 5, table(PRICES, 200)))
+    monkeypatch.setattr("ml.recipes.table.documents.pdf_words.MAX_PAGE_CHARACTERS", 1000)
+    Path("a.pdf").write_bytes(pdf(table(PRICES, 200), prose(20, 50), table(PRICES, 200)))
     warnings = []
     items = gather(ready, Path("a.pdf"), (), None, warnings.append)
     assert [item.scene.page for item in items] == [1, 3]
