@@ -93,7 +93,9 @@ def test_a_project_without_a_folder_of_its_own_is_told_what_to_add(cli):
 
 def test_a_page_past_a_limit_costs_no_other_pages_tables(ready, monkeypatch):
     monkeypatch.setattr("ml.recipes.table.documents.pdf_words.MAX_PAGE_CHARACTERS", 1000)
-    Path("a.pdf").write_bytes(pdf(table(PRICES, 200), prose(20, 50), table(PRICES, 200)))
+    Path("a.pdf").write_bytes(
+        pdf(table(PRICES, 200), report() + prose(560, 12), table(PRICES, 200))
+    )
     warnings = []
     items = gather(ready, Path("a.pdf"), (), None, warnings.append)
     assert [item.scene.page for item in items] == [1, 3]
