@@ -179,4 +179,5 @@ MEASURES: dict[str, Any] = {"align": align, "fine-tune": fine_tune, "curve": cur
 if __name__ == "__main__":
     if len(sys.argv) < 5 or sys.argv[2] not in MEASURES:
         sys.exit(__doc__)
+    torch.set_num_threads(1)  # for scoring, in this process; a run takes all cores
     report(**MEASURES[sys.argv[2]](new_folder(sys.argv[1]), *sys.argv[3:]))
