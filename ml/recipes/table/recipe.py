@@ -106,7 +106,7 @@ def _steps(options: Options) -> list[Step]:
             AlignSettings,
             inputs=["dataset", "start"],
             description="Boxes for the labels that have none, found by aligning them to the image.",
-            version=3,
+            version=4,
             distributed=True,
             checks=["labels_used"],
             _is_idle=f"{_HERE}.aligning.step:has_nothing_to_align",

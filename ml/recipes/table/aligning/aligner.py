@@ -87,25 +87,32 @@ def _align(model: GridModel, sample: Sample) -> Sample | Refusal:
     draft = model.upright(sample.picture(), sample.text_height)
     grey, height = draft.view.image, draft.height
     failed: list[_Attempt] = []
+    passed: list[tuple[_Attempt, Table]] = []
     for extent in find_extents(model.reader, grey, height, label):
         attempts = sorted(_attempts(model, grey, height, label, extent), key=_rank)
         if attempts and attempts[0].problem is None:
             best = attempts[0]
             try:
-                table = with_boxes(best.image, height, label, best.ys, best.xs).to_json()
+                passed.append((best, with_boxes(best.image, height, label, best.ys, best.xs)))
             except Unaligned as error:  # another extent may have room
                 failed.append(replace(best, problem=str(error)))
                 continue
-            if draft.view.is_as_given:
-                region = np.add(extent.window, sample.region[:2] * 2).tolist()
-                return replace(sample, region=region, table=table)
-            return Sample(sample.id, as_png(best.image), [0, 0, *best.image.size], height, table)
-        failed += attempts
-        if len(failed) > 3 and all(_is_hopeless(attempt.read) for attempt in failed):
-            break
-    if not failed:
+            # A line of the page may pass as part of an outer row, and a later extent leave it out.
+            if not (best.read.confirms and best.read.crowded):
+                break
+        else:
+            failed += attempts
+            if len(failed) > 3 and all(_is_hopeless(attempt.read) for attempt in failed):
+                break
+    if not passed and not failed:
         raise Unaligned("its image has no text")
-    return _refusal(min(failed, key=_rank), label)
+    if not passed:
+        return _refusal(min(failed, key=_rank), label)
+    best, table = min(passed, key=lambda pair: (pair[0].read.crowded, pair[0].read.slips))
+    if draft.view.is_as_given:
+        region = np.add(best.extent.window, sample.region[:2] * 2).tolist()
+        return replace(sample, region=region, table=table.to_json())
+    return Sample(sample.id, as_png(best.image), [0, 0, *best.image.size], height, table.to_json())
 
 
 def _rank(attempt: _Attempt) -> tuple[bool, int]:

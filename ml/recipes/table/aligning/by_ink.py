@@ -18,7 +18,7 @@ from scipy import ndimage
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.core.tokens import style_runs
 from ml.recipes.table.imaging.grid_labels import has_grid, with_cell_boxes
-from ml.recipes.table.imaging.strips import INK, table_ink, with_text_boxes
+from ml.recipes.table.imaging.strips import INK, erase_leaders, table_ink, with_text_boxes
 from ml.recipes.table.synthetic.fonts import face
 
 _CANDIDATES = 24  # for each line
@@ -28,7 +28,6 @@ _HEAT_WEIGHT = 4.0
 _CUT_WEIGHT = 1.0
 _SMOOTHING = (0.6, 2.5)  # in pixels, down and across: a gap between words is no gap between columns
 _STROKE = 70  # of 255: the least ink that a line is said to cut through
-_DOT = 4  # pixels
 _LEADER = re.compile(r"(\. ?){4,}")
 _ROW_MISFIT = 0.33
 _MISFIT = 0.7  # a cell whose ink is off by a factor of about two
@@ -61,7 +60,7 @@ def fit_lines(
 ) -> InkFit:
     """`heats` are a model's beliefs in a line, down and across. Every line must be visible."""
     ink, scale = table_ink(grey, text_height)
-    ink[_leaders(ink > INK)] = 0
+    erase_leaders(ink)
     due = np.array([_ink_of(cell) for cell in table.cells])
     mass = _covered(ink > INK)
     if not due.any() or not mass.any():
@@ -94,16 +93,6 @@ def with_boxes(
     if not has_grid(table, *grey.size):
         raise Unaligned("it has an empty row or column that the image shows no room for")
     return table
-
-
-def _leaders(marked: np.ndarray) -> np.ndarray:
-    """Where dots follow each other for longer than in an ellipsis."""
-    numbers, _ = ndimage.label(marked, np.ones((3, 3)))
-    spots = ndimage.find_objects(numbers)
-    is_dot = [False, *(y.stop - y.start <= _DOT and x.stop - x.start <= 2 * _DOT for y, x in spots)]
-    dots = np.array(is_dot)[numbers]
-    chains = ndimage.maximum_filter(dots, (3, 3 * _DOT))
-    return dots & ndimage.grey_opening(chains, (1, 10 * _DOT))
 
 
 def _covered(marked: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ Window = tuple[int, int, int, int]
 
 _READ_AT_EACH_END = 8  # lines
 _STRAY = 1.5  # what a word that the label lacks weighs against one that it has
+_CUT_OFF = 0.8  # in text heights: a lower line at the image's edge is part of one of the page
 _SHIFTS = (0, 1, -1, 2, -2, 3)  # lines by which an end is moved inwards
 _MOST_TRIES = 8
 _MARGIN = 0.6  # in text heights; a rule under the last row lies within it
@@ -32,6 +33,9 @@ class Line:
     bottom: float
     phrases: list[tuple[float, float]]
     """Where each run of words starts and ends."""
+
+    def touches_the_edge(self, image_height: int) -> bool:
+        return self.top <= 1 or self.bottom >= image_height - 1
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def find_extents(
     for start, stop in dict.fromkeys([runs[0], (0, len(lines) - 1), *runs[:_MOST_TRIES]]):
         top, bottom = _ends(lines, start, stop, grey.height, height)
         near = [lines[n] for n in (start - 1, stop + 1) if 0 <= n < len(lines)]
-        whole = [line for line in near if line.top > 1 and line.bottom < grey.height - 1]
+        whole = [line for line in near if not line.touches_the_edge(grey.height)]
         for left, right in _sides(lines[start : stop + 1], grey.width, height):
             yield Extent((left, top, right, bottom), whole)
 
@@ -92,6 +96,9 @@ def _weigh(
     is_inner = [_READ_AT_EACH_END <= n < len(lines) - _READ_AT_EACH_END for n in range(len(lines))]
     # Inner lines are not read. They get a weight that keeps them in the table.
     weights = [float(grey.width) if inner else 0.0 for inner in is_inner]
+    for number, line in enumerate(lines):
+        if line.touches_the_edge(grey.height) and line.bottom - line.top < _CUT_OFF * height:
+            weights[number] -= _STRAY
     places = [
         (number, (start - 2, line.top - 2, end + 2, line.bottom + 2))
         for number, line in enumerate(lines)

@@ -23,6 +23,8 @@ class ReadBack:
     """The share of the filled cells that read as the label says."""
     slips: int
     """The letters that differ, in all the cells."""
+    crowded: int
+    """The cells of the first and the last row that hold more than their labels, as of a caption."""
     problem: str | None
     wrong: list[Cell]
 
@@ -39,12 +41,15 @@ def letters_of(text: str) -> str:
 
 def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
     """`readings` has an entry for each of the label's cells, which is None if it has no ink."""
-    filled = agreeing = slips = 0
+    filled = agreeing = slips = crowded = 0
     misplaced: list[tuple[int, Cell, str]] = []
     contradicted: list[tuple[int, Cell, str]] = []
     for cell, reading in zip(label.cells, readings, strict=True):
         seen = reading.text if reading else ""
         due, found = letters_of(cell.text), letters_of(seen)
+        is_outer = cell.row == 0 or cell.row + cell.rowspan == label.rows
+        if is_outer and (UNREADABLE in seen or len(found) > len(due) + _FEW):
+            crowded += 1
         if not due and not found:
             continue
         distance = Levenshtein.distance(due, found)
@@ -67,4 +72,5 @@ def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
             f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
             f"says '{cell.text:.40}' where the image reads '{seen:.40}'"
         )
-    return ReadBack(agreement, slips, problem, [cell for _, cell, _ in misplaced + contradicted])
+    wrong = [cell for _, cell, _ in misplaced + contradicted]
+    return ReadBack(agreement, slips, crowded, problem, wrong)

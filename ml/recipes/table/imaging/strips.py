@@ -19,6 +19,7 @@ _CAPITAL = 11  # the height in pixels that a capital is scaled to
 INK = 60  # the least that counts as ink, once the table's darkest strokes are 255
 _PAD = 4
 _SPECK = 4  # pixels
+_DOT = 4  # pixels across
 _LONGEST_PIECE = 4000  # pixels, or about 600 characters
 _WIDEST_GAP = 12  # pixels
 
@@ -49,6 +50,14 @@ def cut_strips(
     `closely` also finds light text on a middling fill, and closes up wide gaps. A reader must get
     its strips cut as they were in its training.
     """
+    ink, windows, scale = _ink_in_cells(grey, text_height, boxes, closely)
+    return [_cut(ink[y, x], x.start, y.start, scale, closely) for y, x in windows]
+
+
+def _ink_in_cells(
+    grey: Image.Image, text_height: float, boxes: Sequence[Box], closely: bool
+) -> tuple[np.ndarray, list[tuple[slice, slice]], float]:
+    """The strokes of the whole image, each box's window on them, and their scale."""
     scale = _CAPITAL / text_height
     darkness = 255 - np.asarray(resize(grey, scale, scale))
     x0, y0, x1, y1 = inked_area(grey)  # or the margin would pass for part of the outer cells
@@ -60,8 +69,7 @@ def cut_strips(
         is_negative = _has_light_text(cell) if closely else _is_dark(cell)
         if is_negative:
             cell[...] = 255 - cell
-    ink = _strokes(darkness)
-    return [_cut(ink[y, x], x.start, y.start, scale, closely) for y, x in windows]
+    return _strokes(darkness), windows, scale
 
 
 def table_ink(grey: Image.Image, text_height: float) -> tuple[np.ndarray, float]:
@@ -83,13 +91,30 @@ def text_lines(ink: np.ndarray) -> list[tuple[int, int]]:
 
 
 def with_text_boxes(table: Table, grey: Image.Image, text_height: float) -> Table:
-    """Gives each cell with text a `text_box` that hugs the ink in its `box`."""
-    strips = cut_strips(grey, text_height, [cell.box or (0, 0, 0, 0) for cell in table.cells])
+    """Gives each cell with text a `text_box` that hugs the ink in its `box`.
+
+    Dot leaders stay outside it. They would leave a grid line no room, and a model that is trained
+    on that learns to pass over wide gaps.
+    """
+    boxes = [cell.box or (0, 0, 0, 0) for cell in table.cells]
+    ink, windows, scale = _ink_in_cells(grey, text_height, boxes, closely=False)
+    erase_leaders(ink)
+    strips = [_cut(ink[y, x], x.start, y.start, scale, closely=False) for y, x in windows]
     cells = (
         replace(cell, text_box=strip.text_box if strip and cell.text.strip() else None)
         for cell, strip in zip(table.cells, strips, strict=True)
     )
     return replace(table, cells=tuple(cells))
+
+
+def erase_leaders(ink: np.ndarray) -> None:
+    """Wherever dots follow each other for longer than in an ellipsis."""
+    numbers, _ = ndimage.label(ink > INK, np.ones((3, 3)))
+    spots = ndimage.find_objects(numbers)
+    is_dot = [False, *(y.stop - y.start <= _DOT and x.stop - x.start <= 2 * _DOT for y, x in spots)]
+    dots = np.array(is_dot)[numbers]
+    chains = ndimage.maximum_filter(dots, (3, 3 * _DOT))
+    ink[dots & ndimage.grey_opening(chains, (1, 10 * _DOT))] = 0
 
 
 def has_text(grey: Image.Image, text_height: float) -> bool:

@@ -7,7 +7,7 @@ import pypdfium2
 import pytest
 import torch
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ml.reading.images import decode_image
 from ml.recipes.table.aligning.aligner import Aligner, Refusal
@@ -83,7 +83,15 @@ def test_a_caption_and_a_note_are_cut_off(aligner, ruled):
 
 def test_dot_leaders_are_not_text(aligner):
     shown = [PRICES[0], *([f"{name} . . . . . . . . .", *rest] for name, *rest in PRICES[1:])]
-    assert not isinstance(align(aligner, loose_crop(shown), PRICES), Refusal)
+    x0, _, x1, _ = align(aligner, loose_crop(shown), PRICES).label().cells[4].text_box
+    assert (x0, x1) == pytest.approx((44, 148), abs=4)
+
+
+@pytest.mark.parametrize("shown", [9, 11, 20])
+def test_an_illegible_line_at_the_edge_is_no_part_of_the_last_row(aligner, shown):
+    crop = loose_crop().crop((0, 127, 1000, 400 + shown))
+    crop.paste(ImageOps.mirror(loose_crop().crop((0, 398, 1000, 420))), (0, 273))
+    assert align(aligner, crop, PRICES).region[3] < 273
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 3])
