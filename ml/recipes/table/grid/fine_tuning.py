@@ -46,7 +46,7 @@ class Pace:
         return int(steps), float(f"{lr:.2g}")
 
 
-PACES = {"structure": Pace(3, 150, 2000, 4e-4), "cell": Pace(4, 100, 3000, 3e-4)}
+PACES = {"structure": Pace(3, 150, 2000, 1e-3), "cell": Pace(4, 100, 3000, 3e-4)}
 NEW_FONTS = Pace(4, 500, 3000, 3e-4, growth=0)
 """For a reader that also has the text of PDFs."""
 NEW_SCRIPT = Pace(4, 2000, 3000, 1.5e-3, growth=0)

@@ -21,7 +21,7 @@ def project(name="p", **settings):
 
 def test_more_labels_get_more_steps_and_a_higher_rate():
     paces = [PACES["structure"].at(labels) for labels in (5, 100, 100_000)]
-    assert paces == [(150, 2.2e-4), (300, 4e-4), (2000, 8e-4)]
+    assert paces == [(150, 5.6e-4), (300, 1e-3), (2000, 2e-3)]
 
 
 def test_the_cpu_preset_leaves_both_open_only_with_a_starting_point():
@@ -43,7 +43,7 @@ def test_a_quarter_of_a_fine_tuning_is_synthetic_even_if_the_project_names_none(
     settings = {"sources": {"tables": {"path": "data"}}, "options": {"init_from": str(start)}}
     file, events = project(steps={"structure": {"train": {"lr": None}}}, **settings), []
     assert build(file, "structure", events=events).metrics["samples"] == 6 + 2
-    assert "for 6 labels: lr 0.00022" in texts(events)
+    assert "for 6 labels: lr 0.00056" in texts(events)
 
 
 def with_pdfs(**documents):
