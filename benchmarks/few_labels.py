@@ -36,6 +36,7 @@ from ml.recipes.table.review.ordering import by_worth
 from trainwright import load_model
 
 POOL, SIZES = 600, (25, 50, 100, 200)
+STUDIED = 150  # the aligner's rules were made on these tables, so it is scored on others
 
 
 def write_project(work: Path, name: str, **settings: Any) -> Path:
@@ -60,7 +61,9 @@ def loose_pairs(work: Path, tables: str, count: int) -> list[tuple[Path, Path]]:
 
 def align(work: Path, start: str, tables: str, count: str = "150") -> dict[str, float]:
     """Also without `ready`, which steps in where START fails, and has seen these tables."""
-    pairs = loose_pairs(work, tables, int(count))
+    studied = {image for image, _ in loose_pairs(work, tables, STUDIED)}
+    drawn = loose_pairs(new_folder(f"{work}/others"), tables, STUDIED + int(count))
+    pairs = [(image, label) for image, label in drawn if image not in studied]
     aligner = Aligner(Path(start), torch.device("cpu"))
     start_alone = Aligner(Path(start), torch.device("cpu"))
     del start_alone._models[1:]

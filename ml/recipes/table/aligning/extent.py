@@ -13,7 +13,7 @@ from ml.recipes.table.aligning.read_back import letters_of
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.grid.cell_reader import CellReader
-from ml.recipes.table.imaging.strips import INK, cut_strips, table_ink, text_lines
+from ml.recipes.table.imaging.strips import INK, cut_strips, erase_leaders, table_ink, text_lines
 
 Window = tuple[int, int, int, int]
 
@@ -25,6 +25,8 @@ _MOST_TRIES = 8
 _MARGIN = 0.6  # in text heights; a rule under the last row lies within it
 _WIDEST_SIDE = 5  # in text heights
 _CELL_GAP = 1.4  # in text heights: the least room between two cells, and more than between words
+_SPECK = 0.3  # in text heights
+_PROSE = 0.25  # of the table's width: a heading over several columns is mostly shorter
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,19 @@ def find_extents(
 
 
 def is_a_row(line: Line, xs: np.ndarray, height: float) -> bool:
-    """Whether its text keeps to the table's columns, and fills several of them."""
-    starts = np.searchsorted(xs[1:-1], [start + height for start, _ in line.phrases])
-    ends = np.searchsorted(
-        xs[1:-1], [max(start + height, end - height) for start, end in line.phrases]
-    )
-    return len(set(starts.tolist())) > 1 and bool((starts == ends).all())
+    """Whether it has text in several columns. In two, it must not run far across them."""
+    phrases = [(start, end) for start, end in line.phrases if end - start > _SPECK * height]
+    starts, ends = np.reshape(phrases, (-1, 2)).T
+    first_columns = np.searchsorted(xs[1:-1], starts + height)
+    last_columns = np.searchsorted(xs[1:-1], ends - height)
+    filled = len(set(first_columns))
+    is_prose = (last_columns > first_columns) & (ends - starts > _PROSE * (xs[-1] - xs[0]))
+    return filled > 2 or (filled == 2 and not is_prose.any())
 
 
 def _find_lines(grey: Image.Image, height: float) -> list[Line]:
     ink, scale = table_ink(grey, height)
+    erase_leaders(ink)
     padding = round(2 * height * scale)
     lines = []
     for top, bottom in text_lines(ink):

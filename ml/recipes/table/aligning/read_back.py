@@ -1,6 +1,7 @@
 """Whether a label says what the reader sees in its cells."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ _SLIPS = 0.3  # the share of a cell's letters that may be misread
 _FEW = 3  # letters, such as a footnote's mark, that one side may have and the other lack
 _CONFIRMED = 0.8  # the share of the cells that must read as their labels say
 _CONTRADICTED = 0.05  # the share of the cells that may clearly read otherwise, short of that
+
+_Misfit = tuple[int, Cell, str]  # the letters that differ, the cell, and what is read in it
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,9 @@ def letters_of(text: str) -> str:
 def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
     """`readings` has an entry for each of the label's cells, which is None if it has no ink."""
     filled = agreeing = slips = crowded = 0
-    misplaced: list[tuple[int, Cell, str]] = []
-    contradicted: list[tuple[int, Cell, str]] = []
+    misplaced: list[_Misfit] = []
+    contradicted: list[_Misfit] = []
+    with_more_digits: list[_Misfit] = []
     for cell, reading in zip(label.cells, readings, strict=True):
         seen = reading.text if reading else ""
         due, found = letters_of(cell.text), letters_of(seen)
@@ -55,6 +59,8 @@ def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
         distance = Levenshtein.distance(due, found)
         filled += 1
         slips += distance
+        if sum(map(str.isdigit, found)) > sum(map(str.isdigit, due)) + 1:
+            with_more_digits.append((distance, cell, seen))
         is_familiar = all(c in CHARACTERS for c in cell.text if c.isalpha())
         is_judged = UNREADABLE not in seen and (is_familiar or not reading)
         if is_judged and abs(len(found) - len(due)) > max(_FEW, _SLIPS * len(due)):
@@ -66,11 +72,22 @@ def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
     agreement = agreeing / max(filled, 1)
     is_another = agreement < _CONFIRMED and len(contradicted) > _CONTRADICTED * filled
     problem = None
+    misplaced += _in_doubled_rows(label, with_more_digits)
     if misplaced or is_another:
         _, cell, seen = max(misplaced or contradicted, key=lambda item: item[0])
         problem = (
             f"its text does not fit the image: row {cell.row + 1}, column {cell.column + 1} "
             f"says '{cell.text:.40}' where the image reads '{seen:.40}'"
         )
-    wrong = [cell for _, cell, _ in misplaced + contradicted]
+    wrong = list(dict.fromkeys(cell for _, cell, _ in misplaced + contradicted))
     return ReadBack(agreement, slips, crowded, problem, wrong)
+
+
+def _in_doubled_rows(label: Table, with_more_digits: Sequence[_Misfit]) -> list[_Misfit]:
+    """A row of short numbers that the label lacks adds a little to most cells of its neighbour."""
+    filled = Counter(cell.row for cell in label.cells if cell.text)
+    longer = Counter(cell.row for _, cell, _ in with_more_digits)
+    doubled = {row for row, count in longer.items() if count >= max(2, filled[row] / 2)}
+    return [
+        (distance, cell, seen) for distance, cell, seen in with_more_digits if cell.row in doubled
+    ]

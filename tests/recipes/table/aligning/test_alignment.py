@@ -108,6 +108,21 @@ def test_a_label_that_lacks_a_row_is_refused(aligner, row):
     assert isinstance(align(aligner, loose_crop(), PRICES[:row] + PRICES[row + 1 :]), Refusal)
 
 
+@pytest.mark.parametrize("row", [0, -1])
+def test_an_outer_row_with_dot_leaders_is_not_taken_for_a_caption(aligner, row):
+    rows = [[name, amount] for name, *_, amount in PRICES[1:]]
+    crop = loose_crop([[name + " ." * 48, "", "", amount] for name, amount in rows])
+    assert not isinstance(align(aligner, crop, rows), Refusal)
+    del rows[row]
+    assert isinstance(align(aligner, crop, rows), Refusal)
+
+
+def test_a_row_of_short_numbers_cannot_hide_in_its_neighbour(aligner):
+    rows = [[name, f"{n}1,204,377", f"{n}8,950,162"] for n, (name, *_) in enumerate(PRICES[1:], 1)]
+    crop = loose_crop([*rows[:3], ["Tax", "21", "15"], *rows[3:]])
+    assert isinstance(align(aligner, crop, rows), Refusal)
+
+
 def test_the_same_form_with_other_numbers_is_refused(aligner):
     shift = str.maketrans("0123456789", "5678901234")
     refusal = align(aligner, loose_crop(), [[t.translate(shift) for t in row] for row in PRICES])
