@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from ml.engine.base.file_names import WEIGHTS
 from ml.recipes.table.aligning.by_ink import InkFit, Unaligned, fit_lines, with_boxes
-from ml.recipes.table.aligning.extent import Extent, find_extents, is_a_row
+from ml.recipes.table.aligning.extent import Extent, find_extents
 from ml.recipes.table.aligning.read_back import ReadBack, read_back
 from ml.recipes.table.core.pictures import as_png, overlay
 from ml.recipes.table.core.table import Cell, InvalidTable, Table
@@ -135,9 +135,7 @@ def _attempts(
         problem = read.problem
         if problem is None and not read.confirms:
             problem = fit.problem if fit else "the reader cannot confirm its text"
-        if problem is None and any(
-            is_a_row(line, xs + extent.window[0], height) for line in extent.beside
-        ):
+        if problem is None and extent.leaves_out_a_row(xs, height):
             problem = "the image has a row just above or below it that the label lacks"
         return _Attempt(extent, image, ys, xs, read, problem)
 

@@ -1,7 +1,7 @@
 """Which lines of a loose crop are the label's table, and which are the page around it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -35,6 +35,8 @@ class Line:
     bottom: float
     phrases: list[tuple[float, float]]
     """Where each run of words starts and ends."""
+    text: str = ""
+    """Only the lines near the image's top and bottom are read."""
 
     def touches_the_edge(self, image_height: int) -> bool:
         return self.top <= 1 or self.bottom >= image_height - 1
@@ -46,6 +48,14 @@ class Extent:
     beside: list[Line]
     """The nearest line that it leaves out, above and below, unless the image cuts that off."""
 
+    def leaves_out_a_row(self, xs: np.ndarray, height: float) -> bool:
+        """`xs` are the lines of the columns in its window."""
+        left, top, _, _ = self.window
+        just_above = [line for line in self.beside if 0 <= top - line.bottom < height]
+        if any(_is_a_heading(line, xs + left) for line in just_above):
+            return True
+        return any(_is_a_row(line, xs + left, height) for line in self.beside)
+
 
 def find_extents(
     reader: CellReader, grey: Image.Image, height: float, label: Table
@@ -54,7 +64,8 @@ def find_extents(
     lines = _find_lines(grey, height)
     if not lines:
         return
-    first, last = _best_run(_weigh(reader, grey, height, lines, label))
+    lines = _with_ends_read(reader, grey, height, lines)
+    first, last = _best_run(_weigh(grey, height, lines, label))
     shifts = sorted(product(_SHIFTS, repeat=2), key=lambda pair: sum(map(abs, pair)))
     runs = [(first + down, last - up) for down, up in shifts]
     runs = [(start, stop) for start, stop in runs if 0 <= start <= stop < len(lines)]
@@ -67,7 +78,13 @@ def find_extents(
             yield Extent((left, top, right, bottom), whole)
 
 
-def is_a_row(line: Line, xs: np.ndarray, height: float) -> bool:
+def _is_a_heading(line: Line, xs: np.ndarray) -> bool:
+    """One over columns on the right. A title starts further left, and a note is in brackets."""
+    starts_on_the_right = all(start > max(xs[1], (xs[0] + xs[-1]) / 2) for start, _ in line.phrases)
+    return starts_on_the_right and line.text[:1].isalnum()
+
+
+def _is_a_row(line: Line, xs: np.ndarray, height: float) -> bool:
     """Whether it has text in several columns. In two, it must not run far across them."""
     phrases = [(start, end) for start, end in line.phrases if end - start > _SPECK * height]
     starts, ends = np.reshape(phrases, (-1, 2)).T
@@ -92,29 +109,38 @@ def _find_lines(grey: Image.Image, height: float) -> list[Line]:
     return lines
 
 
-def _weigh(
-    reader: CellReader, grey: Image.Image, height: float, lines: Sequence[Line], label: Table
-) -> list[float]:
-    """For each line, the letters that speak for its being in the table, less those against."""
-    texts = [cell.text for cell in label.cells]
-    known = {letters_of(word) for text in texts for word in (text, *text.split())} - {""}
-    is_inner = [_READ_AT_EACH_END <= n < len(lines) - _READ_AT_EACH_END for n in range(len(lines))]
-    # Inner lines are not read. They get a weight that keeps them in the table.
-    weights = [float(grey.width) if inner else 0.0 for inner in is_inner]
-    for number, line in enumerate(lines):
-        if line.touches_the_edge(grey.height) and line.bottom - line.top < _CUT_OFF * height:
-            weights[number] -= _STRAY
+def _is_inner(number: int, lines: Sequence[Line]) -> bool:
+    return _READ_AT_EACH_END <= number < len(lines) - _READ_AT_EACH_END
+
+
+def _with_ends_read(
+    reader: CellReader, grey: Image.Image, height: float, lines: Sequence[Line]
+) -> list[Line]:
     places = [
         (number, (start - 2, line.top - 2, end + 2, line.bottom + 2))
         for number, line in enumerate(lines)
-        if not is_inner[number]
+        if not _is_inner(number, lines)
         for start, end in line.phrases
     ]
     strips = cut_strips(grey, height, [box for _, box in places], reader.is_deep)
     inked = [(n, strip.pixels) for (n, _), strip in zip(places, strips, strict=True) if strip]
     readings = reader.read([pixels for _, pixels in inked])
+    texts: list[list[str]] = [[] for _ in lines]
     for (number, _), reading in zip(inked, readings, strict=True):
-        words = [letters_of(word) for word in reading.text.split() if UNREADABLE not in word]
+        texts[number].append(reading.text)
+    return [replace(line, text=" ".join(own)) for line, own in zip(lines, texts, strict=True)]
+
+
+def _weigh(grey: Image.Image, height: float, lines: Sequence[Line], label: Table) -> list[float]:
+    """For each line, the letters that speak for its being in the table, less those against."""
+    texts = [cell.text for cell in label.cells]
+    known = {letters_of(word) for text in texts for word in (text, *text.split())} - {""}
+    # Inner lines are not read. They get a weight that keeps them in the table.
+    weights = [float(grey.width) if _is_inner(n, lines) else 0.0 for n in range(len(lines))]
+    for number, line in enumerate(lines):
+        if line.touches_the_edge(grey.height) and line.bottom - line.top < _CUT_OFF * height:
+            weights[number] -= _STRAY
+        words = [letters_of(word) for word in line.text.split() if UNREADABLE not in word]
         for word in filter(None, words):
             is_known = process.extractOne(word, known, scorer=fuzz.ratio, score_cutoff=75)
             weights[number] += len(word) * (1 if is_known else -_STRAY)

@@ -19,7 +19,7 @@ from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes, visible_grid
 from ml.recipes.table.imaging.images import text_height
 from ml.recipes.table.synthetic import generate
-from tests.recipes.table.pdfs import PRICES, pdf, report
+from tests.recipes.table.pdfs import PRICES, pdf, prose, report, table, text
 from tests.recipes.table.strategies import journal_table, write_pairs
 from tests.support import build, texts, write_project
 
@@ -115,6 +115,14 @@ def test_an_outer_row_with_dot_leaders_is_not_taken_for_a_caption(aligner, row):
     assert not isinstance(align(aligner, crop, rows), Refusal)
     del rows[row]
     assert isinstance(align(aligner, crop, rows), Refusal)
+
+
+@pytest.mark.parametrize(("above", "is_a_row"), [("First quarter", True), ("(in dollars)", False)])
+def test_a_heading_over_the_last_columns_is_a_row_and_a_note_is_not(aligner, above, is_a_row):
+    drawn = prose(110) + text(above, 395, 200) + table(PRICES, 200, ruled=False)
+    page = pypdfium2.PdfDocument(pdf(drawn))[0].render(2).to_pil()
+    crop = page.convert("L").crop((110, 258, 1110, 700))
+    assert isinstance(align(aligner, crop, PRICES), Refusal) == is_a_row
 
 
 def test_a_row_of_short_numbers_cannot_hide_in_its_neighbour(aligner):
