@@ -202,9 +202,9 @@ def test_assets_link_to_curves_and_the_version_and_say_how_to_promote(tmp_path, 
 def test_files_from_before_a_projects_start_are_still_waiting_when_it_starts(tmp_path, instance):
     schedule = {"quiet_minutes": 1}
     toy_project(tmp_path, schedule=schedule, start="2999-01-01")
-    definitions = load_definitions()
 
     def tick(cursor):
+        definitions = load_definitions()  # the partitions follow `start`
         with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
             return definitions.resolve_sensor_def("toy_new_files").evaluate_tick(context)
 
