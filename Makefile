@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test test-services test-ray test-wheel lint
+.PHONY: install demo test test-slow test-services test-ray test-wheel lint
 
 install: .venv/installed
 
@@ -12,7 +12,11 @@ demo: .venv/installed
 # The tests start many processes, which would each compile the code if they may not write bytecode.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q ml pipelines trainwright
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(BIN)/python -m compileall -q ml pipelines trainwright
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services -m slow
 
 test-services: .venv/installed-services
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/services --ignore tests/services/test_ray.py

@@ -32,6 +32,7 @@ def commands(page):
     ]
 
 
+@pytest.mark.slow
 def test_the_own_recipe_trains_on_two_ranks_outside_the_repository(tmp_path):
     page = ROOT / "docs/own-recipe.md"
     (tmp_path / "prices.py").write_text(blocks(page, "python")[0])
@@ -77,6 +78,7 @@ def test_the_deployment_joins_a_project_to_the_assets_around_it(tmp_path):
     assert {"warehouse/export", "invoices/tables", "invoices/register"} <= keys
 
 
+@pytest.mark.slow
 def test_the_table_commands_run_as_documented(cli, tmp_path):
     for number in range(12):
         image, table = generate(number, simple=True)

@@ -47,6 +47,7 @@ def test_a_recipe_that_imports_its_own_ml_is_told_so(tmp_path):
     assert done.returncode == 2 and "your package 'ml'" in done.stderr
 
 
+@pytest.mark.slow
 def test_training_runs_with_such_packages_first_on_the_path(tmp_path):
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     command = [

@@ -29,6 +29,7 @@ from trainwright import load_model
 
 
 @pytest.mark.parametrize("case", PROJECTS)
+@pytest.mark.slow
 def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
     case, cli, tmp_path, home, monkeypatch
 ):
@@ -80,6 +81,7 @@ def test_it_runs_resumes_is_cached_and_predicts_the_same_elsewhere(
 
 
 @pytest.mark.parametrize("case", ["ranking", "text", "semantic", "flow"])
+@pytest.mark.slow
 def test_two_ranks_train_and_score_as_one_would(case, tmp_path, monkeypatch):
     file = write_project(tmp_path / "p.yaml", preset="smoke", **PROJECTS[case])
     [(name, size)] = [

@@ -38,6 +38,7 @@ def release(request, tmp_path):
     return {**os.environ, "PYTHONPATH": str(tmp_path / "release")}
 
 
+@pytest.mark.slow
 def test_its_work_is_reused_and_its_champions_load(release, cli, tmp_path, home):
     (home / "mlflow.db").unlink()
     toy = toy_project(tmp_path, steps={"model": {"offset": 2.0}})

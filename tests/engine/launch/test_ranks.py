@@ -27,6 +27,8 @@ from tests.support import (
 
 UNEVEN = {"batch_size": 7, "micro_batch_size": 3, "checkpoint_every": 4}
 
+pytestmark = pytest.mark.slow
+
 
 TWO_FITS = """
 from dataclasses import replace

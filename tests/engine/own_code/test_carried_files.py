@@ -198,6 +198,7 @@ recipe = recipes.ranking.extend("mine", load=load)
 """
 
 
+@pytest.mark.slow
 def test_an_extension_carries_its_own_code_and_none_of_ours(tmp_path):
     write_files(tmp_path / "src", {"own.py": EXTENSION, "wording.py": "TITLE = 'mine'"})
     settings = PROJECTS["ranking"] | {"recipe": "src/own.py:recipe"}

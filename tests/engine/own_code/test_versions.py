@@ -34,6 +34,7 @@ def predicted(model):
     return Path("predictions/listings.csv").read_text("utf-8-sig").split()
 
 
+@pytest.mark.slow
 def test_versions_outlive_edits_and_deletion_and_a_rollback_works(tmp_path, home):
     team_project(tmp_path)
     Path("listings.csv").write_text("x\n4\n")

@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import state, toy_project
 
 WITHOUT_MLFLOW = "import sys; sys.modules['mlflow'] = None; from pipelines.cli import main; main()"
 
 
+@pytest.mark.slow
 def test_an_unchanged_run_imports_no_mlflow_and_sees_a_change_made_there(tmp_path, cli):
     file = toy_project(tmp_path)
     assert cli("run", file, "--json").json["promoted"]

@@ -26,6 +26,7 @@ def curve(outcome, name):
     return sorted((point.step, point.value) for point in history)
 
 
+@pytest.mark.slow
 def test_a_gan_trains_on_two_ranks_and_resumes_identically_after_kill_9(tmp_path, faults):
     steps = {"train": {"train": {"max_steps": 60, "checkpoint_every": 6}}}
     file = toy_project(tmp_path, recipe=f"{RECIPES}:gan", runtime={"devices": 2}, steps=steps)

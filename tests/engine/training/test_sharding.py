@@ -37,6 +37,7 @@ def norms(outcome):
     return [point.value for point in sorted(history, key=lambda point: point.step)]
 
 
+@pytest.mark.slow
 def test_two_ranks_match_one_process_and_resume_identically_after_kill_9(tmp_path, faults):
     file = toy_project(tmp_path, recipe=RECIPE, runtime=FSDP, steps={"train": {"train": TRAIN}})
     one = build(file, "train", "name=one", ALONE, store=Store(tmp_path / "one"))
@@ -55,6 +56,7 @@ def test_two_ranks_match_one_process_and_resume_identically_after_kill_9(tmp_pat
     torch.testing.assert_close(weights(build(file, "train")), weights(two), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_run_moves_between_one_process_two_ranks_and_three(tmp_path, faults, home):
     steps = {"train": {"train": TRAIN | {"optimizer": "muon"}}}
     file = toy_project(tmp_path, recipe=RECIPE, runtime=FSDP, steps=steps)
@@ -75,6 +77,7 @@ def test_a_run_moves_between_one_process_two_ranks_and_three(tmp_path, faults, h
     torch.testing.assert_close(weights(moved), weights(whole), atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_table_networks_train_sharded(tmp_path):
     file = write_project(tmp_path / "t.yaml", recipe="table", preset="smoke", runtime=FSDP)
     one = build(file, "structure", ALONE, store=Store(tmp_path / "one"))

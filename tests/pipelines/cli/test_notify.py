@@ -42,6 +42,7 @@ def test_only_the_chosen_events_are_sent(cli, tmp_path, webhook, home):
     assert "is no date" in webhook.take(1)[0]["message"] and len(notes(home)) == 1
 
 
+@pytest.mark.slow
 def test_the_next_command_tells_of_a_killed_run(cli, tmp_path, webhook, faults):
     file = toy_project(tmp_path, notify={"url_from": "TEAM_URL", "events": ["failed"]})
     faults.order("pause", 5)

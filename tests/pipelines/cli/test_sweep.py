@@ -15,6 +15,7 @@ def built(home, step):
     return len(list(home.glob(f"store/{step}/*/step.json")))
 
 
+@pytest.mark.slow
 def test_six_trials_share_the_data_and_the_pretraining(cli, tmp_path, home):
     file = write_project(tmp_path / "p.yaml", recipe="table", preset="smoke")
     tries = (
@@ -32,6 +33,7 @@ def test_six_trials_share_the_data_and_the_pretraining(cli, tmp_path, home):
     assert cli("run", file, "--json").steps("built") == {"model", "evaluate", "register"}
 
 
+@pytest.mark.slow
 def test_it_survives_a_kill_and_mlflow_has_one_run_for_each_trial(cli, tmp_path, faults, home):
     file = toy_project(tmp_path, steps={"train": {"dropout": 0.1}})
     steps = "steps.train.train.max_steps"
@@ -63,6 +65,7 @@ def test_it_survives_a_kill_and_mlflow_has_one_run_for_each_trial(cli, tmp_path,
         assert len(instance.get_runs(dg.RunsFilter(job_name="toy_train"))) == 7
 
 
+@pytest.mark.slow
 def test_a_poor_trial_stops_early_and_one_that_fails_stops_no_other(cli, tmp_path, faults, home):
     file = toy_project(tmp_path, steps={"train": {"train": {"max_steps": 600}}})
     # The project's seed has the useless rate tried last, when there are others to judge it by.

@@ -146,6 +146,7 @@ def test_the_sensor_waits_until_files_have_stopped_arriving(tmp_path, instance, 
     assert tick(11).startswith("Nothing has changed")
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_snapshot_when_another_run_takes_a_newer_one(tmp_path, instance, faults):
     file = toy_project(tmp_path)
     faults.order("pause", 5)

@@ -42,6 +42,7 @@ def launch(selection):
         return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
 
+@pytest.mark.slow
 def test_their_assets_feed_a_project_and_use_its_model_in_their_processes(
     tmp_path, instance, faults, cli
 ):
@@ -71,6 +72,7 @@ def test_their_assets_feed_a_project_and_use_its_model_in_their_processes(
     assert not list(state().home.glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_a_killed_run_of_several_processes_loses_its_slot(tmp_path, instance, faults, cli):
     file = toy_project(tmp_path)
     assert cli("run", file, "--select", "rows", "--date", "2026-03-01").status == 0

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mlflow
 import pandas as pd
+import pytest
 from PIL import Image
 
 import trainwright
@@ -28,6 +29,7 @@ from tests.support import (
 SMOKE = ROOT / "configs/smoke.yaml"
 
 
+@pytest.mark.slow
 def test_from_a_project_file_to_a_model_in_use(cli, tmp_path, home, monkeypatch):
     first = cli("run", SMOKE, "--json")
     steps = first.json["steps"]
@@ -128,6 +130,7 @@ def test_unlabelled_images_pretrain_less_the_known_test_images(tmp_path):
 
 
 @needs_real_data
+@pytest.mark.slow
 def test_ten_dates_over_two_drops_of_real_tables(cli, tmp_path):
     real = SHARED / "formats/pubtabnet"
     lines = (real / "PubTabNet_Examples.jsonl").read_text().splitlines()

@@ -54,6 +54,7 @@ def contents(outcome):
     return {name: (outcome.path / name).read_bytes() for name in outcome.record.files}
 
 
+@pytest.mark.slow
 def test_the_output_is_the_same_for_any_number_of_workers_and_nodes(project, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     results = []

@@ -166,6 +166,7 @@ def test_blank_and_degenerate_images_are_no_copies(cli, size):
     assert cli("check", project("data"), "--json").json["statistics"]["copies"] == 0
 
 
+@pytest.mark.slow
 def test_the_gate_leaves_out_test_tables_whose_copies_the_champion_has_seen(cli):
     write_pubtabnet(Path("data/2026-01-01"), range(3))
     write_pubtabnet(Path("data/2026-01-01"), [3], "val")

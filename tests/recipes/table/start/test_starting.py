@@ -19,6 +19,7 @@ def project(file, **options):
 
 
 @pytest.mark.parametrize("architecture", ["grid", "unitable"])
+@pytest.mark.slow
 def test_a_finished_model_is_fine_tuned_or_just_evaluated(cli, tmp_path, architecture):
     first = project(tmp_path / "first.yaml", architecture=architecture, pretrain=False)
     earlier = build(first, "register").path
