@@ -10,13 +10,11 @@ demo: .venv/installed
 	$(BIN)/trainwright run configs/demo.yaml
 
 # The tests start many processes, which would each compile the code if they may not write bytecode.
-test: .venv/installed-dev
+test: MARKED = not slow
+test-slow: MARKED = slow
+test test-slow: .venv/installed-dev
 	$(BIN)/python -m compileall -q ml pipelines trainwright
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services -m 'not slow'
-
-test-slow: .venv/installed-dev
-	$(BIN)/python -m compileall -q ml pipelines trainwright
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services -m slow
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/services -m '$(MARKED)'
 
 test-services: .venv/installed-services
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/services --ignore tests/services/test_ray.py
