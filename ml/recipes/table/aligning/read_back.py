@@ -59,9 +59,10 @@ def read_back(label: Table, readings: Sequence[Reading | None]) -> ReadBack:
         distance = Levenshtein.distance(due, found)
         filled += 1
         slips += distance
-        if sum(map(str.isdigit, found)) > sum(map(str.isdigit, due)) + 1:
-            with_more_digits.append((distance, cell, seen))
         is_familiar = all(c in CHARACTERS for c in cell.text if c.isalpha())
+        spare_digits = sum(map(str.isdigit, found)) - sum(map(str.isdigit, due))
+        if is_familiar and spare_digits > 1:  # letters of another script may read as digits
+            with_more_digits.append((distance, cell, seen))
         is_judged = UNREADABLE not in seen and (is_familiar or not reading)
         if is_judged and abs(len(found) - len(due)) > max(_FEW, _SLIPS * len(due)):
             misplaced.append((distance, cell, seen))

@@ -1,6 +1,7 @@
 import io
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pypdfium2
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps
 from ml.reading.images import decode_image
 from ml.recipes.table.aligning.aligner import Aligner, Refusal
 from ml.recipes.table.aligning.by_ink import fit_lines, with_boxes
+from ml.recipes.table.aligning.read_back import read_back
 from ml.recipes.table.core.pictures import as_png
 from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.examining import examine
@@ -129,6 +131,11 @@ def test_a_row_of_short_numbers_cannot_hide_in_its_neighbour(aligner):
     rows = [[name, f"{n}1,204,377", f"{n}8,950,162"] for n, (name, *_) in enumerate(PRICES[1:], 1)]
     crop = loose_crop([*rows[:3], ["Tax", "21", "15"], *rows[3:]])
     assert isinstance(align(aligner, crop, rows), Refusal)
+
+
+def test_letters_of_another_script_that_read_as_digits_are_no_hidden_row():
+    readings = [SimpleNamespace(text=seen, is_legible=True) for seen in ("3a603", "063op")]
+    assert read_back(label_of([["Завоз", "Обзор"]]), readings).problem is None
 
 
 def test_the_same_form_with_other_numbers_is_refused(aligner):
