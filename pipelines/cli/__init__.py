@@ -48,6 +48,23 @@ Model = Annotated[
 Out = Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"Trainwright {version('trainwright')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def init(
     recipe: Annotated[

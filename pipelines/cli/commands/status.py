@@ -32,7 +32,7 @@ def show_status(file: Path, as_json: bool) -> int:
     if as_json:
         print_json(report)
     else:
-        print_status(project, report)
+        print_status(project, report, file)
     return int(not is_whole)
 
 

@@ -1,7 +1,9 @@
 """The report of `status`, as one screen."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -19,29 +21,30 @@ _STYLES = {"succeeded": "green", "failed": "red", "running": "yellow"}
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}
 
 
-def print_status(project: Project, report: Report) -> None:
+def print_status(project: Project, report: Report, file: Path) -> None:
+    """`file` is the project's as it was typed, so that the advice runs from the same folder."""
     screen = Table.grid(padding=(0, 2))
     screen.add_column(style="bold", no_wrap=True)
     screen.add_column(overflow="fold")
-    for title, section in _sections(project, report):
+    for title, section in _sections(project, report, shlex.quote(str(file))):
         if screen.row_count:
             screen.add_row()
         screen.add_row(title, section)
     result_console().print(screen)
 
 
-def _sections(project: Project, report: Report) -> Iterator[tuple[str, RenderableType]]:
+def _sections(project: Project, report: Report, file: str) -> Iterator[tuple[str, RenderableType]]:
     if report["problems"]:
         yield "Problems", Text("\n".join(report["problems"]), "red")
     if champion := report["champion"]:
         yield "Champion", "\n".join(_champion(champion))
     elif report["version_count"] is not None:
         command = "promote" if report["versions"] else "run"
-        yield "Champion", f"none yet; `trainwright {command} {project.file.name}` chooses one"
+        yield "Champion", f"none yet; `trainwright {command} {file}` chooses one"
     if challenger := report["challenger"]:
         yield "Challenger", challenger["reason"] or f"version {challenger['version']}"
     if report["versions"]:
-        yield "Versions", _versions(project, report)
+        yield "Versions", _versions(project, report, file)
     yield "Runs", _runs(report["runs"]) if report["runs"] else "none yet"
     yield "Next", "\n".join(_next(project, report))
 
@@ -71,7 +74,7 @@ def _champion(champion: Report) -> Iterator[str]:
         yield f"code: {', '.join(parts)}"
 
 
-def _versions(project: Project, report: Report) -> Table:
+def _versions(project: Project, report: Report, file: str) -> Table:
     """Each test set has a column of its own, so that only scores in one column invite comparing."""
     shown = report["versions"][:_VERSIONS]
     sets = {
@@ -91,7 +94,7 @@ def _versions(project: Project, report: Report) -> Table:
     whole.add_row(f"{len(shown)} of {report['version_count']:,}, with {project.metric} by test set")
     whole.add_row(table)
     if len(columns) > 1:
-        advice = f"trainwright compare {project.file.name} A B"
+        advice = f"trainwright compare {file} A B"
         whole.add_row(
             Text(f"Scores in different columns cannot be compared; use `{advice}`", "dim")
         )

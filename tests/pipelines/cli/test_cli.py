@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib.metadata import version
 
 import dagster as dg
 import pytest
@@ -30,6 +31,11 @@ def test_help_imports_no_heavy_library():
     code = "import sys, trainwright, pipelines.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"dagster", "torch", "mlflow", "pydantic", "numpy"} & set(loaded)
+
+
+def test_it_names_its_release(cli):
+    shown = cli("--version")
+    assert (shown.status, shown.out) == (0, f"Trainwright {version('trainwright')}\n")
 
 
 def test_definitions_and_plans_import_no_torch_and_ignore_a_users_ml(tmp_path):

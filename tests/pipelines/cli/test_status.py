@@ -13,6 +13,12 @@ def test_a_project_that_has_never_run(cli, tmp_path):
     assert "none yet" in cli("status", file).out
 
 
+def test_its_advice_runs_from_the_same_folder(cli, tmp_path):
+    (tmp_path / "my configs").mkdir()
+    file = toy_project(tmp_path / "my configs").relative_to(tmp_path)
+    assert f"`trainwright run '{file}'`" in cli("status", file).out
+
+
 def test_it_names_the_champion_its_data_the_failure_and_what_waits(cli, tmp_path):
     write_rows(tmp_path / "data/2026-02-01/rows.csv", range(60))
     schedule = {"cron": "0 2 * * 0", "timezone": "Asia/Tokyo"}
