@@ -46,7 +46,7 @@ def find_inputs(
     for given in inputs:
         if not given.is_dir():
             places[given] = Path(given.name)
-        elif files := _without_earlier_outputs(_files_in(given, suffixes), out):
+        elif files := _without_earlier_outputs(files_in(given, suffixes), out):
             places |= {file: file.relative_to(given) for file in files}
         else:
             plain = (suffix for suffix in suffixes if not suffix.endswith(COMPRESSIONS))
@@ -64,7 +64,7 @@ def find_inputs(
     return Inputs(places, outputs, refused)
 
 
-def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     visible = (
         file
         for file in folder.rglob("*")

@@ -82,5 +82,5 @@ def _as_json(prediction: Prediction, model: str, has_several_files: bool) -> dic
 def summary(prediction: Prediction, out: Path) -> str:
     files = {file for written in prediction.written.values() for file in written}
     wrote = min(files) if len(files) == 1 else f"{len(files):,} files in {out}"
-    failures = f"; {len(prediction.failed):,} inputs failed" if prediction.failed else ""
+    failures = f"; {len(prediction.failed):,} failed" if prediction.failed else ""
     return f"Wrote {wrote}{failures}"

@@ -38,6 +38,8 @@ def _sections(project: Project, report: Report, file: str) -> Iterator[tuple[str
         yield "Problems", Text("\n".join(report["problems"]), "red")
     if champion := report["champion"]:
         yield "Champion", "\n".join(_champion(champion))
+    elif report["challenger"]:
+        yield "Champion", "none yet"
     elif report["version_count"] is not None:
         command = "promote" if report["versions"] else "run"
         yield "Champion", f"none yet; `trainwright {command} {file}` chooses one"

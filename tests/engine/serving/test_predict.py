@@ -85,6 +85,13 @@ def test_a_label_beside_its_image_is_kept_unless_overwrite_is_asked_for(predict,
     assert "<table" in (data / "a.html").read_text()
 
 
+@pytest.mark.parametrize("given", ["data", "data/scan.PDF"])
+def test_a_pdf_is_not_passed_over_in_silence(cli, data, given):
+    (data / "scan.PDF").write_bytes(b"%PDF-1.7")
+    result = cli("predict", GRID, given)
+    assert "such as data/scan.PDF, are not read; `trainwright extract`" in result.err
+
+
 def test_a_correction_is_kept_wherever_the_folder_goes(predict, data, tmp_path, monkeypatch):
     predict(GRID, data, "--out", "out")
     Path("out/a.html").write_text("corrected")

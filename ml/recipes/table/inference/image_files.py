@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from ml.engine import InputError
-from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs, output_names
+from ml.reading.inputs import IMAGE_SUFFIXES, files_in, find_inputs, output_names
 from ml.reading.parsing import BadRecord
 from ml.reading.spreadsheets import as_csv_file
 from ml.recipes.table.core.boxes import with_boxes_moved
@@ -71,6 +71,8 @@ def predict_files(
         raise InputError(f"--text should be model or ocr, not '{text}'")
     if words and text == "ocr":
         raise InputError("--words and --text ocr each give the text; choose one")
+    if pdfs := _pdfs_among(inputs):
+        warn(f"PDFs, such as {pdfs[0]}, are not read; `trainwright extract` finds their tables")
     try:
         if text == "ocr":
             require_ocr()
@@ -116,6 +118,12 @@ def predict_files(
         for warning in model.warnings:
             warn(warning)
     return {image: partial(files_of, image) for image in (*order, *found.refused)}
+
+
+def _pdfs_among(inputs: Sequence[Path]) -> list[Path]:
+    named = [given for given in inputs if given.suffix.lower() == ".pdf"]
+    folders = filter(Path.is_dir, inputs)
+    return named + [file for folder in folders for file in files_in(folder, (".pdf",))]
 
 
 @lru_cache(1)
