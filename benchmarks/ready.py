@@ -1,19 +1,19 @@
 """A table model from the image alone: its scores, its confidence in numbers, and its warnings.
 
 Usage: ready.py MODEL set CROPS_FOLDER TRUTH_JSON      a test set
-       ready.py MODEL turned CROPS_FOLDER TRUTH_JSON   its first 60 tables, turned and askew
        ready.py MODEL torch CROPS_FOLDER TRUTH_JSON    an export, beside its networks in torch
        ready.py MODEL pubtabnet FOLDER                 a folder in PubTabNet's layout
        ready.py MODEL pairs FOLDER                     PNG images, each with its HTML beside it
-       ready.py MODEL pages FOLDER                     whole pages, which should all get a warning
 """
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 import time
 from collections import Counter
+from html import escape
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -21,15 +21,13 @@ from typing import Any
 
 from accuracy import NUMBER, numbers_in, read_test_set, scores
 from measuring import report
-from PIL import Image, ImageOps
-from table_quality import pubtabnet
 
 import trainwright
 from ml.nn.network import GRAPHS
 from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.markup import parse_html
 
-SURE, TURNED_TABLES, PAGES = 0.9, 60, 100
+SURE = 0.9
 
 
 def confident_numbers(tables: list[Table], truths: list[str]) -> dict[str, float]:
@@ -54,23 +52,6 @@ def test_set(model: Any, crops: str, truth: str) -> dict[str, float]:
     }
 
 
-def turned(model: Any, crops: str, truth: str) -> dict[str, float]:
-    """TEDS at each angle against the clock, and as a negative."""
-    files, truths = (items[:TURNED_TABLES] for items in read_test_set(crops, truth))
-    images = [Image.open(file).convert("RGB") for file in files]
-    versions = {
-        f"{angle}°": [
-            i.rotate(angle, Image.Resampling.BICUBIC, True, fillcolor="white") for i in images
-        ]
-        for angle in (0, 90, 180, 270, 4, -10)
-    }
-    versions["negative"] = list(map(ImageOps.invert, images))
-    return {
-        name: scores([model.predict(image).to_html() for image in own], truths)["teds"]
-        for name, own in versions.items()
-    }
-
-
 def beside_torch(model: Any, crops: str, truth: str) -> dict[str, float]:
     files, _ = read_test_set(crops, truth)
     with TemporaryDirectory() as folder:
@@ -88,6 +69,21 @@ def beside_torch(model: Any, crops: str, truth: str) -> dict[str, float]:
     return {"tables": len(files), "differing": differing, **seconds}
 
 
+def pubtabnet(model: Any, name: str) -> dict[str, float]:
+    folder = Path(name)
+    [labels] = folder.glob("*.jsonl")
+    tables, truths = [], []
+    for record in map(json.loads, labels.read_text("utf-8").splitlines()):
+        cells, html = iter(record["html"]["cells"]), ""
+        for token in record["html"]["structure"]["tokens"]:
+            for part in next(cells)["tokens"] if token == "</td>" else ():
+                html += escape(part) if len(part) == 1 else part
+            html += token
+        truths.append(f"<table>{html}</table>")
+        tables.append(model.predict(folder / record["split"] / record["filename"]))
+    return scores([table.to_html() for table in tables], truths)
+
+
 def pairs(model: Any, folder: str) -> dict[str, Any]:
     def cells(table: Table) -> list[tuple[Any, ...]]:
         return [(c.row, c.column, c.rowspan, c.colspan, c.text.split()) for c in table.cells]
@@ -101,24 +97,11 @@ def pairs(model: Any, folder: str) -> dict[str, Any]:
     return {"tables": len(images), "every_cell_right": len(images) - len(wrong), "wrong": wrong}
 
 
-def pages(model: Any, folder: str) -> dict[str, float]:
-    files = sorted(
-        file for file in Path(folder).iterdir() if file.suffix in (".png", ".jpg", ".webp")
-    )
-    results = model.predict_batch(files[:: max(1, len(files) // PAGES)])
-    return {
-        "pages": len(results),
-        "warned_or_refused": fmean(not isinstance(r, Table) or bool(r.warnings) for r in results),
-    }
-
-
 MEASURES: dict[str, Any] = {
     "set": test_set,
-    "turned": turned,
     "torch": beside_torch,
-    "pubtabnet": lambda model, folder: pubtabnet(model, Path(folder)),
+    "pubtabnet": pubtabnet,
     "pairs": pairs,
-    "pages": pages,
 }
 
 if __name__ == "__main__":

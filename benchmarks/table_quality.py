@@ -1,6 +1,6 @@
-"""A trained table model with words, on another source, on altered images, and its confidence.
+"""A trained table model with words and on altered images, and its confidence.
 
-Usage: table_quality.py MODEL PUBTABLES_FOLDER CROPS_FOLDER TRUTH_JSON PUBTABNET_FOLDER
+Usage: table_quality.py MODEL PUBTABLES_FOLDER CROPS_FOLDER TRUTH_JSON
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import json
 import random
 import sys
 from collections.abc import Callable
-from html import escape
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -24,11 +23,15 @@ from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.metrics.scores import wrong_cells
 from ml.recipes.table.synthetic.drawing import draw_table
 
-CROP_MARGIN = 5
+CROP_MARGIN, EVERY = 5, 3
 
 
 def scaled(factor: float) -> Callable[[Image.Image], Image.Image]:
     return lambda image: image.resize([round(side * factor) for side in image.size])
+
+
+def turned(angle: int) -> Callable[[Image.Image], Image.Image]:
+    return lambda image: image.rotate(angle, Image.Resampling.BICUBIC, True, fillcolor="white")
 
 
 def with_margin(pixels: int) -> Callable[[Image.Image], Image.Image]:
@@ -44,7 +47,10 @@ CHANGES = {
     "margin_40": with_margin(40),
     "half_size": scaled(0.5),
     "triple_size": scaled(3),
-    "skewed_1_degree": lambda i: i.rotate(1, Image.Resampling.BICUBIC, True, fillcolor="white"),
+    "askew_by_10": turned(-10),
+    "on_its_side": turned(90),
+    "upside_down": turned(180),
+    "negative": ImageOps.invert,
 }
 
 
@@ -78,20 +84,6 @@ def wrong_in_least_confident_tenth(tables: list[Table], truths: list[str]) -> di
     return {"cells": len(ranked), "wrong": fmean(ranked), "of_those_in_the_lowest_tenth": found}
 
 
-def pubtabnet(model: Any, folder: Path) -> dict[str, float]:
-    [labels] = folder.glob("*.jsonl")
-    tables, truths = [], []
-    for record in map(json.loads, labels.read_text("utf-8").splitlines()):
-        cells, html = iter(record["html"]["cells"]), ""
-        for token in record["html"]["structure"]["tokens"]:
-            for part in next(cells)["tokens"] if token == "</td>" else ():
-                html += escape(part) if len(part) == 1 else part
-            html += token
-        truths.append(f"<table>{html}</table>")
-        tables.append(model.predict(folder / record["split"] / record["filename"]))
-    return scores(tables, truths)
-
-
 def hundred_rows(model: Any) -> list[int]:
     """The rows that it finds in ten drawn tables of 100."""
     found = []
@@ -105,8 +97,9 @@ def hundred_rows(model: Any) -> list[int]:
     return found
 
 
-def main(model_name: str, tables: str, crops: str, truth: str, other_source: str) -> None:
-    model, known = trainwright.load_model(model_name), json.loads(Path(truth).read_bytes())
+def main(model_name: str, tables: str, crops: str, truth: str) -> None:
+    model = trainwright.load_model(model_name)
+    known = dict(list(json.loads(Path(truth).read_bytes()).items())[::EVERY])
     images = [Image.open(Path(crops, f"{name}.png")).convert("RGB") for name in known]
     truths = [entry["html"] for entry in known.values()]
     words = [words_in_crop(Path(tables), *entry) for entry in known.items()]
@@ -115,11 +108,10 @@ def main(model_name: str, tables: str, crops: str, truth: str, other_source: str
         as_they_are=scores(plain, truths),
         with_words=scores(model.predict_batch(images, words), truths),
         confidence=wrong_in_least_confident_tenth(plain, truths),
-        pubtabnet=pubtabnet(model, Path(other_source)),
         **{n: scores(model.predict_batch(map(c, images)), truths) for n, c in CHANGES.items()},
         rows_found_of_100=hundred_rows(model),
     )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) == 6 else sys.exit(__doc__)
+    main(*sys.argv[1:]) if len(sys.argv) == 5 else sys.exit(__doc__)

@@ -47,9 +47,10 @@ def compare_two(file: Path, first: str, second: str, out: Path | None, as_json: 
 def _print(contrast: Contrast) -> None:
     console = result_console()
     first, second = (f"version {number}" for number in contrast.numbers)
-    samples = "the same" if contrast.samples is None else f"{contrast.samples:,}"
+    count = "the same" if contrast.samples is None else f"{contrast.samples:,}"
+    samples = f"{count} unseen sample{'' if contrast.samples == 1 else 's'}"
     seen = f"; {contrast.left_out:,} more are left out as seen" if contrast.left_out else ""
-    console.print(f"{second.capitalize()} against {first}, on {samples} unseen samples{seen}")
+    console.print(f"{second.capitalize()} against {first}, on {samples}{seen}")
     table = Table("", box=box.SIMPLE_HEAD)
     for heading in (first, second, "gain", "95% interval"):
         table.add_column(heading, justify="right")
