@@ -50,16 +50,22 @@ def open_document(source: Path | bytes, password: str | None = None) -> Iterator
         raise BadRecord("the file is empty")
     if size > MAX_DOCUMENT_BYTES:
         raise BadRecord(f"it is larger than the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-    if b"%PDF-" in head:
+    # Images come first, since one that was made from a PDF may quote that file's first line.
+    if (images := _as_images(source)) is not None:
+        with closing(images):
+            yield images
+    elif b"%PDF-" in head:
         with _PDFIUM, closing(Pdf(source, password)) as pdf:
             yield pdf
-        return
+    else:
+        raise BadRecord("it is not a PDF, nor a PNG, JPEG, TIFF, WebP or BMP image")
+
+
+def _as_images(source: Path | bytes) -> Images | None:
     try:
-        images = Images(source)
+        return Images(source)
     except NotAnImage:
-        raise BadRecord("it is not a PDF, nor a PNG, JPEG, TIFF, WebP or BMP image") from None
-    with closing(images):
-        yield images
+        return None
 
 
 def page_ranges(pages: Pages) -> list[tuple[int, int | None]]:

@@ -77,6 +77,11 @@ def test_a_bad_input_names_its_cause_and_stops_no_other(cli):
         assert answer["failed"][name].startswith(name) and cause in answer["failed"][name]
 
 
+def test_an_image_that_quotes_a_pdfs_first_line_is_an_image(cli):
+    Image.new("L", (300, 400), 255).save("page.jpg", comment="made from %PDF-1.7")
+    assert not cli("extract", "page.jpg", "--json").json["failed"]
+
+
 def test_a_page_that_takes_too_long_fails_its_document_alone(cli, monkeypatch):
     read_page = extracting._read_page
 
