@@ -22,7 +22,7 @@ from ml.engine.running.gate import threshold_breach
 from ml.engine.running.promotion import require_comparable
 from pipelines.orchestration.instance import POOL
 from pipelines.orchestration.metadata import metadata_of
-from pipelines.orchestration.names import VERSION_TAG, identifier, op_name
+from pipelines.orchestration.names import CHAMPION, VERSION_TAG, identifier, op_name
 from pipelines.orchestration.plans import plan_for
 from pipelines.orchestration.run import RESOURCE, Run
 
@@ -139,7 +139,8 @@ def _build(
         log(event)
 
     if plan.needs_comparing and _would_train(plan, name):
-        plan.needs_comparing = not require_comparable(plan, Builder(plan, log, run.protect))
+        scoring = Builder(plan, run.listener(CHAMPION, context.log), run.protect)
+        plan.needs_comparing = not require_comparable(plan, scoring)
     outcome = Builder(plan, on_event, run.protect).build(name)
     checks |= outcome.record.checks if outcome.record else {}
     if name == "evaluate":

@@ -143,7 +143,7 @@ def require_comparable(plan: Plan, builder: Builder) -> bool:
         model = scorer.registered(champion)
         if not all(project.state.store.find(name, key) for name, key in inputs.items()):
             return False
-        scorer.score(model, f"the champion, version {number}")
+        scorer.score(model, f"version {number}")
     except Unavailable:
         pass
     except StepDied:

@@ -27,7 +27,7 @@ def test_it_names_the_champion_its_data_the_failure_and_what_waits(cli, tmp_path
     assert cli("status", file, "--json").json["new_data"] is False
     write_rows(tmp_path / "data/2026-02-08/rows.csv", range(60, 90))
     toy_project(tmp_path, schedule=schedule, steps={"model": {"offset": 9}})
-    cli("run", file)
+    assert re.search("(?m)^champion +building, .* score of version 1", cli("run", file).err)
     (tmp_path / "data/2026-02-08/[bold].csv").write_text("oops")
     cli("run", file)
 
