@@ -27,7 +27,7 @@ def as_preview(read: Table, true: Table, is_drawn: bool) -> str:
     shown = replace(read, cells=tuple(marked(c) if c in wrong else c for c in read.cells))
     sentences = ["A test table with a middling score, as the model read it."]
     if is_drawn:
-        sentences.append("It is a drawn table, and some of its words are made up.")
+        sentences.append("It is a drawn table, whose words and numbers are made up.")
     sentences.append(f"{len(read.cells) - len(wrong)} of its {len(read.cells)} cells are right.")
     if not same_grid:
         sizes = f"{true.rows} rows and {true.columns} columns, not {read.rows} and {read.columns}"
