@@ -32,6 +32,7 @@ RECORDS = {
     "lm": [{"text": "The baker"}, {"text": "Our cat hides"}],
     "semantic": [{"text": "the baker finds a ladder"}, {"text": "our cat"}],
     "flow": [{"class": 3, "seed": 1}, {"class": "7", "seed": 2}],
+    "own": [{"net": 10}, {"net": 2.5}],
 }
 
 

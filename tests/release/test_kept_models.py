@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.recipes.cases import results
-from tests.release.keeping import KEPT
+from tests.release.keeping import KEPT, chances_by_row
 from tests.support import state
 from trainwright import InputError, load_model
 
@@ -18,11 +18,16 @@ def leaves(value, path=""):
     return {k: v for name, item in items for k, v in leaves(item, f"{path}/{name}").items()}
 
 
-@pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
-def test_a_released_model_opens_and_predicts_the_same(folder, home):
+def put_in_the_store(folder, home):
     record = json.loads((folder / "step.json").read_bytes())
     stored = shutil.copytree(folder, home / "store/model" / record["key"])
     assert state().store.find("model", record["key"]).metrics == record["metrics"]
+    return stored
+
+
+@pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_released_model_opens_and_predicts_the_same(folder, home):
+    stored = folder if folder.name == "exported" else put_in_the_store(folder, home)
     found = leaves(results(folder.name, load_model(stored), folder.with_name("table.png")))
     expected = leaves(json.loads(folder.with_suffix(".json").read_bytes()))
     assert found.keys() >= expected.keys()
@@ -32,6 +37,12 @@ def test_a_released_model_opens_and_predicts_the_same(folder, home):
         assert found[path] == (
             pytest.approx(value, abs=slack) if type(value) in (int, float) else value
         )
+
+
+@pytest.mark.parametrize("detector", sorted(KEPT.glob("*/*/detector")), ids=lambda d: d.parent.name)
+def test_a_released_detector_marks_the_same(detector):
+    expected = json.loads(detector.parent.with_name("detector.json").read_bytes())
+    assert chances_by_row(detector.parent) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_newer_format_is_refused(tmp_path):
