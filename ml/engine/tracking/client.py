@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -49,6 +50,7 @@ class Tracker:
         self.home = home
         self.database = home / "mlflow.db"
         self.is_embedded = not (uri or registry_uri)
+        self._uses_database = not uri
         self.uri = uri or f"sqlite:///{self.database}"
         self.registry_uri = registry_uri or self.uri
         self.is_remote = not self.uri.startswith(_DATABASES)
@@ -77,6 +79,8 @@ class Tracker:
 
         with self._lock():  # first starts that overlap crash in MLflow's migration
             self._follow_moved_home()
+            if self._uses_database and not self.database.exists():
+                self._create_database()
             client = MlflowClient(self.uri, self.registry_uri)
             client.search_registered_models(max_results=1)
         return client
@@ -152,6 +156,19 @@ class Tracker:
     def _lock(self) -> FileLock:
         self.home.mkdir(parents=True, exist_ok=True)
         return FileLock(self.home / "mlflow.lock")
+
+    def _create_database(self) -> None:
+        """Apart, since MLflow can never open one whose migrations were cut off."""
+        from mlflow import MlflowClient
+
+        with TemporaryDirectory(dir=self.home, prefix=".") as folder:
+            migrated, whole = Path(folder, "migrated.db"), Path(folder, "whole.db")
+            uri = f"sqlite:///{migrated}"
+            MlflowClient(uri, uri).search_registered_models(max_results=1)
+            # A copy, as MLflow keeps the first file open.
+            with closing(sqlite3.connect(migrated)) as connection:
+                connection.execute("VACUUM INTO ?", (str(whole),))
+            whole.rename(self.database)
 
     def _follow_moved_home(self) -> None:
         """MLflow stores the absolute place of every artifact, so it has to be told of a move."""

@@ -72,6 +72,27 @@ def test_first_starts_that_overlap_do_not_crash(home):
     assert sorted(run.info.run_name for run in runs) == ["2026-01-01", "s", "s"]
 
 
+KILLED_IN_A_MIGRATION = """
+import os, sqlalchemy
+from ml.engine.project.state import State
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
+def die(connection, cursor, statement, *_):
+    if "ADD COLUMN" in statement:
+        cursor.connection.commit()
+        os.kill(os.getpid(), 9)
+
+State.from_environment().tracker.client
+"""
+
+
+def test_a_kill_in_the_first_start_leaves_no_half_made_database(home):
+    (home / "mlflow.db").unlink()
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_A_MIGRATION]).returncode == -9
+    tracker = state().tracker
+    assert tracker.has_run(tracker.start_run("a", "2026-01-01", "s", {})[1])
+
+
 def test_a_run_whose_files_mlflow_refuses_keeps_its_metrics_and_holds_up_no_other(tmp_path, home):
     (tmp_path / "a file").touch()
     client = state().tracker.client
