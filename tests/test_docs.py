@@ -86,6 +86,7 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
             (f"data/tables/{number}.png", image),
             (f"data/tables/{number}.html", table.to_html().encode()),
             (f"scans/{number % 2}.png", image),
+            ("pile/page.png", image),
             (f"words/{number % 2}_words.json", b"[]"),
         ):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -101,6 +102,8 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
     assert {"check", "run", "predict", "backfill", "promote"} <= {c[0] for c in documented}
     # `review` waits for a person, and is tested in a browser.
     for command in (command for command in documented if command[0] != "review"):
+        if command[0] == "compare":  # it needs a second version
+            assert cli("run", "configs/invoices.yaml", "--set", "seed=1").status == 0
         result = cli(*command)
         assert result.status == 0, (command, result.err)
     assert (tmp_path / "predictions/0.xlsx").exists() and (tmp_path / "checked/0.html").exists()
