@@ -1,3 +1,3 @@
-# The whole pipeline on synthetic tables, in under a quarter of an hour on two cores.
+# The whole pipeline on synthetic tables, in under ten minutes on two cores.
 recipe: table
 preset: demo

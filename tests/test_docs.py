@@ -106,7 +106,8 @@ def test_the_table_commands_run_as_documented(cli, tmp_path):
             assert cli("run", "configs/invoices.yaml", "--set", "seed=1").status == 0
         result = cli(*command)
         assert result.status == 0, (command, result.err)
-    assert (tmp_path / "predictions/0.xlsx").exists() and (tmp_path / "checked/0.html").exists()
+    for written in ("predictions/page.xlsx", "tables/0.xlsx", "checked/0.html"):
+        assert (tmp_path / written).exists()
     steps = cli("run", "configs/invoices.yaml", "--json").json["steps"]
     assert steps["dataset"]["metrics"]["without_boxes"] == steps["dataset"]["metrics"]["rows"] == 12
     assert steps["align"]["metrics"]["aligned"] > steps["align"]["metrics"]["unaligned"]
