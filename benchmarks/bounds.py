@@ -109,9 +109,9 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
 
     from ml.recipes.table.aligning.by_ink import fit_lines
     from ml.recipes.table.data.shards import Sample
+    from ml.recipes.table.grid import structure_examples
     from ml.recipes.table.grid.settings import StructureSettings
     from ml.recipes.table.grid.split_merge import SplitMerge
-    from ml.recipes.table.grid.structure_examples import GridExamples
     from ml.recipes.table.grid.structure_losses import batch_losses
 
     grey = Image.open(image)
@@ -125,7 +125,9 @@ def prepare(task: str, name: str, work: Path, model: str) -> Callable[[], Any]:
     samples: Any = [Sample(name, image.read_bytes(), [0, 0, *grey.size], height, boxed)]
     model = SplitMerge(StructureSettings())
     np.random.seed(0)
-    return lambda: sum(batch_losses(model, [GridExamples(samples)[0]]).values()).backward()
+    structure_examples._KEPT_WHOLE = 1  # the worst case: most long tables are trained on in part
+    examples = structure_examples.GridExamples(samples)
+    return lambda: sum(batch_losses(model, [examples[0]]).values()).backward()
 
 
 def measure(task: str, name: str, work: str, model: str) -> None:

@@ -1,8 +1,11 @@
 """Reads sources record by record. A bad record is set aside with its place and its reason."""
 
+import os
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from ml.datasets.intake import Intake
 from ml.datasets.splits import PRIORITY, Splits, Submission
@@ -14,6 +17,7 @@ from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.data.sharing import memo_name
 from ml.recipes.table.formats.folder import Folder, UnreadSample
 from ml.recipes.table.formats.listing import counted_records
+from ml.recipes.table.imaging.fingerprints import FINGERPRINT_BYTES
 
 _MOST_DETAILED = 20
 
@@ -24,6 +28,9 @@ class TableIntake(Intake[ShardRow]):
         self._detailed: Counter[str] = Counter()
         self._stems: list[str] = []
         self._looks: list[Looks] = []
+        """Without their fingerprints, which would be most of a large set's memory."""
+        self._fingerprints = TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._fingerprints.close)
 
     @property
     def text_ids(self) -> list[str]:
@@ -54,7 +61,10 @@ class TableIntake(Intake[ShardRow]):
                 self.note("no label names this image", printable(str(folder.files.root / name)))
 
     def looks_at(self, placed: ShardRow) -> Looks:
-        return self._looks[placed.row]
+        # Not `seek`, since forked workers share the file's position.
+        place = placed.row * FINGERPRINT_BYTES
+        fingerprint = os.pread(self._fingerprints.fileno(), FINGERPRINT_BYTES, place)
+        return self._looks[placed.row]._replace(fingerprint=fingerprint)
 
     def _accept(
         self, record: UnreadSample, own: Examined, file: str
@@ -77,7 +87,9 @@ class TableIntake(Intake[ShardRow]):
         )
         self.accepted.append(submission)
         self._stems.append(own.id)
-        self._looks.append(Looks(*own.looks))
+        looks = Looks(*own.looks)
+        self._fingerprints.write(looks.fingerprint)
+        self._looks.append(looks._replace(fingerprint=b""))
         image = record.folder.files.read(own.image) if isinstance(own.image, str) else own.image
         return submission, Sample(own.id, image, own.region, own.text_height, own.table)
 

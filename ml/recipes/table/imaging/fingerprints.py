@@ -21,6 +21,7 @@ _LONGEST_SIDE = 2000
 _FAINT = 16  # grey levels that JPEG's ripples stay below
 _COARSE, _FINE = 10, 32  # the sides of the thumbnails
 _BOTH = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
+FINGERPRINT_BYTES = _BOTH.itemsize
 _LEAST_LIKENESS = 0.7  # the correlation of two coarse thumbnails
 _SHORTLIST = 2000  # the most fine thumbnails that one image is compared with
 _FARTHEST = 0.4  # the share of a fine thumbnail that the other may leave unexplained
