@@ -3,7 +3,7 @@
     bounds.py NEW [MODEL]        each case in a process of its own, under a cap on its memory
     bounds.py --heights FOLDER   how many of the folder's images measure otherwise with dust
 
-Without a MODEL it first trains a small `grid` model, since one that finds no cells does less work.
+MODEL is `ready` by default.
 """
 
 import json
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import new_folder, report, trainwright
+from measuring import new_folder, report
 from PIL import Image
 
 from ml.recipes.table.core.table import Cell, Table
@@ -25,14 +25,6 @@ from ml.recipes.table.imaging.images import resize, text_height
 from ml.recipes.table.synthetic.fonts import face
 
 ADDRESS_SPACE = 8 * 10**9
-PROJECT = """\
-recipe: table
-preset: demo
-options: {pretrain: false}
-sources: {tables: [{synthetic: 300}]}
-runtime: {devices: 1}
-steps: {structure: {train: {max_steps: 400}}, cell: {train: {max_steps: 300}}}
-"""
 
 
 def numbers(rows: int, columns: int, seed: int = 0) -> Table:
@@ -150,16 +142,12 @@ def peak_gb() -> float:
     return round(int(status["VmHWM"].split()[0]) * 1024 / 1e9, 2)
 
 
-def measure_all(work: Path, model: str | None = None) -> None:
-    if model is None:
-        (work / "small.yaml").write_text(PROJECT)
-        run = trainwright(work / "home", "run", work / "small.yaml", "--select", "model", "--json")
-        model = run.json["steps"]["model"]["path"]
+def measure_all(work: Path, model: str = "ready") -> None:
     for name, draw in IMAGES.items():
         draw().save(work / f"{name}.png", compress_level=1)
     for task, name in CASES:
         command = ["env", "OMP_NUM_THREADS=1", sys.executable, __file__, "--case", task, name]
-        subprocess.run([*command, str(work), str(model)], check=False)
+        subprocess.run([*command, str(work), model], check=False)
 
 
 def compare_heights(folder: Path) -> None:
