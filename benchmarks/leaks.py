@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import random
 import re
 import sys
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -101,6 +101,12 @@ def filled_form(number: int) -> Sample:
     return as_sample(f"form-{number}", image, table.to_json())
 
 
+def processor_seconds() -> float:
+    """With those of the workers that have ended."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
 def measure_forms(work: Path) -> None:
     alarms, milliseconds = [], []
     for count in FORMS:
@@ -109,11 +115,11 @@ def measure_forms(work: Path) -> None:
         held_out = [
             replace(placed, split="test") for placed in index[: int(count * HELD_OUT_SHARE)]
         ]
-        started = time.process_time()
+        started = processor_seconds()
         alarms.append(
             len(list(HeldOut(folder, held_out, Context(work)).copies_among(folder, index)))
         )
-        milliseconds.append(1000 * (time.process_time() - started) / count)
+        milliseconds.append(1000 * (processor_seconds() - started) / count)
     found = found_by_kind(work, folder, held_out)
     report(forms=FORMS, alarms=alarms, processor_ms_a_table=milliseconds, found=found)
 
