@@ -10,8 +10,8 @@ import numpy as np
 
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
-from ml.engine.running.comparison import Scores
 from ml.engine.running.gate import Judge
+from ml.engine.running.scores import Scores
 
 SIZES = (10, 20, 30, 100, 300)
 TRIALS = 2000

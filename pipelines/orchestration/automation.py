@@ -17,7 +17,7 @@ from ml.engine.project.state import State
 from ml.engine.recipe.source import arrival
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import is_judged
-from ml.engine.running.registering import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
 from pipelines.orchestration.jobs import promote_config
 from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, train_job_name

@@ -13,7 +13,7 @@ from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import INIT_FROM, SHARED_WORK, WORK
 from ml.engine.base.files import read_json
-from ml.engine.launch.scoring import grafted_recipe, own_recipe
+from ml.engine.launch.recipe_copies import grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.extension import replaced_by
 from ml.engine.recipe.recipe import Recipe, Step, steps_for

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
+from ml.engine.base.errors import ProjectError
 from ml.engine.base.journal import Validated
 from ml.engine.planning.history import History
-from ml.engine.planning.keys import Node, nodes_of
+from ml.engine.planning.keys import Node, forced_note, key_before_forcing, nodes_of
 from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
 from ml.engine.project.starting_point import location_in
@@ -118,3 +120,31 @@ class Plan:
         if record := store.find(node.name, node.key):
             return Outcome.of("cached", record, path, REUSED)
         return Outcome("missing", node.key, path, self.history.reason(node))
+
+
+def force(plan: Plan, steps: Collection[str]) -> None:
+    """`run --force`. Stored work never changes, so each step gets a new key, which then stays.
+
+    The same command carries on a rebuild that it did not finish.
+    """
+    project = plan.project
+    store = project.state.store
+    wanted = [name for name in project.steps if name in plan.wanted]
+    for name in steps:
+        if name not in wanted:
+            raise ProjectError(f"--force takes one of {', '.join(wanted)}, not '{name}'")
+    code = project.code.imported and project.code.imported.digest
+    notes = {}
+    for name in wanted:
+        if name not in steps:
+            continue
+        file = forced_note(name, key_before_forcing(plan.nodes[name]))
+        note = store.read_note(project.name, file, {})
+        goal = plan.nodes[wanted[-1]]
+        if note.get("goal") != [goal.key, code] or store.find(goal.name, goal.key):
+            note = {"mark": uuid.uuid4().hex[:12]}
+            store.write_note(project.name, file, note)
+            plan.work_out_keys()
+        notes[file] = note
+    for file, note in notes.items():
+        store.write_note(project.name, file, {**note, "goal": [plan.nodes[wanted[-1]].key, code]})

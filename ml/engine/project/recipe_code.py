@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ml.engine.base.config import Config
 from ml.engine.base.errors import ProjectError
-from ml.engine.own_code.bundle import Bundle, Contents, parsed, sha256
+from ml.engine.own_code.bundle import Bundle, Contents, Repository, parsed, sha256
 from ml.engine.own_code.data_files import SECRET, find_data_files, is_secret
-from ml.engine.own_code.git import Repository
 from ml.engine.own_code.modules import find_modules
 from ml.engine.own_code.reach import starting_names
 from ml.engine.recipe.recipe import Recipe, Step

@@ -27,21 +27,20 @@ from ml.engine.base.journal import (
     following,
 )
 from ml.engine.launch.job import TODAYS_CODE, Job, JobSource, Scoring
-from ml.engine.launch.scoring import save_for_grafting
+from ml.engine.launch.recipe_copies import save_for_grafting
 from ml.engine.launch.supervisor import is_launched, launch
 from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
-from ml.engine.planning.step_code import outdated
+from ml.engine.planning.step_code import Way, outdated, ways_to_score
 from ml.engine.project import starting_point
 from ml.engine.recipe.model_folder import inherit_seen
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.recipe.references import resolve
 from ml.engine.recipe.runtime import Runtime
-from ml.engine.running.carrying import carry_code
-from ml.engine.running.registering import register
-from ml.engine.running.scoring_code import Way, ways_to_score
+from ml.engine.running.model_code import carry_code
+from ml.engine.running.registration import register
 from ml.engine.store.leases import Protect
 from ml.engine.store.store import Claim, StepRecord
 from ml.engine.tracking.client import LONGEST_TAG

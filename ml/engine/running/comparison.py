@@ -1,188 +1,238 @@
-"""Scores a candidate and its rival on the same test samples, which neither of them has seen."""
+"""How two models differ on the samples that both were scored on, as numbers and as a page."""
 
 from __future__ import annotations
 
-import math
-import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from ml.engine.base.config import digest
-from ml.engine.base.errors import Failure, InputError, StepDied, Unavailable
-from ml.engine.base.file_names import (
-    MODEL_MANIFEST,
-    SAMPLE_SCORES,
-    STEP_RECORD,
-    TESTED_ON,
-)
-from ml.engine.base.files import read_json, read_note
-from ml.engine.planning.keys import Node, keyed_by_code, node_of
-from ml.engine.planning.plan import Outcome
-from ml.engine.project import starting_point
+from jinja2 import Environment, FileSystemLoader
+
+from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.base.journal import Listener
+from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project
-from ml.engine.recipe.model_folder import code_of, seen_by
+from ml.engine.recipe.references import resolve
 from ml.engine.running.build import Builder
-from ml.engine.running.scoring_code import Way, ways_to_score
-from ml.engine.tracking.registry import CODE, MODEL_KEY, download
+from ml.engine.running.scores import START_PREFIX, Bootstrap, Scorer, Scores
+from ml.engine.store.leases import lease
+from ml.engine.tracking.registry import aliases, versions
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
-START_PREFIX = "start/"
-"""A recipe may score its starting model itself, under this prefix."""
-_ROUNDING = 1e-4
+_MOST_SHOWN = 15  # samples that got worse, and as many that got better
+_ROUNDING = 1e-9
+
+
+class SampleDetails(Protocol):
+    """What a recipe's `_samples` makes of `evaluate`'s inputs and the two evaluations."""
+
+    names: Mapping[str, str]
+    sources: Mapping[str, str]
+    """Both by sample."""
+
+    def panels(self, sample: str, first: str, second: str) -> str:
+        """HTML that shows the sample beside both predictions, under those two names."""
 
 
 @dataclass(frozen=True)
-class Scores:
-    metrics: Mapping[str, float]
-    by_sample: Mapping[str, Mapping[str, float]]
-    """By metric, and then by sample."""
-    tested: int | None
-    folder: Path | None = None
-
-    def samples(self, metric: str) -> int | None:
-        """How many the score rests on, if the recipe says so in any of its three ways."""
-        if not self.metrics:
-            return 0
-        counts = [] if self.tested is None else [self.tested]
-        if metric in self.by_sample:
-            counts.append(len(self.by_sample[metric]))
-        if counts:
-            return min(counts)
-        stated = self.metrics.get("samples")
-        return None if stated is None else int(stated)
-
-    def of_start(self) -> Scores:
-        def own(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {
-                name.removeprefix(START_PREFIX): value
-                for name, value in values.items()
-                if name.startswith(START_PREFIX)
-            }
-
-        return Scores(own(self.metrics), own(self.by_sample), self.tested)
-
-
-class Scorer:
-    """Runs `evaluate` on any model, with a candidate's other inputs."""
-
-    def __init__(self, project: Project, builder: Builder, inputs: Mapping[str, str]) -> None:
-        self._project, self._builder, self._inputs = project, builder, inputs
-        self._store = project.state.store
+class Difference:
+    first: float
+    second: float
+    gain: float
+    """Of the second. Above 0 is better, whichever way the metric runs."""
+    interval: tuple[float, float] | None = None
+    samples: int | None = None
 
     @property
-    def folders(self) -> dict[str, Path]:
-        """Of `evaluate`'s inputs, besides the model."""
-        return {n: self._store.folder(n, key) for n, key in self._inputs.items() if n != "model"}
+    def verdict(self) -> str:
+        if abs(self.gain) < _ROUNDING:
+            return "same"
+        if self.interval and self.interval[0] <= 0 <= self.interval[1]:
+            return "unclear"
+        return "better" if self.gain > 0 else "worse"
 
-    def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
-        outcome = self._evaluate(model, f"the score of {name} is needed", excluded)
-        folder = self._store.folder("evaluate", outcome.key)
-        tested = _tested(folder)
-        count = None if tested is None else len(tested - excluded)
-        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count, folder)
 
-    def seen(self, candidate: str, *rivals: str | None) -> frozenset[str]:
-        """The test samples that any of these models was trained or pretrained on."""
-        models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
-        seen = frozenset().union(*map(seen_by, models))
-        tested = self._tested_on(candidate, "the test set is needed")
-        return seen if tested is None else seen & tested
+class Change(NamedTuple):
+    sample: str
+    name: str
+    difference: Difference
 
-    def passed_over(
-        self, candidate: str, rival: str, name: str, excluded: frozenset[str]
-    ) -> frozenset[str]:
-        """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
-        theirs = self._tested_on(rival, f"the score of {name} is needed", excluded)
-        own = self._tested_on(candidate, "the other score is needed", excluded)
-        return frozenset() if theirs is None or own is None else own - theirs
 
-    def seen_among(self, model: str, excluded: frozenset[str]) -> int:
-        """How many test samples are among these, or 0 if the recipe does not list them."""
-        return len(excluded & (self._tested_on(model, "the test set is needed") or frozenset()))
+@dataclass(frozen=True)
+class Comparison:
+    project: Project
+    numbers: tuple[int, int]
+    scores: tuple[Scores, Scores]
+    inputs: Mapping[str, Path]
+    """Of `evaluate`, besides the model."""
+    left_out: int
+    """Test samples that one of the two has seen."""
 
-    def registered(self, version: ModelVersion) -> str:
-        """The key of the version's model, which is brought into this store if it is not there."""
-        key = version.tags[MODEL_KEY]
-        if self._store.find("model", key):
-            code = code_of(self._store.folder("model", key))
-            if (code and code.digest) != version.tags.get(CODE):  # built again, by other code
-                key = digest([key, version.tags.get(CODE)])
-        with self._store.claim("model", key) as claim:
-            if claim.record is None:
-                copy = download(self._project.state.tracker, self._store, version)
-                shutil.copytree(copy, claim.folder, dirs_exist_ok=True)
-                claim.publish()
-        if not self._is_own(self._store.folder("model", key)):
-            raise InputError(f"it is a model of another recipe than {self._project.recipe.name}")
-        return key
+    @property
+    def samples(self) -> int | None:
+        return self.scores[1].samples(self.project.metric)
 
-    def starting_model(self) -> str | None:
-        """The key of a copy of `options.init_from`, if that is a model of this recipe."""
-        location = starting_point.location_in(self._project.options)
-        if location is None or not (location / MODEL_MANIFEST).is_file():
+    @cached_property
+    def metrics(self) -> dict[str, Difference]:
+        """The deciding one first, and slices last."""
+        first, second = (scores.metrics for scores in self.scores)
+        names = [name for name in second if name in first and self.project.better(name)]
+        names = [name for name in names if not name.startswith(START_PREFIX)]
+        names.sort(key=lambda name: ("/" in name, name != self.project.metric))
+        return {name: self._overall(name, first[name], second[name]) for name in names}
+
+    @cached_property
+    def sources(self) -> dict[str, Difference]:
+        """In the recipe's own metric, whose mean over any samples is their score."""
+        metric = self.project.recipe.metric
+        pairs = self._pairs(metric)
+        sources = self._details.sources if self._details else {}
+        found = {}
+        for source in dict.fromkeys(sources.values()):
+            if own := [pair for sample, pair in pairs.items() if sources[sample] == source]:
+                first, second = map(fmean, zip(*own, strict=True))
+                gains = [self._gain(metric, *pair) for pair in own]
+                interval = Bootstrap(gains).interval()
+                found[source] = Difference(first, second, fmean(gains), interval, len(own))
+        return found
+
+    @cached_property
+    def changes(self) -> dict[str, list[Change]]:
+        """All samples that got `worse` and `better` in the recipe's metric, the largest first."""
+        metric = self.project.recipe.metric
+        names = self._details.names if self._details else {}
+        changes = [
+            Change(sample, names.get(sample, sample), Difference(*pair, self._gain(metric, *pair)))
+            for sample, pair in self._pairs(metric).items()
+        ]
+        changes.sort(key=lambda change: -abs(change.difference.gain))
+        return {
+            verdict: [change for change in changes if change.difference.verdict == verdict]
+            for verdict in ("worse", "better")
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(difference: Difference) -> dict[str, Any]:
+            return {
+                "a": difference.first,
+                "b": difference.second,
+                "gain": difference.gain,
+                "interval": difference.interval,
+            }
+
+        def scores_of(change: Change) -> dict[str, Any]:
+            return {
+                "sample": change.name,
+                "a": change.difference.first,
+                "b": change.difference.second,
+            }
+
+        return {
+            "a": self.numbers[0],
+            "b": self.numbers[1],
+            "metric": self.project.metric,
+            "samples": self.samples,
+            "left_out": self.left_out,
+            "metrics": {name: plain(own) for name, own in self.metrics.items()},
+            "sources": {n: {**plain(d), "samples": d.samples} for n, d in self.sources.items()},
+            **{kind: list(map(scores_of, own[:_MOST_SHOWN])) for kind, own in self.changes.items()},
+        }
+
+    def as_page(self) -> str:
+        """HTML that needs no other file."""
+        first, second = (f"Version {number}" for number in self.numbers)
+
+        def panels(change: Change) -> str:
+            return self._details.panels(change.sample, first, second) if self._details else ""
+
+        templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+        return templates.get_template("comparison.html").render(
+            comparison=self, first=first, second=second, panels=panels, most=_MOST_SHOWN
+        )
+
+    @cached_property
+    def _details(self) -> SampleDetails | None:
+        if self.project.recipe._samples is None:
             return None
-        if not self._is_own(location):
-            return None
-        key = self._project.keyed_options[starting_point.OPTION]
-        with self._store.claim("model", key) as claim:
-            if claim.record is None:
-                # File by file, since `copytree` would pass on that a package is read-only.
-                for file in filter(Path.is_file, location.rglob("*")):
-                    copy = claim.folder / file.relative_to(location)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(file, copy)
-                (claim.folder / STEP_RECORD).unlink(missing_ok=True)
-                claim.seal({})
-                claim.publish()
-        return key
+        describe: Callable[..., SampleDetails | None] = resolve(self.project.recipe._samples)
+        return describe(self.inputs, *(scores.folder for scores in self.scores))
 
-    def _tested_on(
-        self, model: str, why: str, excluded: frozenset[str] = frozenset()
-    ) -> frozenset[str] | None:
-        return _tested(self._store.folder("evaluate", self._evaluate(model, why, excluded).key))
+    def _overall(self, metric: str, first: float, second: float) -> Difference:
+        gains = [self._gain(metric, *pair) for pair in self._pairs(metric).values()]
+        interval = Bootstrap(gains).interval() if gains else None
+        return Difference(first, second, self._gain(metric, first, second), interval)
 
-    def _evaluate(self, model: str, why: str, excluded: frozenset[str]) -> Outcome:
-        """Where there are two ways to score it, those that work have to agree."""
-        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
-        outcomes, failures = [], []
-        for way in ways_to_score(self._project, self._store.folder("model", model)):
-            try:
-                outcomes.append(self._ensure(node, way, why))
-            except (Unavailable, StepDied):
-                raise
-            except Failure as failure:
-                failures.append(failure)
-        if not outcomes:
-            raise failures[0]
-        metric = self._project.metric
-        scores = [outcome.metrics[metric] for outcome in outcomes if metric in outcome.metrics]
-        if len(scores) == 2 and not math.isclose(*scores, rel_tol=_ROUNDING):
-            version = self._project.steps["evaluate"].version + 1
-            raise InputError(
-                f"the code of both the model and `evaluate` has changed since it was made: its "
-                f"{metric} is {scores[0]:.4f} by today's `evaluate`, and {scores[1]:.4f} by its "
-                f"own. If today's is right for it, give that Step `version={version}`"
+    def _pairs(self, metric: str) -> dict[str, tuple[float, float]]:
+        first, second = (scores.by_sample.get(metric, {}) for scores in self.scores)
+        if first.keys() != second.keys():
+            return {}
+        return {sample: (first[sample], second[sample]) for sample in first}
+
+    def _gain(self, metric: str, first: float, second: float) -> float:
+        return second - first if self.project.better(metric) == "higher" else first - second
+
+
+def compare_versions(
+    project: Project, first: str, second: str, listener_for: Callable[[str], Listener]
+) -> Comparison:
+    """Each is a number or an alias. Today's test set is built if it has to be."""
+    if not project.makes_a_model:
+        raise ProjectError(f"{project.file} has no labelled data, so it has no test set")
+    old, new = _named(project, first, second)
+    needed = [name for name in project.names("evaluate")[:-1] if name in _test_inputs(project)]
+    plan = Plan(project, project.today(), needed)
+    with lease(project.state.store) as protect:
+        for name in needed:
+            Builder(plan, listener_for(name), protect).build(name)
+        inputs = {n: plan.nodes[n].key for n in project.inputs_of("evaluate") if n != "model"}
+        scorer = Scorer(project, Builder(plan, listener_for("evaluate"), protect), inputs)
+        comparison = _compare(project, scorer, old, new)
+    if comparison.samples == 0 or project.metric not in comparison.metrics:
+        raise InputError(
+            f"no test sample is left that neither version {old.version} nor version "
+            f"{new.version} was trained on; add new ones"
+        )
+    return comparison
+
+
+def _compare(project: Project, scorer: Scorer, old: ModelVersion, new: ModelVersion) -> Comparison:
+    keys = scorer.registered(old), scorer.registered(new)
+    names = f"version {old.version}", f"version {new.version}"
+    excluded = scorer.seen(keys[1], keys[0], scorer.starting_model())
+    excluded |= scorer.passed_over(keys[1], keys[0], names[0], excluded)
+    excluded |= scorer.passed_over(keys[0], keys[1], names[1], excluded)
+    scores = scorer.score(keys[0], names[0], excluded), scorer.score(keys[1], names[1], excluded)
+    numbers = int(old.version), int(new.version)
+    left_out = scorer.seen_among(keys[1], excluded)
+    return Comparison(project, numbers, scores, scorer.folders, left_out)
+
+
+def _test_inputs(project: Project) -> set[str]:
+    inputs = [name for name in project.inputs_of("evaluate") if name != "model"]
+    return {needed for name in inputs for needed in project.names(name)}
+
+
+def _named(project: Project, *names: str) -> list[ModelVersion]:
+    known: Mapping[int, ModelVersion] = {}
+    numbers: dict[str, int] = {}
+    if not project.state.tracker.is_unused:
+        with project.state.tracker.connected() as client:
+            known, numbers = versions(client, project.name), aliases(client, project.name)
+    if not known:
+        raise InputError(f"{project.name} has no registered model yet; `trainwright run` makes one")
+    choices = {"latest": max(known), **numbers}
+    found = []
+    for name in names:
+        number = int(name) if name.isdecimal() else choices.get(name.removeprefix("@"))
+        if number is None or number not in known:
+            raise ProjectError(
+                f"{project.name} has no version '{name}'. It has {min(known)} to {max(known)}, "
+                f"and {', '.join(choices)}"
             )
-        return outcomes[0]
-
-    def _ensure(self, node: Node, way: Way, why: str) -> Outcome:
-        """A stored score serves only if the code that would make it now has made it."""
-        stored = self._store.find(node.name, node.key)
-        if way.code and not (stored and stored.code == way.code):
-            node = keyed_by_code(node, way.code)
-        return self._builder.ensure(node, lambda: why, way)
-
-    def _is_own(self, model: Path) -> bool:
-        """A user's recipe stays the same one through a move of its file, or a change of name."""
-        name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
-        reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
-        return name == self._project.recipe.name or reference == self._project.recipe_reference
-
-
-def _tested(evaluation: Path) -> frozenset[str] | None:
-    file = evaluation / TESTED_ON
-    return frozenset(file.read_text("utf-8").splitlines()) if file.exists() else None
+        found.append(known[number])
+    return found

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ml.engine.project.project import Project
-from ml.engine.running.bootstrap import Bootstrap
-from ml.engine.running.comparison import Scores
+from ml.engine.running.scores import Bootstrap, Scores
 
 Verdict = Literal["promoted", "lost", "refused", "unchanged"]
 

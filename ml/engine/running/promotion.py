@@ -16,13 +16,12 @@ from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.project.schema import Gate
 from ml.engine.running.build import Builder
-from ml.engine.running.comparison import Scorer, Scores
-from ml.engine.running.contrast import Contrast
+from ml.engine.running.comparison import Comparison
 from ml.engine.running.gate import Decision, Judge, Page, by_hand
-from ml.engine.running.registering import Registered, registry_lock
+from ml.engine.running.registration import Registered, registry_lock
+from ml.engine.running.scores import Scorer, Scores
 from ml.engine.store.leases import lease
 from ml.engine.tracking.client import LONGEST_TAG, brief
-from ml.engine.tracking.glance import glance_at_champion
 from ml.engine.tracking.registry import (
     CHALLENGER,
     CHAMPION,
@@ -49,8 +48,6 @@ class _NoRival(Exception):
 def apply_gate(project: Project, listener: Listener, number: int | None = None) -> Decision:
     """Judges that version, or else the newest that is no experiment."""
     state = project.state
-    if standing := standing_decision(project, number):
-        return standing
     with registry_lock(project), state.tracker.connected() as client, lease(state.store) as protect:
         known = versions(client, project.name)
         candidates = [n for n, version in known.items() if version.tags[EXPERIMENT] != "true"]
@@ -87,14 +84,6 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             return decision
         _enact(client, project, candidate, decision, champion is not None)
         return replace(decision, version=number)
-
-
-def standing_decision(project: Project, number: int | None) -> Decision | None:
-    """If a glance shows that version to be the champion, with nothing left for the gate to do."""
-    seen = glance_at_champion(project.state.tracker, project.name)
-    if seen and seen.version == number and _judged_tag(project) in seen.tags:
-        return Decision("unchanged", f"version {number} is the champion already")
-    return None
 
 
 def set_champion(project: Registered, number: int) -> Decision:
@@ -185,18 +174,20 @@ def _challenge(
         decision = judge.against_champion(rival, int(champion.version))
     numbers = int(champion.version), number
     left_out = scorer.seen_among(own, excluded)
-    contrast = Contrast(project, numbers, (rival, scores), scorer.folders, left_out)
+    comparison = Comparison(project, numbers, (rival, scores), scorer.folders, left_out)
     try:
-        return replace(decision, page=_attach(contrast, candidate) if contrast.metrics else None)
+        return replace(
+            decision, page=_attach(comparison, candidate) if comparison.metrics else None
+        )
     except Exception as error:  # a decision is worth more than its page
         listener(Warn(f"the page that compares them could not be made: {brief(error)}"))
         return decision
 
 
-def _attach(contrast: Contrast, candidate: ModelVersion) -> Page:
-    state = contrast.project.state
-    file = state.store.note(contrast.project.name, f"comparisons/{candidate.version}/{_PAGE}")
-    write_atomically(file, contrast.as_page().encode())
+def _attach(comparison: Comparison, candidate: ModelVersion) -> Page:
+    state = comparison.project.state
+    file = state.store.note(comparison.project.name, f"comparisons/{candidate.version}/{_PAGE}")
+    write_atomically(file, comparison.as_page().encode())
     run_id = str(candidate.run_id)
     if not state.tracker.has_run(run_id):
         return Page(file, None)

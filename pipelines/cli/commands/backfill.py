@@ -10,7 +10,7 @@ from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.running.lineage import name_of_test_set
-from ml.engine.running.registering import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration
 from pipelines.cli.commands.plan import as_report, open_project
 from pipelines.cli.console.terminal import INTERRUPTED, Terminal, print_json, stdout_reserved
 

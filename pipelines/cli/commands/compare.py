@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ml.engine.base.files import write_atomically
-from ml.engine.running.comparing_versions import compare_versions
-from ml.engine.running.contrast import Contrast, Difference
+from ml.engine.running.comparison import Comparison, Difference, compare_versions
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import (
     Terminal,
@@ -29,38 +28,38 @@ def compare_two(file: Path, first: str, second: str, out: Path | None, as_json: 
     terminal = Terminal()
     try:
         with stdout_reserved():
-            contrast = compare_versions(
+            comparison = compare_versions(
                 project, first, second, lambda step: partial(terminal.on_event, step)
             )
     finally:
         terminal.clear()
-    name = "comparisons/{}-and-{}.html".format(*contrast.numbers)
+    name = "comparisons/{}-and-{}.html".format(*comparison.numbers)
     page = out or project.state.store.note(project.name, name)
-    write_atomically(page, contrast.as_page().encode())
+    write_atomically(page, comparison.as_page().encode())
     if as_json:
-        print_json({**contrast.as_json(), "page": str(page)})
+        print_json({**comparison.as_json(), "page": str(page)})
     else:
-        _print(contrast)
+        _print(comparison)
         print(f"\nThe page is {shown_path(page)}")
 
 
-def _print(contrast: Contrast) -> None:
+def _print(comparison: Comparison) -> None:
     console = result_console()
-    first, second = (f"version {number}" for number in contrast.numbers)
-    count = "the same" if contrast.samples is None else f"{contrast.samples:,}"
-    samples = f"{count} unseen sample{'' if contrast.samples == 1 else 's'}"
-    seen = f"; {contrast.left_out:,} more are left out as seen" if contrast.left_out else ""
+    first, second = (f"version {number}" for number in comparison.numbers)
+    count = "the same" if comparison.samples is None else f"{comparison.samples:,}"
+    samples = f"{count} unseen sample{'' if comparison.samples == 1 else 's'}"
+    seen = f"; {comparison.left_out:,} more are left out as seen" if comparison.left_out else ""
     console.print(f"{second.capitalize()} against {first}, on {samples}{seen}")
     table = Table("", box=box.SIMPLE_HEAD)
     for heading in (first, second, "gain", "95% interval"):
         table.add_column(heading, justify="right")
     table.add_column()
-    _add_rows(table, contrast.metrics)
-    metric = contrast.project.recipe.metric
-    sources = contrast.sources.items()
+    _add_rows(table, comparison.metrics)
+    metric = comparison.project.recipe.metric
+    sources = comparison.sources.items()
     _add_rows(table, {f"{metric} in {name} ({own.samples:,})": own for name, own in sources})
     console.print(table)
-    for verdict, changes in contrast.changes.items():
+    for verdict, changes in comparison.changes.items():
         if changes:
             console.print(f"{len(changes):,} got {verdict}, most of all:")
         for _, name, own in changes[:_NAMED_SAMPLES]:

@@ -9,7 +9,7 @@ from ml.engine.planning.plan import Outcome
 from ml.engine.planning.step_code import outdated
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
-from ml.engine.running.registering import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 from pipelines.orchestration.cron import require_valid_schedule
 

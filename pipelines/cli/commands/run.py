@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ml.engine.planning.forcing import force
-from ml.engine.planning.plan import Outcome, Plan
+from ml.engine.planning.plan import Outcome, Plan, force
 from ml.engine.project.project import Project
 from ml.engine.running.build import Builder
 from ml.engine.running.notices import Notifier

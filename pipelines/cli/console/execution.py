@@ -17,10 +17,8 @@ from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
-from ml.engine.running.promotion import standing_decision
-from ml.engine.running.registering import registration
+from ml.engine.running.registration import registration
 from pipelines.cli.console.terminal import INTERRUPTED, Terminal, stdout_reserved
-from pipelines.orchestration.champion import last_heard_of
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.event_log import quick_event_log
 from pipelines.orchestration.instance import (
@@ -74,9 +72,6 @@ class Execution(Observer):
         return {name: self._results.get(name, outcome) for name, outcome in planned.items()}
 
     def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
-        standing = None if by_hand else standing_decision(self._project, version)
-        if standing and version == last_heard_of(self._project.name, self._instance):
-            return standing
         config = promote_config(self._project, version, by_hand)
         self._execute(promote_job_name(self._project), config)
         return self._results.get("promote")

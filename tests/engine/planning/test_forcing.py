@@ -1,7 +1,6 @@
 import pytest
 
-from ml.engine.planning.forcing import force
-from ml.engine.planning.plan import Plan
+from ml.engine.planning.plan import Plan, force
 from tests.support import DAY, build, open_project, planned, state, toy_project
 
 

@@ -1,18 +1,20 @@
 """The recipe with which `evaluate` runs on a model that carries other code than today's."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ml.engine.base.files import read_json, write_json
 from ml.engine.own_code.bundle import Bundle, Contents
-from ml.engine.own_code.graft import graft
 from ml.engine.own_code.private_copy import PrivateCopy
 from ml.engine.own_code.reach import Halves
 from ml.engine.recipe.model_folder import code_of, manifest_of
 from ml.engine.recipe.recipe import Recipe
 
 _CONTENTS = "contents.json"
+_ABSENT = object()
 
 
 def save_for_grafting(today: Bundle, folder: Path) -> None:
@@ -42,6 +44,38 @@ def grafted_recipe(
     with own_recipe(model) as (theirs, earlier), closing(PrivateCopy(today)) as copy:
         recipe = copy.resolve(reference)
         loads = copy.resolve(recipe.load), earlier.resolve(theirs.load)
-        graft(copy, earlier, (Halves(today), Halves(code)), loads)
+        _graft(copy, earlier, (Halves(today), Halves(code)), loads)
         with copy.active():
             yield recipe, copy
+
+
+def _graft(
+    today: PrivateCopy, earlier: PrivateCopy, halves: tuple[Halves, Halves], loads: tuple[Any, Any]
+) -> None:
+    """Puts an earlier model's definitions in place of today's, for today's measure to score it.
+
+    Both pairs have today's first. `load` is paired by itself, since it may have a new name.
+    """
+    new, old = halves
+    for name in new.model_names | new.measure_names:  # some are imported only inside functions
+        for file in new.files_defining(name):
+            today.module_in(file)
+    swaps = [("", *loads)]
+    for name in sorted(old.model_names):
+        for file in old.files_defining(name):
+            theirs = getattr(earlier.module_in(file), name, _ABSENT)
+            # Today's other files stay within reach of a name such as `HERE`.
+            if theirs is _ABSENT or _is_folder(theirs):
+                continue
+            places = new.files_defining(name)
+            for place in [file] if file in places else places:
+                swaps.append((name, getattr(today.module_in(place), name, _ABSENT), theirs))
+    for module in today.imported():
+        for key, value in list(vars(module).items()):
+            for name, ours, theirs in swaps:
+                if value is ours and (key == name or callable(value)):
+                    setattr(module, key, theirs)
+
+
+def _is_folder(value: Any) -> bool:
+    return isinstance(value, str | Path) and os.path.isdir(value)  # noqa: PTH112 (any text may come)

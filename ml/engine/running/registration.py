@@ -21,8 +21,7 @@ from ml.engine.running.model_card import log_description
 from ml.engine.serving.packaging import as_pyfunc
 from ml.engine.store.store import Lock, StepRecord
 from ml.engine.tracking.client import accepted_names, brief
-from ml.engine.tracking.glance import glance_at_champion
-from ml.engine.tracking.outbox import deliver_overdue, has_overdue
+from ml.engine.tracking.outbox import deliver_overdue
 from ml.engine.tracking.registry import (
     CODE,
     COMMIT,
@@ -66,15 +65,11 @@ def find_version(project: Project, model_key: str) -> ModelVersion | None:
 
 
 def registration(project: Project, model_key: str, version: ModelVersion | None) -> Outcome:
-    if version is None:
-        path = project.state.store.place("model", model_key)
-        return Outcome("missing", model_key, path, "the registry has no version of this model")
-    return _known(project, model_key, int(version.version))
-
-
-def _known(project: Project, model_key: str, number: int) -> Outcome:
-    reason = f"this model is already version {number} of {project.name}"
     path = project.state.store.place("model", model_key)
+    if version is None:
+        return Outcome("missing", model_key, path, "the registry has no version of this model")
+    number = int(version.version)
+    reason = f"this model is already version {number} of {project.name}"
     return Outcome("cached", model_key, path, reason, {"version": number})
 
 
@@ -109,8 +104,6 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         )
         listener(Warn(f"{problem}. Set MLFLOW_TRACKING_URI to a server or a shared database"))
     about_code = _code_tags(project.state.store.folder("model", model.key))
-    if outcome := _as_champion(project, model.key, tags, about_code.get(CODE)):
-        return outcome
     with registry_lock(project), project.state.tracker.connected() as client:
         known = find_version(project, model.key)
         deliver_overdue(project.state.tracker, listener)
@@ -129,18 +122,6 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
     outcome = replace(registration(project, model.key, version), run=run)
     reason = f"registered as version {version.version} of {project.name}"
     return outcome if known else replace(outcome, status="built", reason=reason)
-
-
-def _as_champion(
-    project: Project, model_key: str, tags: dict[str, str], code: str | None
-) -> Outcome | None:
-    """Its registration, if the champion is that model and MLflow has nothing to be told."""
-    seen = glance_at_champion(project.state.tracker, project.name)
-    if not (seen and tags.items() <= seen.tags.items() and seen.tags.get(CODE) == code):
-        return None
-    if has_overdue(project.state.tracker):
-        return None
-    return replace(_known(project, model_key, seen.version), run=(seen.experiment_id, seen.run_id))
 
 
 def _code_tags(model: Path) -> dict[str, str]:
