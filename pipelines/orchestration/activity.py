@@ -3,15 +3,15 @@
 import time
 from datetime import UTC, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import dagster as dg
-from dagster._utils.schedules import get_next_cron_tick
 
 from ml.engine.project.schema import Schedule
 from ml.engine.project.state import State
+from pipelines.orchestration.failures import cause_of
 from pipelines.orchestration.instance import clear_dead_runs, open_instance
 from pipelines.orchestration.names import PROJECT_TAG, PROMOTE_TAG, VERSION_TAG, identifier
-from pipelines.orchestration.reporting import cause_of
 
 _RECENT = 6
 _SILENCE = 120  # seconds, after which the daemon counts as gone
@@ -27,16 +27,11 @@ def activity_of(name: str, schedule: Schedule) -> dict[str, Any]:
     home = State.from_environment().home
     with open_instance(home) as instance:
         clear_dead_runs(instance, home)
-        # Runs of release 0.1.0 are known only by their jobs.
-        filters = [
-            dg.RunsFilter(job_name=f"{identifier(name)}_{job}") for job in ("train", "promote")
-        ]
-        filters.append(dg.RunsFilter(tags={PROJECT_TAG: name}))
-        found = {
-            r.storage_id: r for each in filters for r in instance.get_run_records(each, _RECENT)
-        }
+        # Training is asked for by name, so that a busy inbox cannot push it off the screen.
+        jobs = (None, f"{identifier(name)}_train", f"{identifier(name)}_promote")
+        filters = [dg.RunsFilter(job_name=job, tags={PROJECT_TAG: name}) for job in jobs]
+        found = {r.storage_id: r for f in filters for r in instance.get_run_records(f, _RECENT)}
         newest = [found[number] for number in sorted(found, reverse=True)]
-        # A busy inbox must not push last night's training off the screen.
         reading = [r for r in newest if r.dagster_run.job_name.endswith("_predict")]
         records = [record for record in newest if record not in reading[1:]][:_RECENT]
         beats = instance.get_daemon_heartbeats().values()
@@ -72,4 +67,12 @@ def _describe(instance: dg.DagsterInstance, name: str, record: dg.RunRecord) -> 
 def _next_tick(schedule: Schedule) -> str | None:
     if schedule.cron is None:
         return None
-    return get_next_cron_tick(schedule.cron, datetime.now(UTC), schedule.timezone).isoformat()
+    now = datetime.now(ZoneInfo(schedule.timezone))
+    ticks = dg.TimeWindowPartitionsDefinition(
+        now,
+        "%Y-%m-%dT%H:%M%z",
+        timezone=schedule.timezone,
+        cron_schedule=schedule.cron,
+        end_offset=1,
+    )
+    return datetime.fromisoformat(ticks.get_partition_keys(now)[0]).isoformat()

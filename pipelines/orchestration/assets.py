@@ -2,6 +2,9 @@
 
 An asset asks the engine for its step, and reports the key as its data version. Whether work is
 needed is never decided from Dagster's event log, so losing that log loses no work.
+
+Steps may run in processes of their own, and a source may wait for an upstream asset. So each
+source's asset takes its own snapshot and names it in its metadata, where later steps find it.
 """
 
 from collections.abc import Iterator
@@ -10,20 +13,28 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.base.config import digest
-from ml.engine.base.errors import GivenUp
+from ml.engine.base.errors import GivenUp, InputError
 from ml.engine.base.journal import CheckResult, Event, Info
 from ml.engine.planning.keys import nodes_of
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
-from ml.engine.project.project import Project
+from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.recipe import uses_devices
+from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.running.build import Builder
 from ml.engine.running.gate import threshold_breach
 from ml.engine.running.promotion import require_comparable
+from pipelines.orchestration.failures import tags_of
 from pipelines.orchestration.instance import POOL
-from pipelines.orchestration.metadata import metadata_of
-from pipelines.orchestration.names import CHAMPION, VERSION_TAG, identifier, op_name
-from pipelines.orchestration.plans import plan_for
+from pipelines.orchestration.metadata import SNAPSHOT, metadata_of
+from pipelines.orchestration.names import (
+    CHAMPION,
+    PROMOTE_TAG,
+    VERSION_TAG,
+    identifier,
+    job_name,
+    op_name,
+)
 from pipelines.orchestration.run import RESOURCE, Run
 
 QUALITY = "quality"
@@ -47,6 +58,20 @@ def assets_of(project: Project) -> list[dg.AssetsDefinition]:
         versions["register"] = versions["evaluate"]
     dates = dates_of(project)
     return [_asset(project, name, versions[name], dates) for name in project.names()]
+
+
+def train_job(project: Project) -> Any:
+    tags = project.runtime.tags or {}
+    # The engine gives training a process of its own; one more for each step would cost seconds.
+    # But a step's own tags are for an executor that starts it elsewhere, so the deployment decides.
+    executor = None if tags.keys() - {"run"} else dg.in_process_executor
+    return dg.define_asset_job(
+        job_name(project, "train"),
+        dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
+        description="Builds what the store lacks for a date, and registers the model.",
+        run_tags={**tags.get("run", {}), **tags_of(project)},
+        executor_def=executor,
+    )
 
 
 def _asset(
@@ -88,7 +113,7 @@ def _asset(
         wanted = {check.name for check in context.selected_asset_check_keys}
         try:
             with run.attempt(name, project, context.op_execution_context):
-                plan = run.plans.get(project.name) or plan_for(
+                plan = run.plans.get(project.name) or _plan_for(
                     project, name, run.overrides, context
                 )
                 try:
@@ -122,6 +147,41 @@ def _deps(project: Project, name: str) -> list[dg.AssetDep]:
         dg.AssetDep(key.split("/"), partition_mapping=dg.AllPartitionMapping())
         for key in sorted(keys)
     ]
+
+
+def _plan_for(
+    defined: Project, name: str, overrides: tuple[str, ...], context: dg.AssetExecutionContext
+) -> Plan:
+    project = defined
+    if overrides != defined.overrides:
+        project = load_project(defined.file, defined.state, overrides)
+    if project.runtime.debug:
+        raise InputError(DEBUG_NEEDS_RUN)
+    day = context.partition_time_window.start.date()
+    taken = _snapshots_of_run(project, context)
+    return Plan(project, day, [name], _meets_gate(project, context), taken=taken)
+
+
+def _meets_gate(project: Project, context: dg.AssetExecutionContext) -> bool:
+    if context.run.tags.get(PROMOTE_TAG) != project.name:
+        return False
+    if ops := context.run.step_keys_to_execute:  # a rerun may be of only some of them
+        return op_name(project, "register") in ops
+    selected = context.run.asset_selection or context.job_def.asset_layer.executable_asset_keys
+    return dg.AssetKey([project.name, "register"]) in selected
+
+
+def _snapshots_of_run(project: Project, context: dg.AssetExecutionContext) -> dict[str, Any]:
+    sources = {dg.AssetKey([project.name, name]): name for name in project.sources}
+    events = context.instance.get_records_for_run(
+        context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION
+    )
+    pointers = {}
+    for record in events.records:
+        made = record.asset_materialization
+        if made and made.asset_key in sources and SNAPSHOT in made.metadata:
+            pointers[sources[made.asset_key]] = made.metadata[SNAPSHOT].value
+    return pointers
 
 
 def _build(

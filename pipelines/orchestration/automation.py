@@ -18,10 +18,10 @@ from ml.engine.recipe.source import arrival
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import is_judged
 from ml.engine.running.registration import outcomes_with_registration
+from pipelines.orchestration.champion import promote_config
+from pipelines.orchestration.failures import announce_failures
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
-from pipelines.orchestration.jobs import promote_config
-from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, train_job_name
-from pipelines.orchestration.reporting import announce_failures
+from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, job_name
 from pipelines.orchestration.run import RESOURCE
 
 _NO_RUN = "retraining could not start"
@@ -34,7 +34,7 @@ def schedule_of(defined: Project) -> dg.ScheduleDefinition:
     @dg.schedule(
         defined.schedule.cron,
         name=f"{identifier(defined.name)}_schedule",
-        job_name=train_job_name(defined),
+        job_name=job_name(defined, "train"),
         execution_timezone=defined.schedule.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="Retrains if the data or the settings have changed.",
@@ -52,7 +52,7 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
 
     @dg.sensor(
         name=f"{identifier(defined.name)}_new_files",
-        job_name=train_job_name(defined),
+        job_name=job_name(defined, "train"),
         minimum_interval_seconds=max(5, min(60, int(quiet_seconds))),
         default_status=_RUNNING,
         description="Retrains once new files have stopped arriving.",

@@ -14,9 +14,9 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import apply_gate, set_champion
 from ml.engine.serving.champion import find_champion
+from pipelines.orchestration.failures import run_links, tags_of
 from pipelines.orchestration.instance import POOL
-from pipelines.orchestration.names import CHAMPION, identifier, op_name
-from pipelines.orchestration.reporting import run_links
+from pipelines.orchestration.names import CHAMPION, identifier, job_name, op_name
 from pipelines.orchestration.run import RESOURCE, Run
 
 _BACKFILL_TAG = "dagster/backfill"
@@ -133,3 +133,47 @@ def champion_sensor(project: Project) -> dg.SensorDefinition:
         return dg.SkipReason(f"Version {version} is the champion now." if version else "No move.")
 
     return moved
+
+
+def promote_job(defined: Project) -> dg.JobDefinition:
+    schema = {
+        "version": dg.Field(int, is_required=False, description="Default: the newest candidate."),
+        "by_hand": dg.Field(
+            bool, default_value=False, description="Skip the gate, as to roll back."
+        ),
+    }
+
+    @dg.op(
+        name=job_name(defined, "gate"),
+        config_schema=schema,
+        required_resource_keys={RESOURCE},
+        pool=POOL,
+        out=dg.Out(dg.Nothing),  # so that the deployment's I/O manager is given nothing to store
+    )
+    def gate(context: dg.OpExecutionContext) -> Iterator[Any]:
+        config = context.op_config
+        decision = decide(defined, context, config.get("version"), config["by_hand"])
+        evidence = evidence_of(decision)
+        with news(defined.name, defined.state, context.instance) as metadata:
+            if metadata:
+                # Yielded, since `log_event` would hold it back until the lock has gone.
+                yield as_materialization(defined.name, metadata | evidence)
+        yield dg.Output(None, metadata=evidence)
+
+    @dg.job(
+        name=job_name(defined, "promote"),
+        description="Makes a candidate the champion if it beats the champion.",
+        run_tags=tags_of(defined),
+        executor_def=dg.in_process_executor,
+    )
+    def promote() -> None:
+        gate()
+
+    return promote
+
+
+def promote_config(project: Project, version: int | None, by_hand: bool = False) -> dict[str, Any]:
+    config: dict[str, Any] = {"by_hand": by_hand}
+    if version is not None:
+        config["version"] = version
+    return {"ops": {job_name(project, "gate"): {"config": config}}}

@@ -12,11 +12,10 @@ from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State, project_files, projects_in
 from pipelines.orchestration import automation
-from pipelines.orchestration.assets import assets_of
-from pipelines.orchestration.champion import champion_asset, champion_sensor
+from pipelines.orchestration.assets import assets_of, train_job
+from pipelines.orchestration.champion import champion_asset, champion_sensor, promote_job
 from pipelines.orchestration.cron import require_valid_schedule
-from pipelines.orchestration.jobs import promote_job, train_job
-from pipelines.orchestration.names import CHAMPION, identifier
+from pipelines.orchestration.names import identifier
 from pipelines.orchestration.predictions import inbox_sensor, predict_job, predictions_asset
 from pipelines.orchestration.run import RESOURCE, Observer, run_resource
 
@@ -78,8 +77,7 @@ def _of_project(project: Project) -> dg.Definitions:
     assets = assets_of(project)
     jobs = [train_job(project), promote]
     schedules, sensors = [], []
-    # A recipe of release 0.1.0 may have a step or source of its own named `champion`.
-    if project.makes_a_model and CHAMPION not in project.names():
+    if project.makes_a_model:
         assets.append(champion_asset(project))
         sensors.append(champion_sensor(project))
     if project.inbox:

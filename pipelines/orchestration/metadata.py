@@ -7,7 +7,7 @@ import dagster as dg
 
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.running.lineage import name_of_test_set
-from pipelines.orchestration.names import promote_job_name
+from pipelines.orchestration.names import job_name
 
 SNAPSHOT = "snapshot"
 _LARGEST_PREVIEW = 300_000  # bytes; each run keeps its own copy in the event log
@@ -24,7 +24,7 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
             # Dagster cuts a long line off.
             "Registering does not make it the champion.\n\n"
             "To promote it, materialize `champion`,\n\n"
-            f"launch the job `{promote_job_name(plan.project)}`,\n\n"
+            f"launch the job `{job_name(plan.project, 'promote')}`,\n\n"
             f"or run `trainwright promote {plan.project.file.name}`."
         )
     if name in plan.snapshots:

@@ -29,17 +29,5 @@ def op_name(project: Project, name: str) -> str:
     return f"{identifier(project.name)}__{name}"
 
 
-def train_job_name(project: Project) -> str:
-    return f"{identifier(project.name)}_train"
-
-
-def promote_job_name(project: Project) -> str:
-    return f"{identifier(project.name)}_promote"
-
-
-def predict_job_name(project: Project) -> str:
-    return f"{identifier(project.name)}_predict"
-
-
-def gate_op_name(project: Project) -> str:
-    return f"{identifier(project.name)}_gate"
+def job_name(project: Project, kind: str) -> str:
+    return f"{identifier(project.name)}_{kind}"

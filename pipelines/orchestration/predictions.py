@@ -14,16 +14,16 @@ from ml.engine.running.notices import Notifier
 from ml.engine.serving.champion import champion_or_ready
 from ml.engine.serving.inbox import Inbox
 from ml.engine.serving.ledger import Entry
+from pipelines.orchestration.failures import tags_of
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
 from pipelines.orchestration.names import (
     CHAMPION,
     PREDICTIONS,
     UNATTENDED_TAG,
     identifier,
+    job_name,
     op_name,
-    predict_job_name,
 )
-from pipelines.orchestration.reporting import tags_of
 from pipelines.orchestration.run import RESOURCE, Run
 
 _CHECK = "confidence"
@@ -74,7 +74,7 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
 
 def predict_job(project: Project) -> Any:
     return dg.define_asset_job(
-        predict_job_name(project),
+        job_name(project, "predict"),
         dg.AssetSelection.assets([project.name, PREDICTIONS]),
         description="Has the champion read what is new in the inbox.",
         run_tags=tags_of(project),
@@ -85,7 +85,7 @@ def predict_job(project: Project) -> Any:
 def inbox_sensor(defined: Project) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{identifier(defined.name)}_inbox",
-        job_name=predict_job_name(defined),
+        job_name=job_name(defined, "predict"),
         minimum_interval_seconds=15,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Starts `predictions` when files arrive, and when the champion changes.",
@@ -103,7 +103,7 @@ def inbox_sensor(defined: Project) -> dg.SensorDefinition:
         if all(0 <= arrival.age < _SETTLED for arrival in waiting):
             return dg.SkipReason("Files are still arriving.")
         clear_dead_runs(context.instance, project.state.home)
-        own = dg.RunsFilter(job_name=predict_job_name(defined), statuses=UNFINISHED)
+        own = dg.RunsFilter(job_name=job_name(defined, "predict"), statuses=UNFINISHED)
         if context.instance.get_runs(own, limit=1):
             return dg.SkipReason("The last run is still reading.")
         work = digest([[(each.name, each.attempt) for each in waiting], time.time() // _RETRY])

@@ -8,17 +8,16 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.base.errors import StepDied, Unavailable, explain
-from ml.engine.base.journal import Event, Info, Listener, Progress, Warn
+from ml.engine.base.journal import Event, Info, Listener, Progress, ProgressLines, Warn
 from ml.engine.base.process import library_defaults
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
 from ml.engine.store.leases import Protect, lease
+from pipelines.orchestration.failures import tags_of
 from pipelines.orchestration.instance import alive
 from pipelines.orchestration.names import PROJECT_TAG, is_unattended
-from pipelines.orchestration.progress import ProgressLines
-from pipelines.orchestration.reporting import tags_of
 
 RESOURCE = "trainwright"
 _RETRIES = 2

@@ -9,9 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 from ml.engine.base.process import repeatedly
+
+_SECONDS_BETWEEN_LINES = 15
+_BAR = 20
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,34 @@ _STORED_KINDS: dict[str, type[Event]] = {
     "attachment": Attachment,
     "check": CheckResult,
 }
+
+
+class ProgressLines:
+    """Progress as occasional lines, for a log or for a terminal that cannot redraw."""
+
+    def __init__(self) -> None:
+        self._label = ""
+        self._first = 0
+        self._started = self._shown = 0.0
+
+    def line(self, event: Progress) -> str | None:
+        """A line if one is due."""
+        now, done, total = event.time, event.done, event.total
+        if event.label != self._label or done <= self._first:
+            self._label, self._first = event.label, done
+            self._started = self._shown = now
+            return None
+        closes_shown_bar = done == total and self._shown > self._started
+        if now - self._shown < _SECONDS_BETWEEN_LINES and not closes_shown_bar:
+            return None
+        self._shown = now
+        if not total:
+            return f"{self._label} {done:,}"
+        pace = (now - self._started) / (done - self._first)
+        left = timedelta(seconds=round(pace * (total - done)))
+        bar = ("#" * (_BAR * done // total)).ljust(_BAR, "-")
+        parts = [f"{self._label} [{bar}] {done:,}/{total:,}", f"{left} left", event.text]
+        return ", ".join(filter(None, parts))
 
 
 def append(file: Path, event: Event) -> None:

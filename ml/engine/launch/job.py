@@ -21,8 +21,7 @@ from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import SourceFiles
 from ml.engine.store.bucket import Bucket, is_url
-from ml.engine.store.bucket_files import BucketFiles
-from ml.engine.store.listing import Scanner
+from ml.engine.store.sources import BucketFiles, Scanner
 from ml.engine.store.store import Store
 
 Scoring = Literal["today", "own", "grafted"]

@@ -19,7 +19,7 @@ from ml.engine.base.files import read_json, write_json
 from ml.engine.planning.keys import nodes_of
 from ml.engine.project.project import Project
 from ml.engine.recipe.source import DATE_FOLDER, Source, SourceFiles, arrival
-from ml.engine.store.listing import Stamp
+from ml.engine.store.sources import Stamp
 from ml.engine.store.store import StepRecord
 
 _CONTENTS = "_contents"

@@ -23,7 +23,7 @@ from ml.engine.recipe.references import anchor, load_recipe
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.recipe.source import Source
 from ml.engine.store.bucket import Bucket, is_url
-from ml.engine.store.bucket_files import BucketFiles
+from ml.engine.store.sources import BucketFiles
 
 
 @dataclass(frozen=True)

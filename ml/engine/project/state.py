@@ -8,7 +8,7 @@ from typing import Self
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.store.bucket_store import home_folder, open_store
-from ml.engine.store.listing import Scanner
+from ml.engine.store.sources import Scanner
 from ml.engine.store.store import Store
 from ml.engine.tracking.client import Tracker
 

@@ -23,8 +23,8 @@ from ml.engine.project.state import PROJECTS_VARIABLE, State, project_files
 from ml.engine.running.notices import Notifier
 from pipelines.cli.console.terminal import Terminal
 from pipelines.orchestration.cron import require_valid_schedule
+from pipelines.orchestration.failures import remember_ui_port
 from pipelines.orchestration.instance import dagster_home, open_instance
-from pipelines.orchestration.reporting import remember_ui_port
 
 _HOST = "127.0.0.1"
 _OWNER = "TRAINWRIGHT_UI"

@@ -19,17 +19,16 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.registration import registration
 from pipelines.cli.console.terminal import INTERRUPTED, Terminal, stdout_reserved
+from pipelines.orchestration.champion import promote_config
 from pipelines.orchestration.definitions import definitions_of
-from pipelines.orchestration.event_log import quick_event_log
+from pipelines.orchestration.failures import announce_failures
 from pipelines.orchestration.instance import (
     POOL,
     clear_dead_runs,
     open_instance,
     sleeping_while_waiting,
 )
-from pipelines.orchestration.jobs import promote_config
-from pipelines.orchestration.names import promote_job_name, train_job_name
-from pipelines.orchestration.reporting import announce_failures
+from pipelines.orchestration.names import job_name
 from pipelines.orchestration.run import Observer, run_config
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -63,7 +62,7 @@ class Execution(Observer):
         if "register" in plan.wanted:  # MLflow is not asked: training can start without it
             planned["register"] = registration(plan.project, planned["model"].key, None)
         selection = [dg.AssetKey([plan.project.name, name]) for name in planned]
-        job = train_job_name(plan.project)
+        job = job_name(plan.project, "train")
         self._execute(
             job, {}, plan, partition_key=str(plan.day), asset_selection=selection, tags=tags
         )
@@ -73,7 +72,7 @@ class Execution(Observer):
 
     def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
         config = promote_config(self._project, version, by_hand)
-        self._execute(promote_job_name(self._project), config)
+        self._execute(job_name(self._project, "promote"), config)
         return self._results.get("promote")
 
     def on_event(self, step: str, event: Event) -> None:
@@ -104,7 +103,6 @@ class Execution(Observer):
         config = {**config, **_QUIET, **run_config(project.overrides)}
         try:
             with (
-                quick_event_log(self._instance),
                 repeatedly(self._mention_waiting, 5),
                 sleeping_while_waiting(),
             ):

@@ -13,8 +13,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from ml.engine.base.journal import Event, Info, Progress, Warn
-from pipelines.orchestration.progress import ProgressLines
+from ml.engine.base.journal import Event, Info, Progress, ProgressLines, Warn
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C, as shells give it."""

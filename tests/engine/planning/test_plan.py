@@ -109,7 +109,7 @@ def test_a_step_that_runs_alone_takes_the_dates_last_snapshot(tmp_path):
 def test_a_rewrite_that_keeps_the_size_and_the_time_is_noticed(tmp_path, monkeypatch):
     import os
 
-    monkeypatch.setattr("ml.engine.store.listing._CLOCK_TICK_NS", 0)
+    monkeypatch.setattr("ml.engine.store.sources._CLOCK_TICK_NS", 0)
     file, rows = toy_project(tmp_path), tmp_path / "data/rows.csv"
     before, status = planned(file), rows.stat()
     rows.write_text(rows.read_text().replace("row-1,", "row-x,"))

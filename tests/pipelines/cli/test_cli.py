@@ -95,7 +95,7 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     with open_instance(state().home) as instance:
         event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "evaluate"]))
         jobs = [run.job_name for run in instance.get_runs()]
-    assert jobs == ["toy_train", "toy_promote", "toy_train", "toy_train"]  # the newest first
+    assert jobs == ["toy_promote", "toy_train"] * 2 + ["toy_train"]  # the newest first
     shown = event.asset_materialization
     assert shown.tags["dagster/data_version"] == first.json["steps"]["evaluate"]["key"]
     assert shown.metadata["error"].value == first.json["steps"]["evaluate"]["metrics"]["error"]
