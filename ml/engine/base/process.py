@@ -28,6 +28,7 @@ _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _LIBRARY_DEFAULTS = {
     "DAGSTER_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -44,16 +45,24 @@ def set_library_defaults() -> None:
         os.environ.setdefault(name, value)
 
 
+_inside: list[set[str]] = []
+"""For each block of `library_defaults` that is running, the variables that are ours to remove."""
+_counting = threading.Lock()
+
+
 @contextmanager
 def library_defaults() -> Iterator[None]:
     """For a process that also runs a user's own work, which must not inherit them."""
-    ours = _LIBRARY_DEFAULTS.keys() - os.environ.keys()
-    set_library_defaults()
+    with _counting:
+        _inside.append(_inside[0] if _inside else _LIBRARY_DEFAULTS.keys() - os.environ.keys())
+        set_library_defaults()
     try:
         yield
     finally:
-        for name in ours:
-            os.environ.pop(name, None)
+        with _counting:
+            ours = _inside.pop()
+            for name in () if _inside else ours:
+                os.environ.pop(name, None)
 
 
 @contextmanager
