@@ -6,8 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
-from ml.datasets.copies import FindCopies, leave_out_copies
-from ml.datasets.splits import Kind, Splits, Submission, assign_splits, stratify
+from ml.datasets.splits import (
+    FindCopies,
+    Kind,
+    Splits,
+    Submission,
+    assign_splits,
+    leave_out_copies,
+    stratify,
+)
 from ml.engine import Context, InputError
 from ml.reading.parsing import printable
 

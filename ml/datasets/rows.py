@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,3 +127,28 @@ class RowIntake(Intake[Placed]):
         if self.stratified:
             self.labels.append(label)
         return record
+
+
+def as_records(
+    rows: Any, columns: Sequence[str], first_suffices: bool = False
+) -> list[Mapping[str, Any]]:
+    """For `predict`: from a frame or a list of mappings. A bare value stands for one column."""
+    if isinstance(rows, str | Mapping):
+        raise InputError("predict takes a list of records; put a single one in a list")
+    records = []
+    for row in rows.to_dict("records") if hasattr(rows, "columns") else rows:
+        if not isinstance(row, Mapping) and len(columns) > 1 and not first_suffices:
+            raise InputError(f"name the columns of each record: {', '.join(columns)}")
+        record = row if isinstance(row, Mapping) else dict.fromkeys(columns) | {columns[0]: row}
+        if missing := [column for column in columns if column not in record]:
+            raise InputError(f"a record has no column {', '.join(map(repr, missing))}")
+        records.append(record)
+    return records
+
+
+@contextmanager
+def refusing_bad_records() -> Iterator[None]:
+    try:
+        yield
+    except BadRecord as fault:
+        raise InputError(str(fault)) from None

@@ -2,11 +2,11 @@
 
 A source's own splits are kept, and what is missing is carved from train by the input's hash. So a
 sample keeps its split as the data grows and as its label is corrected. Samples of one group go by
-the group's hash instead, and always stay together.
+the group's hash instead, and always stay together. Copies of held-out samples are left out.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
@@ -38,6 +38,8 @@ class Placed:
 
 
 Kind = TypeVar("Kind", bound=Placed)
+FindCopies = Callable[[Sequence[Kind], Sequence[Kind]], Iterable[tuple[Kind, Kind]]]
+"""Given some samples and the held-out ones: pairs of a sample and a held-out one that it copies."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +146,7 @@ def assign_splits(
         splits.index.append(replace(newest.placed, split=split))
     _unite_groups(splits, submissions)
     if fill:
-        fill_empty(splits, submissions)
+        _fill_empty(splits, submissions)
     return splits
 
 
@@ -205,7 +207,7 @@ def _unite_groups(splits: Splits[Kind], submissions: Sequence[Submission[Kind]])
     splits.shared += [s.id for s in submissions if s.placed.row in moved and s.placed.split]
 
 
-def fill_empty(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> bool:
+def _fill_empty(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> bool:
     """Takes the lowest hash of a split that can spare one: of train, if it can. True if it did."""
     index = splits.index
     before = len(splits.filled)
@@ -235,3 +237,57 @@ def _move(index: list[Kind], place: int, split: str) -> None:
     members = [n for n, placed in enumerate(index) if placed.group == group] if group else [place]
     for number in members:
         index[number] = replace(index[number], split=split)
+
+
+def leave_out_copies(
+    splits: Splits[Kind],
+    submissions: Sequence[Submission[Kind]],
+    find: FindCopies[Kind],
+    fill: bool,
+) -> None:
+    """Copies of each other form a family, of which only the most held-out members stay.
+
+    So no sample ever moves because a copy has arrived. With `fill`, a split that this empties takes
+    a sample, whose copies are then left out too.
+    """
+    splits.copies = splits.copies or []
+    while True:
+        held_out = [placed for placed in splits.index if placed.split != "train"]
+        pairs = find(splits.index, held_out) if held_out else ()
+        for copy, original in _part_families(splits, pairs):
+            splits.copies.append((submissions[copy.row].id, submissions[original.row].id))
+        if not (fill and _fill_empty(splits, submissions)):
+            return
+
+
+def _part_families(
+    splits: Splits[Kind], pairs: Iterable[tuple[Kind, Kind]]
+) -> list[tuple[Kind, Kind]]:
+    """Returns each sample that it left out, with one of its family that stays."""
+    pairs = list(pairs)
+    if not pairs:
+        return []
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
+    families = DisjointSet()
+    partners = defaultdict(list)
+    for pair in pairs:
+        for one, other in (pair, pair[::-1]):
+            families.add(one)
+            partners[one].append(other)
+        families.merge(*pair)
+    left_out, staying = {}, {}
+    for family in families.subsets():
+        first = max(family, key=lambda placed: (PRIORITY[placed.split], -placed.row))
+        ids = tuple(sorted({name for placed in family for name in placed.ids}))
+        for placed in family:
+            if placed.split == first.split:
+                staying[placed] = replace(placed, aliases=ids)
+            else:
+                left_out[placed] = next(
+                    (p for p in partners[placed] if p.split == first.split), first
+                )
+    splits.index = [
+        staying.get(placed, placed) for placed in splits.index if placed not in left_out
+    ]
+    return sorted(left_out.items(), key=lambda pair: pair[0].row)

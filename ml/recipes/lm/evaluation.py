@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ml.datasets.comparing import ratio_values
-from ml.datasets.model_inputs import refusing_bad_records
+from ml.datasets.rows import refusing_bad_records
 from ml.datasets.stored import note_testing, read_ids, read_index, read_rows
 from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import TRAINED_ON
@@ -17,7 +17,7 @@ from ml.nn.saved import load_settings
 from ml.reading.values import as_text
 from ml.recipes.lm.llama import Llama, generate
 from ml.recipes.lm.model import load_parts
-from ml.recipes.lm.packing import stack
+from ml.recipes.lm.sequences import stack
 from ml.recipes.lm.settings import CorpusSettings
 from ml.recipes.lm.training import among_best
 from ml.recipes.lm.vocabulary import FRAME

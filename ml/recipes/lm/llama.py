@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention, silu
 from torch.utils.checkpoint import checkpoint
 
-from ml.recipes.lm.packing import PADDING
+from ml.recipes.lm.sequences import PADDING
 from ml.recipes.lm.settings import PretrainSettings, Shape
 from ml.recipes.lm.vocabulary import END, FRAME, SPEAK, START
 

@@ -78,7 +78,7 @@ def _reading(prefix: str, when: Any = None) -> Step:
 def _packing(prefix: str, when: Any = None) -> Step:
     return Step(
         f"{prefix}dataset",
-        f"{_HERE}.packing:pack_corpus",
+        f"{_HERE}.sequences:pack_corpus",
         inputs=[f"{prefix}corpus", "tokenizer"],
         description="The train and val passages as tokens, end to end.",
         when=when,

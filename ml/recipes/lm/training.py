@@ -10,7 +10,7 @@ from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.lm.llama import Guesses, Llama
-from ml.recipes.lm.packing import PADDING, WholeRows, Windows, stack
+from ml.recipes.lm.sequences import PADDING, WholeRows, Windows, stack
 from ml.recipes.lm.settings import FinetuneSettings, PretrainSettings
 from ml.recipes.lm.vocabulary import Vocabulary
 

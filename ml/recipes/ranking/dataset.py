@@ -14,7 +14,7 @@ from ml.engine import Context, InputError
 from ml.nn.saved import save_settings
 from ml.reading.records import Record
 from ml.recipes.ranking.features import read_features, read_labels
-from ml.recipes.ranking.seen import row_id
+from ml.recipes.ranking.row_ids import row_id
 from ml.recipes.ranking.settings import Columns
 
 _TOPICS = ("art", "cars", "cooking", "football", "money", "music", "science", "travel")

@@ -13,7 +13,7 @@ from ml.engine import Config, Context, InputError
 from ml.nn.saved import load_settings
 from ml.recipes.ranking.features import read_labels
 from ml.recipes.ranking.model import Ranker
-from ml.recipes.ranking.seen import seen_under_other_columns
+from ml.recipes.ranking.row_ids import seen_under_other_columns
 from ml.recipes.ranking.settings import Columns
 
 

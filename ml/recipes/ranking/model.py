@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ml.datasets.model_inputs import as_records, refusing_bad_records
+from ml.datasets.rows import as_records, refusing_bad_records
 from ml.datasets.stored import note_training
 from ml.engine import Context
 from ml.nn.saved import copy_network, load_network, load_settings

@@ -10,7 +10,7 @@ from ml.datasets.stored import read_rows
 from ml.engine import Context, fit
 from ml.nn.saved import load_settings, save_settings
 from ml.reading.values import as_name
-from ml.recipes.text.classifier import Classifier
+from ml.recipes.text.model import Classifier
 from ml.recipes.text.pretrained import load_encoder
 from ml.recipes.text.settings import Columns, FinetuneSettings
 from ml.recipes.text.vocabulary import Vocabulary

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ml.datasets.mapped import MappedArray
-from ml.datasets.model_inputs import refusing_bad_records
+from ml.datasets.rows import refusing_bad_records
 from ml.datasets.stored import read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings
