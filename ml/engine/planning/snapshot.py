@@ -6,6 +6,7 @@ A pinned source is taken at its cutoff instead, together with its companion sour
 was once a step has been built from it.
 """
 
+import re
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -45,12 +46,15 @@ class Snapshot:
         """A digest that knows the date folders only by their order."""
         names = [name for entry in self.entries for name in entry["hashes"]]
         days = sorted({day for name in names for day in DATE_FOLDER.findall(name)})
-        places = {day: f"//{place}/" for place, day in enumerate(days)}
-        entries = []
-        for entry in self.entries:
-            hashes = entry["hashes"].items()
-            files = {DATE_FOLDER.sub(lambda day: places[day[1]], n): sha for n, sha in hashes}
-            entries.append({**entry, "hashes": files})
+        places = {day: f"//{place}" for place, day in enumerate(days)}
+
+        def placed(folder: re.Match[str]) -> str:
+            return folder[0].replace(folder[1], places[folder[1]])
+
+        entries = [
+            {**entry, "hashes": {DATE_FOLDER.sub(placed, n): h for n, h in entry["hashes"].items()}}
+            for entry in self.entries
+        ]
         return digest({"source": self.source, "entries": entries})
 
     @property

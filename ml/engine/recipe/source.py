@@ -15,7 +15,8 @@ from pydantic import AfterValidator
 from ml.engine.base.config import Config
 from ml.engine.base.errors import InputError
 
-DATE_FOLDER = re.compile(r"(?:^|(?<=/))(\d{4}-\d{2}-\d{2})/")
+DATE_FOLDER = re.compile(r"(?:^|(?<=/))(?:[^/]*=)?(\d{4}-\d{2}-\d{2})/")
+"""As in `2026-01-04/`, or `dt=2026-01-04/`, which is how Spark and Hive name them."""
 
 
 def _as_asset_key(key: str) -> str:

@@ -56,14 +56,24 @@ def test_keys_hold_no_place_and_no_date(tmp_path):
     assert not changed(planned(file), planned(tmp_path / "there/toy.yaml", day=date(2026, 9, 9)))
 
 
-def test_a_date_sees_its_own_and_earlier_folders_and_no_clutter(tmp_path):
+@pytest.mark.parametrize("named", ["", "dt=", "event day="])
+def test_a_date_sees_its_own_and_earlier_folders_and_no_clutter(tmp_path, named):
     write_rows(tmp_path / "data/always.csv", range(10))
-    write_rows(tmp_path / "data/2026-02-01/a.csv", range(10, 30))
-    write_rows(tmp_path / "data/team/2026-02-08/a.csv", range(30, 70))
+    write_rows(tmp_path / f"data/{named}2026-02-01/a.csv", range(10, 30))
+    write_rows(tmp_path / f"data/team=a/{named}2026-02-08/a.csv", range(30, 70))
     (tmp_path / "data/.DS_Store").write_text("clutter")
     file = toy_project(tmp_path)
     days = [date(2026, 1, 31), date(2026, 2, 1), date(2026, 2, 7), date(2026, 2, 8)]
     assert [build(file, "rows", day=day).metrics["rows"] for day in days] == [10, 30, 30, 70]
+
+
+def test_folders_of_one_date_with_other_names_are_told_apart(tmp_path):
+    for name in ("bought", "sold"):
+        write_rows(tmp_path / f"data/{name}=2026-02-01/a.csv", range(10), prefix=name)
+    file = toy_project(tmp_path)
+    assert build(file, "rows").metrics["rows"] == 20
+    write_rows(tmp_path / "data/bought=2026-02-01/a.csv", range(5), prefix="bought")
+    assert build(file, "rows").metrics["rows"] == 15
 
 
 def test_plan_names_the_root_cause_for_every_step_that_it_reaches(tmp_path):
