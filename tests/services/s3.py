@@ -3,6 +3,10 @@
 import os
 import shutil
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from mlflow.store.artifact.s3_artifact_repo import _cached_get_s3_client
@@ -52,3 +56,37 @@ class S3Server:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+
+class Gateway(ThreadingHTTPServer):
+    """In front of the server. It notes each request, and refuses one for each of `refusals`."""
+
+    def __init__(self, server, monkeypatch):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.behind, self.paths, self.refusals = server.endpoint.removeprefix("http://"), [], []
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{self.server_port}")
+        Thread(target=self.serve_forever, daemon=True).start()
+
+
+class _Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.paths.append(self.path)
+        if self.server.refusals and self.command != "HEAD":
+            status, code = self.server.refusals.pop()
+            data = f"<Error><Code>{code}</Code><Message>No</Message></Error>".encode()
+            headers = [("Content-Length", len(data))]
+        else:
+            with closing(HTTPConnection(self.server.behind)) as connection:
+                connection.request(self.command, self.path, body, dict(self.headers))
+                answer = connection.getresponse()
+                status, headers, data = answer.status, answer.getheaders(), answer.read()
+        self.send_response_only(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = relay

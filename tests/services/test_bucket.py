@@ -4,19 +4,21 @@ import json
 import shutil
 import signal
 import time
+from urllib.parse import parse_qs, urlsplit
 
+import boto3
 import pytest
 import torch
 from filelock import Timeout
 from safetensors.torch import load_file
 
-from ml.engine.base.errors import StepDied
+from ml.engine.base.errors import InputError, StepDied
 from ml.engine.store import bucket_lock
 from ml.engine.store.bucket import Bucket
 from ml.engine.store.bucket_lock import BucketLock
 from ml.engine.store.leases import lease
 from ml.engine.store.store import Store
-from tests.services.s3 import KEY, SECRET, needs_minio
+from tests.services.s3 import KEY, SECRET, Gateway, needs_minio
 from tests.support import (
     DAY,
     build,
@@ -235,6 +237,34 @@ def test_a_claim_lasts_while_it_is_renewed_and_a_lost_one_says_so(tmp_path, s3, 
     second.confirm()
     second.release()
     assert not s3.bucket.list()
+
+
+def test_a_busy_server_is_waited_for_and_no_neighbour_is_listed(s3, monkeypatch):
+    monkeypatch.setattr("ml.engine.store.bucket._answered", set())
+    gateway, store = Gateway(s3, monkeypatch), s3.bucket / "store"
+    gateway.refusals = [(400, "ThrottlingException")] * 3
+    assert store.list() == {} and not gateway.refusals
+    gateway.refusals = [(409, "ConditionalRequestConflict")] * 2
+    store.swap("a", b"first", None)
+    assert store.read("a") == b"first" and not gateway.refusals
+    gateway.refusals = [(403, "AccessDenied")]
+    with pytest.raises(InputError, match="AccessDenied"):
+        store.write("a", b"second")
+    queries = [parse_qs(urlsplit(path).query) for path in gateway.paths]
+    assert {query["prefix"][0] for query in queries if "prefix" in query} == {"store/"}
+    gateway.shutdown()
+
+
+@pytest.mark.parametrize("versioning", ["Enabled", "Suspended"])
+def test_a_claim_leaves_no_versions_behind(tmp_path, s3, versioning):
+    client = boto3.Session().client("s3")
+    client.put_bucket_versioning(Bucket="team", VersioningConfiguration={"Status": versioning})
+    for name in "ab":
+        with BucketLock(s3.bucket, "job.lock", tmp_path / name) as lock:
+            for _ in range(5):
+                lock.confirm()
+            assert len(client.list_object_versions(Bucket="team")["Versions"]) == 1
+        assert "Versions" not in client.list_object_versions(Bucket="team")
 
 
 @pytest.mark.parametrize(

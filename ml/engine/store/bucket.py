@@ -33,6 +33,10 @@ _CLIENT = {
     "retries": {"total_max_attempts": 2},
     "max_pool_connections": 2 * _AT_ONCE,
 }
+_BUSY = re.compile(
+    "Throttl|SlowDown|RequestLimitExceeded|RequestTimeout|ConditionalRequestConflict|OperationAborted"
+)
+"""The codes of refusals that pass by themselves, whichever status they come with."""
 _answered: set[str] = set()
 """The buckets that this process has reached."""
 
@@ -105,13 +109,21 @@ class Bucket:
     def write(self, name: str, data: bytes) -> None:
         self._ask(lambda: self._files.pipe_file(self._path(name), data))
 
-    def swap(self, name: str, data: bytes, etag: str | None) -> str:
-        """Writes only if the object has that ETag or, with None, is absent. Gives the new one."""
+    def swap(self, name: str, data: bytes, etag: str | None) -> tuple[str, str | None]:
+        """Writes only if the object has that ETag or, with None, is absent.
+
+        Gives the new ETag and, where the bucket keeps versions, the new version.
+        """
         condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
         try:
-            return self._ask(lambda: self._call("put_object", name, Body=data, **condition))["ETag"]
+            answer = self._ask(lambda: self._call("put_object", name, Body=data, **condition))
         except FileNotFoundError:
             raise Changed from None
+        version = answer.get("VersionId")
+        return answer["ETag"], None if version == "null" else version
+
+    def delete_version(self, name: str, version: str) -> None:
+        self._ask(lambda: self._call("delete_object", name, VersionId=version))
 
     def delete(self, names: Iterable[str]) -> None:
         self.each(lambda own, name: own._ask(lambda: own._call("delete_object", name)), names)
@@ -159,17 +171,19 @@ class Bucket:
             except Exception as error:
                 if not _is_outage(error):
                     raise
+                if _is_busy(error):
+                    self.expect()
             if not self.patience or self.name not in _answered:
                 raise self._away() from None
             if deadline is None:
                 deadline = time.monotonic() + self.patience
-                print(f"s3://{self.name} does not answer; waiting for it", file=sys.stderr)
+                print(f"s3://{self.name} is busy or away; waiting for it", file=sys.stderr)
             if time.monotonic() > deadline:
                 raise self._away() from None
             time.sleep(1)
 
     def expect(self) -> None:
-        """For a process whose parent has reached the server: it waits from the first request."""
+        """The server is known to be there, so even a first request waits for it."""
         _answered.add(self.name)
 
     def _ask(self, request: Callable[[], Result]) -> Result:
@@ -184,7 +198,8 @@ class Bucket:
 
     def _greet(self) -> None:
         """Otherwise a bucket that does not exist would pass for an empty one."""
-        request = {"Bucket": self.name, "Prefix": self.prefix, "MaxKeys": 1}
+        # Without its slash, a prefix takes in its neighbours, which a policy may well forbid.
+        request = {"Bucket": self.name, "Prefix": self.prefix and f"{self.prefix}/", "MaxKeys": 1}
         try:
             self.patiently(lambda: self._files.call_s3("list_objects_v2", **request))
         except FileNotFoundError:
@@ -200,7 +215,7 @@ class Bucket:
             )
         if (answer := _answer(error)) is None:
             return error
-        if answer["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
+        if answer["ResponseMetadata"]["HTTPStatusCode"] == 412:
             return Changed()
         return InputError(
             f"{self.url} refuses the request ({answer['Error'].get('Code')}). Check the AWS_* "
@@ -261,6 +276,11 @@ def _answer(error: BaseException) -> Any:
     return None
 
 
+def _is_busy(error: BaseException) -> bool:
+    answer = _answer(error)
+    return bool(answer and _BUSY.search(answer["Error"].get("Code") or ""))
+
+
 def _is_outage(error: BaseException) -> bool:
     if isinstance(error, Failure):
         return isinstance(error, _Away)
@@ -269,7 +289,7 @@ def _is_outage(error: BaseException) -> bool:
 
     if answer := _answer(error):
         status = answer["ResponseMetadata"]["HTTPStatusCode"]
-        return status in (408, 429) or (status >= 500 and status != 501)
+        return _is_busy(error) or status in (408, 429) or (status >= 500 and status != 501)
     kinds = (
         exceptions.ConnectionError,
         exceptions.HTTPClientError,

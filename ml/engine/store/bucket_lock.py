@@ -37,6 +37,7 @@ class BucketLock:
         self._file = cache / name
         self._owner = uuid.uuid4().hex
         self._etag: str | None = None
+        self._version: str | None = None
         self._renewing = threading.Lock()
         self._held = ExitStack()
         self._place = ""
@@ -87,7 +88,7 @@ class BucketLock:
             )
             if is_free:
                 with suppress(Changed):
-                    self._etag = self._bucket.swap(self._name, self._claim(), etag)
+                    self._write(self._bucket, etag)
                     return
             elif not blocking:
                 raise Timeout(self._name)
@@ -98,7 +99,7 @@ class BucketLock:
         with self._renewing:
             while self._etag:
                 try:
-                    self._etag = bucket.swap(self._name, self._claim(), self._etag)
+                    self._write(bucket, self._etag)
                     return True
                 except Changed:  # or a write of our own arrived, and its answer did not
                     etag = bucket.etag(self._name)
@@ -113,6 +114,7 @@ class BucketLock:
         with suppress(Unavailable):  # then it expires
             if self._renew():
                 self._bucket.hasty.delete([self._name])
+                self._supersede(None)
         self._etag = None
 
     def _require_conditional_writes(self) -> None:
@@ -120,7 +122,7 @@ class BucketLock:
             return
         for wrong in (None, '"0"'):
             with suppress(Changed):
-                self._etag = self._bucket.swap(self._name, self._claim(), wrong)
+                self._write(self._bucket, wrong)
                 raise InputError(
                     f"the server of {self._bucket.url} ignores If-None-Match or If-Match, so two "
                     "runs could overwrite each other's work. Upgrade it, or use another"
@@ -132,9 +134,17 @@ class BucketLock:
             return dict(json.loads(bucket.read(self._name) or "{}"))
         return {}
 
-    def _claim(self) -> bytes:
+    def _write(self, bucket: Bucket, etag: str | None) -> None:
         claim = {"owner": self._owner, "place": self._place, "renewed": time.time()}
-        return json.dumps(claim).encode()
+        self._etag, version = bucket.swap(self._name, json.dumps(claim).encode(), etag)
+        self._supersede(version)
+
+    def _supersede(self, version: str | None) -> None:
+        """A bucket that keeps versions would otherwise gain one at each renewal."""
+        earlier, self._version = self._version, version
+        if earlier:
+            with suppress(Failure):  # it takes a permission of its own
+                self._bucket.hasty.delete_version(self._name, earlier)
 
 
 def _name_of_place(lock: Path) -> str:
