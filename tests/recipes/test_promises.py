@@ -117,8 +117,8 @@ def test_init_writes_a_project_that_is_valid_with_and_without_its_comments(recip
     assert cli("init", recipe, "my project").status == 0
     file = tmp_path / "my project/configs" / f"{recipe}.yaml"
     assert set(cli("plan", file, "--json").steps("missing")) >= {"model", "evaluate", "register"}
-    workspaces = (tmp_path / "my project/workspace.yaml", ROOT / "workspace.yaml")
-    assert len({workspace.read_text() for workspace in workspaces}) == 1
+    for name in ("workspace.yaml", "dagster.yaml"):
+        assert (tmp_path / "my project" / name).read_text() == (ROOT / name).read_text()
     file.write_text(edited := re.sub(r"(?m)^# (?!yaml-)", "", file.read_text()))
     assert open_project(file).schedule.cron
     schema = json.loads(file.with_suffix(".schema.json").read_text())

@@ -11,20 +11,26 @@ from ml.engine.base.files import write_json
 from ml.engine.project.editor_schema import json_schema
 from ml.engine.recipe.references import BUILT_IN, anchor, load_recipe
 
-_WORKSPACE = """\
+_FOR_DAGSTER = {
+    "workspace.yaml": """\
 load_from:
   - python_module:
       module_name: trainwright.definitions
       location_name: trainwright
-"""
+""",
+    "dagster.yaml": """\
+# For a `dagster dev` without DAGSTER_HOME, which would otherwise report its usage.
+telemetry: {enabled: false}
+nux: {enabled: false}
+""",
+}
 _FOR_ANY_RECIPE = """\
 # seed: 0
 # runtime: {{accelerator: cuda, devices: 2, precision: bf16}}
 # schedule: "0 2 * * 0"  # retrain on Sundays, while `trainwright ui` runs
 # notify: [{{url_from: SLACK_URL}}]  # a variable with an Apprise URL, to be told what happens
 # predict: {{input: ../inbox, out: ../results}}  # the champion reads files as they arrive
-promote:
-  confidence: 0.9  # replace the champion only when it is 90% sure that the new model is better
+# promote:
 #   metric: {metric}
 #   margin: 0.002
 """
@@ -50,8 +56,9 @@ def start_project(reference: str, folder: Path) -> None:
         + _FOR_ANY_RECIPE.format(metric=recipe.metric),
         "utf-8",
     )
-    if not (workspace := folder / "workspace.yaml").exists():
-        workspace.write_text(_WORKSPACE)
+    for own, text in _FOR_DAGSTER.items():
+        if not (folder / own).exists():
+            (folder / own).write_text(text)
     print(f"Wrote {file}. Try next:")
     if folder.resolve() != Path.cwd():
         print(f"  cd {shlex.quote(str(folder))}")

@@ -51,6 +51,8 @@ class _Service:
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             **os.environ,
             "PYTHONSAFEPATH": "1",
+            # Dagster takes the path's first entry for its script's folder, and loads without it.
+            "PYTHONPATH": os.pathsep.join(filter(None, [os.devnull, os.environ.get("PYTHONPATH")])),
             "TRAINWRIGHT_HOME": str(home),
             "DAGSTER_HOME": str(dagster_home(home)),
             # Not an argument, which would show its password to anyone who lists processes.
