@@ -144,14 +144,19 @@ def backfill(
 def promote(
     file: File,
     version: Annotated[
-        int | None, typer.Option(metavar="N", help="Make this version champion, without the gate.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Make this version champion, and hold it."),
     ] = None,
+    hold: Annotated[
+        bool, typer.Option("--hold", help="Keep the champion, whatever the gate decides.")
+    ] = False,
+    release: Annotated[bool, typer.Option("--release", help="Let the gate move it again.")] = False,
     as_json: Json = False,
 ) -> None:
     """Apply the gate to the newest candidate, or move the champion by hand."""
     from pipelines.cli.commands.promote import promote_project
 
-    raise typer.Exit(promote_project(file, version, as_json))
+    raise typer.Exit(promote_project(file, version, hold, release, as_json))
 
 
 @app.command()

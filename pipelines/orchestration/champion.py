@@ -12,7 +12,8 @@ from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
-from ml.engine.running.promotion import apply_gate, set_champion
+from ml.engine.running.promotion import apply_gate
+from ml.engine.running.rollback import set_champion
 from ml.engine.serving.champion import find_champion
 from pipelines.orchestration.failures import run_links, tags_of
 from pipelines.orchestration.instance import POOL

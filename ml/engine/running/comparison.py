@@ -17,9 +17,10 @@ from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.references import resolve
 from ml.engine.running.build import Builder
-from ml.engine.running.scores import START_PREFIX, Bootstrap, Scorer, Scores
+from ml.engine.running.contest import Scorer
+from ml.engine.running.scores import START_PREFIX, Bootstrap, Scores
+from ml.engine.running.versions import Versions
 from ml.engine.store.leases import lease
-from ml.engine.tracking.registry import aliases, versions
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -218,11 +219,8 @@ def _test_inputs(project: Project) -> set[str]:
 
 
 def _named(project: Project, *names: str) -> list[ModelVersion]:
-    known: Mapping[int, ModelVersion] = {}
-    numbers: dict[str, int] = {}
-    if not project.state.tracker.is_unused:
-        with project.state.tracker.connected() as client:
-            known, numbers = versions(client, project.name), aliases(client, project.name)
+    versions = Versions.read(project.name, project.state)
+    known, numbers = versions.all, versions.aliases
     if not known:
         raise InputError(f"{project.name} has no registered model yet; `trainwright run` makes one")
     choices = {"latest": max(known), **numbers}

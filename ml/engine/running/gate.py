@@ -1,5 +1,6 @@
 """The rules of the gate: from two models' scores and the project's `promote`, to a decision."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 from ml.engine.project.project import Project
 from ml.engine.running.scores import Bootstrap, Scores
 
-Verdict = Literal["promoted", "lost", "refused", "unchanged"]
+Verdict = Literal["promoted", "held", "lost", "refused", "unchanged", "replaced"]
+"""`held` would have been promoted but for a hold. `replaced` is what a rollback makes of one."""
 
 
 class Page(NamedTuple):
@@ -29,10 +31,12 @@ class Decision:
     version: int | None = None
     page: Page | None = None
     """It compares the candidate with the champion."""
+    evidence: str = ""
+    """The part of the reason that gives the scores."""
 
     def as_json(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name not in ("version", "page")}
-        return {"promoted": self.verdict == "promoted", **own}
+        names = ("verdict", "reason", "scores", "samples", "interval")
+        return {"promoted": self.verdict == "promoted", **{n: getattr(self, n) for n in names}}
 
 
 def threshold_breach(project: Project, metrics: Mapping[str, float]) -> str | None:
@@ -47,8 +51,16 @@ def threshold_breach(project: Project, metrics: Mapping[str, float]) -> str | No
     return None
 
 
-def by_hand(number: int | str) -> str:
-    return f"To promote it all the same, run `trainwright promote FILE --version {number}`"
+def command(name: str, file: Path, *arguments: object) -> str:
+    """As it is typed in this working folder, between backticks."""
+    file = file.absolute()
+    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    return f"`{shlex.join(map(str, ['trainwright', name, shown, *arguments]))}`"
+
+
+def by_hand(project: Project, number: int) -> str:
+    promotion = command("promote", project.file, "--version", number)
+    return f"To promote it all the same, run {promotion}"
 
 
 class Judge:
@@ -60,6 +72,7 @@ class Judge:
         self._project, self._number, self._own = project, number, scores
         self._metric = metric or project.metric
         self._samples = scores.samples(self._metric)
+        self._by_hand = by_hand(project, number)
 
     def alone(self) -> Decision:
         """What it gets without a rival."""
@@ -69,13 +82,14 @@ class Judge:
         if breach := threshold_breach(self._project, self._own.metrics):
             return self._decide("lost", f"is not promoted: {breach}, {self._basis}")
         score = f"{self._metric} {self._own.metrics[self._metric]:.4f}"
-        return self._decide("promoted", f"is the first champion, with {score} {self._basis}")
+        decision = self._decide("promoted", f"is the first champion, with {score} {self._basis}")
+        return replace(decision, evidence=f"{score} {self._basis}")
 
     def against_start(self, start: Scores) -> Decision:
         decision, gain, _ = self._compare(start, "start", "the model that it started from")
         if gain < 0:
             reason = f"is not promoted, as it is worse than options.init_from: {decision.reason}"
-            return self._conclude(decision, "lost", f"{reason}. {by_hand(self._number)}")
+            return self._conclude(decision, "lost", f"{reason}. {self._by_hand}")
         if problem := self._guard_breach(start):
             return self._conclude(
                 decision, "lost", f"is not promoted: {decision.reason}, {problem}"
@@ -93,7 +107,7 @@ class Judge:
         decision, gain, confidence = self._compare(champion, "champion", f"version {number}")
         if self._samples is not None and self._samples < gate.min_samples:
             problem = f"but promote.min_samples asks for {gate.min_samples}; add test samples"
-            reason = f"is not promoted: {decision.reason}, {problem}. {by_hand(self._number)}"
+            reason = f"is not promoted: {decision.reason}, {problem}. {self._by_hand}"
             return self._conclude(decision, "refused", reason)
         if gate.confidence and confidence is None:
             problem = (
@@ -107,7 +121,7 @@ class Judge:
         return self._conclude(decision, "promoted", f"is the new champion: {decision.reason}")
 
     def refuse(self, problem: str) -> Decision:
-        return self._decide("refused", f"cannot be judged: {problem}. {by_hand(self._number)}")
+        return self._decide("refused", f"cannot be judged: {problem}. {self._by_hand}")
 
     @property
     def _basis(self) -> str:
@@ -171,4 +185,5 @@ class Judge:
         return Decision(verdict, f"version {self._number} {reason}", scores, self._samples)
 
     def _conclude(self, decision: Decision, verdict: Verdict, reason: str) -> Decision:
-        return replace(decision, verdict=verdict, reason=f"version {self._number} {reason}")
+        reason = f"version {self._number} {reason}"
+        return replace(decision, verdict=verdict, reason=reason, evidence=decision.reason)

@@ -11,6 +11,7 @@ from ml.engine.base.config import flatten, keyed_settings
 from ml.engine.planning.plan import Plan
 from ml.engine.planning.snapshot import Snapshot
 from ml.engine.project.project import Project
+from ml.engine.running.gate import command
 from ml.engine.running.lineage import UNDATED, files_by_date, name_of_test_set
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import as_params
@@ -97,7 +98,7 @@ def _card(
         f"- **Code:** {code}",
         "",
         "Scores on another test set cannot be compared with these. "
-        f"`trainwright compare {project.file.name} A B` scores two versions on one.",
+        f"{command('compare', project.file, 'champion', 'latest')} scores two versions on one.",
     ]
     return "\n".join(lines)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from ml.engine.planning.plan import Plan
 from ml.engine.planning.snapshot import Snapshot
 from ml.engine.project.project import Project
 from ml.engine.running.lineage import files_by_date, name_of_test_set, own_entries, snapshots_of
+from ml.engine.running.versions import Versions
 from ml.engine.tracking.client import accepted_names
 from ml.engine.tracking.registry import (
     CHALLENGER,
@@ -23,9 +23,8 @@ from ml.engine.tracking.registry import (
     EXPERIMENT,
     MODEL_KEY,
     NEWEST_DATA,
+    REASON,
     TEST_SET,
-    aliases,
-    versions,
 )
 
 if TYPE_CHECKING:
@@ -37,12 +36,8 @@ RECENT = 10
 class Overview:
     def __init__(self, project: Project) -> None:
         self._project, self._store = project, project.state.store
-        self._versions: Mapping[int, ModelVersion] = {}
-        self._aliases: Mapping[str, int] = {}
-        if not project.state.tracker.is_unused:
-            with project.state.tracker.connected() as client:
-                self._versions = versions(client, project.name)
-                self._aliases = aliases(client, project.name)
+        known = Versions.read(project.name, project.state)
+        self._versions, self._aliases, self._hold = known.all, known.aliases, known.hold
 
     def models(self) -> dict[str, Any]:
         newest = list(self._versions.values())[::-1][:RECENT]
@@ -51,6 +46,7 @@ class Overview:
             CHALLENGER: self._in_full(CHALLENGER),
             "versions": list(map(self._briefly, newest)),
             "version_count": len(self._versions),
+            "hold": self._hold,
         }
 
     def waiting(self) -> dict[str, Any]:
@@ -93,7 +89,7 @@ class Overview:
             "test_set": name_of_test_set(evaluation) if evaluation else tags.get(TEST_SET),
             "newest_data": tags[NEWEST_DATA],
             "decision": tags.get(DECISION),
-            "reason": tags.get(f"{DECISION}.reason"),
+            "reason": tags.get(REASON),
         }
 
     def _in_full(self, alias: str) -> dict[str, Any] | None:

@@ -6,20 +6,19 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from ml.engine.base.errors import Failure
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.base.process import transferring_a_model
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
-from ml.engine.project.schema import Gate
-from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import code_of
 from ml.engine.running.lineage import UNDATED, name_of_test_set
 from ml.engine.running.model_card import log_description
+from ml.engine.running.versions import registry_lock
 from ml.engine.serving.packaging import as_pyfunc
-from ml.engine.store.store import Lock, StepRecord
+from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import accepted_names, brief
 from ml.engine.tracking.outbox import deliver_overdue
 from ml.engine.tracking.registry import (
@@ -31,29 +30,12 @@ from ml.engine.tracking.registry import (
     MODEL_KEY,
     NEWEST_DATA,
     TEST_SET,
+    registered_model,
     versions,
 )
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
-
-
-class Registered(Protocol):
-    """As much of a project as it takes to move its aliases."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def state(self) -> State: ...
-    @property
-    def gate(self) -> Gate: ...
-    @property
-    def metric(self) -> str: ...
-
-
-def registry_lock(project: Registered) -> Lock:
-    """MLflow has no compare-and-set, for versions or for aliases."""
-    return project.state.store.project_lock(project.name, "registry")
 
 
 def find_version(project: Project, model_key: str) -> ModelVersion | None:
@@ -104,7 +86,7 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         )
         listener(Warn(f"{problem}. Set MLFLOW_TRACKING_URI to a server or a shared database"))
     about_code = _code_tags(project.state.store.folder("model", model.key))
-    with registry_lock(project), project.state.tracker.connected() as client:
+    with registry_lock(project.name, project.state), project.state.tracker.connected() as client:
         known = find_version(project, model.key)
         deliver_overdue(project.state.tracker, listener)
         if known and known.tags.get(CODE) != about_code.get(CODE):
@@ -156,7 +138,7 @@ def _create_version(
         if isinstance(error, OSError):
             raise Failure(f"the model cannot be saved for MLflow: {brief(error)}") from None
         raise
-    if not client.search_registered_models(f"name = '{project.name}'"):
+    if not registered_model(client, project.name):
         client.create_registered_model(project.name, {"trainwright.recipe": project.recipe.name})
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
     version = client.create_model_version(project.name, source, run_id, tags, description=card)

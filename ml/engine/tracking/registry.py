@@ -19,7 +19,7 @@ from ml.engine.tracking.client import Tracker, brief
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities.model_registry import ModelVersion
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 MODEL_KEY = "trainwright.model"
 EVALUATE_KEY = "trainwright.evaluate"
@@ -27,6 +27,11 @@ NEWEST_DATA = "trainwright.newest_data"
 EXPERIMENT = "trainwright.experiment"
 TEST_SET = "trainwright.test_set"
 DECISION = "trainwright.decision"
+REASON = f"{DECISION}.reason"
+JUDGED = "trainwright.judged"
+"""A digest of the rules under which the decision stands."""
+HOLD = "trainwright.hold"
+"""The one tag here that is on the registered model, and not on a version."""
 CODE = "trainwright.code"
 COMMIT = "trainwright.git.commit"
 DIRTY = "trainwright.git.dirty"
@@ -53,10 +58,14 @@ def versions(client: MlflowClient, name: str) -> dict[int, ModelVersion]:
     return dict(sorted(found.items()))
 
 
+def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
+    exists = client.search_registered_models(f"name = '{name}'")
+    return client.get_registered_model(name) if exists else None
+
+
 def aliases(client: MlflowClient, name: str) -> dict[str, int]:
-    if not client.search_registered_models(f"name = '{name}'"):
-        return {}
-    return {alias: int(v) for alias, v in client.get_registered_model(name).aliases.items()}
+    model = registered_model(client, name)
+    return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
 
 
 def fetch(uri: str, tracker: Tracker, store: Store) -> Path:

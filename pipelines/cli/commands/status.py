@@ -1,5 +1,6 @@
 """`trainwright status`."""
 
+import signal
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ def show_status(file: Path, as_json: bool) -> int:
     with stdout_reserved():
         project = load_project(file, State.from_environment())
         # Importing Dagster and MLflow is most of the time, so they get a process each.
-        with ProcessPoolExecutor(1) as other:
+        with ProcessPoolExecutor(1, None, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as other:
             activity = other.submit(_activity, project.name, project.schedule)
             report, is_whole = _from_registry(project)
             if (answer := activity.result()) is None:
@@ -48,6 +49,7 @@ def _from_registry(project: Project) -> tuple[dict[str, Any], bool]:
         "new_files": None,
         "next_run": None,
         "problems": [],
+        "hold": None,
     }
     try:
         overview = Overview(project)

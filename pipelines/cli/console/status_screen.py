@@ -43,6 +43,9 @@ def _sections(project: Project, report: Report, file: str) -> Iterator[tuple[str
     elif report["version_count"] is not None:
         command = "promote" if report["versions"] else "run"
         yield "Champion", f"none yet; `trainwright {command} {file}` chooses one"
+    if report["hold"]:
+        effect = f"no other version goes live until `trainwright promote {file} --release`"
+        yield "Held", Text(f"{report['hold']}\n{effect}", "yellow")
     if challenger := report["challenger"]:
         yield "Challenger", challenger["reason"] or f"version {challenger['version']}"
     if report["versions"]:

@@ -3,7 +3,8 @@ from datetime import date
 
 import pytest
 
-from ml.engine.running.promotion import apply_gate, set_champion
+from ml.engine.running.promotion import apply_gate
+from ml.engine.running.rollback import release_champion, set_champion
 from tests.support import DAY, build, open_project, state, toy_project, write_rows
 from trainwright import load_model
 
@@ -56,11 +57,13 @@ def test_thresholds_and_the_margin_hold_until_the_gate_is_set_anew(tmp_path):
     assert aliases() == {"champion": 2}
 
 
-def test_a_rollback_sticks(tmp_path):
+def test_a_version_that_was_rolled_back_stays_so_under_any_rules(tmp_path):
     gate(candidate(tmp_path, 2.0))
     project = candidate(tmp_path, 1.0)
     set_champion(project, 2)  # never judged
     set_champion(project, 1)
+    release_champion(project)
+    project = candidate(tmp_path, 1.0, promote={"margin": 0.1})
     assert (gate(project).verdict, aliases()["champion"]) == ("unchanged", 1)
 
 

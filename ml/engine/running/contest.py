@@ -1,0 +1,155 @@
+"""Scores a candidate and its rival on the same test samples, which neither of them has seen."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ml.engine.base.config import digest
+from ml.engine.base.errors import Failure, InputError, StepDied, Unavailable
+from ml.engine.base.file_names import (
+    MODEL_MANIFEST,
+    SAMPLE_SCORES,
+    STEP_RECORD,
+    TESTED_ON,
+)
+from ml.engine.base.files import read_json, read_note
+from ml.engine.planning.keys import Node, keyed_by_code, node_of
+from ml.engine.planning.plan import Outcome
+from ml.engine.planning.step_code import Way, ways_to_score
+from ml.engine.project import starting_point
+from ml.engine.project.project import Project
+from ml.engine.recipe.model_folder import code_of, seen_by
+from ml.engine.running.build import Builder
+from ml.engine.running.scores import Scores
+from ml.engine.tracking.registry import CODE, MODEL_KEY, download
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+_ROUNDING = 1e-4
+
+
+class Scorer:
+    """Runs `evaluate` on any model, with a candidate's other inputs."""
+
+    def __init__(self, project: Project, builder: Builder, inputs: Mapping[str, str]) -> None:
+        self._project, self._builder, self._inputs = project, builder, inputs
+        self._store = project.state.store
+
+    @property
+    def folders(self) -> dict[str, Path]:
+        """Of `evaluate`'s inputs, besides the model."""
+        return {n: self._store.folder(n, key) for n, key in self._inputs.items() if n != "model"}
+
+    def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
+        outcome = self._evaluate(model, f"the score of {name} is needed", excluded)
+        folder = self._store.folder("evaluate", outcome.key)
+        tested = _tested(folder)
+        count = None if tested is None else len(tested - excluded)
+        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count, folder)
+
+    def seen(self, candidate: str, *rivals: str | None) -> frozenset[str]:
+        """The test samples that any of these models was trained or pretrained on."""
+        models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
+        seen = frozenset().union(*map(seen_by, models))
+        tested = self._tested_on(candidate, "the test set is needed")
+        return seen if tested is None else seen & tested
+
+    def passed_over(
+        self, candidate: str, rival: str, name: str, excluded: frozenset[str]
+    ) -> frozenset[str]:
+        """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
+        theirs = self._tested_on(rival, f"the score of {name} is needed", excluded)
+        own = self._tested_on(candidate, "the other score is needed", excluded)
+        return frozenset() if theirs is None or own is None else own - theirs
+
+    def seen_among(self, model: str, excluded: frozenset[str]) -> int:
+        """How many test samples are among these, or 0 if the recipe does not list them."""
+        return len(excluded & (self._tested_on(model, "the test set is needed") or frozenset()))
+
+    def registered(self, version: ModelVersion) -> str:
+        """The key of the version's model, which is brought into this store if it is not there."""
+        key = version.tags[MODEL_KEY]
+        if self._store.find("model", key):
+            code = code_of(self._store.folder("model", key))
+            if (code and code.digest) != version.tags.get(CODE):  # built again, by other code
+                key = digest([key, version.tags.get(CODE)])
+        with self._store.claim("model", key) as claim:
+            if claim.record is None:
+                copy = download(self._project.state.tracker, self._store, version)
+                shutil.copytree(copy, claim.folder, dirs_exist_ok=True)
+                claim.publish()
+        if not self._is_own(self._store.folder("model", key)):
+            raise InputError(f"it is a model of another recipe than {self._project.recipe.name}")
+        return key
+
+    def starting_model(self) -> str | None:
+        """The key of a copy of `options.init_from`, if that is a model of this recipe."""
+        location = starting_point.location_in(self._project.options)
+        if location is None or not (location / MODEL_MANIFEST).is_file():
+            return None
+        if not self._is_own(location):
+            return None
+        key = self._project.keyed_options[starting_point.OPTION]
+        with self._store.claim("model", key) as claim:
+            if claim.record is None:
+                # File by file, since `copytree` would pass on that a package is read-only.
+                for file in filter(Path.is_file, location.rglob("*")):
+                    copy = claim.folder / file.relative_to(location)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, copy)
+                (claim.folder / STEP_RECORD).unlink(missing_ok=True)
+                claim.seal({})
+                claim.publish()
+        return key
+
+    def _tested_on(
+        self, model: str, why: str, excluded: frozenset[str] = frozenset()
+    ) -> frozenset[str] | None:
+        return _tested(self._store.folder("evaluate", self._evaluate(model, why, excluded).key))
+
+    def _evaluate(self, model: str, why: str, excluded: frozenset[str]) -> Outcome:
+        """Where there are two ways to score it, those that work have to agree."""
+        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
+        outcomes, failures = [], []
+        for way in ways_to_score(self._project, self._store.folder("model", model)):
+            try:
+                outcomes.append(self._ensure(node, way, why))
+            except (Unavailable, StepDied):
+                raise
+            except Failure as failure:
+                failures.append(failure)
+        if not outcomes:
+            raise failures[0]
+        metric = self._project.metric
+        scores = [outcome.metrics[metric] for outcome in outcomes if metric in outcome.metrics]
+        if len(scores) == 2 and not math.isclose(*scores, rel_tol=_ROUNDING):
+            version = self._project.steps["evaluate"].version + 1
+            raise InputError(
+                f"the code of both the model and `evaluate` has changed since it was made: its "
+                f"{metric} is {scores[0]:.4f} by today's `evaluate`, and {scores[1]:.4f} by its "
+                f"own. If today's is right for it, give that Step `version={version}`"
+            )
+        return outcomes[0]
+
+    def _ensure(self, node: Node, way: Way, why: str) -> Outcome:
+        """A stored score serves only if the code that would make it now has made it."""
+        stored = self._store.find(node.name, node.key)
+        if way.code and not (stored and stored.code == way.code):
+            node = keyed_by_code(node, way.code)
+        return self._builder.ensure(node, lambda: why, way)
+
+    def _is_own(self, model: Path) -> bool:
+        """A user's recipe stays the same one through a move of its file, or a change of name."""
+        name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
+        reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
+        return name == self._project.recipe.name or reference == self._project.recipe_reference
+
+
+def _tested(evaluation: Path) -> frozenset[str] | None:
+    file = evaluation / TESTED_ON
+    return frozenset(file.read_text("utf-8").splitlines()) if file.exists() else None
