@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import time
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,13 +33,9 @@ class Measured:
         return [name for name, step in self.json["steps"].items() if step["status"] == status]
 
 
-def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Measured:
-    """`code` is a checkout to run in place of the installed one."""
+def trainwright(home: Path, *arguments: object) -> Measured:
     command = [str(PROGRAM), *map(str, arguments)]
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
-    if code:
-        environment["PYTHONPATH"] = str(code)
-        command[:1] = _program_of(code)
     with TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0
         process = subprocess.Popen(command, stdout=output, env=environment)
@@ -55,12 +50,6 @@ def trainwright(home: Path, *arguments: object, code: Path | None = None) -> Mea
             sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
         output.seek(0)
         return Measured(seconds, peak / 1e9, output.read())
-
-
-def _program_of(code: Path) -> list[str]:
-    scripts = tomllib.loads((code / "pyproject.toml").read_text())["project"]["scripts"]
-    module, function = scripts["trainwright"].split(":")
-    return [sys.executable, "-P", "-c", f"import sys, {module} as m; sys.exit(m.{function}())"]
 
 
 def new_folder(path: str) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -43,16 +43,17 @@ class Context:
     world_size: int = 1
     excluded: frozenset[str] = frozenset()
     """For `evaluate`: ids of test samples to leave out, which this model or its rival has seen."""
+    _: KW_ONLY
+    title: str = ""
+    """The project and the date, to head a report. It is in no key: others may reuse the output."""
     _seed: int | None = None
     _shown_at: float = 0.0
     _next_steps: dict[str, int] = field(default_factory=dict)
-    _fits: list[object] = field(default_factory=list)
-    _replaced: Callable[[Any, Context], Any] | None = field(default=None, kw_only=True)
-    _has_own_copy: bool = field(default=False, kw_only=True)
+    _fits: int = 0
+    _replaced: Callable[[Any, Context], Any] | None = None
+    _has_own_copy: bool = False
     """It is the first rank of a node that cannot see rank 0's `output`, and fills its own."""
-    _shared_work: Path | None = field(default=None, kw_only=True)
-    title: str = field(default="", kw_only=True)
-    """The project and the date, to head a report. It is in no key: others may reuse the output."""
+    _shared_work: Path | None = None
 
     @property
     def seed(self) -> int:

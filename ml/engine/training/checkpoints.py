@@ -3,20 +3,65 @@
 import io
 import uuid
 import zipfile
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import LightningModule
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from ml.engine.base.file_names import CHECKPOINTS, WORK
 from ml.engine.base.files import write_atomically
 from ml.engine.recipe.context import Context
-from ml.engine.training.shard_files import with_shards, write_shard
+from ml.engine.training.tensors import with_shards, write_shard
 
 Checkpoint = dict[str, Any]
 OWN_STATE = "trainwright"
 _SHARDS = "shards"
+
+
+@dataclass
+class TrainingState:
+    """What a resume must remember besides the weights and the optimizer."""
+
+    step: int = 0
+    """Finished global batches. Lightning's `global_step` counts every optimizer's steps."""
+    epoch: int = 0
+    step_in_epoch: int = 0
+    position: Any = None
+    """Of a stream: where to read on from."""
+    finished: bool = False
+
+    best_step: int | None = None
+    best: dict[str, float] = field(default_factory=dict)
+    since_gain: int = 0
+    halvings: int = 0
+    validation_batches: int = 0
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "TrainingState":
+        return cls(**{each.name: checkpoint[OWN_STATE][each.name] for each in fields(cls)})
+
+
+def switches_of(module: LightningModule) -> dict[str, Any]:
+    """What hooks may have changed and a `state_dict` lacks. A manual step may leave gradients."""
+    parameters = dict(module.named_parameters())
+    is_manual = not module.automatic_optimization
+    return {
+        "training": {name: part.training for name, part in module.named_modules()},
+        "requires_grad": {name: each.requires_grad for name, each in parameters.items()},
+        "gradients": {n: p.grad for n, p in parameters.items() if is_manual and p.grad is not None},
+    }
+
+
+def restore_switches(module: LightningModule, saved: dict[str, Any]) -> None:
+    for name, part in module.named_modules():
+        part.training = saved["training"].get(name, part.training)
+    for name, parameter in module.named_parameters():
+        parameter.requires_grad = saved["requires_grad"].get(name, parameter.requires_grad)
+        if name in saved["gradients"]:
+            parameter.grad = saved["gradients"][name].to(parameter.device)
 
 
 class Checkpoints(TorchCheckpointIO):
@@ -48,7 +93,7 @@ class Checkpoints(TorchCheckpointIO):
                     if damaged := archive.testzip():
                         raise ValueError(f"{damaged} fails its checksum")
                 checkpoint = torch.load(file, map_location="cpu", weights_only=True)
-                best = checkpoint[OWN_STATE]["best_step"]
+                best = TrainingState.of(checkpoint).best_step
                 if best is not None and not self.best_weights(best).exists():
                     raise ValueError(f"the best weights, of step {best}, are gone")
                 if names := checkpoint.pop(_SHARDS, None):

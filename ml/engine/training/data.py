@@ -23,9 +23,9 @@ from ml.engine.training.batches import (
     seed_globals,
     validation_pieces,
 )
+from ml.engine.training.checkpoints import TrainingState
 from ml.engine.training.config import TrainConfig, total_steps
-from ml.engine.training.state import TrainingState
-from ml.engine.training.unsupported import refuse_data
+from ml.engine.training.refusals import refuse_data
 
 
 @dataclass
@@ -86,9 +86,6 @@ class IndexedFeed:
 
     def resume(self, state: TrainingState) -> None:
         self._order.start = state.step
-        # Checkpoints of release 0.1.0 have only the step.
-        state.epoch = self._order.epoch_of(state.step)
-        state.step_in_epoch = state.step - self._order.first_step(state.epoch)
 
     def batches(self) -> Iterator[Batch]:
         """One loader serves the whole run, so that its processes outlive each epoch."""

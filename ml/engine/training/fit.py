@@ -6,7 +6,7 @@ never stopped.
 """
 
 import shutil
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -15,26 +15,21 @@ import numpy as np
 import safetensors.torch
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import default_collate
 
-from ml.engine.base.config import keyed_settings
 from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.engine.base.journal import Validated
 from ml.engine.recipe.context import Context
-from ml.engine.training.adapter import adapted
-from ml.engine.training.batches import Collate, Division, derive, seed_globals
-from ml.engine.training.checkpoints import OWN_STATE, Checkpoints
+from ml.engine.training.batches import Collate, derive, seed_globals
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Samples, ValidationFeed, training_feed
+from ml.engine.training.fsdp import Shards
 from ml.engine.training.lightning_loops import Epochs
-from ml.engine.training.logger import CurveLogger
 from ml.engine.training.loop import Loop
 from ml.engine.training.meters import Profile
-from ml.engine.training.sharding import Shards
-from ml.engine.training.state import TrainingState
-from ml.engine.training.trainer import is_sharded, make_trainer, torch_settings
-from ml.engine.training.unsupported import refuse_callbacks, refuse_for_sharding, refuse_module
+from ml.engine.training.refusals import refuse_callbacks, refuse_for_sharding, refuse_module
+from ml.engine.training.trainer import adapted, make_trainer, torch_settings
 from ml.engine.training.validation import Judge
 from ml.engine.training.weights import save_weights, start_from_weights
 
@@ -67,58 +62,37 @@ def fit(
 
     A step may call it several times. The second call's curves are named `fit2/…`, and so on.
     """
-    refuse_module(module, Division(config, context).accumulation, start_from is not None)
-    if is_sharded(config, context):
+    loop = Loop(module, _shortened(config) if context.runtime.debug else config, context)
+    state = loop.state
+    refuse_module(module, loop.accumulation, start_from is not None)
+    if loop.is_sharded:
         refuse_for_sharding(module, callbacks, context.runtime)
-    if context.runtime.debug:
-        config = _shortened(config)
-    number = _count_fit(module, config, train_data, context)
-    prefix = "" if number == 1 else f"fit{number}/"
-    checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
-    checkpoint = checkpoints.newest_whole(lazily=is_sharded(config, context))
-    if start_from is not None and checkpoint is None:
+    if start_from is not None and loop.resumes_from is None:
         start_from_weights(module, start_from, context)
 
-    state = TrainingState.restored(checkpoint[OWN_STATE]) if checkpoint else TrainingState()
-    resume = checkpoints.path(state.step) if checkpoint else None
-    del checkpoint  # Lightning frees it once it is loaded
-    logger = CurveLogger(context, state, number, prefix)
-    loop = Loop(module, config, context, state, logger, checkpoints)
-    judge = Judge(
-        config,
-        context,
-        state,
-        loop.logged,
-        logger,
-        checkpoints,
-        monitor,
-        better,
-        lambda: loop.feed.steps,
-    )
-    opening = _Opening(train_data, val_data, collate, sizes, config, context, loop)
-    own = [opening, loop, loop.updates, judge]
+    opening = _Opening(train_data, val_data, collate, sizes, loop)
+    own = [opening, loop, loop.updates, Judge(loop, monitor, better)]
     if context.runtime.profile and context.rank == 0:
-        own.append(Profile(context, prefix))
+        own.append(Profile(context, loop.logger.prefix))
     datamodule = train_data if isinstance(train_data, LightningDataModule) else None
 
-    with torch_settings(context), adapted(module, config, context, loop), loop.running():
-        trainer = make_trainer(module, config, context, [*own, *callbacks], checkpoints, logger)
-        trainer.fit_loop = Epochs(trainer, config, context, loop, judge)
-        trainer.fit(module, datamodule=datamodule, ckpt_path=resume)
+    with torch_settings(context), adapted(module, loop), loop.running():
+        trainer = make_trainer(module, loop, [*own, *callbacks])
+        trainer.fit_loop = Epochs(trainer, loop, monitor)
+        trainer.fit(module, datamodule=datamodule, ckpt_path=loop.resumes_from)
 
     if state.best_step is None:
         with loop.averaged():
             save_weights(module, context.output / WEIGHTS, context)
     elif context.rank == 0:
-        shutil.copyfile(checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
+        shutil.copyfile(loop.checkpoints.best_weights(state.best_step), context.output / WEIGHTS)
     if isinstance(trainer.strategy, Shards):
         trainer.strategy.release()
     context._pass_on(context.output / WEIGHTS)
     module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
     context.gather(None)  # every rank has read the file before a later fit writes it again
-    context._fits[-1] = None
     # What the step draws next must not depend on where this fit was resumed.
-    seed_globals(derive(context.seed, "after fit", number))
+    seed_globals(derive(context.seed, "after fit", loop.number))
     if monitor is not None and monitor in state.best:
         context._emit(Validated(monitor, better, state.best[monitor], 1.0))
     best_step = state.step if state.best_step is None else state.best_step
@@ -133,20 +107,6 @@ def _shortened(config: TrainConfig) -> TrainConfig:
     return config.model_copy(update=limits | {"val_batches": 1})
 
 
-def _count_fit(module: LightningModule, config: TrainConfig, data: Any, context: Context) -> int:
-    """Which of the step's fits this is, from 1. Calling an unfinished one again resumes it.
-
-    `context._fits` says of each fit so far what it trains, or holds None once it has finished.
-    """
-    shapes = [parameter.shape for parameter in module.parameters()]
-    data = data.dataset if isinstance(data, DataLoader) else data
-    samples = len(data) if isinstance(data, Sized) else None
-    training = keyed_settings(config), samples, shapes
-    if context._fits[-1:] != [training]:
-        context._fits.append(training)
-    return len(context._fits)
-
-
 @dataclass(eq=False)
 class _Opening(Callback):
     """Opens the data, which a `LightningDataModule` has only once Lightning has set it up."""
@@ -155,14 +115,12 @@ class _Opening(Callback):
     val_data: Any
     collate: Collate
     sizes: Sequence[float] | np.ndarray | None
-    config: TrainConfig
-    context: Context
     loop: Loop
     summary: dict[str, float] = field(default_factory=dict)
 
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         refuse_callbacks(trainer.callbacks)  # type: ignore[attr-defined]
-        config, context = self.config, self.context
+        config, context = self.loop.config, self.loop.context
         train_data, val_data = self._given(module)
         samples = Samples.of(train_data, self.collate, "the training data")
         feed = training_feed(samples, config, context, self.sizes)
@@ -175,16 +133,16 @@ class _Opening(Callback):
         trainer.fit_loop.take_data(feed, validation)
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        context, feed = self.context, self.loop.feed
+        config, context, feed = self.loop.config, self.loop.context, self.loop.feed
         parameters = sum(p.numel() for p in module.parameters() if p.requires_grad)
-        self.summary = {"parameters": parameters, "global_batch": self.config.batch_size}
+        self.summary = {"parameters": parameters, "global_batch": config.batch_size}
         data = "a stream"
         if feed.samples.count is not None:
             self.summary["samples"] = feed.samples.count
             data = f"{feed.samples.count:,} samples"
         context.log(
             f"training {parameters:,} parameters on {data} for {feed.steps:,} steps; global batch "
-            f"{self.config.batch_size} on {context.world_size} × {context.device.type}, "
+            f"{config.batch_size} on {context.world_size} × {context.device.type}, "
             f"accumulation {self.loop.accumulation}"
         )
         if self.loop.state.step:
@@ -200,6 +158,8 @@ class _Opening(Callback):
         if not is_overridden("val_dataloader", datamodule):
             return train_data, None
         if not is_overridden("validation_step", module):
-            self.context.warn("the module has no validation_step, so val_dataloader is not used")
+            self.loop.context.warn(
+                "the module has no validation_step, so val_dataloader is not used"
+            )
             return train_data, None
         return train_data, datamodule.val_dataloader()

@@ -21,33 +21,27 @@ from lightning.pytorch.trainer.states import RunningStage, TrainerFn
 from lightning.pytorch.utilities import CombinedLoader
 
 from ml.engine.base.errors import InputError
-from ml.engine.recipe.context import Context
 from ml.engine.training.batches import Batch
-from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Feed, ValidationFeed
+from ml.engine.training.fsdp import Shards
 from ml.engine.training.loop import Loop
-from ml.engine.training.sharding import Shards
-from ml.engine.training.validation import Judge, validation_times
+from ml.engine.training.validation import validation_times
 
 
 class Epochs(_FitLoop):
     epoch_loop: "_Steps"
 
-    def __init__(
-        self, trainer: Trainer, config: TrainConfig, context: Context, loop: Loop, judge: Judge
-    ) -> None:
+    def __init__(self, trainer: Trainer, loop: Loop, monitor: str | None) -> None:
         super().__init__(trainer, max_epochs=-1)
-        self.epoch_loop = _Steps(trainer, loop, judge)
-        self._config = config
-        self._context = context
+        self.epoch_loop = _Steps(trainer, loop)
         self._loop = loop
-        self._judge = judge
+        self._monitor = monitor
 
     def take_data(self, feed: Feed, validation: ValidationFeed | None) -> None:
         """Also tells the trainer what users' code asks it, such as `max_epochs`."""
         self._loop.feed = feed
         self._loop.validation_feed = validation
-        self._combined_loader = CombinedLoader(feed.samples.as_loader(self._config))
+        self._combined_loader = CombinedLoader(feed.samples.as_loader(self._loop.config))
         self._data_fetcher = _Fetcher(feed.batches(), self._loop.begin_batch)
         self.max_batches = feed.steps_in(0) * self._loop.accumulation
         self.max_epochs = feed.epochs or -1
@@ -55,7 +49,7 @@ class Epochs(_FitLoop):
         if validation is None:
             self.trainer.limit_val_batches = 0
         else:
-            loader = validation.samples.as_loader(self._config)
+            loader = validation.samples.as_loader(self._loop.config)
             self.epoch_loop.val_loop._combined_loader = CombinedLoader(loader, "sequential")
             self.epoch_loop.val_loop._max_batches = [max(1, validation.length)]
         self._plan_validations()
@@ -115,21 +109,19 @@ class Epochs(_FitLoop):
     def on_run_end(self) -> None:
         loop = self._loop
         if loop.is_out_of_patience and loop.state.step < loop.feed.steps:
-            reason = f"{self._judge.monitor} has stopped gaining"
-            self._context.log(f"stopping early at step {loop.state.step}: {reason}")
+            reason = f"{self._monitor} has stopped gaining"
+            loop.context.log(f"stopping early at step {loop.state.step}: {reason}")
         elif self.trainer.should_stop:
             reason = "trainer.should_stop was set, as by EarlyStopping"
-            self._context.log(f"stopping early at step {loop.state.step}: {reason}")
+            loop.context.log(f"stopping early at step {loop.state.step}: {reason}")
         super().on_run_end()
-        loop.collect_epoch()
-        loop.log_epoch()
         loop.state.finished = True
         loop.settle(self.trainer)
 
     def _plan_validations(self) -> None:
         """`EarlyStopping` and `ModelCheckpoint` read the trainer's settings to know when to act."""
         trainer: Any = self.trainer
-        every, each_epoch = validation_times(trainer, self._config, self._loop.feed)
+        every, each_epoch = validation_times(trainer, self._loop)
         self.epoch_loop.validate_every = every
         self.epoch_loop.validates_each_epoch = each_epoch
         trainer.val_check_batch = self.max_batches
@@ -143,9 +135,9 @@ class Epochs(_FitLoop):
 
 
 class _Steps(_TrainingEpochLoop):
-    def __init__(self, trainer: Trainer, loop: Loop, judge: Judge) -> None:
+    def __init__(self, trainer: Trainer, loop: Loop) -> None:
         super().__init__(trainer)
-        self.val_loop = _Validation(trainer, loop, judge)
+        self.val_loop = _Validation(trainer, loop)
         self.validate_every: int | None = None
         self.validates_each_epoch = False
         self._loop = loop
@@ -192,19 +184,18 @@ class _Steps(_TrainingEpochLoop):
 
 
 class _Validation(_EvaluationLoop):
-    def __init__(self, trainer: Trainer, loop: Loop, judge: Judge) -> None:
+    def __init__(self, trainer: Trainer, loop: Loop) -> None:
         super().__init__(
             trainer, TrainerFn.FITTING, RunningStage.VALIDATING, verbose=False, inference_mode=False
         )
         self._loop = loop
-        self._judge = judge
 
     def run(self) -> list[Any]:
         strategy = self.trainer.strategy
         whole = strategy.made_whole() if isinstance(strategy, Shards) else nullcontext()
         with self._loop.averaged(), whole:
             outputs = super().run()
-            self._judge.conclude(self.trainer)
+        self._loop.logged.validation.reset_metrics()
         return outputs
 
     def reset(self) -> None:

@@ -10,7 +10,7 @@ from lightning.pytorch.loggers import Logger
 
 from ml.engine.base.files import write_atomically
 from ml.engine.recipe.context import Context
-from ml.engine.training.state import TrainingState
+from ml.engine.training.checkpoints import TrainingState
 
 
 class CurveLogger(Logger):

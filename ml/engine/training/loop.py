@@ -13,13 +13,19 @@ from ml.engine.base.file_names import GIVE_UP, WORK
 from ml.engine.base.process import on_stop_signal
 from ml.engine.recipe.context import Context
 from ml.engine.training.batches import Batch, Division, derive, seed_globals
-from ml.engine.training.checkpoints import OWN_STATE, Checkpoint, Checkpoints
+from ml.engine.training.checkpoints import (
+    OWN_STATE,
+    Checkpoint,
+    Checkpoints,
+    TrainingState,
+    restore_switches,
+    switches_of,
+)
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Feed, ValidationFeed
-from ml.engine.training.logged import Logged
 from ml.engine.training.logger import CurveLogger
+from ml.engine.training.logs import Logged
 from ml.engine.training.meters import Speedometer
-from ml.engine.training.state import TrainingState, restore_switches, switches_of
 from ml.engine.training.updates import Updates, learning_rates
 from ml.engine.training.weights import MovingAverage
 
@@ -30,24 +36,24 @@ class Loop(Callback):
     feed: Feed
     validation_feed: ValidationFeed | None
 
-    def __init__(
-        self,
-        module: LightningModule,
-        config: TrainConfig,
-        context: Context,
-        state: TrainingState,
-        logger: CurveLogger,
-        checkpoints: Checkpoints,
-    ) -> None:
-        self.state = state
+    def __init__(self, module: LightningModule, config: TrainConfig, context: Context) -> None:
+        self.config = config
+        self.context = context
+        self.number = context._fits = context._fits + 1
+        """Which of the step's fits this is."""
+        prefix = "" if self.number == 1 else f"fit{self.number}/"
+        self.is_sharded = (
+            context.runtime.strategy == "fsdp" and context.world_size > 1 and config.max_steps != 0
+        )
+        self.checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
+        checkpoint = self.checkpoints.newest_whole(lazily=self.is_sharded)
+        self.state = TrainingState.of(checkpoint) if checkpoint else TrainingState()
+        self.resumes_from = self.checkpoints.path(self.state.step) if checkpoint else None
+        self.logger = CurveLogger(context, self.state, self.number, prefix)
         self.logged = Logged(module, context)
-        self.updates = Updates(config, context, state, self.logged)
+        self.updates = Updates(config, context, self.state, self.logged)
         self.accumulation = Division(config, context).accumulation
         self._module = module
-        self._config = config
-        self._context = context
-        self._logger = logger
-        self._checkpoints = checkpoints
         self._average: MovingAverage | None = None
         self._speed = Speedometer(context.device)
         self._exits = ExitStack()
@@ -67,7 +73,7 @@ class Loop(Callback):
 
     @property
     def is_out_of_patience(self) -> bool:
-        return self.state.since_gain >= (self._config.patience or math.inf)
+        return self.state.since_gain >= (self.config.patience or math.inf)
 
     @property
     def done(self) -> bool:
@@ -100,8 +106,8 @@ class Loop(Callback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.logged.find_metrics()
-        if self._config.ema:
-            self._average = MovingAverage(module, self._config.ema)
+        if self.config.ema:
+            self._average = MovingAverage(module, self.config.ema)
             if saved := self._resumed.get("averages"):
                 self._average.restore(saved)
 
@@ -112,10 +118,10 @@ class Loop(Callback):
     def begin(self) -> None:
         """Runs after all `on_train_start` hooks, so that a checkpoint overrides what they set."""
         resumed, self._resumed = self._resumed, {}
-        if "logged" in resumed:  # not in checkpoints of release 0.1.0
+        if resumed:
             self.logged.restore(resumed["logged"])
             restore_switches(self._module, resumed["switches"])
-        self._context._advance("training", self.state.step, self.feed.steps)
+        self.context._advance("training", self.state.step, self.feed.steps)
         self._speed.restart()
 
     def on_train_epoch_start(self, *_: Any) -> None:
@@ -148,13 +154,13 @@ class Loop(Callback):
 
     def log_step(self, trainer: Trainer) -> None:
         self.logged.samples = 1
-        if self.state.step % self._config.log_every and not self.done:
+        if self.state.step % self.config.log_every and not self.done:
             return
         values = self.logged.take_steps()
         shown = [name for name in values if name in self.logged.on_bar or name == "train_loss"]
         self._note = ", ".join(f"{n.replace('train_loss', 'loss')} {values[n]:.3g}" for n in shown)
         values = self.logged.for_curves(values)
-        self._logger.log_metrics(values | self._speed.collect() | learning_rates(trainer))
+        self.logger.log_metrics(values | self._speed.collect() | learning_rates(trainer))
 
     def on_train_epoch_end(self, *_: Any) -> None:
         self.collect_epoch()
@@ -164,32 +170,32 @@ class Loop(Callback):
 
     def log_epoch(self) -> None:
         self.logged.epoch.reset_metrics()
-        self._logger.log_metrics(self.logged.for_curves(self._epoch_values, of_epoch=True))
+        self.logger.log_metrics(self.logged.for_curves(self._epoch_values, of_epoch=True))
         self._epoch_values = {}
 
     def settle(self, trainer: Trainer) -> None:
         """Only once all that belongs to a step is done: its validation, and its epoch's end."""
         step = self.state.step
-        if self._stop_agreed or self.state.finished or step % self._config.checkpoint_every == 0:
+        if self._stop_agreed or self.state.finished or step % self.config.checkpoint_every == 0:
             self._is_saving = True
-            trainer.save_checkpoint(self._checkpoints.path(step), weights_only=False)
+            trainer.save_checkpoint(self.checkpoints.path(step), weights_only=False)
             self._is_saving = False
         if self._stop_agreed:
             raise _Stop(f"stopped, with a checkpoint at step {step}")
-        self._context._advance("training", step, self.feed.steps, self._note)
+        self.context._advance("training", step, self.feed.steps, self._note)
         self._speed.restart()
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
         if self._is_saving:
             checkpoint[OWN_STATE] = vars(self.state) | {
                 "averages": self._average.values if self._average else None,
-                "logged": self._context.gather(self.logged.save()),
+                "logged": self.context.gather(self.logged.save()),
                 "switches": switches_of(module),
             }
 
     def _seed(self, purpose: str) -> None:
-        place = self.state.step, self._micro, self._context.rank
-        seed_globals(derive(self._context.seed, purpose, place))
+        place = self.state.step, self._micro, self.context.rank
+        seed_globals(derive(self.context.seed, purpose, place))
 
     def _request_stop(self) -> None:
         self._stop_requested = True
@@ -199,7 +205,7 @@ class Loop(Callback):
         wants_to_stop = self._stop_requested or self._give_up.exists()
         wishes = poison.new_tensor([wants_to_stop, self.logged.wants_sync])
         votes = torch.cat([poison[None], wishes])
-        if self._context.world_size > 1:
+        if self.context.world_size > 1:
             torch.distributed.all_reduce(votes)
         poisoned, stop, sync = votes.tolist()
         if math.isnan(poisoned):

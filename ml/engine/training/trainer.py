@@ -1,10 +1,11 @@
-"""A Lightning `Trainer` for the runtime, with all that the engine does itself turned off."""
+"""Sets up a Lightning `Trainer` and a module, to leave to the engine all that it does itself."""
 
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, wraps
 from typing import Any
 
 import torch
@@ -13,14 +14,14 @@ from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch.nn.parallel import DistributedDataParallel
 
+from ml.engine.base.errors import InputError
 from ml.engine.recipe.context import Context
-from ml.engine.training.batches import Division
-from ml.engine.training.checkpoints import Checkpoints
-from ml.engine.training.config import TrainConfig
-from ml.engine.training.logger import CurveLogger
-from ml.engine.training.sharding import Shards
+from ml.engine.training.fsdp import Shards
+from ml.engine.training.loop import Loop
+from ml.engine.training.optimizers import adamw
 
 # Advice about loaders, loops and resumes that the engine has already dealt with.
 _NEEDLESS_ADVICE = (
@@ -60,18 +61,8 @@ def torch_settings(context: Context) -> Iterator[None]:
             torch.use_deterministic_algorithms(deterministic)
 
 
-def is_sharded(config: TrainConfig, context: Context) -> bool:
-    return context.runtime.strategy == "fsdp" and context.world_size > 1 and config.max_steps != 0
-
-
-def make_trainer(
-    module: LightningModule,
-    config: TrainConfig,
-    context: Context,
-    callbacks: list[Callback],
-    checkpoints: Checkpoints,
-    logger: CurveLogger,
-) -> Trainer:
+def make_trainer(module: LightningModule, loop: Loop, callbacks: list[Callback]) -> Trainer:
+    context, checkpoints = loop.context, loop.checkpoints
     runtime = context.runtime
     device = context.device
     ranks = context.world_size
@@ -83,7 +74,7 @@ def make_trainer(
     elif runtime.precision == "fp16":
         plugins.append(MixedPrecision("16-mixed", device.type, torch.amp.GradScaler(device.type)))
     strategy: DDPStrategy | str = "auto"
-    if is_sharded(config, context):
+    if loop.is_sharded:
         strategy = Shards(checkpoints, runtime.ddp.find_unused_parameters)
     elif ranks > 1:
         strategy = _ddp(module, context)
@@ -94,17 +85,73 @@ def make_trainer(
         strategy=strategy,
         plugins=plugins,
         callbacks=callbacks,
-        accumulate_grad_batches=Division(config, context).accumulation,
+        accumulate_grad_batches=loop.accumulation,
         detect_anomaly=runtime.debug,
         default_root_dir=context.output,
         num_sanity_val_steps=0,
-        logger=logger,
-        log_every_n_steps=config.log_every,
+        logger=loop.logger,
+        log_every_n_steps=loop.config.log_every,
         # Lightning would add one of its own, or else refuse the user's.
         enable_checkpointing=any(isinstance(each, Checkpoint) for each in callbacks),
         enable_progress_bar=any(isinstance(each, ProgressBar) for each in callbacks),
         enable_model_summary=False,
     )
+
+
+@contextmanager
+def adapted(module: LightningModule, loop: Loop) -> Iterator[None]:
+    """Hooks the engine into this one instance, so that all of the module's own hooks still run.
+
+    The hooks are plain functions, which a deep copy of the module does not follow.
+    """
+    config, context = loop.config, loop.context
+    own_step = module.training_step
+    own_backward = module.manual_backward
+    own_epoch_end = module.on_train_epoch_end
+    step = torch.compile(own_step) if context.runtime.compile else own_step
+    warn_once = cache(context.warn)
+
+    @wraps(own_step)
+    def training_step(*arguments: Any, **named: Any) -> Any:
+        result = step(*arguments, **named)
+        loss = result.get("loss") if isinstance(result, Mapping) else result
+        if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+            loop.logged.add_default("train_loss", loss, loop.logged.samples)
+        if not module.automatic_optimization:
+            return result
+        if result is None and context.world_size == 1:
+            warn_once("training_step returned None in place of a loss, which skips its batch")
+            return None
+        if not isinstance(loss, torch.Tensor):
+            raise InputError("training_step must return its loss")
+        weighed = loop.weigh(loss)
+        return {**result, "loss": weighed} if isinstance(result, Mapping) else weighed
+
+    def manual_backward(loss: torch.Tensor, *arguments: Any, **named: Any) -> None:
+        own_backward(loop.weigh(loss), *arguments, **named)
+
+    def on_train_epoch_end() -> None:
+        own_epoch_end()
+        loop.collect_epoch()  # for `EarlyStopping` and `ModelCheckpoint`, which come next
+
+    def log(*arguments: Any, **named: Any) -> None:
+        loop.logged.log(*arguments, **named)
+
+    hooks: dict[str, Any] = {"manual_backward": manual_backward, "log": log}
+    if context.runtime.compile:
+        hooks = {name: torch.compiler.disable(hook) for name, hook in hooks.items()}
+    hooks |= {"training_step": training_step, "on_train_epoch_end": on_train_epoch_end}
+    if config.max_steps == 0:
+        hooks["configure_optimizers"] = lambda: None
+    elif not is_overridden("configure_optimizers", module):
+        hooks["configure_optimizers"] = lambda: adamw(module, config)
+    vars(module).update(hooks)
+    module.train()
+    try:
+        yield
+    finally:
+        for name in hooks:
+            del vars(module)[name]
 
 
 def _ddp(module: LightningModule, context: Context) -> DDPStrategy:

@@ -1,5 +1,6 @@
 """What the engine does to each update: its rates, frozen parts, clipping and a check for NaN."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,11 +8,11 @@ from lightning import Callback, LightningModule, Trainer
 from torch.optim import Optimizer
 
 from ml.engine.recipe.context import Context
+from ml.engine.training.checkpoints import TrainingState
 from ml.engine.training.config import TrainConfig
-from ml.engine.training.logged import Logged
-from ml.engine.training.optimization import parameters_of, rate_factor
-from ml.engine.training.parts import is_divided, own_part
-from ml.engine.training.state import TrainingState
+from ml.engine.training.logs import Logged
+from ml.engine.training.optimizers import parameters_of
+from ml.engine.training.tensors import is_divided, own_part
 
 
 class Updates(Callback):
@@ -66,6 +67,19 @@ class Updates(Callback):
         if not scaler or norm.isfinite():
             name = "grad_norm" + _suffix(trainer.optimizers.index(optimizer))
             self._logged.add_default(name, norm, 1)
+
+
+def rate_factor(config: TrainConfig, step: int, steps: int, halvings: int, part: str = "") -> float:
+    """The share of the full rate for the update that follows `step` finished ones."""
+    if own := (config.schedule_groups or {}).get(part):
+        config = config.model_copy(update=own.model_dump(exclude_none=True))
+    warm = round(config.warmup * steps)
+    if step < warm:
+        return (step + 1) / warm
+    if config.schedule == "cosine":
+        wave = (1 + math.cos(math.pi * (step - warm) / (steps - warm))) / 2
+        return config.min_lr_ratio + (1 - config.min_lr_ratio) * wave
+    return max(config.min_lr_ratio, 0.5**halvings) if config.schedule == "plateau" else 1.0
 
 
 def learning_rates(trainer: Trainer) -> dict[str, float]:

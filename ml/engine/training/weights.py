@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ml.engine.base.errors import InputError
-from ml.engine.base.files import replacing
 from ml.engine.recipe.context import Context
-from ml.engine.training.parts import divided_like, whole
+from ml.engine.training.tensors import divided_like, save_tensors, whole
 
 
 def save_weights(module: nn.Module, file: Path, context: Context) -> None:
@@ -24,17 +23,6 @@ def save_weights(module: nn.Module, file: Path, context: Context) -> None:
             tensors[name] = tensor.cpu()
     if context.rank == 0:
         save_tensors(tensors, file)
-
-
-def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
-    storages = set()
-    for name, tensor in tensors.items():
-        # safetensors refuses tensors that share memory, as tied weights do.
-        storage = tensor.untyped_storage().data_ptr()
-        tensors[name] = tensor.clone().contiguous() if storage in storages else tensor.contiguous()
-        storages.add(storage)
-    with replacing(file) as sibling:
-        safetensors.torch.save_file(tensors, sibling)
 
 
 def start_from_weights(module: nn.Module, file: Path, context: Context) -> None:

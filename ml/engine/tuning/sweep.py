@@ -25,7 +25,8 @@ from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.base.journal import Validated
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project, load_project
-from ml.engine.tuning.ranking import Ranking, Score, Unranked
+from ml.engine.tracking.client import as_params
+from ml.engine.tuning.scores import Ranking, Score
 from ml.engine.tuning.spaces import Params, as_overrides, extremes, parse_space, values_of
 
 _TRIALS_FOR_A_RANGE = 10
@@ -38,6 +39,8 @@ _STATUSES = {
     TrialState.PRUNED: "stopped",
     TrialState.FAIL: "failed",
 }
+_RUN_STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+_SWEEP, _TRIAL = "trainwright.sweep", "trainwright.trial"
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,6 @@ class Sweep:
         """The sources and steps that trials do not share."""
         in_all = [name for name in self.changed if all(name in plan.nodes for plan in plans)]
         self.ranking = Ranking.of(project, in_all, metric)
-        self._postponed: set[int] = set()
         self._grid = self._combinations(count)
         self.count = len(self._grid) if self._grid else count or _TRIALS_FOR_A_RANGE
         space = {key: distribution_to_json(own) for key, own in self.space.items()}
@@ -134,8 +136,8 @@ class Sweep:
 
     def trials(self) -> Iterator[Trial]:
         """Each has to be ended before the next is asked for."""
-        while open_numbers := self._open_numbers():
-            number = min((open_numbers - self._postponed) or open_numbers)
+        done = {result.number for result in self.results()}
+        for number in sorted(set(range(1, self.count + 1)) - done):
             if not self._study.get_trials(states=[TrialState.WAITING]):
                 self._study.enqueue_trial(self._fixed(number), {"number": number})
             seed = (self.project.seed + number) % 2**32
@@ -144,24 +146,12 @@ class Sweep:
             )
             yield Trial(self, self._study, self._study.ask(self.space))
 
-    def postpone(self, trial: Trial) -> bool:
-        """Has it tried again after the others. False if it has been already."""
-        if trial.number in self._postponed:
-            return False
-        self._postponed.add(trial.number)
-        trial.fail("postponed")
-        self._retried.add(self._study.trials[-1].number)
-        return True
-
     def plan(self, params: Params, last: Sequence[str]) -> Plan:
         """Up to those steps, on the very files that the sweep began with."""
         plan = self._plan(params)
         needed = {name for step in last for name in plan.project.names(step)}
         plan.wanted = [name for name in plan.project.names() if name in needed]
         return plan
-
-    def _open_numbers(self) -> set[int]:
-        return set(range(1, self.count + 1)) - {result.number for result in self.results()}
 
     def _plan(self, params: Params) -> Plan:
         base = self.project
@@ -208,32 +198,20 @@ class Trial:
         return plan
 
     def finish(self, outcomes: Mapping[str, Outcome]) -> None:
-        ranked = [outcomes[step] for step in self._sweep.ranking.steps]
-        if not all(outcome.record for outcome in ranked):
+        records = {name: outcome.record for name, outcome in outcomes.items() if outcome.record}
+        if not records.keys() >= set(self._sweep.ranking.steps):
             assert self._last
             self._trial.set_user_attr("score", asdict(self._last))
             self._trial.set_user_attr("reason", f"worse than most at {self._percent}% of its run")
             self._study.tell(self._trial, state=TrialState.PRUNED)
             return
-        try:
-            score = self._score(outcomes)
-        except Unranked:
-            # Work that release 0.1.0 stored can be ranked once another trial shows by what.
-            is_new = any(outcome.status == "built" for outcome in ranked)
-            if is_new or not self._sweep.postpone(self):
-                raise
-            return
+        score = self._sweep.ranking.score(records)
         self._trial.set_user_attr("score", asdict(score))
         self._study.tell(self._trial, signed(score))
 
     def fail(self, reason: str) -> None:
         self._trial.set_user_attr("reason", reason.splitlines()[0])
         self._study.tell(self._trial, state=TrialState.FAIL)
-
-    def _score(self, outcomes: Mapping[str, Outcome]) -> Score:
-        records = {name: outcome.record for name, outcome in outcomes.items() if outcome.record}
-        like = next((result.score for result in self._sweep.results() if result.score), None)
-        return self._sweep.ranking.score(records, like)
 
     def _is_hopeless(self, step: str, event: Validated) -> bool:
         ranking = self._sweep.ranking
@@ -248,6 +226,38 @@ class Trial:
         self._trial.report(signed(self._last), percent)
         self._is_given_up = self._trial.should_prune()
         return self._is_given_up
+
+
+def log_trials(sweep: Sweep) -> str | None:
+    """Gives each trial a run in MLflow, to plot. Returns the address of the experiment's runs."""
+    from mlflow.entities import Metric
+
+    project, tracker = sweep.project.name, sweep.project.state.tracker
+    with tracker.connected() as client:
+        experiment = client.get_experiment_by_name(project)
+        ids = [experiment.experiment_id] if experiment else []
+        runs = client.search_runs(ids, f"tags.`{_SWEEP}` = '{sweep.name}'") if ids else []
+        logged = {run.data.tags[_TRIAL]: run.info for run in runs}
+        for result in sweep.results():
+            status = _RUN_STATUSES[result.status]
+            earlier = logged.get(str(result.number))
+            if earlier and earlier.status == status:
+                continue
+            if earlier:  # of a trial that was cut off or failed, and has been run again
+                client.delete_run(earlier.run_id)
+            tags = {
+                _SWEEP: sweep.name,
+                _TRIAL: str(result.number),
+                "trainwright.reason": result.reason,
+            }
+            experiment_id, run_id = tracker.start_run(project, str(sweep.day), "trial", tags)
+            ids = [experiment_id]
+            params = as_params(values_of(result.params))
+            metrics = [Metric("score", result.score.value, 0, 0)] if result.score else []
+            client.log_batch(run_id, metrics, params)
+            client.update_run(run_id, name=f"sweep {sweep.name[:6]}, trial {result.number}")
+            client.set_terminated(run_id, status)
+    return tracker.page(f"experiments/{ids[0]}/runs") if ids else None
 
 
 def _changed_among(plans: Sequence[Plan]) -> set[str]:

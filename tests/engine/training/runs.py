@@ -3,6 +3,7 @@
 import os
 import signal
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ class Run:
         self.context = Context(folder, runtime=Runtime(**runtime), _seed=seed)
 
     def fit(self, make=Line, validate=True, arguments=None, data=None, **settings):
+        self.context = replace(self.context, _fits=0)
         seed_globals(self.context.seed)
         self.module = make()
         self.first = {name: value.clone() for name, value in self.module.state_dict().items()}

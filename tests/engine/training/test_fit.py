@@ -11,7 +11,7 @@ from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.errors import Failure, Interrupted
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.training.batches import seed_globals
-from ml.engine.training.optimization import adamw
+from ml.engine.training.optimizers import adamw
 from tests.engine.training.runs import ROWS, Run, same
 from tests.pretend_gpu import pretend_gpu
 from tests.support import texts
@@ -343,4 +343,7 @@ def test_a_fit_with_other_settings_does_not_resume_one_that_failed(faults):
     faults.order("nan", 7)
     with pytest.raises(Failure, match="not finite"):
         run.fit(lr=0.1, checkpoint_every=4)
-    assert same(run.fit(lr=0.01), Run().fit(lr=0.01))
+    seed_globals(0)
+    module, config = Line(), TrainConfig(max_steps=20, batch_size=6, lr=0.01)
+    fit(module, Rows(ROWS, 0.01), Rows(ROWS[:7]), config, run.context)
+    torch.testing.assert_close(module.state_dict(), Run().fit(lr=0.01).weights, rtol=0, atol=0)

@@ -279,12 +279,20 @@ def test_a_loss_that_the_module_logs_is_not_mixed_with_the_one_that_it_returns()
             self.log("val_loss", 7)
 
         def on_validation_end(self):
-            self.log("late", 1)  # Lightning forbids it here, but release 0.1.0 did not
             self.logger.experiment.add_image("picture", torch.zeros(1, 2, 2))
 
     run = Run().fit(Own)
-    assert set(run.curve("val_loss").values()) == {7} and run.metrics["late"] == 1
+    assert set(run.curve("val_loss").values()) == {7}
     assert texts(run.events).count("experiment.add_image keeps nothing") == 1
+
+
+def test_a_value_that_comes_too_late_is_refused_as_in_lightning():
+    class Late(Line):
+        def on_validation_end(self):
+            self.log("late", 1)
+
+    with pytest.raises(Exception, match=r"can't `self.log..` inside `on_validation_end`"):
+        Run().fit(Late)
 
 
 def test_lightnings_checkpoints_and_averages_work_beside_the_engines():
@@ -310,7 +318,7 @@ def test_a_loaders_sampler_collate_and_drop_last_count_and_resume_exactly():
     assert "batch_size of 4 gives way to train.batch_size, which is 6" in texts(run.events)
 
 
-def test_a_checkpoint_of_release_0_1_0_resumes(faults):
+def test_a_checkpoint_that_lacks_some_of_the_state_is_passed_over(faults):
     whole, run = Run().fit(ema=0.9), Run()
     faults.order("stop", 9)
     with pytest.raises(Interrupted):
@@ -319,7 +327,7 @@ def test_a_checkpoint_of_release_0_1_0_resumes(faults):
     released = ("step", "best_step", "best", "since_gain", "halvings", "averages")
     checkpoint["trainwright"] = {name: checkpoint["trainwright"][name] for name in released}
     torch.save(checkpoint, run.checkpoints[-1])
-    assert same(run.fit(ema=0.9), whole) and "resuming from step 10" in texts(run.events)
+    assert same(run.fit(ema=0.9), whole) and "passing over" in texts(run.events)
 
 
 def test_state_that_no_resume_could_load_is_named_at_the_first_checkpoint():

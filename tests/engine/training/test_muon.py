@@ -4,8 +4,7 @@ import torch
 from torch import nn
 
 from ml.engine import TrainConfig
-from ml.engine.training.muon import orthogonalize
-from ml.engine.training.optimization import adamw
+from ml.engine.training.optimizers import adamw, orthogonalize
 
 CONFIG = TrainConfig(optimizer="muon", lr=0.02, weight_decay=0)
 

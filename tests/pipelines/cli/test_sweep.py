@@ -88,12 +88,14 @@ def test_ranges_are_drawn_within_their_ends(cli, tmp_path):
     assert set(sizes) <= {2, 3, 4, 5}
 
 
-def test_work_that_does_not_say_what_it_monitored_is_ranked_like_the_rest(cli, tmp_path, home):
+def test_work_that_does_not_say_what_it_monitored_is_ranked_by_a_named_metric(cli, tmp_path, home):
     file = toy_project(tmp_path)
     metrics = cli("run", file, "--select", "train", "--json").json["steps"]["train"]["metrics"]
     [record] = home.glob("store/train/*/step.json")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"validation": None}))
-    trials = cli("sweep", file, "--try", f"{RATE}=0.03,0.01", "--json").json["trials"]
+    command = "sweep", file, "--try", f"{RATE}=0.03,0.01", "--json"
+    assert "Name one with --metric" in cli(*command).err
+    trials = cli(*command, "--metric", "train/val_loss:lower").json["trials"]
     assert trials[0]["set"] == {RATE: 0.03} and trials[0]["score"] == metrics["val_loss"]
 
 

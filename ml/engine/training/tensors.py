@@ -1,23 +1,63 @@
-"""The tensors of a sharded checkpoint: each rank's rows of them are in a file of its own.
+"""Tensors, which FSDP may have divided among the ranks by their rows, and their files.
 
-The checkpoint itself holds only their numbers. Any rank can read any rows, so a run resumes on
-another number of ranks, or without sharding.
+In a sharded checkpoint each rank's rows are in a file of its own, and the checkpoint itself holds
+only their numbers. Any rank can read any rows, so a run resumes on another number of ranks, or
+without sharding.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from safetensors import safe_open
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from ml.engine.training.weights import save_tensors
+from ml.engine.base.files import replacing
 
 _NUMBER = "trainwright shard"
+
+
+def is_divided(tensor: Any) -> bool:
+    return isinstance(tensor, DTensor)
+
+
+def own_part(tensor: Tensor) -> Tensor:
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def whole(tensor: Any) -> Any:
+    """Every rank must call it."""
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def divided_like(model: Tensor, values: Any) -> Tensor:
+    """This rank's rows of `values`, which is a whole tensor or `SavedRows`."""
+    if not isinstance(model, DTensor):
+        return values[:] if model.ndim else values
+    mesh = model.device_mesh
+    count = math.ceil(len(model) / mesh.size())
+    first = count * mesh.get_local_rank()
+    rows = values[first : first + count].to(model.device, copy=True).contiguous()
+    return DTensor.from_local(
+        rows, mesh, model.placements, shape=model.shape, stride=model.stride()
+    )
+
+
+def save_tensors(tensors: dict[str, Tensor], file: Path) -> None:
+    storages = set()
+    for name, tensor in tensors.items():
+        # safetensors refuses tensors that share memory, as tied weights do.
+        storage = tensor.untyped_storage().data_ptr()
+        tensors[name] = tensor.clone().contiguous() if storage in storages else tensor.contiguous()
+        storages.add(storage)
+    with replacing(file) as sibling:
+        safetensors.torch.save_file(tensors, sibling)
 
 
 @dataclass(frozen=True)

@@ -58,28 +58,22 @@ class Ranking:
             )
         return cls((step,), metric, better)
 
-    def score(self, records: Mapping[str, StepRecord], like: Score | None) -> Score:
-        """The mean over the steps. `like` is another trial's, for work of release 0.1.0."""
-        scores = [self._of_step(records[step], like) for step in self.steps]
+    def score(self, records: Mapping[str, StepRecord]) -> Score:
+        """The mean over the steps."""
+        scores = [self._of_step(records[step]) for step in self.steps]
         names = ", ".join(score.name for score in scores)
         if len({score.better for score in scores}) > 1:
             raise InputError(f"{names} run in different directions. {_HOW}")
         name = names if len(scores) == 1 else f"the mean of {names}"
         return Score(fmean(score.value for score in scores), name, scores[0].better)
 
-    def _of_step(self, record: StepRecord, like: Score | None) -> Score:
+    def _of_step(self, record: StepRecord) -> Score:
         metric, better = self.metric, self.better
         if metric is None and (own := record.validation):
             return Score(own["value"], f"{record.step}/{own['name']}", own["better"])
-        if metric is None and like:
-            metric, better = like.name.partition("/")[2], like.better
         if metric not in record.metrics or better is None:
             reported = ", ".join(record.metrics) or "nothing"
-            raise Unranked(
+            raise InputError(
                 f"{record.step} has no such validation score; it reports {reported}. {_HOW}"
             )
         return Score(record.metrics[metric], f"{record.step}/{metric}", better)
-
-
-class Unranked(InputError):
-    """A step's record does not say how well it did."""

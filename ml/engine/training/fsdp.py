@@ -21,8 +21,7 @@ from torch.distributed.fsdp import fully_shard
 
 from ml.engine.base.errors import InputError
 from ml.engine.training.checkpoints import OWN_STATE, Checkpoints
-from ml.engine.training.parts import divided_like, whole
-from ml.engine.training.shard_files import SavedRows, mapped
+from ml.engine.training.tensors import SavedRows, divided_like, mapped, whole
 
 _LARGE_BLOCK = 250_000  # parameters
 _WITHOUT_FORWARD = (nn.ModuleList, nn.ModuleDict)

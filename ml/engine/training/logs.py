@@ -4,6 +4,9 @@ Lightning's own hangs on ranks that have logged different names, and forgets an 
 resume. This one is exact over uneven ranks, and is part of each checkpoint.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,15 +18,10 @@ from torchmetrics import Metric
 
 from ml.engine.base.errors import InputError
 from ml.engine.recipe.context import Context
-from ml.engine.training.totals import Saved, Totals
 
+Saved = dict[str, Any]
 _REDUCTIONS = {"mean": "mean", "avg": "mean", "sum": "sum", "max": "max", "min": "min"}
 _FUNCTIONS = (torch.mean, torch.sum, torch.max, torch.min, sum, max, min)
-_OUTSIDE_BATCHES = {
-    f"on_{stage}_{moment}"
-    for stage in ("train", "validation")
-    for moment in ("start", "epoch_start", "epoch_end", "end")
-}
 
 
 class Logged:
@@ -72,7 +70,11 @@ class Logged:
             raise InputError(f"self.log('{name}'): fit does not support sync_dist_group")
         if rank_zero_only and self._context.rank > 0:
             return
-        on_step, on_epoch = self._levels(on_step, on_epoch)
+        hook = str(self._module._current_fx_name)
+        on_step, on_epoch = _FxValidator.check_logging_and_get_default_levels(
+            hook, on_step, on_epoch
+        )
+        on_epoch |= not on_step
         self._introduce(name, prog_bar, logger is not False, on_step and on_epoch)
         weight = float(batch_size) if batch_size is not None and self.samples else self.samples
         reduction = _reduction(name, reduce_fx)
@@ -101,7 +103,7 @@ class Logged:
             self._add_to_step(name, value, weight, reduction, sync_dist)
         elif on_step and name in self._forked:
             self.of_validation_batch[f"{name}_step"] = value
-        elif self._module._current_fx_name in _OUTSIDE_BATCHES:
+        elif hook.endswith(("_train_start", "_validation_start", "_epoch_start", "_epoch_end")):
             self.publish({name: value})
 
     def add_default(self, name: str, value: torch.Tensor, weight: float) -> None:
@@ -180,14 +182,6 @@ class Logged:
         if any(saved["metrics"] for saved in ranks[context.world_size :]):
             context.warn("this epoch's torchmetrics lack the samples of the ranks that are gone")
 
-    def _levels(self, on_step: bool | None, on_epoch: bool | None) -> tuple[bool, bool]:
-        defaults: Any = _FxValidator.functions.get(str(self._module._current_fx_name))
-        if on_step is None:
-            on_step = bool(defaults and defaults["default_on_step"])
-        if on_epoch is None:
-            on_epoch = not defaults or defaults["default_on_epoch"]
-        return on_step, on_epoch or not on_step
-
     def _introduce(self, name: str, on_bar: bool, on_curves: bool, is_forked: bool) -> None:
         if name not in self._names:
             self._names.add(name)
@@ -238,3 +232,89 @@ def _scalar(name: str, value: Any) -> Any:
         return value.detach().reshape(()).clone() if torch.is_tensor(value) else float(value)
     except (RuntimeError, TypeError, ValueError):
         raise InputError(f"self.log('{name}') takes one number, not {value!r:.80}") from None
+
+
+@dataclass
+class _Total:
+    reduction: str
+    value: Any
+    """A tensor stays on its device: reading it would make the CPU wait for the GPU."""
+    weight: float
+
+    def absorb(self, other: _Total) -> None:
+        self.weight += other.weight
+        if self.reduction in ("mean", "sum"):
+            self.value = self.value + other.value
+            return
+        pair = (torch.as_tensor(each.value, dtype=torch.float64) for each in (self, other))
+        self.value = torch.maximum(*pair) if self.reduction == "max" else torch.minimum(*pair)
+
+
+class Totals:
+    """Values reduced over batches, and then over ranks that need not have the same ones."""
+
+    def __init__(self, context: Context, metrics: dict[str, Metric]) -> None:
+        """`metrics` are the module's, by their places in it."""
+        self._context = context
+        self._metrics = metrics
+        self._totals: dict[str, _Total] = {}
+        self._places: dict[str, str] = {}
+        self._used: set[str] = set()
+
+    def add(self, name: str, value: Any, weight: float, reduction: str = "mean") -> None:
+        if weight:
+            value = value.double() if isinstance(value, torch.Tensor) else value
+            weighted = value * weight if reduction == "mean" else value
+            self._absorb(name, _Total(reduction, weighted, weight))
+
+    def add_metric(self, name: str, place: str) -> None:
+        self._places[name] = place
+
+    def reset_later(self, place: str) -> None:
+        self._used.add(place)
+
+    def discard(self, name: str) -> None:
+        self._totals.pop(name, None)
+
+    def over_ranks(self) -> dict[str, float]:
+        """Every rank must call it: one without samples has logged nothing, yet must join in."""
+        joint = Totals(self._context, self._metrics)
+        for saved in self._context.gather(self.save()):
+            joint.restore(saved)
+        values = {
+            name: float(total.value / total.weight if total.reduction == "mean" else total.value)
+            for name, total in joint._totals.items()
+        }
+        for name, place in sorted(joint._places.items()):
+            values[name] = float(self._metrics[place].compute())
+            self._used.add(place)
+        return values
+
+    def take(self) -> dict[str, float]:
+        """The values since the last call. Metrics keep their state until `reset_metrics`."""
+        values = self.over_ranks()
+        self._totals.clear()
+        self._places.clear()
+        return values
+
+    def reset_metrics(self) -> None:
+        for place in self._used:
+            self._metrics[place].reset()
+        self._used.clear()
+
+    def save(self) -> Saved:
+        totals = {n: (t.reduction, float(t.value), t.weight) for n, t in self._totals.items()}
+        return {"totals": totals, "places": dict(self._places), "used": sorted(self._used)}
+
+    def restore(self, saved: Saved) -> None:
+        """Adds to what is here, so that one rank can take over from several."""
+        for name, total in saved["totals"].items():
+            self._absorb(name, _Total(*total))
+        self._places |= saved["places"]
+        self._used.update(saved["used"])
+
+    def _absorb(self, name: str, total: _Total) -> None:
+        if name in self._totals:
+            self._totals[name].absorb(total)
+        else:
+            self._totals[name] = total
