@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ml.recipes.table.core.pictures import open_image
-from ml.recipes.table.grid.draft import Draft
-from ml.recipes.table.imaging.images import on_light_paper, text_height
 from ml.recipes.table.metrics.teds import teds
+from ml.tables.exports.pictures import open_image
+from ml.tables.grid.draft import Draft
+from ml.tables.pixels.images import on_light_paper, text_height
 
 NUMBER = re.compile(r"\d[\d,.]*\d|\d")
 
@@ -32,7 +32,9 @@ def structure_reader(model: Any) -> Callable[[str], str]:
 
     def structure_of(file: str) -> str:
         grey = on_light_paper(open_image(file).convert("L"))
-        return Draft(model.structure, model.reader, grey, text_height(grey)).table.to_html()
+        return Draft(
+            model.recogniser.structure, model.recogniser.reader, grey, text_height(grey)
+        ).table.to_html()
 
     return structure_of
 

@@ -20,9 +20,10 @@ import numpy as np
 from measuring import new_folder, report
 from PIL import Image
 
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.imaging.images import resize, text_height
 from ml.recipes.table.synthetic.fonts import face
+from ml.tables.cells import Cell
+from ml.tables.pixels.images import resize, text_height
+from ml.tables.table import Table
 
 ADDRESS_SPACE = 8 * 10**9
 

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from measuring import new_folder, report, step_seconds, trainwright
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
 from ml.recipes.table.synthetic.drawing import draw_table
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 SIZES, ROWS, COLUMNS = (4_000, 40_000), 4, 3
 

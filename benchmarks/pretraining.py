@@ -15,19 +15,21 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from accuracy import read_test_set
 from measuring import link_tables, report, trainwright
 from PIL import Image
 
+from ml.nn.saved import load_network, load_settings
 from ml.recipes.table import synthetic
-from ml.recipes.table.core.table import InvalidTable
-from ml.recipes.table.grid.finding import find_cells
-from ml.recipes.table.grid.splitter import Splitter
-from ml.recipes.table.imaging.images import text_height
+from ml.recipes.table.grid.settings import StructureSettings
+from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.recipes.table.grid.stages import as_splitter
 from ml.recipes.table.metrics.teds import teds
+from ml.tables.cells import InvalidTable
+from ml.tables.grid.structure import find_cells
+from ml.tables.pixels.images import text_height
 from trainwright import load_model
 
 LABELLED, SCORED, SEEDS = 200, 200, (0, 1, 2)
@@ -122,9 +124,9 @@ def structures(folder: Path, images: list[Path]) -> list[str]:
     if folder.parent.name == "model":
         tables = load_model(folder).predict_batch(images, [[]] * len(images), progress=False)
         return [table.to_html() for table in tables]
-    with TemporaryDirectory() as model:
-        Path(model, "structure").symlink_to(folder)
-        splitter = Splitter.load(Path(model))
+    splitter = as_splitter(
+        load_network(folder, SplitMerge(load_settings(folder, StructureSettings)))
+    )
     found = []
     for image in images:
         grey = Image.open(image).convert("L")

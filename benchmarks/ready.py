@@ -1,7 +1,6 @@
 """A table model from the image alone: its scores, its confidence in numbers, and its warnings.
 
 Usage: ready.py MODEL set CROPS_FOLDER TRUTH_JSON      a test set
-       ready.py MODEL torch CROPS_FOLDER TRUTH_JSON    an export, beside its networks in torch
        ready.py MODEL pubtabnet FOLDER                 a folder in PubTabNet's layout
        ready.py MODEL pairs FOLDER                     PNG images, each with its HTML beside it
 """
@@ -9,23 +8,19 @@ Usage: ready.py MODEL set CROPS_FOLDER TRUTH_JSON      a test set
 from __future__ import annotations
 
 import json
-import shutil
 import sys
-import time
 from collections import Counter
 from html import escape
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from accuracy import NUMBER, numbers_in, read_test_set, scores
 from measuring import report
 
 import trainwright
-from ml.nn.network import GRAPHS
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.markup import parse_html
+from ml.tables.table import Table
 
 SURE = 0.9
 
@@ -50,23 +45,6 @@ def test_set(model: Any, crops: str, truth: str) -> dict[str, float]:
         **confident_numbers(tables, truths),
         "warned": fmean(bool(table.warnings) for table in tables),
     }
-
-
-def beside_torch(model: Any, crops: str, truth: str) -> dict[str, float]:
-    files, _ = read_test_set(crops, truth)
-    with TemporaryDirectory() as folder:
-        shutil.copytree(model._folder, folder, dirs_exist_ok=True)
-        Path(folder, GRAPHS).write_text("")
-        plain = trainwright.load_model(folder)
-    seconds, differing = {"onnxruntime": 0.0, "torch": 0.0}, 0
-    for file in files:
-        pages = set()
-        for name, each in zip(seconds, (model, plain), strict=True):
-            started = time.process_time()
-            pages.add(each.predict(file).to_html())
-            seconds[name] += time.process_time() - started
-        differing += len(pages) > 1
-    return {"tables": len(files), "differing": differing, **seconds}
 
 
 def pubtabnet(model: Any, name: str) -> dict[str, float]:
@@ -99,7 +77,6 @@ def pairs(model: Any, folder: str) -> dict[str, Any]:
 
 MEASURES: dict[str, Any] = {
     "set": test_set,
-    "torch": beside_torch,
     "pubtabnet": pubtabnet,
     "pairs": pairs,
 }

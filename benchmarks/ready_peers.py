@@ -74,8 +74,8 @@ def table_transformer() -> Callable[[str], str]:
 def as_html(found: list[tuple[str, Any]]) -> str:
     """Plain post-processing: the surer object wins where two overlap, and no words are used."""
     from ml.reading.parsing import BadRecord
-    from ml.recipes.table.core.table import InvalidTable
     from ml.recipes.table.formats.pubtables1m import _KINDS, _grid
+    from ml.tables.cells import InvalidTable
 
     objects: dict[str, list[Any]] = {kind: [] for kind in _KINDS}
     for kind, box in found:

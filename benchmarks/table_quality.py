@@ -18,10 +18,11 @@ from measuring import report
 from PIL import Image, ImageOps
 
 import trainwright
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.metrics.scores import wrong_cells
 from ml.recipes.table.synthetic.drawing import draw_table
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 CROP_MARGIN, EVERY = 5, 3
 

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import settings
 
 from ml.engine.base.process import quicken_imports, set_library_defaults
+from ml.tables.networks import READY
 from pipelines.cli import main
 from tests.support import Faults, Result, state
 from tests.webhook import Webhook
+from trainwright import load_model
 
 set_library_defaults()
 quicken_imports()
@@ -76,3 +78,8 @@ def webhook(monkeypatch):
     with Webhook() as server:
         monkeypatch.setenv("TEAM_URL", server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def ready():
+    return load_model(READY)

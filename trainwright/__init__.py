@@ -18,7 +18,7 @@ if _typing.TYPE_CHECKING:
         fit,
         load_model,
     )
-    from ml.recipes.table.core.table import Table
+    from ml.tables.table import Table
 
 __all__ = [
     "Config",
@@ -42,7 +42,7 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "ml.recipes.table.core.table" if name == "Table" else "ml.engine"
+    module = "ml.tables.table" if name == "Table" else "ml.engine"
     return getattr(_packages.import_ours(module), name)
 
 

@@ -1,4 +1,4 @@
-"""Writes a network as an ONNX graph that points into its safetensors file for its weights."""
+"""A torch module as a function of NumPy arrays: on torch itself, or traced as an ONNX graph."""
 
 import io
 import json
@@ -6,16 +6,24 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
-from ml.engine.base.file_names import WEIGHTS
-
 _OPSET = 18
 
 
-def write_graph(module: nn.Module, example: Mapping[str, Tensor], file: Path, part: str) -> None:
+def on_torch(module: nn.Module, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+    """The module takes tensors by name, and returns a dict of them."""
+    device = next(module.parameters()).device
+    with torch.inference_mode():
+        results = module(**{name: torch.from_numpy(own).to(device) for name, own in arrays.items()})
+        return {name: result.float().cpu().numpy() for name, result in results.items()}
+
+
+@torch.no_grad()
+def trace(module: nn.Module, example: Mapping[str, Tensor]) -> onnx.ModelProto:
     """The module keeps its network as `model`. Axes that are `module.varying` take any length."""
     varying: Mapping[str, tuple[int, ...]] = module.varying  # type: ignore[assignment]
     results = module(**example)
@@ -37,11 +45,11 @@ def write_graph(module: nn.Module, example: Mapping[str, Tensor], file: Path, pa
     graph = onnx.load_from_string(traced.getvalue())
     for node in graph.graph.node:
         node.name = node.doc_string = ""
-    _point_at_weights(graph, file.parent, f"{part}/{WEIGHTS}")
-    file.write_bytes(graph.SerializeToString())
+    return graph
 
 
-def _point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> None:
+def point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> None:
+    """The graph gives up its own copy of each tensor that this safetensors file has."""
     data = (folder / location).read_bytes()
     # A safetensors file is 8 bytes with the header's length, the JSON header, and then the tensors.
     first = 8 + int.from_bytes(data[:8], "little")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -11,8 +12,8 @@ from ml.engine.base.config import digest
 from ml.engine.base.process import library_defaults
 from ml.engine.project.project import Project, load_project
 from ml.engine.running.notices import Notifier
-from ml.engine.serving.champion import champion_or_ready
-from ml.engine.serving.inbox import Inbox
+from ml.engine.serving.champion import champion_or_stand_in
+from ml.engine.serving.inbox import Documents, Inbox
 from ml.engine.serving.ledger import Entry
 from pipelines.orchestration.failures import tags_of
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
@@ -56,12 +57,13 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
         is_selected = key in context.selected_asset_keys
         with run.attempt(PREDICTIONS, defined, context.op_execution_context):
             project = load_project(defined.file, defined.state, run.overrides)
-            champion = champion_or_ready(project)
+            champion = champion_or_stand_in(project)
             if champion is None or project.inbox is None:
                 context.log.warning("Nothing is read: that takes a champion, and `predict`.")
                 return
             inbox = Inbox(project, champion)
-            entries = inbox.read(run.listener(PREDICTIONS, context.log)) if is_selected else []
+            listener = run.listener(PREDICTIONS, context.log)
+            entries = inbox.read(listener, documents_for(champion.name)) if is_selected else []
             expected = champion.test_scores().get("confidence")
         if is_selected:
             metadata = {"version": champion.version, "path": dg.MetadataValue.path(inbox.out)}
@@ -70,6 +72,18 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
             yield _check(key, inbox.recent_confidence(len(entries)), expected)
 
     return predictions
+
+
+def documents_for(name: str) -> Documents:
+    """A table model reads PDFs and whole pages as `extract` does."""
+    from ml.tables.files.documents import NUMBERING, extract_files, is_document
+    from ml.tables.model import TableModel
+
+    return Documents(
+        lambda model, file: isinstance(model, TableModel) and is_document(model, file),
+        lambda model: partial(extract_files, model, name=name, ask=lambda _: None),
+        NUMBERING,
+    )
 
 
 def predict_job(project: Project) -> Any:
@@ -93,7 +107,7 @@ def inbox_sensor(defined: Project) -> dg.SensorDefinition:
     def arrivals(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with Notifier.of(defined).reporting("the inbox cannot be read"), library_defaults():
             project = load_project(defined.file, defined.state)
-            champion = champion_or_ready(project)
+            champion = champion_or_stand_in(project)
             if champion is None or project.inbox is None:
                 return dg.SkipReason("There is no champion yet, or no `predict`.")
             waiting = Inbox(project, champion).waiting()

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from ml.recipes.table.documents.marking import as_canvas
 from ml.recipes.table.synthetic import generate
+from ml.tables.regions.detector import as_canvas
 from pipelines.cli.commands.export import export_model
 from tests.recipes.cases import PROJECTS, results
 from tests.support import build, write_project
@@ -48,7 +48,7 @@ SETTINGS["own"] = {"recipe": f"{OWN_ORIGIN}/prices.py:recipe"}
 
 def chances_by_row(folder):
     """A tiny detector is sure of no box, so its marks are compared."""
-    detector = load_model(folder)._detector
+    detector = load_model(folder).detector
     ink, _ = as_canvas(Image.open(folder.with_name("table.png")), detector.side)
     return detector.network(ink=ink)["chances"].mean(axis=1).tolist()
 

@@ -11,8 +11,8 @@ import typer.main
 import trainwright
 from ml.engine.project.editor_schema import json_schema
 from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
-from ml.recipes.table.core.table import Cell, Word
-from ml.recipes.table.inference.model import TableModel
+from ml.tables.cells import Cell, CellGrid, Word
+from ml.tables.model import TableModel
 from pipelines.cli import app
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.run import Observer
@@ -39,9 +39,8 @@ def signature(function):
 
 
 def members(kind):
-    own = {
-        name: value for name, value in vars(kind).items() if not name.startswith(("_", "model_"))
-    }
+    names = (*vars(kind), *(vars(CellGrid) if kind is trainwright.Table else ()))
+    own = [name for name in names if not name.startswith(("_", "model_"))]
     found = {
         name: signature(getattr(kind, name)) if inspect.isroutine(getattr(kind, name)) else "value"
         for name in own

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ml.recipes.table.data.shards import Samples, read_shard_index
-from tests.recipes.table.pdfs import PRICES, pdf, report, texts
 from tests.services.test_ui import CHROMIUM, OFFLINE
 from tests.support import answers, family, free_port, listening, start, wait_for, write_project
+from tests.tables.pdfs import PRICES, pdf, report, texts
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 MARKUP = "<img src=x onerror=alert(1)>=SUM(A1)"

@@ -4,6 +4,8 @@ import errno
 import re
 import traceback
 
+from ml.errors import Failure, InputError
+
 # What our extras install. They are named outright, since no package index has Trainwright itself.
 _PACKAGES = {
     "transformers": "'transformers>=5'",
@@ -15,14 +17,6 @@ _PACKAGES = {
 }
 _NOT_IN_A_SMALL_INSTALL = ("dagster", "lightning", "mlflow", "pyarrow", "torch")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*|(?<=endpoint URL): \S+")
-
-
-class Failure(Exception):
-    """A failure whose message says all there is to say. Trying again would not help."""
-
-
-class InputError(Failure):
-    """A mistake in the user's data or settings. It is shown without a traceback."""
 
 
 class ProjectError(InputError):

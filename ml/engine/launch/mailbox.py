@@ -15,7 +15,6 @@ from ml.engine.base.file_names import ATTEMPTS, GIVE_UP, JOURNAL, WORK
 from ml.engine.base.process import repeatedly
 from ml.engine.launch.attempt import Attempt, Report
 from ml.engine.launch.job import TODAYS_CODE, Job
-from ml.engine.recipe.model_folder import READY_FOLDER
 from ml.engine.store.bucket import Bucket
 from ml.engine.store.store import outputs_in
 
@@ -69,8 +68,7 @@ class SupervisorsEnd:
     def _send_job(self) -> None:
         code = self._job.output / TODAYS_CODE
         (self._box / _CODE).upload_all(code, _files_under(code))
-        start = self._job.start
-        if start and start != READY_FOLDER:
+        if start := self._job.start:
             inside = [f"{start.name}/{name}" for name in _files_under(start)]
             (self._box / _START).upload_all(start.parent, inside or [start.name])
         self._box.write(_JOB, self._job.model_dump_json().encode())
@@ -109,9 +107,8 @@ class NodesEnd:
         code.download_all(job.output / TODAYS_CODE, code.list())
         if job.start:
             start = self.box / _START
-            names = start.list()
-            start.download_all(self._folder / _START, names)
-            job.start = self._folder / _START / job.start.name if names else READY_FOLDER
+            start.download_all(self._folder / _START, start.list())
+            job.start = self._folder / _START / job.start.name
         return job
 
     def try_exchange(self, attempt: Attempt, job: Job) -> None:

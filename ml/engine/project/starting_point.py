@@ -7,7 +7,7 @@ from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import INIT_FROM, STEP_RECORD
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import READY_FOLDER, is_ready
+from ml.engine.recipe.model_folder import shipped_model
 from ml.engine.tracking.registry import fetch
 
 OPTION = INIT_FROM
@@ -15,8 +15,8 @@ OPTION = INIT_FROM
 
 def locate(given: str, folder: Path, state: State) -> Path:
     """Raises `ValueError`."""
-    if is_ready(given, folder):
-        return READY_FOLDER
+    if shipped := shipped_model(given, folder):
+        return shipped
     if not given.startswith("models:"):
         location = (folder / Path(given).expanduser()).resolve()
         if not location.exists():

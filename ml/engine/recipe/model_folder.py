@@ -23,9 +23,6 @@ from ml.engine.recipe.recipe import Recipe
 from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 
 FORMAT = 2
-READY = "ready"
-READY_FOLDER = Path(__file__).parents[2] / "recipes" / "table" / READY
-"""The model that comes with the package. It may be read-only."""
 _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 _COPIES: dict[str, PrivateCopy] = {}
 """Models with the same code share it, so that each is imported once."""
@@ -47,9 +44,16 @@ def write_manifest(
     write_json(folder / MODEL_MANIFEST, manifest)
 
 
-def is_ready(name: str | Path, folder: Path) -> bool:
-    """A file or folder of that name, in `folder`, comes before the package's model."""
-    return str(name) == READY and not os.path.lexists(folder / READY)
+def shipped_models() -> dict[str, Path]:
+    return {name: at for recipe in BUILT_IN for name, at in load_recipe(recipe)._shipped.items()}
+
+
+def shipped_model(name: str | Path, folder: Path) -> Path | None:
+    """A file or folder of that name, in `folder`, comes before a model of the package."""
+    if not str(name).isidentifier() or os.path.lexists(folder / name):
+        return None
+    found = (load_recipe(recipe)._shipped.get(str(name)) for recipe in BUILT_IN)
+    return next(filter(None, found), None)
 
 
 def seen_by(model: Path) -> set[str]:

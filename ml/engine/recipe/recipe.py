@@ -124,14 +124,10 @@ class Recipe:
     requirements: Sequence[str] = ()
     """What its models need installed besides Trainwright, for MLflow's environment."""
     _extension: str | None = field(default=None, kw_only=True, repr=False)
-    _extract: str | None = field(default=None, kw_only=True, repr=False)
-    """Serves `trainwright extract`."""
+    _shipped: Mapping[str, Path] = field(default_factory=dict, kw_only=True, repr=False)
+    """Model folders that come with it, by the names that users give them. They may be read-only."""
     _export: str | None = field(default=None, kw_only=True, repr=False)
     """Serves `trainwright export`."""
-    _review: str | None = field(default=None, kw_only=True, repr=False)
-    """Serves `trainwright review`."""
-    _is_document: str | None = field(default=None, kw_only=True, repr=False)
-    """Given the model and a file in the inbox, whether that is one for `_extract`."""
     _samples: str | None = field(default=None, kw_only=True, repr=False)
     """Names and shows the test samples, where two versions are compared."""
     _other_parts: Mapping[str, float] = field(default_factory=dict, kw_only=True, repr=False)

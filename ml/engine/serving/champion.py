@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import READY, READY_FOLDER
+from ml.engine.recipe.model_folder import shipped_models
 from ml.engine.tracking.glance import Glance, glance_at_champion
 from ml.engine.tracking.registry import CHAMPION, DECISION, MODEL_KEY, aliases, fetch
 
@@ -22,7 +22,7 @@ class Champion:
     project: str
     state: State
     version: int | str
-    """Or `ready`."""
+    """Or the name of the shipped model that stands in."""
     key: str
     reason: str = ""
     """The gate's last word on it."""
@@ -30,11 +30,15 @@ class Champion:
 
     @property
     def name(self) -> str:
-        return READY if self.version == READY else f"models:/{self.project}/{self.version}"
+        return (
+            self.version
+            if isinstance(self.version, str)
+            else f"models:/{self.project}/{self.version}"
+        )
 
     def fetch(self) -> Path:
-        if self.version == READY:
-            return READY_FOLDER
+        if isinstance(self.version, str):
+            return shipped_models()[self.version]
         return fetch(self.name, self.state.tracker, self.state.store)
 
     def test_scores(self) -> dict[str, float]:
@@ -60,11 +64,14 @@ def find_champion(name: str, state: State) -> Champion | None:
     return Champion(name, state, int(version.version), key, reason, version.run_id)
 
 
-def champion_or_ready(project: Project) -> Champion | None:
-    """Until a project that starts from `ready` has a champion, that model stands in."""
-    champion = find_champion(project.name, project.state)
-    if champion is None and starting_point.location_in(project.options) == READY_FOLDER:
-        return Champion(
-            project.name, project.state, READY, project.keyed_options[starting_point.OPTION]
-        )
-    return champion
+def stand_in(project: Project) -> Champion | None:
+    """Until a project that starts from a shipped model has a champion, that model serves."""
+    for name, folder in project.recipe._shipped.items():
+        if starting_point.location_in(project.options) == folder:
+            key = project.keyed_options[starting_point.OPTION]
+            return Champion(project.name, project.state, name, key)
+    return None
+
+
+def champion_or_stand_in(project: Project) -> Champion | None:
+    return find_champion(project.name, project.state) or stand_in(project)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -21,16 +21,13 @@ from ml.engine.base.journal import Listener, Warn
 from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import load_folder, recipe_of
 from ml.engine.recipe.recipe import Recipe
-from ml.engine.recipe.references import resolve
 from ml.engine.serving.champion import Champion
 from ml.engine.serving.ledger import Entry, Ledger
 from ml.engine.serving.outputs import Outputs
-from ml.engine.serving.predicting import Prediction, takes_options
+from ml.engine.serving.predicting import Prediction, Reader, takes_options
 from ml.reading.inputs import unpacked_name
 from ml.reading.receipts import Receipts
 
-_NUMBERED = re.compile(r"-(table|page)-\d+$")
-"""How the stems of a document's several results end."""
 _UNFINISHED = (".crdownload", ".download", ".filepart", ".part", ".partial", ".tmp")
 _STEADY_MEAN = 20  # inputs
 
@@ -41,6 +38,17 @@ class Arrival:
     attempt: str
     age: float
     """Seconds since it last changed."""
+
+
+class Documents(NamedTuple):
+    """Files that are read in another way than by the recipe's `predict`, each to many results."""
+
+    is_one: Callable[[Any, Path], bool]
+    """Given the model and a file."""
+    reader: Callable[[Any], Reader]
+    """Given the model."""
+    numbering: str
+    """A pattern for how the stems of one document's results end."""
 
 
 class Inbox:
@@ -75,7 +83,7 @@ class Inbox:
                 arrivals.append(Arrival(name, attempt, time.time() - changed_ns / 1e9))
         return arrivals
 
-    def read(self, listener: Listener) -> list[Entry]:
+    def read(self, listener: Listener, documents: Documents) -> list[Entry]:
         """Reads all that waits, and what failed before. Returns the new lines of the ledger."""
         lock = self._project.state.store.note(self._project.name, "inbox.lock")
         lock.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +101,7 @@ class Inbox:
                 last = self._ledger.entries[arrival.name]
                 self._ledger.add(replace(last, status="kept", attempt=arrival.attempt, time=_now()))
             if unread:
-                self._read_all(unread, listener)
+                self._read_all(unread, listener, documents)
         return [self._ledger.entries[arrival.name] for arrival in arrivals]
 
     def recent_confidence(self, at_least: int) -> tuple[float, int] | None:
@@ -108,22 +116,24 @@ class Inbox:
         files = [self.out / output for output in last.outputs] if last else []
         return any(f.is_file() and sha256_of(f) not in receipts.digests(f) for f in files)
 
-    def _read_all(self, arrivals: list[Arrival], listener: Listener) -> None:
+    def _read_all(self, arrivals: list[Arrival], listener: Listener, documents: Documents) -> None:
         folder = self._champion.fetch()
         recipe = recipe_of(folder)
         model = load_folder(folder)
         if self._settings.typed and not takes_options(recipe, ["typed"]):
-            raise self._project.document.error(["predict", "typed"], "is only for tables")
-        is_document: Callable[..., bool] = resolve(recipe._is_document or (lambda *_: False))
-        places = self._output_folders(arrivals)
+            raise self._project.document.error(
+                ["predict", "typed"], "is not an option of this model"
+            )
+        places = self._output_folders(arrivals, documents.numbering)
         groups = defaultdict(list)
         for arrival in arrivals:
-            group = places[arrival.name], is_document(model, self.folder / arrival.name)
-            groups[group].append(arrival)
+            is_document = documents.is_one(model, self.folder / arrival.name)
+            groups[places[arrival.name], is_document].append(arrival)
         for (place, are_documents), own in groups.items():
-            self._read_group(recipe, model, own, place, are_documents, listener)
+            reader = documents.reader(model) if are_documents else None
+            self._read_group(recipe, model, own, place, reader, listener)
 
-    def _output_folders(self, arrivals: list[Arrival]) -> dict[str, str]:
+    def _output_folders(self, arrivals: list[Arrival], numbering: str) -> dict[str, str]:
         """As in the inbox. A file whose stem another has taken gets a folder of its own name."""
 
         def claim(name: str, place: str) -> tuple[str, str]:
@@ -131,7 +141,7 @@ class Inbox:
 
         def unnumbered(name: str, place: str) -> tuple[str, str]:
             folder, stem = claim(name, place)
-            return folder, _NUMBERED.sub("", stem)
+            return folder, re.sub(numbering, "", stem)
 
         places = {name: entry.folder for name, entry in self._ledger.entries.items()}
         taken = {claim(name, place) for name, place in places.items()}
@@ -151,7 +161,7 @@ class Inbox:
         model: Any,
         arrivals: list[Arrival],
         place: str,
-        are_documents: bool,
+        reader: Reader | None,
         listener: Listener,
     ) -> None:
         by_file = {str(self.folder / arrival.name): arrival for arrival in arrivals}
@@ -165,9 +175,8 @@ class Inbox:
         outputs = Outputs(self.out / place, overwrite=False, keeps_strangers=True)
         prediction = Prediction(outputs, listener, lambda why: listener(Warn(why)), on_done)
         try:
-            if are_documents:
-                options = {"name": self._champion.name, "ask": lambda _: None}
-                prediction.extract(recipe, model, files, kinds, options)
+            if reader:
+                prediction.run_with(reader, files, kinds)
             else:
                 typed = {"typed": True} if self._settings.typed else {}
                 prediction.run(recipe, model, files, kinds, None, typed)

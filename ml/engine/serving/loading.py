@@ -7,25 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.base.errors import InputError, NoChampion, ProjectError
-from ml.engine.project import starting_point
 from ml.engine.project.document import read_document
 from ml.engine.project.project import load_project
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import READY_FOLDER, is_ready, load_folder, manifest_of
+from ml.engine.recipe.model_folder import load_folder, manifest_of, shipped_model, shipped_models
 from ml.engine.recipe.references import BUILT_IN
+from ml.engine.serving.champion import stand_in
 from ml.engine.tracking.registry import fetch
 
 
 def load_model(model: str | Path) -> Any:
-    """Loads `ready`, a model folder, a `models:/` URI, or the champion of a project file."""
+    """Loads a shipped model, a model folder, a `models:/` URI, or a project's champion."""
     return load_folder(locate_model(model, State.from_environment()))
 
 
 def locate_model(
     model: str | Path, state: State, warn: Callable[[str], None] = warnings.warn
 ) -> Path:
-    if is_ready(model, Path()):
-        return READY_FOLDER
+    if shipped := shipped_model(model, Path()):
+        return shipped
     if str(model).startswith("models:/"):
         return fetch(str(model), state.tracker, state.store)
     if Path(model).is_dir():
@@ -33,7 +33,7 @@ def locate_model(
     if not Path(model).exists():
         raise ProjectError(
             f"{model} does not exist; name a model folder, a project file, a models:/ URI "
-            "or `ready`"
+            f"or `{'`, `'.join(shipped_models())}`"
         )
     if found := self_contained(Path(model), state, "@champion"):
         return found[1]
@@ -41,10 +41,13 @@ def locate_model(
     try:
         return fetch(f"models:/{project.name}@champion", state.tracker, state.store)
     except NoChampion:
-        if starting_point.location_in(project.options) != READY_FOLDER:
+        if not (start := stand_in(project)):
             raise
-    warn(f"{project.name} has no champion yet, so this is `ready`, the model that it starts from")
-    return READY_FOLDER
+    warn(
+        f"{project.name} has no champion yet, so this is `{start.name}`, the model that it starts "
+        "from"
+    )
+    return start.fetch()
 
 
 def self_contained(file: Path, state: State, version: str) -> tuple[str, Path] | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ml.engine import tracking
 from ml.engine.project.project import Project
-from ml.engine.recipe.model_folder import READY_FOLDER, load_folder, manifest_of
+from ml.engine.recipe.model_folder import load_folder, manifest_of, shipped_models
 from ml.engine.recipe.references import BUILT_IN, load_recipe
 
 if TYPE_CHECKING:
@@ -71,15 +71,16 @@ def _signature(columns: list[str], vectors: list[str]) -> ModelSignature:
 
 
 def _write_wheel(folder: Path) -> str:
-    """Of this very installation, since no package index has Trainwright. It leaves out `ready`."""
+    """Of this very installation, since no package index has Trainwright. It has no models in it."""
     package = distribution("trainwright")
     stem = f"trainwright-{package.version}"
     root = Path(__file__).parents[3]
+    models = set(shipped_models().values())
     files = {
         file.relative_to(root).as_posix(): file.read_bytes()
         for name in _PACKAGES
         for file in sorted((root / name).rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts and READY_FOLDER not in file.parents
+        if file.is_file() and "__pycache__" not in file.parts and models.isdisjoint(file.parents)
     }
     for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
         files[f"{stem}.dist-info/{name}"] = (package.read_text(name) or "").encode()

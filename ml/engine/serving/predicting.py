@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from ml.engine.serving.outputs import Files, Outputs
 
 Work = Mapping[Path, Callable[[], list[Path]]]
 """For each input, what writes its result in each format and returns those files."""
+Reader = Callable[..., AbstractContextManager[Mapping[Path, Callable[[], Files]]]]
+"""Given inputs, a folder, formats, `warn` and `show`: for each input, what gives all its files."""
 _LONG_DOCUMENT = 20  # pages
 
 
@@ -39,7 +41,7 @@ class Prediction:
         self.failed: dict[str, str] = {}
         self.warnings: dict[str, list[str]] = {}
         self.confidences: dict[str, list[float]] = {}
-        """Of each of an input's tables or records, where the model gives any."""
+        """Of each of an input's results, where the model gives any."""
         self._outputs = outputs
         self._on_done = on_done
         self._on_event = on_event
@@ -59,25 +61,16 @@ class Prediction:
         """Raises `ProjectError` if there is nothing that it could work on."""
         self._run(inputs, lambda found: self._plan(recipe, model, found, kinds, extras, options))
 
-    def extract(
-        self,
-        recipe: Recipe,
-        model: Any,
-        inputs: Sequence[Path],
-        kinds: Sequence[str],
-        options: Mapping[str, Any],
-    ) -> None:
-        """The same for documents, each of which may give any number of files."""
+    def run_with(self, reader: Reader, inputs: Sequence[Path], kinds: Sequence[str]) -> None:
+        """The same in another way than the recipe's `predict`."""
 
         def show(done: int, total: int) -> None:
             if total >= _LONG_DOCUMENT:
                 self._on_event(Progress(f"pages of {self._current}", done, total))
 
         def plan(found: Sequence[Path]) -> Work:
-            hook: Callable[..., Any] = resolve(recipe._extract or "")
             self._outputs.note_inputs(found)
-            hooked = hook(model, found, self._outputs.folder, kinds, self._warn, show, **options)
-            work = stack.enter_context(hooked)
+            work = stack.enter_context(reader(found, self._outputs.folder, kinds, self._warn, show))
             return {file: partial(self._write_all, step) for file, step in work.items()}
 
         with ExitStack() as stack:

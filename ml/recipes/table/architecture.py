@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine import Step
-from ml.recipes.table.start.weights import Start
+from ml.recipes.table.start import Start
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,15 @@ class Architecture:
     """Each trains the part of the model that has its name."""
     presets: Mapping[str, Callable[[Mapping[str, Any]], dict[str, Any]]]
     """By name: from the options as the user wrote them, to `sources` and `steps`."""
-    model: str
-    """Its `TableModel`."""
+    recogniser: str
+    """From a model folder and a device to its `Recogniser`."""
     crops: str
     """The `Crops` that its VQ-VAE trains on."""
     vocabulary: str
     """Writes its vocabularies for the training labels, and returns the `vocab` step's metrics."""
     vocabulary_files: Sequence[str]
     published: PublishedWeights | None = None
+    graphs: Sequence[str] = ()
+    """Its networks that are also stored as ONNX."""
     calibrate: str | None = None
     """Fits the confidences of a model folder to the validation tables, and saves that in it."""

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ml import tables
 from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
-from ml.recipes.table.aligning.settings import AlignSettings
-from ml.recipes.table.documents.settings import DETECTOR, DetectorSettings, detector_preset
+from ml.recipes.table.detection.settings import DETECTOR, DetectorSettings, detector_preset
 from ml.recipes.table.formats.sources import ImageSource, PageSource, TableSource
 from ml.recipes.table.pretraining.settings import VqvaeSettings
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
@@ -103,7 +103,6 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "align",
             f"{_HERE}.aligning.step:align_labels",
-            AlignSettings,
             inputs=["dataset", "start"],
             description="Boxes for the labels that have none, found by aligning them to the image.",
             version=4,
@@ -136,7 +135,7 @@ def _steps(options: Options) -> list[Step]:
             inputs=["pages", "page_set", "start"],
             description="The model that finds the tables on a page.",
             trains=True,
-            _is_idle=f"{_HERE}.start.weights:is_untrained",
+            _is_idle=f"{_HERE}.start:is_untrained",
         ),
         Step(
             "model",
@@ -152,7 +151,7 @@ def _steps(options: Options) -> list[Step]:
                 DETECTOR,
             ],
             description="One self-contained folder that turns images into tables.",
-            version=2,
+            version=3,
             options=["architecture"],
         ),
         Step(
@@ -208,7 +207,7 @@ def _encoders_agree(steps: Mapping[str, Any]) -> None:
         return
     for name, config in steps.items():
         encoder = getattr(config, "encoder", None)
-        if name != "align" and encoder not in (None, steps["beit"].encoder):
+        if encoder not in (None, steps["beit"].encoder):
             raise ValueError(
                 f"{name} starts from the encoder that beit trains, so give {name}.encoder and "
                 "beit.encoder the same values"
@@ -228,13 +227,11 @@ recipe = Recipe(
     metrics=dict.fromkeys((*_SCORES, "detection_f1"), "higher"),
     load=f"{_HERE}.steps.architectures:load_table_model",
     check=f"{_HERE}.steps.checking:check_sources",
-    predict=f"{_HERE}.inference.image_files:predict_files",
+    predict="ml.tables.files.images:predict_files",
     example=_EXAMPLE,
     score=f"{_HERE}.metrics.scoring:score_files",
-    _extract=f"{_HERE}.inference.document_files:extract_files",
-    _export=f"{_HERE}.steps.exporting:export_model",
-    _review=f"{_HERE}.review.server:serve",
-    _is_document=f"{_HERE}.inference.sorting:is_document",
+    _shipped={"ready": Path(tables.__file__).with_name("ready")},
+    _export=f"{_HERE}.steps.export:export_model",
     _samples=f"{_HERE}.steps.changes:describe",
     _other_parts={"detection_f1": 0.01},
 )

@@ -1,4 +1,4 @@
-"""`trainwright extract`, which passes its work to the recipe."""
+"""`trainwright extract`."""
 
 import getpass
 import sys
@@ -9,12 +9,13 @@ from typing import Any
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.project.state import State
-from ml.engine.recipe.model_folder import load_folder, recipe_of
+from ml.engine.recipe.model_folder import load_folder
 from ml.engine.serving.loading import locate_model
+from ml.tables.files import documents
+from ml.tables.files.document_formats import NUMBERED
+from ml.tables.model import TableModel
 from pipelines.cli.commands.predict import predicting, summary
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
-
-_NUMBERED = {"csv", "png"}
 
 
 def extract_files(
@@ -29,15 +30,15 @@ def extract_files(
     terminal = Terminal()
     with stdout_reserved():
         folder = locate_model(model, State.from_environment(), partial(terminal.warn, "extract"))
-        recipe = recipe_of(folder)
-        if not recipe._extract:
-            raise ProjectError(f"{model} is no table model, so it cannot extract tables")
         loaded = load_folder(folder)
+    if not isinstance(loaded, TableModel):
+        raise ProjectError(f"{model} is no table model, so it cannot extract tables")
     kinds = list(dict.fromkeys(kind.lower() for kind in kinds))
-    has_several = len(kinds) > 1 or not _NUMBERED.isdisjoint(kinds)
-    options = {"name": model, "ask": partial(_ask_password, terminal), **choices}
+    has_several = len(kinds) > 1 or not NUMBERED.keys().isdisjoint(kinds)
+    ask = partial(_ask_password, terminal)
+    reader = partial(documents.extract_files, loaded, name=model, ask=ask, **choices)
     with predicting(terminal, "extract", model, out, overwrite, as_json, has_several) as prediction:
-        prediction.extract(recipe, loaded, inputs, kinds, options)
+        prediction.run_with(reader, inputs, kinds)
     if not as_json:
         print(summary(prediction, out))
     return int(bool(prediction.failed))

@@ -1,4 +1,4 @@
-"""`trainwright review`, which passes its work to the recipe."""
+"""`trainwright review`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,16 +8,17 @@ from ml.engine.base.file_names import MODEL_MANIFEST
 from ml.engine.base.journal import Progress
 from ml.engine.project.project import Project
 from ml.engine.project.starting_point import location_in
-from ml.engine.recipe.model_folder import READY_FOLDER, load_folder
-from ml.engine.recipe.references import resolve
+from ml.engine.recipe.model_folder import load_folder
 from ml.engine.tracking.registry import CHAMPION, aliases, fetch
+from ml.tables.networks import READY
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import Terminal
+from pipelines.review.server import can_review, serve
 
 
 def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bool) -> None:
     project, _ = open_project(file, None, [])
-    if not project.recipe._review:
+    if not can_review(project.recipe):
         raise ProjectError(f"{file} is no table project, so it has nothing to review")
     terminal = Terminal()
 
@@ -27,7 +28,7 @@ def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bo
 
     entries = (entry for entries in project.sources.values() for entry in entries)
     local = [entry for entry in entries if entry.path and not project.in_bucket(entry)]
-    resolve(project.recipe._review)(
+    serve(
         load_folder(_model_of(project, terminal)),
         inputs,
         {project.location(entry): entry for entry in local},
@@ -48,7 +49,7 @@ def _model_of(project: Project, terminal: Terminal) -> Path:
         if has_champion:
             return fetch(f"models:/{project.name}@{CHAMPION}", tracker, project.state.store)
     start = location_in(project.options)
-    folder = start if start and (start / MODEL_MANIFEST).exists() else READY_FOLDER
-    name = "`ready`" if folder == READY_FOLDER else "its starting model"
+    folder = start if start and (start / MODEL_MANIFEST).exists() else READY
+    name = "`ready`" if folder == READY else "its starting model"
     terminal.say("review", f"{project.name} has no champion yet, so {name} reads the tables")
     return folder

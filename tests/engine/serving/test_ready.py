@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ml.engine.project import starting_point
-from ml.engine.serving import loading
+from ml.recipes.table.recipe import recipe
 from tests.release.keeping import KEPT
 from tests.support import open_project, write_project
 from trainwright import InputError, load_model
@@ -23,8 +22,7 @@ def install(tmp_path, monkeypatch):
         (folder / "step.json").unlink()
         for path in (*folder.iterdir(), folder):
             path.chmod(0o555)
-        for module in (loading, starting_point):
-            monkeypatch.setattr(module, "READY_FOLDER", folder)
+        monkeypatch.setitem(recipe._shipped, "ready", folder)
         return folder
 
     return copy_to

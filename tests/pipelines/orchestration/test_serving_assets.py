@@ -11,8 +11,8 @@ from ml.engine.tracking.registry import aliases
 from ml.recipes.table.synthetic import generate
 from pipelines.orchestration import predictions
 from pipelines.orchestration.instance import open_instance
-from tests.recipes.table.pdfs import pdf, report
 from tests.support import state, toy_project, write_project
+from tests.tables.pdfs import pdf, report
 from trainwright.definitions import for_projects
 
 INBOX = {"input": "inbox", "out": "inbox/results"}

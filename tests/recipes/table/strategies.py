@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from ml.recipes.table.core.tokens import TAGS, pair_tags, split_tokens
-from ml.recipes.table.grid.decoding import join_slots
 from ml.recipes.table.synthetic import generate
 from ml.recipes.table.synthetic.content import invent_table
 from ml.recipes.table.synthetic.drawing import draw_table, export, scan
+from ml.tables.grid.split_merge import join_slots
+from ml.tables.tokens import TAGS, pair_tags, split_tokens
 
 
 @st.composite

@@ -12,23 +12,21 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from scipy import signal
 
-from ml.engine.recipe.model_folder import READY_FOLDER
-from ml.nn.network import GRAPHS
 from ml.recipes.table import synthetic
-from ml.recipes.table.grid.paths import chances
-from ml.recipes.table.grid.peaks import find_peaks
 from ml.recipes.table.grid.text_reader import ctc_losses
-from tests.support import ROOT, toy_project
+from ml.tables.grid.ctc import chances
+from ml.tables.grid.peaks import find_peaks
+from ml.tables.networks import READY, Graph
+from tests.support import ROOT, build, toy_project, write_project
 from trainwright import load_model
 
 OLD = ROOT / "tests/release/kept/0.1.0"
 HEAVY = ("torch", "lightning", "dagster", "mlflow", "pyarrow", "pandas")
 
 
-def in_torch(folder, tmp_path):
-    copy = shutil.copytree(folder, tmp_path / "without graphs")
-    (copy / GRAPHS).write_text("")
-    return load_model(copy)
+def in_torch(folder):
+    """`cpu:0` is the same device, under a name that gets no graphs."""
+    return load_model(folder).to("cpu:0")
 
 
 def assert_same_tables(one, other, numbers):
@@ -40,18 +38,18 @@ def assert_same_tables(one, other, numbers):
         assert confidences[0] == pytest.approx(confidences[1], abs=2e-3)
 
 
-def test_the_graphs_of_ready_give_what_its_networks_do(tmp_path):
-    ready, plain = load_model("ready"), in_torch(READY_FOLDER, tmp_path)
+def test_the_graphs_of_ready_give_what_its_networks_do():
+    ready, plain = load_model("ready"), in_torch(READY)
     assert_same_tables(ready, plain, range(12))
     ink = np.random.default_rng(0).random((384, 512), np.float32) ** 8
-    maps = [model._detector.network(ink=ink)["chances"] for model in (ready, plain)]
+    maps = [model.detector.network(ink=ink)["chances"] for model in (ready, plain)]
     assert maps[0] == pytest.approx(maps[1], abs=1e-3)
-    assert ready.reader.network._module is None and plain.reader.network._module is not None
+    assert [isinstance(m.recogniser.reader.network, Graph) for m in (ready, plain)] == [True, False]
 
 
 def test_a_model_of_the_first_release_is_exported_and_runs_without_torch(cli, tmp_path):
     assert cli("export", OLD / "grid", "--out", "out").status == 0
-    assert_same_tables(load_model("out"), load_model(OLD / "grid"), range(4))
+    assert_same_tables(load_model("out"), in_torch(OLD / "grid"), range(4))
     (tmp_path / "table.png").write_bytes(synthetic.generate(1)[0])
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({HEAVY})); import trainwright; "
@@ -62,8 +60,19 @@ def test_a_model_of_the_first_release_is_exported_and_runs_without_torch(cli, tm
     assert printed.strip() == load_model(OLD / "grid").predict("table.png").to_html()
 
 
+def test_a_trained_model_has_its_graphs_and_runs_without_torch(tmp_path):
+    folder = build(write_project(tmp_path / "p.yaml", recipe="table", preset="smoke"), "model").path
+    assert_same_tables(load_model(folder), in_torch(folder), range(3))
+    (tmp_path / "table.png").write_bytes(synthetic.generate(1)[0])
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({HEAVY})); import trainwright; "
+        "trainwright.load_model(sys.argv[1]).extract('table.png')"
+    )
+    subprocess.run([sys.executable, "-c", code, folder], check=True)
+
+
 def test_graphs_are_not_used_with_other_weights(cli, tmp_path):
-    copy = shutil.copytree(READY_FOLDER, tmp_path / "changed")
+    copy = shutil.copytree(READY, tmp_path / "changed")
     weights = load_file(copy / "cell/weights.safetensors")
     save_file(weights, copy / "cell/weights.safetensors", {"note": "which moves every tensor"})
     assert_same_tables(load_model(copy), load_model("ready"), range(2))

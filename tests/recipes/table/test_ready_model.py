@@ -8,13 +8,13 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage
 
-from ml.engine.recipe.model_folder import READY_FOLDER
 from ml.nn.saved import load_settings
-from ml.recipes.table.core.table import Word
 from ml.recipes.table.grid.presets import cpu
 from ml.recipes.table.grid.settings import CellSettings, StructureSettings
 from ml.recipes.table.synthetic.fonts import font_file
 from ml.recipes.table.synthetic.prose import Typesetter
+from ml.tables.cells import Word
+from ml.tables.networks import READY
 from tests.support import ROOT, open_project, write_project
 
 FONT = ImageFont.truetype(font_file(0, False), 15)
@@ -47,11 +47,11 @@ def texts(table):
 
 
 def test_it_is_small_and_the_project_that_made_it_has_its_sizes(tmp_path):
-    assert sum(file.stat().st_size for file in READY_FOLDER.rglob("*")) < 15_000_000
+    assert sum(file.stat().st_size for file in READY.rglob("*")) < 15_000_000
     sources = 'sources.tables=[{"synthetic": 9}]'
     steps = open_project(ROOT / "configs/ready.yaml", sources).configs
     for part, kind in (("structure", StructureSettings), ("cell", CellSettings)):
-        saved = load_settings(READY_FOLDER / part, kind)
+        saved = load_settings(READY / part, kind)
         assert saved == steps[part].model_copy(update={"train": saved.train})
         sizes = {"encoder", "hidden", "width", "depth"}
         assert kind(**cpu("ready")["steps"][part]).model_dump(include=sizes) == saved.model_dump(

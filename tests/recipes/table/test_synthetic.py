@@ -6,9 +6,6 @@ import pytest
 from PIL import Image
 
 from ml.reading.images import decode_image
-from ml.recipes.table.core.table import Cell
-from ml.recipes.table.imaging.grid_labels import has_grid, visible_grid
-from ml.recipes.table.imaging.images import paper_colour
 from ml.recipes.table.synthetic import generate
 from ml.recipes.table.synthetic.drawing import crop
 from ml.recipes.table.synthetic.forms import form
@@ -18,6 +15,9 @@ from ml.recipes.table.synthetic.spreadsheets import spreadsheet
 from ml.recipes.table.synthetic.statements import statement
 from ml.recipes.table.synthetic.styles import RIGHT, Draft, Page, Style
 from ml.recipes.table.synthetic.web import web_table
+from ml.tables.cells import Cell
+from ml.tables.pixels.grid_lines import has_grid, visible_grid
+from ml.tables.pixels.images import paper_colour
 
 BUSINESS_KINDS = [statement, invoice, form, spreadsheet, web_table]
 

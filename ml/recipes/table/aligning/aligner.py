@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 from scipy.special import expit
 
@@ -16,17 +15,19 @@ from ml.engine.base.file_names import WEIGHTS
 from ml.recipes.table.aligning.by_ink import InkFit, Unaligned, fit_lines, with_boxes
 from ml.recipes.table.aligning.extent import Extent, find_extents
 from ml.recipes.table.aligning.read_back import ReadBack, read_back
-from ml.recipes.table.core.pictures import as_png, overlay
-from ml.recipes.table.core.table import Cell, InvalidTable, Table
 from ml.recipes.table.data.shards import Sample
-from ml.recipes.table.documents.finding import READY
-from ml.recipes.table.grid.finding import find_cells
-from ml.recipes.table.grid.model import GridModel
-from ml.recipes.table.grid.splitter import LINE_STRIDE, padded
-from ml.recipes.table.imaging.grid_labels import NoGrid, cell_boxes, grid_axes, visible_grid
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, OutsizeImage, as_ink, without_margin
-from ml.recipes.table.imaging.strips import cut_strips
-from ml.recipes.table.start.weights import ARCHITECTURE_FILE, architecture_of
+from ml.recipes.table.saved.parts import load_grid
+from ml.recipes.table.start import ARCHITECTURE_FILE, architecture_of
+from ml.tables.cells import Cell, InvalidTable
+from ml.tables.exports.pictures import as_png, overlay
+from ml.tables.grid.recogniser import GridRecogniser
+from ml.tables.grid.split_merge import LINE_STRIDE, padded
+from ml.tables.grid.structure import find_cells
+from ml.tables.networks import READY
+from ml.tables.pixels.grid_lines import NoGrid, cell_boxes, grid_axes, visible_grid
+from ml.tables.pixels.images import TEXT_HEIGHT, OutsizeImage, as_ink, without_margin
+from ml.tables.pixels.strips import cut_strips
+from ml.tables.table import Table
 
 _HOPELESS = 0.25  # if a smaller share of the cells agree, a line more or less will not help
 
@@ -51,13 +52,12 @@ class _Attempt:
 class Aligner:
     """Tries the starting model first, if that is a `grid` model, and then `ready`."""
 
-    def __init__(self, start: Path | None, device: torch.device) -> None:
+    def __init__(self, start: Path | None, device: object) -> None:
         folders = [start] if start and _is_a_grid_model(start) else []
         if not any(_has_the_weights_of_ready(folder) for folder in folders):
             folders.append(READY)
-        self._models = [GridModel(folder).to(device) for folder in folders]
+        self._models = [load_grid(folder, str(device)) for folder in folders]
 
-    @torch.no_grad()
     def align(self, sample: Sample) -> Sample | Refusal:
         """The sample cut to its table, upright, and with boxes."""
         refusal = Refusal("", sample.picture())
@@ -82,7 +82,7 @@ def _has_the_weights_of_ready(folder: Path) -> bool:
     return all(filecmp.cmp(folder / file, READY / file, shallow=False) for file in files)
 
 
-def _align(model: GridModel, sample: Sample) -> Sample | Refusal:
+def _align(model: GridRecogniser, sample: Sample) -> Sample | Refusal:
     label = visible_grid(sample.label())
     draft = model.upright(sample.picture(), sample.text_height)
     grey, height = draft.view.image, draft.height
@@ -124,7 +124,7 @@ def _is_hopeless(read: ReadBack) -> bool:
 
 
 def _attempts(
-    model: GridModel, grey: Image.Image, height: float, label: Table, extent: Extent
+    model: GridRecogniser, grey: Image.Image, height: float, label: Table, extent: Extent
 ) -> Iterator[_Attempt]:
     image = grey.crop(extent.window)
 
@@ -153,7 +153,7 @@ def _attempts(
 
 
 def _beliefs_in_lines(
-    model: GridModel, grey: Image.Image, height: float
+    model: GridRecogniser, grey: Image.Image, height: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The model's chance of a grid line at each place down the image, and at each across it."""
     scale = TEXT_HEIGHT / height

@@ -15,11 +15,12 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import style_runs
-from ml.recipes.table.imaging.grid_labels import has_grid, with_cell_boxes
-from ml.recipes.table.imaging.strips import INK, erase_leaders, table_ink, with_text_boxes
 from ml.recipes.table.synthetic.fonts import face
+from ml.tables.cells import Cell
+from ml.tables.pixels.grid_lines import has_grid, with_cell_boxes
+from ml.tables.pixels.strips import INK, erase_leaders, table_ink, with_text_boxes
+from ml.tables.table import Table
+from ml.tables.tokens import style_runs
 
 _CANDIDATES = 24  # for each line
 _MOST_DRIFT = 64  # in rows or columns: no line is sought further from where its ink puts it

@@ -10,10 +10,10 @@ from rapidfuzz import fuzz, process
 from scipy import ndimage
 
 from ml.recipes.table.aligning.read_back import letters_of
-from ml.recipes.table.core.table import Table
-from ml.recipes.table.core.tokens import UNREADABLE
-from ml.recipes.table.grid.cell_reader import CellReader
-from ml.recipes.table.imaging.strips import INK, cut_strips, erase_leaders, table_ink, text_lines
+from ml.tables.grid.reader import CellReader
+from ml.tables.pixels.strips import INK, cut_strips, erase_leaders, table_ink, text_lines
+from ml.tables.table import Table
+from ml.tables.tokens import UNREADABLE
 
 Window = tuple[int, int, int, int]
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import UNREADABLE
-from ml.recipes.table.grid.cell_reader import Reading
 from ml.recipes.table.synthetic.line_text import CHARACTERS
+from ml.tables.cells import Cell
+from ml.tables.grid.reader import Reading
+from ml.tables.table import Table
+from ml.tables.tokens import UNREADABLE
 
 _SLIPS = 0.3  # the share of a cell's letters that may be misread
 _FEW = 3  # letters, such as a footnote's mark, that one side may have and the other lack

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from ml.engine import Context
+from ml.engine import Config, Context
 from ml.recipes.table.aligning.aligner import Aligner, Refusal
-from ml.recipes.table.aligning.settings import AlignSettings
-from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.data.shards import (
     Sample,
     Samples,
@@ -19,6 +17,7 @@ from ml.recipes.table.data.shards import (
     read_shard_index,
     write_shard_index,
 )
+from ml.tables.exports.pictures import contact_sheet, overlay
 
 _SHOWN = 6
 _TILE = 640, 360
@@ -28,7 +27,7 @@ _MOST_UNUSED = 0.2
 """The share of the labels that may stay unaligned before the check `labels_used` fails."""
 
 
-def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
+def align_labels(config: Config, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
     rows = read_shard_index(dataset, "train", "val")
     boxless = [placed for placed in rows if not placed.usable_grid]
@@ -60,7 +59,7 @@ def align_labels(config: AlignSettings, context: Context) -> dict[str, float]:
     return {"aligned": len(boxless) - len(failures), "unaligned": len(failures)}
 
 
-def has_nothing_to_align(config: AlignSettings, inputs: Mapping[str, Path]) -> bool:
+def has_nothing_to_align(config: Config, inputs: Mapping[str, Path]) -> bool:
     return all(row.usable_grid for row in read_shard_index(inputs["dataset"], "train", "val"))
 
 

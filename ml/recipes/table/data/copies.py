@@ -16,16 +16,16 @@ from PIL import Image
 
 from ml.engine import Context
 from ml.reading.images import decode_image
-from ml.recipes.table.core.table import Table
-from ml.recipes.table.data.shards import Sample, Samples, ShardRow
-from ml.recipes.table.data.sharing import memo_name
-from ml.recipes.table.imaging.fingerprints import (
+from ml.recipes.table.data.fingerprints import (
     Fingerprints,
     Print,
     as_print,
     difference,
     fingerprint,
 )
+from ml.recipes.table.data.shards import Sample, Samples, ShardRow
+from ml.recipes.table.data.sharing import memo_name
+from ml.tables.table import Table
 
 _CROWD = 64  # among fewer look-alikes the nearest three are compared, and among more only one
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ml.datasets.intake import dataset_metrics
 from ml.datasets.settings import DatasetSettings
 from ml.engine import Context, InputError
-from ml.recipes.table.core.pictures import contact_sheet, overlay
 from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.shards import Samples, ShardRow, write_shard_index
+from ml.tables.exports.pictures import contact_sheet, overlay
 
 SOURCES = "sources.json"
 """What to call each entry of the source in a report."""

@@ -9,14 +9,16 @@ from PIL import Image
 
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, Notes, printable
-from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS, MAX_SPAN
-from ml.recipes.table.core.table import Box, InvalidTable, Table
 from ml.recipes.table.data.copies import looks_of
 from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.formats.folder import Labelled, UnreadSample
-from ml.recipes.table.imaging.grid_labels import has_grid
-from ml.recipes.table.imaging.images import on_light_paper, text_height_within_limits
-from ml.recipes.table.imaging.strips import with_text_boxes
+from ml.tables.boxes import Box
+from ml.tables.cells import InvalidTable
+from ml.tables.limits import MAX_CELL_CHARACTERS, MAX_SPAN
+from ml.tables.pixels.grid_lines import has_grid
+from ml.tables.pixels.images import on_light_paper, text_height_within_limits
+from ml.tables.pixels.strips import with_text_boxes
+from ml.tables.table import Table
 
 
 class Examined(NamedTuple):

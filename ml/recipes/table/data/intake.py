@@ -13,11 +13,11 @@ from ml.engine import Context, SourceFiles
 from ml.reading.parsing import BadRecord, printable
 from ml.recipes.table.data.copies import HeldOut, Looks
 from ml.recipes.table.data.examining import Examined, read_record
+from ml.recipes.table.data.fingerprints import FINGERPRINT_BYTES
 from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
 from ml.recipes.table.data.sharing import memo_name
 from ml.recipes.table.formats.folder import Folder, UnreadSample
 from ml.recipes.table.formats.listing import counted_records
-from ml.recipes.table.imaging.fingerprints import FINGERPRINT_BYTES
 
 _MOST_DETAILED = 20
 

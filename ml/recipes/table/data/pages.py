@@ -14,12 +14,11 @@ from ml.datasets.splits import Submission
 from ml.engine import Context, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable
-from ml.recipes.table.core.boxes import area, common
-from ml.recipes.table.core.pictures import GREEN, RED, contact_sheet
-from ml.recipes.table.core.table import Box
 from ml.recipes.table.data.examining import digest_of_pixels
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter, write_shard_index
 from ml.recipes.table.formats.coco import LabelledPage, list_pages
+from ml.tables.boxes import Box, area, common
+from ml.tables.exports.pictures import GREEN, RED, contact_sheet
 
 _MOSTLY = 0.8  # of a box must lie on its page
 _LEAST_AREA = 4  # pixels

@@ -14,9 +14,6 @@ from PIL import ImageDraw
 
 from ml.engine import Config, Context, SourceFiles
 from ml.reading.parsing import BadRecord, composed, printable
-from ml.recipes.table.core.pictures import GREEN, as_png, contact_sheet
-from ml.recipes.table.core.table import Word, enclose
-from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.data.examining import digest_of_pixels
 from ml.recipes.table.data.shards import (
     Sample,
@@ -26,14 +23,18 @@ from ml.recipes.table.data.shards import (
     read_shard_index,
     write_shard_index,
 )
-from ml.recipes.table.documents.cutting import cut_out
-from ml.recipes.table.documents.opening import open_document
-from ml.recipes.table.documents.page import Page
-from ml.recipes.table.documents.pdf import PdfPage
-from ml.recipes.table.documents.settling import without_leaders
-from ml.recipes.table.documents.words import LOWER, RAISE, PageWord
-from ml.recipes.table.imaging.images import text_height
-from ml.recipes.table.inference.cell_text import are_sound
+from ml.tables.boxes import enclose
+from ml.tables.cells import Word
+from ml.tables.exports.pictures import GREEN, as_png, contact_sheet
+from ml.tables.pages.crop import cut_out
+from ml.tables.pages.document import open_document
+from ml.tables.pages.page import Page
+from ml.tables.pages.pdf import PdfPage
+from ml.tables.pages.words import LOWER, RAISE, PageWord
+from ml.tables.pixels.images import text_height
+from ml.tables.text.cell_text import are_sound
+from ml.tables.text.word_breaks import without_leaders
+from ml.tables.tokens import UNREADABLE
 
 _MOST_PAGES = 400
 _FEWEST_OF_A_FILE = 3  # pages

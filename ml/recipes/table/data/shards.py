@@ -19,7 +19,7 @@ from PIL import Image
 
 from ml.datasets.splits import Placed
 from ml.reading.images import decode_image
-from ml.recipes.table.core.table import Table
+from ml.tables.table import Table
 
 INDEX = "index.parquet"
 _SHARD_ROWS, _GROUP_ROWS = 1024, 4

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 _ML = Path(__file__).parents[3]
-_FOLDERS = ("core", "data", "documents", "formats", "grid", "imaging", "inference", "synthetic")
+_FOLDERS = ("data", "formats", "synthetic")
 _LIBRARIES = (
     "beautifulsoup4",
     "lxml",
@@ -23,7 +23,7 @@ _LIBRARIES = (
 @cache
 def memo_name() -> str:
     """It changes with the code and the libraries that the results depend on."""
-    folders = [_ML / "datasets", _ML / "reading"]
+    folders = [_ML / "datasets", _ML / "reading", _ML / "tables"]
     folders += [_ML / "recipes" / "table" / name for name in _FOLDERS]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
     code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())

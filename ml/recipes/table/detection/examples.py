@@ -8,12 +8,11 @@ import torch
 from PIL import Image, ImageFilter
 from torch import Tensor
 
-from ml.recipes.table.core.boxes import area, common, grown, moved, scaled, turned
-from ml.recipes.table.core.table import Box, enclose
 from ml.recipes.table.data.pages import boxes_of
 from ml.recipes.table.data.shards import Samples
-from ml.recipes.table.documents.marking import BAND, STRIDE, as_canvas
-from ml.recipes.table.imaging.images import paper_colour
+from ml.tables.boxes import Box, area, common, enclose, grown, moved, scaled, turned
+from ml.tables.pixels.images import paper_colour
+from ml.tables.regions.detector import BAND, STRIDE, as_canvas
 
 # Shares of the examples.
 _CUT_OUT = 0.06

@@ -1,29 +1,25 @@
 """The part of `evaluate` that scores a model's detector on the test pages."""
 
-from pathlib import Path
 from statistics import fmean
 
 from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Context
 from ml.engine.base.file_names import TESTED_ON
-from ml.recipes.table.core.pictures import contact_sheet
 from ml.recipes.table.data.pages import boxes_of, outlined
 from ml.recipes.table.data.shards import Samples, read_shard_index
-from ml.recipes.table.documents.finding import load_detector
 from ml.recipes.table.metrics.boxes import match
+from ml.tables.exports.pictures import contact_sheet
+from ml.tables.regions.detector import Detector
 
 _WORST = 8
 
 
-def score_detector(model: Path, prefix: str, context: Context) -> dict[str, float]:
-    """A model without a detector is scored with the one that it borrows."""
+def score_detector(detector: Detector, prefix: str, context: Context) -> dict[str, float]:
     pages = context.inputs["page_set"]
     index = [p for p in read_shard_index(pages, "test") if context.excluded.isdisjoint(p.ids)]
     if not index:
         return {}
     samples = Samples(pages, index)
-    detector = load_detector(model)
-    detector.network.to(context.device)
     own = {}
     for number in context.progress(context.share(len(samples)), "finding tables on test pages"):
         sample = samples[number]

@@ -10,11 +10,11 @@ from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.examples import Example, PageExamples
-from ml.recipes.table.documents.detector import Detector
-from ml.recipes.table.documents.marking import boxes_in
-from ml.recipes.table.documents.settings import DETECTOR, DetectorSettings
+from ml.recipes.table.detection.network import Detector
+from ml.recipes.table.detection.settings import DETECTOR, DetectorSettings
 from ml.recipes.table.metrics.boxes import match
-from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
+from ml.tables.regions.detector import boxes_in
 
 _OVERLAPS = (0.6, 0.7, 0.8, 0.9)
 

@@ -14,11 +14,11 @@ from pydantic import BaseModel, FiniteFloat
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, quoted
-from ml.recipes.table.core.table import Box
-from ml.recipes.table.formats.fields import validated
-from ml.recipes.table.formats.folder import Folder, missing, read_limited
+from ml.recipes.table.formats.folder import Folder, missing
 from ml.recipes.table.formats.sources import PageSource
 from ml.recipes.table.synthetic.pages import generate_page
+from ml.tables.boxes import Box
+from ml.tables.words.fields import read_limited, validated
 
 _MAX_BYTES = 500_000_000
 _TABLE = re.compile(r"((borderless|bordered|rotated)[ _-]?)?tables?([ _-]rotated)?", re.IGNORECASE)

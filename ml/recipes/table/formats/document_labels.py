@@ -7,18 +7,19 @@ from functools import partial
 from ml.datasets.settings import split_named
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, Notes
-from ml.recipes.table.core.boxes import with_boxes_moved
-from ml.recipes.table.core.pictures import as_png
-from ml.recipes.table.core.table import Box, InvalidTable, Table, enclose
-from ml.recipes.table.documents.cutting import cut_out
-from ml.recipes.table.documents.finding import ready_model
-from ml.recipes.table.documents.opening import open_document
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
 from ml.recipes.table.formats.placing import as_printed
 from ml.recipes.table.formats.sheet_matching import match_sheets, part_sheet, take_rows
 from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.formats.workbook import parse_sheets
+from ml.tables.boxes import Box, enclose
+from ml.tables.cells import InvalidTable, with_boxes_moved
+from ml.tables.exports.pictures import as_png
+from ml.tables.model import ready_model
+from ml.tables.pages.crop import cut_out
+from ml.tables.pages.document import open_document
+from ml.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _of_workbook(
         found = ready_model().extract(document, join=False)
     except InputError as error:
         raise BadRecord(str(error).replace("the document", "its document", 1)) from None
-    decimal = settings.decimal or (found[0]._usual_mark if found else None)
+    decimal = settings.decimal or (found[0].usual_mark if found else None)
     sheets = parse_sheets(folder.read_label(name), notes, decimal)
     pieces, problems = [], []
     for title, own in match_sheets(sheets, found).items():

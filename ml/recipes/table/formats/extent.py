@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ml.reading.parsing import Notes, quoted
-from ml.recipes.table.core.printed import YEAR
+from ml.tables.amounts import YEAR
 
 Bounds = tuple[int, int, int, int]
 """The first column and row, and the last, from 1."""

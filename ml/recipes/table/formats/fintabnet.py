@@ -9,8 +9,9 @@ from typing import Any
 
 from ml.reading.images import MAX_PIXELS
 from ml.reading.parsing import BadRecord
-from ml.recipes.table.core.table import Box, Table
-from ml.recipes.table.formats.fields import as_box
+from ml.tables.boxes import Box
+from ml.tables.table import Table
+from ml.tables.words.fields import as_box
 
 _PIXELS_PER_POINT = 2
 _MARGIN = 2  # points

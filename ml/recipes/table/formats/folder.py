@@ -11,15 +11,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import BinaryIO
 
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text
-from ml.recipes.table.core.limits import MAX_LABEL_BYTES
-from ml.recipes.table.core.table import Box, Table
 from ml.recipes.table.formats.sources import TableSource
+from ml.tables.boxes import Box
+from ml.tables.table import Table
+from ml.tables.words.fields import read_limited
 
 Search = tuple[str, list[str], list[tuple[str, str]]]
 """A label, the places that it looked at, and the files that it found with their hashes."""
@@ -163,13 +163,6 @@ class Folder:
         if not isinstance(settings, TableSource) or settings.limit:
             return []
         return sorted(self._by_name[key][-1] for key in self._unclaimed)
-
-
-def read_limited(file: BinaryIO, limit: int = MAX_LABEL_BYTES) -> bytes:
-    data = file.read(limit + 1)
-    if len(data) > limit:
-        raise BadRecord(f"it is larger than the limit of {limit:,} bytes")
-    return data
 
 
 def stated_split(value: object) -> str | None:

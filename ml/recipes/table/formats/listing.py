@@ -14,6 +14,11 @@ from ml.recipes.table import synthetic
 from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, ImageSource, TableSource
+from ml.tables.exports.pictures import as_png
+from ml.tables.model import ready_model
+from ml.tables.pages.crop import cut_out
+from ml.tables.pages.document import choose_pages, open_document
+from ml.tables.regions.detector import find_tables
 
 _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "pubtables1m": pubtables1m.records,
@@ -124,14 +129,12 @@ def _has_documents(folder: Folder) -> bool:
 
 
 def _tables_of_pdf(folder: Folder, name: str) -> Iterator[UnreadSample]:
-    from ml.recipes.table.documents.cutting import cut_out_tables
-
     def load(place: str, image: bytes, _: Notes) -> Labelled:
         group = folder.files.hashes[name][:32]
         return Labelled(f"{folder.place(name).stem}-{place}", image, None, group=group)
 
     try:
-        tables = cut_out_tables(folder.files.read(name))
+        tables = _cut_out_tables(folder.files.read(name))
     except BadRecord as error:
         yield folder.bad_record(name, str(error))
         return
@@ -140,3 +143,15 @@ def _tables_of_pdf(folder: Folder, name: str) -> Iterator[UnreadSample]:
     for place, image in tables.items():
         record = folder.record(name, partial(load, place, image))
         yield replace(record, name=f"{record.name}:{place}")
+
+
+def _cut_out_tables(pdf: bytes) -> dict[str, bytes]:
+    """PNG files of the tables that `ready` finds, by their places. Raises `BadRecord`."""
+    files = {}
+    with open_document(pdf) as document:
+        for number in choose_pages(None, len(document))[0]:
+            page, boxes = find_tables(document.page(number), ready_model().detector)
+            for count, box in enumerate(boxes, 1):
+                crop = cut_out(page, box, for_reading=False)
+                files[f"page-{number}-table-{count}"] = as_png(crop.image)
+    return files

@@ -11,11 +11,12 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborNode
 
 from ml.reading.parsing import MAX_NESTING, BadRecord, Notes, decode_text, quoted
-from ml.recipes.table.core.limits import MAX_CELL_CHARACTERS
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import STYLES, TAGS, split_tokens, tidy_spaces
 from ml.recipes.table.formats.page import Page
 from ml.recipes.table.formats.placing import parse_spans, place_rows, without_columns
+from ml.tables.cells import Cell
+from ml.tables.limits import MAX_CELL_CHARACTERS
+from ml.tables.table import Table
+from ml.tables.tokens import STYLES, TAGS, split_tokens, tidy_spaces
 
 _SECTIONS = ("thead", "tbody", "tfoot")
 _STYLES = {**{style: style for style in STYLES}, "strong": "b", "em": "i"}

@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 from pydantic import AliasPath, BaseModel, Field, StrictBytes
 
 from ml.reading.parsing import BadRecord, Notes
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.formats.fields import validated
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, stated_split
 from ml.recipes.table.formats.placing import require_size
 from ml.recipes.table.formats.pubtabnet import Content, with_contents
+from ml.tables.cells import Cell
+from ml.tables.table import Table
+from ml.tables.words.fields import validated
 
 _COLUMNS = ("filename", "split", "imgid", "cells", "otsl", "html", "image")
 _STARTS = ("fcel", "ecel", "ched", "rhed", "srow")

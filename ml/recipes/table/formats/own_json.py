@@ -8,8 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
-from ml.recipes.table.core.table import Box, Cell, Table
 from ml.recipes.table.formats.placing import as_printed, require_size
+from ml.tables.boxes import Box
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 OWN_KEYS = re.compile(r'"(header_rows|text_box|parts)"\s*:')
 """One of these is near the start of such a file, however an editor has ordered its keys."""

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 from ml.reading.parsing import BadRecord, Notes, quoted
-from ml.recipes.table.core.limits import MAX_SLOTS
+from ml.tables.limits import MAX_SLOTS
 
 _MOST_TAGS = 1_000_000
 _MOST_UNCLOSED = _MOST_ATTRIBUTES = 500

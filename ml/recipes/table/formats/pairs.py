@@ -11,7 +11,6 @@ from zipfile import ZipFile
 from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.markup import parse_html
@@ -23,6 +22,7 @@ from ml.recipes.table.formats.own_json import (
 )
 from ml.recipes.table.formats.placing import as_printed, with_accents_joined
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
+from ml.tables.table import Table
 
 _WITHOUT_BOXES = [end for end in LABEL_SUFFIXES["pairs"] if end != ".json"]
 

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ml.reading.parsing import BadRecord, composed
-from ml.recipes.table.core.limits import MAX_SLOTS, MAX_SPAN
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import style_runs, tag_runs
+from ml.tables.cells import Cell
+from ml.tables.limits import MAX_SLOTS, MAX_SPAN
+from ml.tables.table import Table
+from ml.tables.tokens import style_runs, tag_runs
 
 
 def parse_spans(attributes: Mapping[str, str | None]) -> tuple[int, int]:

@@ -16,12 +16,14 @@ from lxml import etree
 from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text
-from ml.recipes.table.core.table import Box, Cell, Table, enclose
-from ml.recipes.table.formats.fields import as_box
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
 from ml.recipes.table.formats.placing import require_size
-from ml.recipes.table.formats.word_files import read_words
-from ml.recipes.table.formats.words import as_listed, place_words
+from ml.tables.boxes import Box, enclose
+from ml.tables.cells import Cell
+from ml.tables.table import Table
+from ml.tables.words.fields import as_box
+from ml.tables.words.files import read_words
+from ml.tables.words.placement import as_listed, place_words
 
 _MARGIN = 5
 """Pixels kept around the table; further out there are captions."""

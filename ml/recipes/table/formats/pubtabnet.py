@@ -13,11 +13,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from ml.datasets.settings import split_named
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, stream_json_lines
-from ml.recipes.table.core.limits import MAX_LABEL_BYTES
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import split_tokens
 from ml.recipes.table.formats import fintabnet
-from ml.recipes.table.formats.fields import as_box, validated
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing, stated_split
 from ml.recipes.table.formats.placing import (
     parse_spans,
@@ -25,6 +21,11 @@ from ml.recipes.table.formats.placing import (
     require_size,
     with_accents_joined,
 )
+from ml.tables.cells import Cell
+from ml.tables.limits import MAX_LABEL_BYTES
+from ml.tables.table import Table
+from ml.tables.tokens import split_tokens
+from ml.tables.words.fields import as_box, validated
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>")
 _SPAN = re.compile(r"""(rowspan|colspan)\s*=\s*["']?([^"'\s]*)""")

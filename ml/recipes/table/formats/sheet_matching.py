@@ -10,19 +10,16 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
-from ml.recipes.table.core.found import FoundTable
-from ml.recipes.table.core.table import Table
+from ml.tables.table import Table
 
 _PAGES = re.compile(r"\bpages? (\d{1,6})(?:\s*[-–]\s*(\d{1,6}))?", re.IGNORECASE)
 _ENOUGH = 0.4  # the share of a found table's text that its sheet must have
 _SAME_HEADER = 80  # of 100
 
 
-def match_sheets(
-    sheets: Mapping[str, Table], found: Sequence[FoundTable]
-) -> dict[str, list[FoundTable]]:
+def match_sheets(sheets: Mapping[str, Table], found: Sequence[Table]) -> dict[str, list[Table]]:
     """By their text, among the pages that a title names. `found` are not joined over pages."""
-    matches: dict[str, list[FoundTable]] = {title: [] for title in sheets}
+    matches: dict[str, list[Table]] = {title: [] for title in sheets}
     runs = {title: _runs(sheet) for title, sheet in sheets.items()}
     for piece in found:
         own = _runs(piece)

@@ -17,9 +17,6 @@ from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from ml.reading.parsing import BadRecord, Notes, quoted
-from ml.recipes.table.core.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import Marks, tag_runs
 from ml.recipes.table.formats.extent import (
     Bounds,
     Entry,
@@ -29,6 +26,10 @@ from ml.recipes.table.formats.extent import (
 )
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.placing import require_size
+from ml.tables.cells import Cell
+from ml.tables.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
+from ml.tables.table import Table
+from ml.tables.tokens import Marks, tag_runs
 
 _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([^"']*)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")

@@ -17,7 +17,7 @@ ARCHITECTURE = Architecture(
             description="The model that splits an image into a grid and merges slots into cells.",
             version=2,
             trains=True,
-            _is_idle="ml.recipes.table.start.weights:is_untrained",
+            _is_idle="ml.recipes.table.start:is_untrained",
         ),
         Step(
             "cell",
@@ -27,7 +27,7 @@ ARCHITECTURE = Architecture(
             description="The model that reads the text of a cell.",
             version=2,
             trains=True,
-            _is_idle="ml.recipes.table.start.weights:is_untrained",
+            _is_idle="ml.recipes.table.start:is_untrained",
         ),
     ],
     presets={
@@ -35,9 +35,10 @@ ARCHITECTURE = Architecture(
         "demo": lambda _: presets.DEMO,
         "cpu": lambda options: presets.cpu(options.get("init_from")),
     },
-    model=f"{__name__}.model:GridModel",
+    recogniser="ml.recipes.table.saved.parts:load_grid",
     crops="ml.recipes.table.pretraining.crops:Crops",
     vocabulary=f"{__name__}.cell:write_vocabulary",
     vocabulary_files=[TOKENIZER],
-    calibrate=f"{__name__}.calibrating:calibrate",
+    graphs=["split", "merge", "read"],
+    calibrate="ml.recipes.table.steps.calibration:calibrate",
 )

@@ -13,8 +13,6 @@ from torch import Tensor
 from ml.engine import Context, InputError, fit
 from ml.engine.base.file_names import TOKENIZER, WEIGHTS
 from ml.nn.saved import load_settings, save_settings
-from ml.recipes.table.core.table import Table
-from ml.recipes.table.core.vocabulary import BLANK_TOKEN, Vocabulary
 from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.grid.cell_examples import CellExamples, ExampleCutter
 from ml.recipes.table.grid.fine_tuning import (
@@ -26,13 +24,15 @@ from ml.recipes.table.grid.fine_tuning import (
     own_tables,
     replayed_tables,
 )
-from ml.recipes.table.grid.paths import best_path, stack_strips
 from ml.recipes.table.grid.pdf_examples import pdf_pages, texts_of
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import boxed_samples
 from ml.recipes.table.grid.text_reader import ctc_losses, make_reader
-from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.synthetic.line_text import CHARACTERS
+from ml.tables.grid.ctc import best_path, stack_strips
+from ml.tables.table import Table
+from ml.tables.vocabulary import BLANK_TOKEN, Vocabulary
 
 _FEWEST_TO_HALVE = 24
 _MOST_NEW_CHARACTERS = 4000

@@ -9,19 +9,19 @@ from PIL import Image
 
 from ml.datasets.mapped import MappedArray
 from ml.engine import Context
-from ml.recipes.table.core.tokens import as_one_line
-from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.data.shards import Samples
-from ml.recipes.table.grid.paths import FRAME_WIDTH
 from ml.recipes.table.grid.pdf_examples import worn_phrases
 from ml.recipes.table.grid.settings import CellSettings
 from ml.recipes.table.grid.structure_examples import sometimes_coarse
-from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes, visible_grid
-from ml.recipes.table.imaging.images import on_light_paper, text_height
-from ml.recipes.table.imaging.strips import STRIP_HEIGHT, Strip, cut_strips
 from ml.recipes.table.synthetic.line_text import foreign_scripts
 from ml.recipes.table.synthetic.lines import draw_sheet
 from ml.recipes.table.synthetic.typefaces import Family, find_families
+from ml.tables.grid.ctc import FRAME_WIDTH
+from ml.tables.pixels.grid_lines import cell_boxes, grid_axes, visible_grid
+from ml.tables.pixels.images import on_light_paper, text_height
+from ml.tables.pixels.strips import STRIP_HEIGHT, Strip, cut_strips
+from ml.tables.tokens import as_one_line
+from ml.tables.vocabulary import Vocabulary
 
 _WIDEST = 1200
 """Pixels. A wider strip would cost a whole batch of padding; prediction has no such limit."""

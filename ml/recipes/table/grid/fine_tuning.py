@@ -19,7 +19,7 @@ from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.grid.presets import CPU
 from ml.recipes.table.grid.settings import PartTraining
 from ml.recipes.table.grid.structure_examples import boxed_samples
-from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.start import starting_part
 
 REPLAYED = 0.25
 """The share of synthetic tables in the training, which keep the model from forgetting."""

@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 from PIL import Image
 
-from ml.recipes.table.imaging.images import TEXT_HEIGHT
 from ml.recipes.table.synthetic.prose import SIZE, Typesetter
+from ml.tables.pixels.images import TEXT_HEIGHT
 
 _CAPITAL = 0.7 * SIZE
 _GUTTER = 12  # pixels, as are all lengths here

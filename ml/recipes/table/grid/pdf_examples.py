@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from ml.engine import Context
-from ml.recipes.table.core.boxes import grown, scaled
 from ml.recipes.table.data.pdf_text import phrases_of, usable_pages
 from ml.recipes.table.data.shards import Samples
-from ml.recipes.table.imaging.images import as_jpeg, on_light_paper, resize, text_height
-from ml.recipes.table.imaging.strips import Strip, cut_strips
+from ml.tables.boxes import grown, scaled
+from ml.tables.pixels.images import as_jpeg, on_light_paper, resize, text_height
+from ml.tables.pixels.strips import Strip, cut_strips
 
 _MOST_PHRASES = 60_000
 _MOST_PASSES = 8

@@ -11,7 +11,6 @@ from ml.engine import Context
 from ml.recipes.table.grid.encoder import COLUMN_STRIDE, ROW_STRIDE, Encoder
 from ml.recipes.table.grid.settings import BeitSettings
 from ml.recipes.table.grid.split_merge import as_input
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, as_ink, without_margin
 from ml.recipes.table.pretraining.crops import Crops
 from ml.recipes.table.pretraining.masking import (
     Batch,
@@ -22,6 +21,7 @@ from ml.recipes.table.pretraining.masking import (
     pretrain,
 )
 from ml.recipes.table.pretraining.vqvae import CODE_STRIDE, VQVAE
+from ml.tables.pixels.images import TEXT_HEIGHT, as_ink, without_margin
 
 _HIDDEN_INK = 0.5  # a grey that is neither paper nor text
 _HEAD_WIDTH = 64

@@ -54,7 +54,7 @@ class CellSettings(Config):
     width: Annotated[int, Field(ge=4)] = 96
     """The number of channels in the network that reads text."""
     depth: PositiveInt | None = None
-    """The number of layers along the text. Unset, it is the small reader of release 0.1.0."""
+    """The number of layers along the text. Unset, it is a smaller and weaker reader."""
     drawn: PositiveInt | None = None
     """How many lines of text are drawn to train on beside the cells, in many fonts and sizes."""
     fonts: tuple[str, ...] | None = None

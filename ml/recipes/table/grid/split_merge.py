@@ -22,7 +22,7 @@ from ml.recipes.table.grid.encoder import (
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.slot_features import TEXT_PLACES, Bands, pool_slots, text_places
 from ml.recipes.table.grid.slot_layers import Layout, SlotLayer, SlotLayout
-from ml.recipes.table.grid.splitter import padded
+from ml.tables.grid.split_merge import padded
 
 
 @dataclass

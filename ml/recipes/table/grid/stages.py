@@ -1,12 +1,15 @@
 """The `grid` networks for one image at a time, from tensors to tensors, as ONNX can hold them."""
 
+from functools import partial
 from typing import ClassVar
 
 from torch import Tensor, nn
 
+from ml.nn.graphs import on_torch
 from ml.recipes.table.grid.encoder import Encoded
 from ml.recipes.table.grid.slot_layers import OneGrid
 from ml.recipes.table.grid.split_merge import SplitMerge
+from ml.tables.grid.split_merge import Splitter
 
 Axes = dict[str, tuple[int, ...]]
 _SEEN: Axes = {"ink": (0, 1), "fine": (0, 1), "coarse": (0, 1)}
@@ -62,3 +65,8 @@ class ReadStage(nn.Module):
 
     def forward(self, strips: Tensor, frames: Tensor) -> dict[str, Tensor]:
         return {"shares": self.model(strips, frames).float().softmax(dim=2)}
+
+
+def as_splitter(model: SplitMerge) -> Splitter:
+    stages = partial(on_torch, SplitStage(model)), partial(on_torch, MergeStage(model))
+    return Splitter(*stages, model.reviews)

@@ -9,13 +9,11 @@ from torch import Tensor
 from ml.engine import Context, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
-from ml.recipes.table.core.table import InvalidTable, Table
 from ml.recipes.table.data.aligned import samples_of
-from ml.recipes.table.grid.decoding import read_grid
 from ml.recipes.table.grid.fine_tuning import REPLAYED, fitted, mixed, own_tables, replayed_tables
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
-from ml.recipes.table.grid.splitter import Splitter
+from ml.recipes.table.grid.stages import as_splitter
 from ml.recipes.table.grid.structure_examples import (
     Example,
     GridExamples,
@@ -24,7 +22,10 @@ from ml.recipes.table.grid.structure_examples import (
 )
 from ml.recipes.table.grid.structure_losses import batch_losses
 from ml.recipes.table.metrics.teds import TooLargeToScore, teds
-from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
+from ml.tables.cells import InvalidTable
+from ml.tables.grid.split_merge import read_grid
+from ml.tables.table import Table
 
 
 class Splitting(LightningModule):
@@ -38,7 +39,7 @@ class Splitting(LightningModule):
         return torch.stack(list(parts.values())).sum()
 
     def validation_step(self, examples: list[Example]) -> None:
-        splitter = Splitter.of(self.model)
+        splitter = as_splitter(self.model)
         for example in examples:
             true = Table.from_json(example["table"]).to_html()
             ink = example["ink"].cpu().numpy()

@@ -10,19 +10,19 @@ from scipy import ndimage
 from scipy.signal import find_peaks
 
 from ml.engine import Context, InputError
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, read_shard_index
 from ml.recipes.table.grid.page_examples import page_around
 from ml.recipes.table.grid.split_merge import as_input
-from ml.recipes.table.grid.splitter import LINE_STRIDE
-from ml.recipes.table.imaging.grid_labels import Axis, cell_numbers, grid_axes, visible_grid
-from ml.recipes.table.imaging.images import (
+from ml.tables.grid.split_merge import LINE_STRIDE
+from ml.tables.pixels.grid_lines import Axis, cell_numbers, grid_axes, visible_grid
+from ml.tables.pixels.images import (
     TEXT_HEIGHT,
     as_ink,
     on_light_paper,
     resize,
     without_margin,
 )
+from ml.tables.table import Table
 
 _RIDGE_WIDTH = 1.3  # a deviation, in pixels
 _KEPT_HEIGHT = (90, 260)  # pixels

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from ml.recipes.table.grid.decoding import possible_lines
 from ml.recipes.table.grid.split_merge import Merge, Split, SplitMerge
 from ml.recipes.table.grid.structure_examples import Example, GridLabel
-from ml.recipes.table.imaging.grid_labels import merges
+from ml.tables.grid.split_merge import possible_lines
+from ml.tables.pixels.grid_lines import merges
 
 _CLEARANCE = 3.0  # pixels from a false line to any other
 _MOST_FALSE = 8  # lines on one axis

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ml.recipes.table.grid.paths import BLANK, FRAME_WIDTH
 from ml.recipes.table.grid.settings import CellSettings
-from ml.recipes.table.imaging.strips import STRIP_HEIGHT
+from ml.tables.grid.ctc import BLANK, FRAME_WIDTH
+from ml.tables.pixels.strips import STRIP_HEIGHT
 
 _REACHES = (1, 2, 4, 1, 8, 2)
 

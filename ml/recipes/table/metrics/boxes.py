@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ml.recipes.table.core.boxes import overlap
-from ml.recipes.table.core.table import Box
+from ml.tables.boxes import Box, overlap
 
 LEAST_OVERLAP = 0.6
 

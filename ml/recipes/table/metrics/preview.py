@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import wrong_cells
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 _ROWS = 10
 

@@ -10,10 +10,11 @@ from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
 from PIL import Image
 
-from ml.recipes.table.core.exports.text import to_html
-from ml.recipes.table.core.pictures import overlay
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
+from ml.tables.cells import Cell
+from ml.tables.exports.pictures import overlay
+from ml.tables.exports.text import to_html
+from ml.tables.table import Table
 
 RESULTS = "results.jsonl"
 """In an evaluation: each test table's name, source, scores and prediction."""

@@ -8,8 +8,9 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from ml.datasets.comparing import pseudo_values, ratio_values
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.teds import NO_SCORES, TooLargeToScore, teds
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 # A digit and no letters: 1,234.50, (12%), 3 ± 0.2 and 2024-01-31 all count.
 _NUMBER = re.compile(r"[\W_]*\d[\d\W_]*")

@@ -13,8 +13,8 @@ from lxml import etree
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
-from ml.recipes.table.core.limits import MAX_TEDS_CHARACTERS, MAX_TEDS_DEPTH, MAX_TEDS_ELEMENTS
 from ml.recipes.table.metrics.tree_distance import tree_distance
+from ml.tables.limits import MAX_TEDS_CHARACTERS, MAX_TEDS_DEPTH, MAX_TEDS_ELEMENTS
 
 NO_SCORES = {"teds": 0.0, "s_teds": 0.0}
 

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from ml.recipes.table.data.shards import Samples, read_shard_index
-from ml.recipes.table.imaging.images import TEXT_HEIGHT, resize
+from ml.tables.pixels.images import TEXT_HEIGHT, resize
 
 CROPS_PER_IMAGE = 2
 """Decoding an image costs about as much as training on a crop of it."""

@@ -13,7 +13,7 @@ from ml.engine import Config, Context, TrainConfig, fit
 from ml.nn.saved import save_settings
 from ml.recipes.table.pretraining.crops import Crops
 from ml.recipes.table.pretraining.vqvae import CODE_STRIDE, VQVAE, load_vqvae
-from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.start import starting_part
 
 Batch = list[tuple[Tensor, Tensor]]
 """Images of one size, with their masks, for each size."""

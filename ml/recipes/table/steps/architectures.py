@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from ml.engine.base.file_names import MODEL_MANIFEST, PRETRAINED_ON, SETTINGS, STEP_RECORD, WEIGHTS
 from ml.recipes.table import grid, unitable
-from ml.recipes.table.start.weights import ARCHITECTURE_FILE, Start, architecture_of
+from ml.recipes.table.start import ARCHITECTURE_FILE, Start, architecture_of
 
 if TYPE_CHECKING:
-    from ml.recipes.table.inference.model import TableModel
+    from ml.tables.model import TableModel
 
 ARCHITECTURES = {each.name: each for each in (grid.ARCHITECTURE, unitable.ARCHITECTURE)}
 PRETRAINING_FILES = (SETTINGS, WEIGHTS, PRETRAINED_ON)
 
 
 def load_table_model(folder: Path) -> TableModel:
-    model = resolve_name(ARCHITECTURES[architecture_of(folder)].model)(folder)
-    model._folder = folder
-    return model
+    from ml.recipes.table.saved.parts import load_detector
+    from ml.tables.model import TableModel
+
+    recogniser = resolve_name(ARCHITECTURES[architecture_of(folder)].recogniser)
+    return TableModel(partial(recogniser, folder), partial(load_detector, folder))
 
 
 def inspect_start(location: Path) -> Start:
@@ -39,7 +42,7 @@ def inspect_start(location: Path) -> Start:
     if (location / STEP_RECORD).exists():
         raise ValueError(
             f"{location} is a step's output, but no model and no `beit` that lists its images. "
-            "If release 0.1.0 made it, run that project again"
+            "Run its project again"
         )
     names = ", ".join(published.names for published in known)
     raise ValueError(f"{location} holds no model: no {MODEL_MANIFEST}, output of beit, {names}")

@@ -6,7 +6,7 @@ from ml.datasets.stored import write_ids
 from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON
 from ml.recipes.table.data.shards import read_shard_index
-from ml.recipes.table.start.weights import write_architecture
+from ml.recipes.table.start import write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES
 
 

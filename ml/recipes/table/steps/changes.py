@@ -8,11 +8,11 @@ from typing import Any
 from markupsafe import Markup
 
 from ml.engine.base.file_names import SAMPLE_SCORES
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.metrics.report import RESULTS, embedded, marked
 from ml.recipes.table.metrics.scores import wrong_cells
+from ml.tables.table import Table
 
 _FIGURE = Markup("<figure><figcaption>{}</figcaption>{}</figure>")
 _IMAGE = Markup('<img alt="" src="data:image/webp;base64,{}">')

@@ -15,13 +15,13 @@ from ml.datasets.splits import Submission
 from ml.engine import Context, InputError
 from ml.reading.receipts import Receipts
 from ml.recipes.table.aligning.aligner import Aligner, Refusal
-from ml.recipes.table.core.exports.text import to_page
-from ml.recipes.table.core.pictures import as_png
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.data.corpus import IMAGES, TABLES, sift_images
 from ml.recipes.table.data.intake import TableIntake, take_in
 from ml.recipes.table.data.pages import take_in_pages
 from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter
+from ml.tables.exports.pictures import as_png
+from ml.tables.exports.text import to_page
+from ml.tables.table import Table
 
 _RECEIPTS = ".trainwright-exported"
 """Apart from those of `predict`, which would otherwise take these labels for its own results."""

@@ -9,12 +9,9 @@ from typing import NamedTuple
 from ml.datasets.stored import note_testing, read_ids
 from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
-from ml.recipes.table.core.pictures import contact_sheet, overlay
-from ml.recipes.table.core.table import Table, mean_confidence
 from ml.recipes.table.data.dataset import SOURCES, SYNTHETIC
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.scoring import score_detector
-from ml.recipes.table.inference.model import Crashed
 from ml.recipes.table.metrics.preview import as_preview, share_of_digits
 from ml.recipes.table.metrics.report import RESULTS, Shown, write_report
 from ml.recipes.table.metrics.scores import (
@@ -24,8 +21,13 @@ from ml.recipes.table.metrics.scores import (
     summarise,
     wrong_cells,
 )
-from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.saved.parts import load_detector
+from ml.recipes.table.start import starting_part
 from ml.recipes.table.steps.architectures import load_table_model
+from ml.tables.exports.pictures import contact_sheet, overlay
+from ml.tables.model import Crashed
+from ml.tables.table import Table
+from ml.tables.warnings import TableWarning
 
 _WORST = 20
 
@@ -59,7 +61,7 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     results = _score(folder, samples, names, "reading the test tables", context)
     scores = [result.score for result in results]
     metrics = summarise(scores)
-    metrics["confidence"] = fmean(mean_confidence(Table.from_json(r.table)) for r in results)
+    metrics["confidence"] = fmean(Table.from_json(r.table).confidence for r in results)
     digests = [placed.digest for placed in index]
     _log_tables("", scores, digests, context)
     if flawed := [(r.name, w[0]) for r in results if (w := json.loads(r.table)["warnings"])]:
@@ -74,9 +76,10 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         _log_tables("start/", before, digests, context)
     note_testing(context, dataset)
     if "page_set" in context.inputs:
-        metrics |= score_detector(folder, "", context)
+        metrics |= score_detector(load_detector(folder, str(context.device)), "", context)
         if before:
-            metrics |= score_detector(context.inputs["start"], "start/", context)
+            detector = load_detector(context.inputs["start"], str(context.device))
+            metrics |= score_detector(detector, "start/", context)
     if context.rank == 0:
         _publish(results, before, samples, context)
     return metrics
@@ -93,16 +96,19 @@ def _score(
     model = load_table_model(folder).to(context.device)
     numbers = context.share(len(samples))
     own = []
-    for start in context.progress(range(0, len(numbers), model.batch_size), label):
-        batch = {number: samples[number] for number in numbers[start : start + model.batch_size]}
+    for start in context.progress(range(0, len(numbers), model.recogniser.batch_size), label):
+        batch = {
+            number: samples[number]
+            for number in numbers[start : start + model.recogniser.batch_size]
+        }
         pictures = [sample.picture() for sample in batch.values()]
         tables = model.predict_batch(pictures, progress=False)
         for (number, sample), table in zip(batch.items(), tables, strict=True):
             if isinstance(table, Crashed):  # a stored 0 would blame the model for the machine
                 raise Crashed(f"{sample.id}: {table}")
             if isinstance(table, InputError):
-                table = Table(0, 0, (), warnings=(str(table),))
-            score = score_table(table, sample.label(), model.box_kind)
+                table = Table(0, 0, (), warnings=(TableWarning.of("quoted", text=table),))
+            score = score_table(table, sample.label(), model.recogniser.box_kind)
             if score.refusal:
                 context.warn(
                     f"{sample.id} has a TEDS of 0, since it is not scored: {score.refusal}"

@@ -9,8 +9,8 @@ from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGH
 from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.pdf_text import usable_pages
 from ml.recipes.table.data.shards import Samples, read_shard_index
-from ml.recipes.table.documents.settings import DETECTOR
-from ml.recipes.table.start.weights import starting_part, write_architecture
+from ml.recipes.table.detection.settings import DETECTOR
+from ml.recipes.table.start import starting_part, write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES, load_table_model
 from ml.recipes.table.steps.settings import VocabSettings
 
@@ -37,6 +37,10 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
             if (folder / name).exists():
                 shutil.copyfile(folder / name, output / part / name)
     write_architecture(output, architecture.name)
+    from ml.recipes.table.saved.graphs import write_graphs  # `vocab` needs no torch
+
+    if graphs := [*architecture.graphs, *(["detect"] if DETECTOR in parts else [])]:
+        write_graphs(output, graphs)
     if architecture.calibrate:
         resolve_name(architecture.calibrate)(output, context)
     trained = read_shard_index(inputs["dataset"], "train", "val")

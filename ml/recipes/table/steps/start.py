@@ -11,7 +11,7 @@ from ml.engine import Config, Context, InputError, load_model
 from ml.engine.base.file_names import MODEL_MANIFEST, PRETRAINED_ON, SETTINGS, STEP_RECORD, WEIGHTS
 from ml.nn.saved import load_settings
 from ml.recipes.table.architecture import Architecture
-from ml.recipes.table.start.weights import write_architecture
+from ml.recipes.table.start import write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
 
 

@@ -10,7 +10,6 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ml.recipes.table.core.table import Table
 from ml.recipes.table.synthetic.content import invent_simple_table
 from ml.recipes.table.synthetic.drawing import crop, draw_table, export, scan, scientific_table
 from ml.recipes.table.synthetic.forms import form
@@ -20,6 +19,7 @@ from ml.recipes.table.synthetic.spreadsheets import spreadsheet
 from ml.recipes.table.synthetic.statements import statement
 from ml.recipes.table.synthetic.styles import Draft
 from ml.recipes.table.synthetic.web import web_table
+from ml.tables.table import Table
 
 
 class _Kind(NamedTuple):

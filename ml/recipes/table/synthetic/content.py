@@ -3,8 +3,9 @@
 from dataclasses import replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import text
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 _SHORT_WORDS = [w.title() for w in text.BASIC_WORDS if 3 <= len(w) <= 6 and w.isascii()]
 

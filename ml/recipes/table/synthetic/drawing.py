@@ -7,7 +7,6 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter, ImageOps
 
-from ml.recipes.table.core.table import Box, Cell, Table, enclose
 from ml.recipes.table.synthetic.content import invent_table, unmerge_empty
 from ml.recipes.table.synthetic.fonts import FAMILIES
 from ml.recipes.table.synthetic.rendering import render
@@ -23,6 +22,9 @@ from ml.recipes.table.synthetic.styles import (
     Style,
     choose_size,
 )
+from ml.tables.boxes import Box, enclose
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 _TINTS = [(235, 235, 235), (218, 218, 218), (219, 230, 244), (226, 239, 218), (252, 240, 214)]
 _DARKS = [(31, 56, 100), (60, 60, 60), (20, 90, 80), (110, 30, 40)]

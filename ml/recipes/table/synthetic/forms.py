@@ -3,10 +3,10 @@
 from dataclasses import replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell
 from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.styles import CENTRE, LEFT, RIGHT, Draft, body_rows
 from ml.recipes.table.synthetic.themes import choose_theme
+from ml.tables.cells import Cell
 
 _RULED = {"grid": 12.0, "separate": 1.0}
 

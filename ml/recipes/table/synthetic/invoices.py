@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell
 from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.styles import CENTRE, LEFT, RIGHT, Draft, Style, body_rows
 from ml.recipes.table.synthetic.themes import Theme, choose_theme
+from ml.tables.cells import Cell
 
 _RULINGS = {"grid": 9, "separate": 0.5, "rows": 4, "columns": 1.5, "header": 4, "none": 1}
 # For each column in order: the share of invoices that have it, and its headings.

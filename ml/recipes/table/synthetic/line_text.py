@@ -6,8 +6,8 @@ from functools import cache
 from itertools import chain
 from random import Random
 
-from ml.recipes.table.core.tokens import UNREADABLE
 from ml.recipes.table.synthetic import text
+from ml.tables.tokens import UNREADABLE
 
 _ACCENTED = "àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿœßšžčćłńśźżęąěřůőűğşİ"
 _CURRENCIES = "$$$$$€€€££¥₹¢₩₽₺₪"

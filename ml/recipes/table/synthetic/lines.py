@@ -13,13 +13,13 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageFilter
 
-from ml.recipes.table.core.table import Box
-from ml.recipes.table.core.tokens import UNREADABLE
-from ml.recipes.table.imaging.images import as_jpeg
 from ml.recipes.table.synthetic import line_text
 from ml.recipes.table.synthetic.fonts import Face
 from ml.recipes.table.synthetic.line_text import SCRIPTS
 from ml.recipes.table.synthetic.typefaces import Family, characters_of, commonness
+from ml.tables.boxes import Box
+from ml.tables.pixels.images import as_jpeg
+from ml.tables.tokens import UNREADABLE
 
 _LINES = 56
 _SHEET_WIDTH = 64  # in font sizes

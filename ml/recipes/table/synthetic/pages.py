@@ -6,13 +6,14 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageChops
 
-from ml.recipes.table.core.table import Box, Table
 from ml.recipes.table.synthetic import choose_kind, text
 from ml.recipes.table.synthetic.drawing import export, scan
 from ml.recipes.table.synthetic.figures import Sheet, figure
 from ml.recipes.table.synthetic.fonts import FAMILIES, face
 from ml.recipes.table.synthetic.prose import SIZE, Typesetter
 from ml.recipes.table.synthetic.rendering import render
+from ml.tables.boxes import Box
+from ml.tables.table import Table
 
 _LINE = 18  # pixels
 _GUTTER = 28  # pixels

@@ -8,9 +8,11 @@ from itertools import accumulate
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ml.recipes.table.core.table import Box, Cell, Table, enclose
 from ml.recipes.table.synthetic.fonts import Face, face
 from ml.recipes.table.synthetic.styles import Draft, Page, Rule, Style
+from ml.tables.boxes import Box, enclose
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 _Rectangle = tuple[int, int, int, int]
 _OVERHANGING = re.compile(r"(?<=\d)\)? ?%?$")

@@ -4,7 +4,6 @@ import string
 from dataclasses import replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell
 from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.styles import (
     BLACK,
@@ -21,6 +20,7 @@ from ml.recipes.table.synthetic.styles import (
     choose_page,
 )
 from ml.recipes.table.synthetic.themes import grey, unmistakable
+from ml.tables.cells import Cell
 
 _FILLS = [(255, 255, 0), (255, 242, 204), (198, 239, 206), (255, 199, 206), (221, 235, 247)]
 _STRONG_FILLS = [(68, 114, 196), (31, 78, 121), (84, 130, 53), (64, 64, 64), (197, 90, 17)]

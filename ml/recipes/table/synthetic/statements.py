@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell
 from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.fonts import face
 from ml.recipes.table.synthetic.styles import (
@@ -21,6 +20,7 @@ from ml.recipes.table.synthetic.styles import (
     body_rows,
     choose_page,
 )
+from ml.tables.cells import Cell
 
 _PERIODS = [
     "Year Ended",

@@ -6,8 +6,9 @@ Lengths are in drawn pixels, of which `Page.scale` make one pixel of the picture
 from dataclasses import dataclass, field
 from random import Random
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic.fonts import FAMILIES
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 Colour = tuple[int, int, int]
 BLACK: Colour = (0, 0, 0)

@@ -4,7 +4,6 @@ import colorsys
 from dataclasses import dataclass, replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic.styles import (
     BLACK,
     BOTTOM,
@@ -19,6 +18,8 @@ from ml.recipes.table.synthetic.styles import (
     Style,
     choose_page,
 )
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 FULLY_RULED = ("grid", "separate")
 

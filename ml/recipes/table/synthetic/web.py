@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from random import Random
 
-from ml.recipes.table.core.table import Cell
 from ml.recipes.table.synthetic import business
 from ml.recipes.table.synthetic.content import headings
 from ml.recipes.table.synthetic.styles import BOTTOM, CENTRE, LEFT, RIGHT, Draft, Style, body_rows
 from ml.recipes.table.synthetic.text import Writer
 from ml.recipes.table.synthetic.themes import Theme, choose_theme
+from ml.tables.cells import Cell
 
 _RULINGS = {"grid": 8, "separate": 2, "rows": 5, "columns": 0.5, "header": 2.5, "none": 3}
 

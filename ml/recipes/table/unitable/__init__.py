@@ -17,7 +17,7 @@ def _fine_tuning(part: str, writes: str, *more_inputs: str) -> Step:
         inputs=["dataset", "vocab", "beit", "start", *more_inputs],
         description=f"The encoder-decoder that writes {writes}.",
         trains=True,
-        _is_idle="ml.recipes.table.start.weights:is_untrained",
+        _is_idle="ml.recipes.table.start:is_untrained",
     )
 
 
@@ -36,7 +36,7 @@ ARCHITECTURE = Architecture(
         "base": partial(presets.published, "base"),
         "large": partial(presets.published, "large"),
     },
-    model=f"{__name__}.model:UniTableModel",
+    recogniser=f"{__name__}.model:UniTableRecogniser",
     crops=f"{__name__}.pretraining:WholeImages",
     vocabulary=f"{__name__}.sequences:write_vocabularies",
     vocabulary_files=[TOKENIZER, settings.TOKENS],

@@ -10,9 +10,6 @@ from torch import Tensor
 
 from ml.datasets.mapped import MappedArray
 from ml.engine import Context
-from ml.recipes.table.core.table import Table
-from ml.recipes.table.core.tokens import as_one_line
-from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.data.aligned import samples_of
 from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.unitable.model import cut_out
@@ -28,6 +25,9 @@ from ml.recipes.table.unitable.sequences import (
     text_boxes,
 )
 from ml.recipes.table.unitable.settings import CellSettings, SequenceSettings
+from ml.tables.table import Table
+from ml.tables.tokens import as_one_line
+from ml.tables.vocabulary import Vocabulary
 
 Example = tuple[Tensor, list[int]]
 

@@ -13,12 +13,12 @@ from torch import Tensor
 from ml.engine import Context, InputError, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
-from ml.recipes.table.core.vocabulary import Vocabulary
-from ml.recipes.table.start.weights import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
 from ml.recipes.table.unitable.examples import CellExamples, TableExamples, collate
 from ml.recipes.table.unitable.network import EncoderDecoder, resize_positions, waves
 from ml.recipes.table.unitable.sequences import PAD, SPECIALS, TokenList
 from ml.recipes.table.unitable.settings import PATCH, BeitSettings, CellSettings, SequenceSettings
+from ml.tables.vocabulary import Vocabulary
 
 Batch = tuple[Tensor, Tensor]
 _SIZES = ("image", "encoder", "decoder_depth", "max_tokens")

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ml.recipes.table.core.table import Box, Cell, Table
 from ml.recipes.table.unitable.sequences import (
     EMPTY_CELL,
     EMPTY_END,
@@ -17,6 +16,9 @@ from ml.recipes.table.unitable.sequences import (
     SPECIALS,
     TokenList,
 )
+from ml.tables.boxes import Box
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 _SPAN = re.compile(r' (rowspan|colspan)="(\d+)"')
 

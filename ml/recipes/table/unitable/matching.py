@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ml.recipes.table.core.table import Box, Cell, Table
-from ml.recipes.table.imaging.grid_labels import cell_boxes
+from ml.tables.boxes import Box
+from ml.tables.cells import Cell
+from ml.tables.pixels.grid_lines import cell_boxes
+from ml.tables.table import Table
 
 _CLASH = 2.5  # against 1 for each cell or box that is skipped
 _MOST_SKIPPED_BOXES = 3

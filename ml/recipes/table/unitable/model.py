@@ -9,46 +9,44 @@ import torch
 from PIL import Image
 
 from ml.nn.saved import load_network, load_settings
-from ml.recipes.table.core.table import Box, Table
-from ml.recipes.table.core.vocabulary import Vocabulary
-from ml.recipes.table.formats.words import fill_from_words
-from ml.recipes.table.imaging.images import window_of
-from ml.recipes.table.imaging.strips import has_text
-from ml.recipes.table.inference.model import Request, TableModel, with_text
 from ml.recipes.table.unitable.decoding import Decoded, Grammar, generate
 from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar, TextGrammar
 from ml.recipes.table.unitable.matching import match_boxes
 from ml.recipes.table.unitable.network import EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.sequences import END, STARTS, TokenList
 from ml.recipes.table.unitable.settings import PARTS
+from ml.tables.boxes import Box
+from ml.tables.pixels.images import window_of
+from ml.tables.pixels.strips import has_text
+from ml.tables.recogniser import Recogniser, Request, with_text
+from ml.tables.table import Table
+from ml.tables.vocabulary import Vocabulary
+from ml.tables.warnings import TableWarning
+from ml.tables.words.placement import fill_from_words
 
-LOSSY = (
-    "this model has UniTable's published text vocabulary, which is lossy: it drops accents, puts "
-    "spaces around punctuation and lacks many characters. Fine-tuning its cell step mends that"
-)
 _CELLS_AT_ONCE = 32
 
 
-class UniTableModel(TableModel):
+class UniTableRecogniser(Recogniser):
     batch_size = 8
     box_kind = "text_box"
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str) -> None:
+        self._device = device
         self._lists = {part: TokenList.load(folder / part) for part in ("structure", "bbox")}
         self._text = Vocabulary.load(folder / "cell")
         self._models: dict[str, EncoderDecoder] = {}
         for part, kind in PARTS.items():
             tokens = len(self._text if part == "cell" else self._lists[part])
             network = EncoderDecoder(load_settings(folder / part, kind), tokens)
-            self._models[part] = load_network(folder / part, network)
+            self._models[part] = load_network(folder / part, network).to(device)
         mask = np.zeros(len(self._text), bool)
         mask[[END, *self._text.text_ids()]] = True
         self._text_grammar = TextGrammar(mask)
-        super().__init__(list(self._models.values()))
-        self.warnings = [LOSSY] if self._text.is_lossy else []
+        self.warnings = [TableWarning.of("lossy_vocabulary")] if self._text.is_lossy else []
 
     @torch.no_grad()
-    def _read(self, requests: Sequence[Request]) -> list[Table]:
+    def read_all(self, requests: Sequence[Request]) -> list[Table]:
         # A decoder finds a table in anything, even in a blank page.
         asked = [
             number
@@ -81,10 +79,10 @@ class UniTableModel(TableModel):
             table, left_over = match_boxes(table, filled, text_boxes, image.size)
             lacking = sum(f and not c.text_box for f, c in zip(filled, table.cells, strict=True))
             problems = {
-                f"its structure is {self._cut_off('structure')}": tags.cut_off,
-                f"its boxes are {self._cut_off('bbox')}": decoded_boxes[number].cut_off,
-                f"{left_over} boxes are left over, and their text is in no cell": left_over,
-                f"{lacking} filled cells got no box, and are read where they should be": lacking,
+                self._cut_off("structure_cut_off", "structure"): tags.cut_off,
+                self._cut_off("boxes_cut_off", "bbox"): decoded_boxes[number].cut_off,
+                TableWarning.of("spare_boxes", count=left_over): left_over,
+                TableWarning.of("missing_boxes", count=lacking): lacking,
             }
             warnings = tuple(problem for problem, holds in problems.items() if holds)
             results.append((replace(table, warnings=warnings), filled))
@@ -110,7 +108,7 @@ class UniTableModel(TableModel):
                 cut_off += text.cut_off
         warnings = table.warnings
         if cut_off:
-            warnings += (f"the text of {cut_off} cells is {self._cut_off('cell')}",)
+            warnings += (self._cut_off("text_cut_off", "cell", count=cut_off),)
         return replace(table, cells=tuple(cells), warnings=warnings)
 
     def _decode(
@@ -120,8 +118,8 @@ class UniTableModel(TableModel):
         pixels = torch.stack([as_pixels(image, model.settings.image) for image in images])
         return generate(model, model.encoder(pixels.to(self._device)), STARTS[part], grammars)
 
-    def _cut_off(self, part: str) -> str:
-        return f"cut off at the limit of {self._models[part].settings.max_tokens} tokens"
+    def _cut_off(self, kind: str, part: str, count: int = 1) -> TableWarning:
+        return TableWarning.of(kind, limit=self._models[part].settings.max_tokens, count=count)
 
 
 def cut_out(image: Image.Image, box: Box) -> Image.Image:

@@ -15,7 +15,7 @@ from ml.engine.base.file_names import TOKENIZER, WEIGHTS
 from ml.nn.saved import write_settings
 from ml.recipes.table.pretraining.settings import VqvaeSettings
 from ml.recipes.table.pretraining.vqvae import VQVAE
-from ml.recipes.table.start.weights import Start
+from ml.recipes.table.start import Start
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder
 from ml.recipes.table.unitable.published_files import PUBLISHED_PARTS
 from ml.recipes.table.unitable.sequences import SPECIALS, TokenList

@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from ml.recipes.table.start.weights import Start
+from ml.recipes.table.start import Start
 
 PUBLISHED_PARTS = {
     "structure": ("unitable_*structure.pt", "vocab_html.json"),

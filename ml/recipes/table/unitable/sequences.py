@@ -8,10 +8,12 @@ from pathlib import Path
 
 from ml.engine import Context
 from ml.engine.base.file_names import TOKENIZER
-from ml.recipes.table.core.table import Box, Cell, Table
-from ml.recipes.table.core.vocabulary import Vocabulary
-from ml.recipes.table.start.weights import starting_part
+from ml.recipes.table.start import starting_part
 from ml.recipes.table.unitable.settings import COORDINATES, TOKENS
+from ml.tables.boxes import Box
+from ml.tables.cells import Cell
+from ml.tables.table import Table
+from ml.tables.vocabulary import Vocabulary
 
 # In the published order, so that these ids are the same in every vocabulary.
 SPECIALS = (

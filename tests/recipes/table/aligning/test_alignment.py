@@ -14,16 +14,17 @@ from ml.reading.images import decode_image
 from ml.recipes.table.aligning.aligner import Aligner, Refusal
 from ml.recipes.table.aligning.by_ink import fit_lines, with_boxes
 from ml.recipes.table.aligning.read_back import read_back
-from ml.recipes.table.core.pictures import as_png
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.examining import examine
 from ml.recipes.table.formats.folder import Labelled
-from ml.recipes.table.imaging.grid_labels import cell_boxes, grid_axes, visible_grid
-from ml.recipes.table.imaging.images import text_height
 from ml.recipes.table.synthetic import generate
-from tests.recipes.table.pdfs import PRICES, pdf, prose, report, table, text
+from ml.tables.cells import Cell
+from ml.tables.exports.pictures import as_png
+from ml.tables.pixels.grid_lines import cell_boxes, grid_axes, visible_grid
+from ml.tables.pixels.images import text_height
+from ml.tables.table import Table
 from tests.recipes.table.strategies import journal_table, write_pairs
 from tests.support import build, texts, write_project
+from tests.tables.pdfs import PRICES, pdf, prose, report, table, text
 
 NO_BELIEFS = np.zeros(9), np.zeros(9)
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.imaging.strips import table_ink
 from ml.recipes.table.synthetic import generate
+from ml.tables.pixels.strips import table_ink
 from tests.recipes.table.formats.test_readers import dataset
 from tests.recipes.table.strategies import write_pairs, write_pubtabnet
 from tests.support import SHARED, needs_real_data, write_project

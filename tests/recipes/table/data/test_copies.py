@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageOps
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.synthetic import generate
 from ml.recipes.table.synthetic.drawing import draw_table
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 from tests.recipes.table.formats.test_readers import write_pubtables
 from tests.recipes.table.strategies import write_pairs, write_pubtabnet
 from tests.support import build, texts, write_project

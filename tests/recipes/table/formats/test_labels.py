@@ -10,14 +10,15 @@ import pytest
 from hypothesis import given
 
 from ml.reading.parsing import BadRecord
-from ml.recipes.table.core.exports.text import to_page
-from ml.recipes.table.core.table import Cell, Table
-from ml.recipes.table.core.tokens import style_runs
 from ml.recipes.table.formats import otsl
 from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.workbook import parse_xlsx
+from ml.tables.cells import Cell
+from ml.tables.exports.text import to_page
+from ml.tables.table import Table
+from ml.tables.tokens import style_runs
 from tests.recipes.table.strategies import otsl_row, tables
 
 ROWS = [["Größe", "R&D <1"], ["007", "1.234,50"]]

@@ -14,13 +14,14 @@ from PIL import Image
 
 from ml.engine import Context, SourceFiles
 from ml.reading.parsing import BadRecord
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.intake import TableIntake
 from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.number_formats import display
 from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.formats.workbook import parse_xlsx
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 from tests.recipes.table.formats.test_labels import slots
 
 ROWS = [["Part", "Count"], ["Nut", "4"], ["Bolt", "9"]]

@@ -8,10 +8,10 @@ import pytest
 
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.synthetic import generate
-from tests.recipes.table.documents.test_extracting import HEADER, payments, statement
-from tests.recipes.table.pdfs import PRICES, pdf, report, scan, texts
 from tests.support import build, write_project
 from tests.support import texts as messages
+from tests.tables.pdfs import PRICES, pdf, report, scan, texts
+from tests.tables.test_extracting import HEADER, payments, statement
 
 
 def project(synthetic=20):

@@ -2,7 +2,7 @@ import pytest
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.formats.markup import parse_html
-from ml.recipes.table.formats.word_files import parse_words
+from ml.tables.words.files import parse_words
 
 
 def read(cell="5", head=""):

@@ -7,14 +7,14 @@ import torch
 from ml.reading.images import decode_image
 from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.grid import encoder, structure_examples
-from ml.recipes.table.grid.paths import stack_strips
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.structure_examples import GridExamples
 from ml.recipes.table.grid.structure_losses import batch_losses
 from ml.recipes.table.grid.text_reader import DeepReader, ctc_losses
-from ml.recipes.table.imaging.images import text_height
 from ml.recipes.table.synthetic import generate
+from ml.tables.grid.ctc import stack_strips
+from ml.tables.pixels.images import text_height
 
 SMALL = StructureSettings(encoder={"width": 4, "depth": 1, "hidden": 4}, hidden=4)
 DEEP = StructureSettings(

@@ -1,12 +1,12 @@
 import pytest
 
 from ml.engine import InputError
-from ml.recipes.table.core.tokens import UNREADABLE
-from ml.recipes.table.imaging.images import text_height
-from ml.recipes.table.imaging.strips import cut_strips
 from ml.recipes.table.synthetic.line_text import CHARACTERS, SCRIPTS, foreign_scripts
 from ml.recipes.table.synthetic.lines import draw_sheet
 from ml.recipes.table.synthetic.typefaces import find_families
+from ml.tables.pixels.images import text_height
+from ml.tables.pixels.strips import cut_strips
+from ml.tables.tokens import UNREADABLE
 
 
 def test_sheets_have_ink_for_their_labels_and_repeat_exactly():

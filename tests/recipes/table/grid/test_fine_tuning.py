@@ -5,13 +5,13 @@ import pytest
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.data.pdf_text import phrases_of
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.grid.fine_tuning import PACES
-from tests.recipes.table.pdfs import pdf, prose, report, scan
+from ml.tables.vocabulary import Vocabulary
 from tests.recipes.table.strategies import write_pubtabnet
 from tests.support import build, open_project, planned, texts, write_project
+from tests.tables.pdfs import pdf, prose, report, scan
 
 
 def project(name="p", **settings):

@@ -6,32 +6,34 @@ from hypothesis import strategies as st
 from scipy.special import logit
 
 from ml.reading.images import decode_image
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.grid import structure_examples
-from ml.recipes.table.grid.decoding import (
-    count_header_rows,
-    find_lines,
-    header_logits,
-    join_slots,
-    read_grid,
-)
 from ml.recipes.table.grid.encoder import pool_axes
 from ml.recipes.table.grid.pretraining import Beit
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
-from ml.recipes.table.grid.splitter import Splitter, padded
+from ml.recipes.table.grid.stages import as_splitter
 from ml.recipes.table.grid.structure_examples import GridExamples
-from ml.recipes.table.imaging.grid_labels import (
+from ml.recipes.table.pretraining.masking import block_mask
+from ml.recipes.table.synthetic import generate
+from ml.tables.cells import Cell
+from ml.tables.grid.split_merge import (
+    count_header_rows,
+    find_lines,
+    header_logits,
+    join_slots,
+    padded,
+    read_grid,
+)
+from ml.tables.pixels.grid_lines import (
     NoGrid,
     cell_numbers,
     grid_axes,
     merges,
     visible_grid,
 )
-from ml.recipes.table.imaging.images import text_height
-from ml.recipes.table.pretraining.masking import block_mask
-from ml.recipes.table.synthetic import generate
+from ml.tables.pixels.images import text_height
+from ml.tables.table import Table
 from tests.recipes.table.strategies import grids
 
 
@@ -66,7 +68,7 @@ def test_any_weights_give_a_valid_table_at_any_size(height, width, seed, depth):
     for parameter in model.parameters():
         parameter.data.normal_()
     ink = padded(torch.rand(height, width).numpy())
-    grid = read_grid(Splitter.of(model), ink, height, width)
+    grid = read_grid(as_splitter(model), ink, height, width)
     table, ys, xs, confidences = grid.table, grid.ys, grid.xs, grid.confidences
     assert (table.rows, table.columns, len(table.cells)) == (
         len(ys) - 1,

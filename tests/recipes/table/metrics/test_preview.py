@@ -1,5 +1,6 @@
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.preview import as_preview
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 
 def table(*rows):

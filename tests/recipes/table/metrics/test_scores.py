@@ -1,7 +1,8 @@
 import pytest
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.scores import average_precision, score_table, summarise, wrong_cells
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 
 
 def strip(*texts, shift=0):

@@ -8,8 +8,8 @@ import pytest
 
 import trainwright
 from ml.engine.base.errors import ProjectError
-from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.synthetic import generate
+from ml.tables.vocabulary import Vocabulary
 from tests.recipes.table.strategies import write_pubtabnet
 from tests.support import build, open_project, texts, write_project
 

@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.synthetic import generate as draw
 from ml.recipes.table.unitable.decoding import generate
 from ml.recipes.table.unitable.grammars import BoxGrammar, StructureGrammar
@@ -21,6 +20,8 @@ from ml.recipes.table.unitable.sequences import (
     text_boxes,
 )
 from ml.recipes.table.unitable.settings import BeitSettings, EncoderSettings, SequenceSettings
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 from tests.recipes.table.strategies import tables
 
 STRUCTURE, BOXES = (TokenList(BASE_TOKENS[part]) for part in ("structure", "bbox"))

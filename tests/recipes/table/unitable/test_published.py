@@ -15,12 +15,12 @@ import trainwright
 from ml.engine import InputError
 from ml.engine.base.errors import ProjectError
 from ml.nn.saved import load_network, load_settings
-from ml.recipes.table.core.vocabulary import Vocabulary
 from ml.recipes.table.pretraining.vqvae import load_vqvae
 from ml.recipes.table.steps.architectures import inspect_start
 from ml.recipes.table.unitable.network import Beit, EncoderDecoder, as_pixels
 from ml.recipes.table.unitable.published import import_published
 from ml.recipes.table.unitable.settings import PARTS, BeitSettings
+from ml.tables.vocabulary import Vocabulary
 from tests.support import SHARED, build, needs_real_data, open_project, texts, write_project
 
 pytestmark = needs_real_data

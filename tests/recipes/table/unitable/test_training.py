@@ -8,10 +8,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from ml.engine.store.store import Store
-from ml.recipes.table.core.table import Cell, Table
 from ml.recipes.table.metrics.teds import teds
 from ml.recipes.table.synthetic import generate
 from ml.recipes.table.unitable.finetuning import NextToken
+from ml.tables.cells import Cell
+from ml.tables.table import Table
 from tests.recipes.table.strategies import write_pairs
 from tests.support import SHARED, build, needs_real_data, texts, write_project
 

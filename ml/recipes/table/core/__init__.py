@@ -1,1 +1,0 @@
-"""`Table`, its text and its exports. The rest of the recipe is built on these types."""

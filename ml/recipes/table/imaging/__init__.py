@@ -1,1 +1,0 @@
-"""Work on pixels that needs no torch: measuring, straightening and cutting."""

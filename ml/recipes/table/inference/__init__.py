@@ -1,1 +1,0 @@
-"""What every architecture's model does: images in, tables and files out."""

@@ -1,0 +1,29 @@
+"""A model's detector and its `grid` recogniser: as graphs on a CPU, and on torch elsewhere."""
+
+from functools import partial
+from pathlib import Path
+
+from ml.recipes.table.detection.settings import DETECTOR
+from ml.recipes.table.saved.older_models import abilities_of, current_graph
+from ml.tables.grid.recogniser import GridRecogniser
+from ml.tables.networks import READY, Network
+from ml.tables.regions.detector import Detector
+
+
+def load_grid(model: Path, device: str) -> GridRecogniser:
+    return GridRecogniser(model, partial(load_one, model, device), abilities_of(model))
+
+
+def load_detector(model: Path, device: str) -> Detector:
+    """A model without one borrows that of `ready`."""
+    owner = model if (model / DETECTOR).is_dir() else READY
+    return Detector.load(owner, load_one(owner, device, "detect"))
+
+
+def load_one(model: Path, device: str, name: str) -> Network:
+    if device == "cpu":
+        return current_graph(model, name)
+    from ml.nn.graphs import on_torch
+    from ml.recipes.table.saved.graphs import module_of
+
+    return partial(on_torch, module_of(model, name).to(device))

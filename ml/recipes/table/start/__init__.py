@@ -1,1 +1,0 @@
-"""`options.init_from`: what it holds, and how a training step starts from it."""

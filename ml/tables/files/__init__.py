@@ -1,0 +1,1 @@
+"""From files to files, for `extract` and `predict`."""

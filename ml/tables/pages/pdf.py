@@ -1,0 +1,125 @@
+"""A PDF and its pages, through PDFium."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pypdfium2
+from PIL import Image
+from pypdfium2 import raw
+
+from ml.reading.parsing import BadRecord
+from ml.tables.pages.page import Page, Window
+from ml.tables.pages.pdf_words import read_words
+from ml.tables.pages.words import PageWord
+
+_PAGES_AT_A_TIME = 25
+"""PDFium keeps all that it has parsed until a document is closed."""
+_SHARP = 3.0  # pixels to a point
+_SHARPEST_SIDE = 5000  # pixels; a finer scan costs time and reads no better
+
+
+class WrongPassword(BadRecord):
+    """The PDF needs a password, and none was given or another one."""
+
+
+class Pdf:
+    def __init__(self, source: Path | bytes, password: str | None) -> None:
+        self._source, self._password = source, password
+        self._document = self._open()
+        self._page: pypdfium2.PdfPage | None = None
+        self._pages_read = 0
+
+    def __len__(self) -> int:
+        return len(self._document)
+
+    def page(self, number: int) -> Page:
+        """It can be used until the next one is asked for."""
+        if self._page is not None:
+            self._page.close()
+        self._pages_read += 1
+        if self._pages_read % _PAGES_AT_A_TIME == 0:
+            self.close()
+            self._document = self._open()
+        try:
+            # Makes what was typed into a form part of the page's text. It shows on the next load.
+            page = self._document[number - 1]
+            if self._document.formenv and raw.FPDFPage_GetAnnotCount(page):
+                raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+                page.close()
+                page = self._document[number - 1]
+        except pypdfium2.PdfiumError:
+            raise BadRecord("it is damaged") from None
+        self._page = page
+        return PdfPage(page, number)
+
+    def close(self) -> None:
+        self._document.close()
+
+    def _open(self) -> pypdfium2.PdfDocument:
+        try:
+            document = pypdfium2.PdfDocument(self._source, self._password)
+        except pypdfium2.PdfiumError as error:
+            if error.err_code == raw.FPDF_ERR_PASSWORD:
+                cause = "the password is wrong" if self._password else "it needs a password"
+                raise WrongPassword(cause) from None
+            if error.err_code == raw.FPDF_ERR_SECURITY:
+                raise BadRecord("the PDF is encrypted with a certificate or a plug-in") from None
+            raise BadRecord("the PDF is damaged or cut short, or has no pages") from None
+        if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+            document.init_forms()
+        return document
+
+
+class PdfPage(Page):
+    def __init__(self, page: pypdfium2.PdfPage, number: int) -> None:
+        self.number = number
+        self.size = page.get_size()
+        self._page = page
+        if min(self.size) < 1:
+            raise BadRecord("it has no area")
+
+    @cached_property
+    def words(self) -> Sequence[PageWord]:
+        return read_words(self._page, self._to_display())
+
+    @cached_property
+    def sharp_scale(self) -> float:  # type: ignore[override]
+        """That of a scan's own pixels, if the page is one."""
+        page_area = self.size[0] * self.size[1]
+        scales = []
+        for image in self._page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
+            left, bottom, right, top = image.get_bounds()
+            if (covered := (right - left) * (top - bottom)) > page_area / 2:
+                scales.append(float(np.sqrt(np.prod(image.get_px_size(), dtype=float) / covered)))
+        if not scales or self.words:  # behind words, it may be only a background
+            return max(_SHARP, self.overview_scale)
+        return min(max(*scales, self.overview_scale), _SHARPEST_SIDE / max(self.size))
+
+    @property
+    def is_typeset(self) -> bool:
+        """Whether it draws any text, as a scan does not."""
+        texts = self._page.get_objects([raw.FPDF_PAGEOBJ_TEXT])
+        hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        return any(raw.FPDFTextObj_GetTextRenderMode(text) != hidden for text in texts)
+
+    def render(self, scale: float, window: Window, in_colour: bool = False) -> Image.Image:
+        left, top, right, bottom = window
+        bitmap = pypdfium2.PdfBitmap.new_native(right - left, bottom - top, raw.FPDFBitmap_BGRx)
+        bitmap.fill_rect((255, 255, 255, 255), 0, 0, bitmap.width, bitmap.height)
+        width, height = (max(1, round(side * scale)) for side in self.size)
+        # Without annotations: a highlight or a stamp is not part of a table.
+        raw.FPDF_RenderPageBitmap(bitmap, self._page, -left, -top, width, height, 0, 0)
+        return bitmap.to_pil().convert("RGB" if in_colour else "L")
+
+    def _to_display(self) -> np.ndarray:
+        """The 2 × 3 matrix from the PDF's own space, for its crop box and its rotation."""
+        left, bottom, right, top = self._page.get_bbox()
+        by_rotation = {
+            0: [[1, 0, -left], [0, -1, top]],
+            90: [[0, 1, -bottom], [1, 0, -left]],
+            180: [[-1, 0, right], [0, 1, -bottom]],
+            270: [[0, -1, top], [-1, 0, right]],
+        }
+        return np.array(by_rotation[self._page.get_rotation()], float)

@@ -1,0 +1,63 @@
+"""A word on a page, which keeps its characters' boxes so that it can be split between two cells."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from ml.tables.boxes import Box, enclose
+from ml.tables.cells import Word
+
+RAISE, LOWER = "\x0e", "\x0f"
+"""Stand around a superscript. No other control character is left in a word."""
+
+
+class Glyph(NamedTuple):
+    text: str
+    box: Box
+    run: int = 0
+    """Glyphs that one instruction of a PDF drew share this number."""
+
+
+@dataclass(frozen=True)
+class PageWord:
+    glyphs: tuple[Glyph, ...]
+    quarters: int | None = 0
+    """How far to turn the page against the clock for it to be upright. None if it is diagonal."""
+    is_hidden: bool = False
+    """As the words are that an OCR program lays over a scan."""
+    certainty: float = 1.0
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(glyph.text for glyph in self.glyphs)
+
+    @cached_property
+    def box(self) -> Box:
+        return enclose(glyph.box for glyph in self.glyphs)
+
+    @property
+    def height(self) -> float:
+        """Across its line."""
+        x0, y0, x1, y1 = self.box
+        return x1 - x0 if self.quarters in (1, 3) else y1 - y0
+
+    @property
+    def plain(self) -> Word:
+        return Word(self.text, self.box)
+
+    def moved(self, move: Callable[[Box], Box], quarters: int = 0) -> Self:
+        """`quarters` says how far `move` turns the page."""
+        glyphs = tuple(Glyph(text, move(box), run) for text, box, run in self.glyphs)
+        left = None if self.quarters is None else (self.quarters - quarters) % 4
+        return replace(self, glyphs=glyphs, quarters=left)
+
+    def reading(self, text: str, certainty: float) -> Self:
+        return replace(self, glyphs=(Glyph(text, self.box),), certainty=certainty)
+
+
+def main_direction(words: Sequence[PageWord]) -> int:
+    """The `quarters` of most of them. A table's turned headings are fewer than its cells."""
+    counts = Counter(word.quarters for word in words if word.quarters is not None)
+    return max(counts, key=counts.__getitem__, default=0)

@@ -1,0 +1,1 @@
+"""The stage that finds the tables on a `Page`."""

@@ -1,0 +1,122 @@
+"""Where a page has tables.
+
+The network marks each table's core: its box less a narrow band, so that two that touch stay apart.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ml.tables.boxes import Box, area, common, holds_middle, scaled, turned
+from ml.tables.networks import PARTS, Network
+from ml.tables.pages.page import Page, levelled
+from ml.tables.pages.pdf import PdfPage
+from ml.tables.pixels.images import on_light_paper
+from ml.tables.regions.layout import Layout, is_sideways
+from ml.tables.regions.repairs import snap, united
+
+STRIDE = 4
+BAND = 4.0
+"""In pixels of the scaled page."""
+_SURE = 0.7
+"""The least mean chance over a table's core."""
+_NARROWEST = 5  # places of the map
+
+
+@dataclass(frozen=True)
+class Detector:
+    network: Network
+    side: int
+
+    @classmethod
+    def load(cls, model: Path, network: Network) -> Self:
+        settings = model / PARTS["detect"] / "settings.json"
+        return cls(network, json.loads(settings.read_bytes())["side"])
+
+    def find(self, page: Image.Image) -> list[Box]:
+        """In the page's pixels."""
+        ink, scale = as_canvas(page, self.side)
+        boxes = np.reshape(boxes_in(self.network(ink=ink)["chances"]), (-1, 4)) / scale
+        return [tuple(box) for box in boxes.clip(0, page.size * 2).tolist()]
+
+
+def as_canvas(page: Image.Image, side: int) -> tuple[np.ndarray, float]:
+    """Its ink, in the top left of an upright or a lying sheet, and the scale that makes it fit."""
+    width, height = (side, side * 3 // 4) if page.width > page.height else (side * 3 // 4, side)
+    scale = min(width / page.width, height / page.height)
+    size = max(1, round(page.width * scale)), max(1, round(page.height * scale))
+    grey = page.convert("L").resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0)
+    pixels = np.asarray(on_light_paper(grey), np.float32)
+    paper = max(float(np.percentile(pixels[::4, ::4], 80)), 128)
+    canvas = np.zeros((height, width), np.float32)
+    canvas[: size[1], : size[0]] = (1 - pixels / paper).clip(0)
+    return canvas, scale
+
+
+def boxes_in(chances: np.ndarray) -> list[Box]:
+    """In pixels of the canvas."""
+    cores = ndimage.binary_opening(chances > 0.5, np.ones((2, 3)))  # without thin bridges
+    boxes = []
+    for rows, columns in ndimage.find_objects(ndimage.label(cores)[0]):
+        top, bottom = _extent(chances[:, columns].mean(axis=1), rows)
+        left, right = _extent(chances[rows].mean(axis=0), columns)
+        core = chances[round(top) : round(bottom), round(left) : round(right)]
+        if core.size and max(core.shape) >= _NARROWEST and core.mean() >= _SURE:
+            x0, y0, x1, y1 = (edge * STRIDE for edge in (left, top, right, bottom))
+            boxes.append((x0 - BAND, y0 - BAND, x1 + BAND, y1 + BAND))
+    return [box for box in boxes if not any(_lies_in(box, other) for other in boxes)]
+
+
+def _extent(profile: np.ndarray, around: slice) -> tuple[float, float]:
+    """Where the profile rises to half of its height and falls again, between two places."""
+    own = profile[around]
+    high = np.flatnonzero(own >= own.max() / 2) + around.start
+    first, last = int(high[0]), int(high[-1])
+    shares = np.r_[0, profile / own.max(), 0].clip(0, 1)
+    return first + 1 - shares[first : first + 2].sum(), last + shares[last + 1 : last + 3].sum()
+
+
+def _lies_in(box: Box, other: Box) -> bool:
+    return area(box) < area(other) and holds_middle(other, box)
+
+
+def as_read(page: Page) -> Page:
+    return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
+
+
+def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
+    """The page, levelled if it is a scan, and its tables' boxes in reading order."""
+    page = as_read(page)
+    overview = page.overview
+
+    @cache
+    def layout(quarters: int) -> Layout:
+        return Layout.of(overview.rotate(90 * quarters, expand=True))
+
+    boxes = []
+    for rough in detector.find(overview):
+        quarters = int(is_sideways(overview.crop(rough)))
+        if box := snap(turned(rough, overview.size, quarters), layout(quarters)):
+            size = overview.size[::-1] if quarters else overview.size
+            boxes.append(turned(box, size, -quarters))
+    if len(boxes) > 1:
+        boxes = united(boxes, layout(0))
+    boxes = [common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in boxes]
+    return page, _in_reading_order(boxes)
+
+
+def _in_reading_order(boxes: list[Box]) -> list[Box]:
+    """From the top, and from the left among those that start side by side."""
+    bands: list[list[Box]] = []
+    for box in sorted(boxes, key=lambda box: box[1]):
+        if bands and box[1] < (bands[-1][0][1] + bands[-1][0][3]) / 2:
+            bands[-1].append(box)
+        else:
+            bands.append([box])
+    return [box for band in bands for box in sorted(band)]

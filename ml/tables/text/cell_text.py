@@ -1,0 +1,172 @@
+"""Reads the table in a box of a page, with text from the PDF, our reader or OCR."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from rapidfuzz import fuzz
+from scipy import ndimage
+
+from ml.reading.parsing import BadRecord
+from ml.tables.boxes import Box, grown, holds_middle
+from ml.tables.cells import Cell
+from ml.tables.continuations import quarters_of
+from ml.tables.grid.recogniser import ready_recogniser
+from ml.tables.pages.crop import Crop, cut_out
+from ml.tables.pages.page import Page
+from ml.tables.pages.words import LOWER, RAISE, PageWord
+from ml.tables.pixels.images import text_height
+from ml.tables.recogniser import Recogniser
+from ml.tables.table import Table
+from ml.tables.text.ocr import read_with_ocr
+from ml.tables.text.word_breaks import settle, with_turned_lines_joined, without_leaders
+from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
+
+Text = Literal["auto", "pdf", "model", "ocr"]
+
+_CHECKED = 16  # words
+_SURE = 0.9
+_INK = 50  # the least contrast with a cell's paper
+_TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
+_UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
+_COVERED = 0.3  # the least share of the cells with ink that a text layer must fill
+
+
+def read_table(page: Page, box: Box, recogniser: Recogniser, text: Text) -> tuple[Table, Crop]:
+    """Also the crop that its boxes are in."""
+    if text in ("auto", "pdf"):
+        crop = cut_out(page, box, for_reading=False)
+        if text == "pdf" and not crop.words:
+            raise BadRecord("its table has no words of the PDF's own. Read it with --text auto")
+        if not crop.words:
+            return recogniser.read(crop.image), crop
+        if table := read_by_words(recogniser, crop, text):
+            return table, crop
+    crop = cut_out(page, box, for_reading=True)
+    return read_by_ocr(recogniser, crop) if text == "ocr" else (recogniser.read(crop.image), crop)
+
+
+def read_by_words(recogniser: Recogniser, crop: Crop, text: Text) -> Table | None:
+    """None if, with `auto`, the crop's words are too few or are not what it shows."""
+    words = with_turned_lines_joined(without_leaders(crop.words))
+    if text == "pdf":
+        return _filled(recogniser, crop.image, words)
+    if not words or not are_sound(words, crop.image):
+        return None
+    words = _mended(words, crop.image)
+    return _with_wordless_cells(_filled(recogniser, crop.image, words), words, crop.image)
+
+
+def read_by_ocr(recogniser: Recogniser, crop: Crop) -> tuple[Table, Crop]:
+    """Also the crop that its boxes are in."""
+    crop = crop.turned(quarters_of(recogniser.read(crop.image)))
+    return _filled(recogniser, crop.image, without_leaders(read_with_ocr(crop.image))), crop
+
+
+def _filled(recogniser: Recogniser, image: Image.Image, words: list[PageWord]) -> Table:
+    table = recogniser.read(image, [word.plain for word in words], is_upright=True)
+    settled = settle(words, table, image)
+    if settled != words:
+        table = recogniser.read(image, [word.plain for word in settled], is_upright=True)
+    doubted = [word for word in settled if word.certainty < 1]
+    return replace(table, cells=tuple(_finished(cell, doubted) for cell in table.cells))
+
+
+def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:
+    if RAISE in cell.text:
+        tokens = [_TAGS.get(letter, letter) for letter in cell.text.replace(LOWER + RAISE, "")]
+        text, marks = split_tokens(pair_tags(tokens))
+        cell = replace(cell, text=text, marks=marks)
+    own = [word.certainty for word in doubted if cell.box and holds_middle(cell.box, word.box)]
+    if own and cell.confidence:
+        return replace(cell, confidence=round(cell.confidence * min(own), 4))
+    return cell
+
+
+def _look_at(words: Sequence[PageWord], image: Image.Image) -> list[Cell | None]:
+    return _read_boxes(image, [grown(word.box, word.height / 6) for word in words])
+
+
+def _read_boxes(image: Image.Image, boxes: Sequence[Box]) -> list[Cell | None]:
+    """Always with `ready`, whose reader knows what it cannot read."""
+    return ready_recogniser().read_boxes(image, text_height(image), boxes) if boxes else []
+
+
+def are_sound(words: Sequence[PageWord], image: Image.Image) -> bool:
+    """Some of them are read from the image. A script that the reader lacks gives no evidence."""
+    if sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
+        return False
+    long = [word for word in words if len(word.glyphs) >= 3 and word.quarters == 0]
+    checked = long[:: len(long) // _CHECKED + 1]
+    likenesses = [
+        fuzz.ratio(word.text, seen.text)
+        for word, seen in zip(checked, _look_at(checked, image), strict=True)
+        if seen and len(seen.text) >= 3 and _is_sure(seen)
+    ]
+    if sum(word.is_hidden for word in words) > len(words) / 2:  # another program's OCR
+        return sum(likeness < 100 for likeness in likenesses) <= len(likenesses) / 5
+    wrong = sum(likeness < 50 for likeness in likenesses)
+    return wrong < 2 or wrong <= len(likenesses) / 3
+
+
+def _is_sure(seen: Cell) -> bool:
+    return (seen.confidence or 0) >= _SURE and UNREADABLE not in seen.text
+
+
+def _mended(words: Sequence[PageWord], image: Image.Image) -> list[PageWord]:
+    """A word with a character that its font does not name is read from the image."""
+    broken = [word for word in words if UNREADABLE in word.text and word.quarters == 0]
+    readings = dict(zip(broken, _look_at(broken, image), strict=True))
+    mended = []
+    for word in words:
+        seen = readings.get(word) if UNREADABLE in word.text else None
+        if seen and seen.text and UNREADABLE not in seen.text:
+            mended.append(word.reading(seen.text, seen.confidence or 0))
+        else:
+            mended.append(word)
+    return mended
+
+
+def _with_wordless_cells(table: Table, words: list[PageWord], image: Image.Image) -> Table | None:
+    """Reads what the page shows as a picture or as outlines. None if that is most of the table."""
+    boxes = np.array([word.box for word in words])
+    pixels = np.asarray(image.convert("L"))
+    wordless = {
+        index: cell.box
+        for index, cell in enumerate(table.cells)
+        if cell.box
+        and not cell.text
+        and not ((boxes[:, :2] < cell.box[2:]) & (boxes[:, 2:] > cell.box[:2])).all(axis=1).any()
+        and _has_loose_ink(pixels, cell.box)
+    }
+    seen = zip(wordless, _read_boxes(image, [*wordless.values()]), strict=True)
+    inked = {index: own for index, own in seen if own and _is_text(own.text)}
+    filled = sum(bool(cell.text) for cell in table.cells)
+    if filled < _COVERED * (filled + len(inked)):
+        return None
+    cells = list(table.cells)
+    for index, own in inked.items():
+        confidence = round((cells[index].confidence or 0) * (own.confidence or 0), 4)
+        cells[index] = replace(
+            cells[index], text=own.text, text_box=own.text_box, confidence=confidence
+        )
+    return replace(table, cells=tuple(cells))
+
+
+def _has_loose_ink(pixels: np.ndarray, box: Box) -> bool:
+    """Whether it holds a mark that stays clear of its edges, as no part of a rule does."""
+    x0, y0, x1, y1 = (max(0, round(edge)) for edge in box)
+    own = pixels[y0:y1, x0:x1]
+    if not own.size:
+        return False
+    marks, count = ndimage.label(np.abs(own - np.median(own)) > _INK, np.ones((3, 3)))
+    at_edge = np.concatenate([marks[0], marks[-1], marks[:, 0], marks[:, -1]])
+    return bool(count > np.count_nonzero(np.unique(at_edge)))
+
+
+def _is_text(text: str) -> bool:
+    if text in ("I", "l", "i"):  # a lone stroke may be no letter at all
+        return False
+    return UNREADABLE in text or any(map(str.isalnum, text))

@@ -1,0 +1,145 @@
+"""`model.extract`, on documents that are made here."""
+
+import pytest
+
+from ml.engine import InputError
+from ml.tables.boxes import holds_middle, overlap
+from tests.support import ROOT
+from tests.tables.pdfs import (
+    PRICES,
+    pdf,
+    prose,
+    report,
+    scan,
+    table,
+    text,
+    texts,
+    turned,
+)
+from trainwright import load_model
+
+BOX = 72, 200, 532, 320
+HEADER = ["Date", "Payee", "Reference", "Amount"]
+PAYEES = ["Harbour Freight", "City Water", "North Energy", "Corner Bakery", "Metro Rail"]
+
+
+def payments(numbers):
+    return [
+        [
+            f"2026-03-{1 + n % 28:02}",
+            PAYEES[n % 5],
+            f"R{7919 * n % 9000 + 1000}",
+            f"{37.15 * n:.2f}",
+        ]
+        for n in numbers
+    ]
+
+
+def statement(second_header=(HEADER,), above_second=""):
+    first = prose(60) + table([HEADER, *payments(range(30))], 125, ruled=False)
+    second = table([*second_header, *payments(range(30, 40))], 80)
+    return pdf(first, above_second + second)
+
+
+@pytest.mark.parametrize("ruled", [True, False])
+def test_a_table_is_found_without_its_caption_and_note(ready, ruled):
+    [found] = ready.extract(pdf(prose(90, 40), report(ruled=ruled), ""))
+    [part] = found.parts
+    assert (texts(found), found.header_rows, part.page, found.warnings) == (PRICES, 1, 2, ())
+    assert overlap(part.box, BOX) > 0.95
+    assert holds_middle((187, 220, 302, 240), found.cells[5].text_box)
+
+
+def test_several_tables_on_a_page_come_in_reading_order(ready):
+    rows = [HEADER, *payments(range(1, 6))]
+    found = ready.extract(pdf(prose(60) + table(PRICES, 140) + prose(300) + table(rows, 390)))
+    assert list(map(texts, found)) == [PRICES, rows]
+
+
+@pytest.mark.parametrize(
+    ("keys", "box"),
+    [
+        ("/Rotate 90", (472, 72, 592, 532)),
+        ("/Rotate 180", (80, 472, 540, 592)),
+        ("/Rotate 270", (200, 80, 320, 540)),
+        ("/CropBox [40 100 600 750]", (32, 158, 492, 278)),
+    ],
+)
+def test_boxes_are_in_the_page_as_it_is_displayed(ready, keys, box):
+    [found] = ready.extract(pdf(report(), keys=keys))
+    assert texts(found) == PRICES
+    assert overlap(found.parts[0].box, box) > 0.95
+
+
+@pytest.mark.parametrize("is_scanned", [False, True])
+def test_a_sideways_table_reads_as_upright(ready, is_scanned):
+    document = pdf(turned(table(PRICES, 200)))
+    [found] = ready.extract(scan(document, "PNG") if is_scanned else document)
+    assert texts(found) == PRICES
+
+
+@pytest.mark.parametrize(("kind", "degrees"), [("PDF", 0), ("PNG", 0), ("PNG", 2), ("TIFF", -1)])
+def test_a_scan_goes_to_the_reader(ready, kind, degrees):
+    [found] = ready.extract(scan(pdf(report()), kind, degrees=degrees))
+    scale = 1 if kind == "PDF" else 150 / 72
+    assert texts(found) == PRICES
+    assert overlap(found.parts[0].box, [scale * edge for edge in BOX]) > 0.8
+
+
+def test_a_text_layer_that_is_garbage_is_not_believed_unless_asked_for(ready):
+    document = pdf(report(font="Garbled"))
+    assert texts(ready.extract(document)[0]) == PRICES
+    assert texts(ready.extract(document, text="pdf")[0])[0][0] == "P{lt"
+
+
+def test_words_that_do_not_show_are_no_part_of_a_table(ready):
+    white = text("secret", 250, 234, before="1 g")
+    stamp = text("DRAFT", 200, 300, 70, before="0.9 g")
+    [found] = ready.extract(pdf(stamp + report() + white))
+    assert texts(found) == PRICES
+
+
+def test_a_word_across_two_columns_is_split_between_them(ready):
+    rows = [*PRICES[:3], ["Desk lamp", "125", "", ""], *PRICES[4:]]
+    [found] = ready.extract(pdf(report(rows) + text("80,00060,000.00", 386.4, 274)))
+    assert texts(found)[3] == ["Desk lamp", "125", "80,000", "60,000.00"]
+
+
+def test_ocr_reads_the_text_when_asked(ready):
+    pytest.importorskip("rapidocr")
+    [found] = ready.extract(scan(pdf(report()), "PNG"), text="ocr")
+    assert texts(found) == PRICES
+
+
+@pytest.mark.parametrize("second_header", [[HEADER], []])
+@pytest.mark.parametrize("is_scanned", [False, True])
+def test_a_table_over_pages_is_joined_without_its_repeated_header(ready, second_header, is_scanned):
+    document = statement(second_header)
+    [found] = ready.extract(scan(document, "TIFF") if is_scanned else document)
+    assert texts(found) == [HEADER, *payments(range(40))]
+    assert [(part.page, part.first_row) for part in found.parts] == [(1, 0), (2, 31)]
+
+
+def test_pieces_stay_apart_when_asked_or_when_the_next_is_another_table(ready):
+    assert [t.rows for t in ready.extract(statement(), join=False)] == [31, 11]
+    assert [t.rows for t in ready.extract(statement([PRICES[0]]))] == [31, 11]
+    caption = text("Table 2. Payments from the second account", 72, 66)
+    assert [t.rows for t in ready.extract(statement(above_second=caption))] == [31, 11]
+
+
+def test_pages_are_chosen_and_those_past_the_end_are_named(ready):
+    document = pdf(*[report()] * 4)
+    assert [t.parts[0].page for t in ready.extract(document, pages="3-, 1")] == [1, 3, 4]
+    with pytest.warns(UserWarning, match="only 4 pages"):
+        assert len(ready.extract(document, pages=[4, 9])) == 1
+    with pytest.raises(InputError, match="none of those"):
+        ready.extract(document, pages=5)
+
+
+@pytest.mark.parametrize("architecture", ["grid", "unitable"])
+def test_a_model_of_the_first_release_borrows_the_detector(architecture):
+    model = load_model(ROOT / "tests/release/kept/0.1.0" / architecture)
+    [found] = model.extract(pdf(report()))
+    assert overlap(found.parts[0].box, BOX) > 0.95
+    words = " ".join(cell.text for cell in found.cells).split()
+    assert sorted(words) == sorted(" ".join(map(" ".join, PRICES)).split())
