@@ -69,7 +69,8 @@ def thread_count() -> int:
 
 
 def import_onnxruntime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if "ORT_DISABLE_TELEMETRY" not in os.environ:
+        os.putenv("ORT_DISABLE_TELEMETRY", "1")  # for its C code, and not in the caller's `environ`
     import onnxruntime
 
     return onnxruntime

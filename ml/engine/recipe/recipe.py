@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,8 @@ from typing import Any, Literal, Protocol
 from ml.engine.base.config import Config
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.source import Source
+from ml.engine.recipe.step import Function, Step, changed_steps
 
-Function = str | Callable[..., Any]
-"""A function, or its name as `module:function`, which spares planning the import."""
 Preset = Mapping[str, Any] | Callable[[Mapping[str, Any]], Mapping[str, Any]]
 """Part of a project file, or a function to that from the options as the user wrote them."""
 
@@ -50,46 +50,6 @@ class ScoreHook(Protocol):
 
         A mapping named `failed` says why some could not be scored, and makes the exit status 1.
         """
-
-
-@dataclass(frozen=True)
-class Step:
-    """A function from its config and a `Context` to metrics. It runs once for each key."""
-
-    name: str
-    run: Function
-    config: type[Config] = Config
-    inputs: Sequence[str] = ()
-    """The sources and earlier steps that it reads."""
-    description: str = ""
-    version: int = 1
-    """Raise it when a change to the code changes the output."""
-    trains: bool = False
-    """It calls `fit`: it runs on the runtime's devices, and its key holds the seed."""
-    distributed: bool = False
-    """It does not train, but shares its work among the runtime's devices."""
-    seeded: bool = False
-    """It does not train, but reads `Context.seed`."""
-    options: Sequence[str] = ()
-    """The options that it reads."""
-    when: Callable[[Any], bool] | None = None
-    """Given the options, whether the step exists. One that does not is no other step's input."""
-    checks: Sequence[str] = ()
-    """The names that it passes to `Context.check`."""
-    by_content: bool = False
-    """If it writes the very files that it once wrote from other inputs, later steps are reused."""
-    _extension: str | None = field(default=None, kw_only=True, repr=False)
-    """The name that was given to `Recipe.extend` with it."""
-    _replaces: Step | None = field(default=None, kw_only=True, repr=False)
-    _on_all_nodes: bool = field(default=False, kw_only=True, repr=False)
-    """It needs no device, and runs once on each node. Only the first one's output counts."""
-    _is_idle: str | None = field(default=None, kw_only=True, repr=False)
-    """Given its config and its inputs' folders, says that no process need be started for it."""
-    _reads_only: str = field(default="", kw_only=True, repr=False)
-    """The ending of the files that it takes from a pinned source, for the use of later steps.
-
-    It then exists only where both that source and the one beside it have entries.
-    """
 
 
 @dataclass(frozen=True)
@@ -162,17 +122,37 @@ class Recipe:
         step runs before the first that reads it, or else after `evaluate`. `changes` are other
         fields of a recipe: mappings and `requirements` are added to, and the rest replaced.
         """
-        from ml.engine.recipe.extension import extended
+        if not (isinstance(name, str) and name):
+            raise TypeError('extend takes a name first, as in extend("mine", add=[Step(...)])')
+        for given in (replace, add):
+            if not (isinstance(given, Sequence) and all(isinstance(step, Step) for step in given)):
+                raise TypeError("`replace` and `add` each take a list of Steps")
+        if "steps" in changes:
+            raise TypeError("extend takes steps as `replace` and `add`")
+        names = [step.name for step in (*replace, *add)]
+        if repeated := [step for step in names if names.count(step) > 1]:
+            raise ValueError(f"'{repeated[0]}' is given twice")
 
-        return extended(self, name, replace, add, changes)
+        def steps(options: Any) -> list[Step]:
+            inherited = self.steps(options) if callable(self.steps) else self.steps
+            return changed_steps(inherited, name, replace, add)
+
+        fields = dict(changes)
+        for merged in changes.keys() & {"sources", "pinned", "metrics", "presets"}:
+            fields[merged] = {**getattr(self, merged), **changes[merged]}
+        fields["requirements"] = (*self.requirements, *changes.get("requirements", ()))
+        fields["steps"] = steps if callable(self.steps) else steps(None)
+        return dataclasses.replace(self, _extension=name, **fields)
 
 
 def steps_for(recipe: Recipe, options: Config) -> Sequence[Step]:
     """Raises `ValueError` if they make no pipeline, or the options do not suit the recipe."""
     steps = recipe.steps(options) if callable(recipe.steps) else recipe.steps
     known = set(recipe.sources)
+    if "champion" in known:
+        raise ValueError("'champion' is taken, so give that source another name")
     for step in steps:
-        if step.name in {*known, "register"} or not step.name.isidentifier():
+        if step.name in {*known, "register", "champion"} or not step.name.isidentifier():
             raise ValueError(f"'{step.name}' is taken, or is no valid name for a step")
         if unknown := set(step.inputs) - known:
             raise ValueError(f"'{step.name}' reads {sorted(unknown)}: no source or earlier step")

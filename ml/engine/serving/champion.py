@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import shipped_models
-from ml.engine.tracking.glance import Glance, glance_at_champion
 from ml.engine.tracking.registry import CHAMPION, DECISION, MODEL_KEY, aliases, fetch
-
-if TYPE_CHECKING:
-    from mlflow.entities.model_registry import ModelVersion
 
 
 @dataclass(frozen=True)
@@ -52,13 +47,11 @@ class Champion:
 def find_champion(name: str, state: State) -> Champion | None:
     if state.tracker.is_unused:
         return None
-    version: Glance | ModelVersion | None = glance_at_champion(state.tracker, name)
-    if version is None:
-        with state.tracker.connected() as client:
-            number = aliases(client, name).get(CHAMPION)
-            if number is None:
-                return None
-            version = client.get_model_version(name, str(number))
+    with state.tracker.connected() as client:
+        number = aliases(client, name).get(CHAMPION)
+        if number is None:
+            return None
+        version = client.get_model_version(name, str(number))
     key = version.tags.get(MODEL_KEY, "")
     reason = version.tags.get(f"{DECISION}.reason", "")
     return Champion(name, state, int(version.version), key, reason, version.run_id)

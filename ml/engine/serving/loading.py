@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.base.errors import InputError, NoChampion, ProjectError
+from ml.engine.base.process import library_defaults
 from ml.engine.project.document import read_document
 from ml.engine.project.project import load_project
 from ml.engine.project.state import State
@@ -18,7 +19,8 @@ from ml.engine.tracking.registry import fetch
 
 def load_model(model: str | Path) -> Any:
     """Loads a shipped model, a model folder, a `models:/` URI, or a project's champion."""
-    return load_folder(locate_model(model, State.from_environment()))
+    with library_defaults():
+        return load_folder(locate_model(model, State.from_environment()))
 
 
 def locate_model(
