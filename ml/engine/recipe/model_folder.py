@@ -4,9 +4,7 @@ In format 2 that is a user's, whose code the folder holds. Format 1 only names i
 """
 
 import os
-import re
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +12,15 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from ml.engine.base.errors import Failure, InputError, ProjectError
-from ml.engine.base.file_names import CHECKPOINTS, MODEL_MANIFEST, PRETRAINED_ON, TRAINED_ON
+from ml.engine.base.file_names import MODEL_MANIFEST, PRETRAINED_ON, TRAINED_ON
 from ml.engine.base.files import read_json, write_json
 from ml.engine.own_code.bundle import FOLDER, Bundle, Contents
-from ml.engine.own_code.modules import spec_of
 from ml.engine.own_code.private_copy import PrivateCopy
+from ml.engine.recipe import old_formats
 from ml.engine.recipe.recipe import Recipe
 from ml.engine.recipe.references import BUILT_IN, load_recipe, resolve
 
 FORMAT = 2
-_IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 _COPIES: dict[str, PrivateCopy] = {}
 """Models with the same code share it, so that each is imported once."""
 
@@ -83,8 +80,7 @@ def manifest_of(folder: Path) -> Manifest:
         manifest = Manifest(**values)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / MODEL_MANIFEST} is damaged: {error!r}") from None
-    # Release 0.1.0 also listed the checkpoints of a `model` step that trained.
-    files = [name for name in manifest.files if not fnmatch(name, CHECKPOINTS)]
+    files = old_formats.stored_files(manifest.files)
     if missing := [name for name in files if not (folder / name).is_file()]:
         raise InputError(f"{folder} is not whole: it lacks {', '.join(missing)}")
     return manifest
@@ -100,7 +96,9 @@ def recipe_of(folder: Path) -> Recipe:
     reference = manifest_of(folder).recipe
     code = code_of(folder)
     if code is None:
-        return load_recipe(reference if reference in BUILT_IN else _own_recipe(reference, folder))
+        return load_recipe(
+            reference if reference in BUILT_IN else old_formats.named_recipe(reference, folder)
+        )
     key = code.contents.model_dump_json(include={"origin", "modules", "files", "left_out"})
     if key not in _COPIES:
         _COPIES[key] = PrivateCopy(code)
@@ -114,46 +112,6 @@ def recipe_of(folder: Path) -> Recipe:
         cause = f"{type(error).__name__}: {error}"
         raise ProjectError(f"the code in {folder / FOLDER} cannot be loaded: {cause}") from error
     return replace(recipe, load=copy.within(load), predict=predict)
-
-
-def _own_recipe(reference: str, folder: Path) -> str:
-    """A folder without code may come from anyone. It can name only a recipe of this machine's."""
-    module, _, attribute = reference.rpartition(":")
-    file: Path | None = Path(module)
-    if not module.endswith(".py"):
-        file = _source_of(module)
-    elif file and not (file.is_absolute() and file.is_file()):
-        # On another machine the recipe's file has to be importable by its name.
-        module = file.stem
-        file = _source_of(module)
-    if file is None:
-        raise ProjectError(
-            f"{folder} needs the recipe {reference}, which is not here; put its file on PYTHONPATH"
-        )
-    if file.resolve().is_relative_to(folder.resolve()) or not _may_define(file, attribute):
-        raise InputError(
-            f"{folder / MODEL_MANIFEST} names {reference} as its recipe, but {file} came with the "
-            "model or is no Trainwright recipe, so it is not run"
-        )
-    return f"{module}:{attribute}"
-
-
-def _source_of(module: str) -> Path | None:
-    spec = spec_of(module)
-    return Path(spec.origin) if spec and spec.has_location and spec.origin else None
-
-
-def _may_define(file: Path, attribute: str) -> bool:
-    """It uses Trainwright, or has the name from a neighbour or an imported module that does."""
-    source = file.read_bytes()
-    if b"trainwright" in source:
-        return True
-    is_imported = b"import" in source and attribute.partition(".")[0].encode() in source
-    others = [*file.parent.glob("*.py"), *file.parent.glob("*/*.py")]
-    for name in _IMPORTED.findall(source):
-        if module := _source_of(name.decode()):
-            others += module.parent.glob("*.py") if module.stem == "__init__" else [module]
-    return is_imported and any(b"trainwright" in other.read_bytes() for other in others)
 
 
 def load_folder(folder: Path) -> Any:

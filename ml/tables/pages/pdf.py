@@ -76,20 +76,20 @@ class PdfPage(Page):
     def __init__(self, page: pypdfium2.PdfPage, number: int) -> None:
         self.number = number
         self.size = page.get_size()
-        self._page = page
+        self.pdfium = page
         if min(self.size) < 1:
             raise BadRecord("it has no area")
 
     @cached_property
     def words(self) -> Sequence[PageWord]:
-        return read_words(self._page, self._to_display())
+        return read_words(self.pdfium, self.to_display)
 
     @cached_property
     def sharp_scale(self) -> float:  # type: ignore[override]
         """That of a scan's own pixels, if the page is one."""
         page_area = self.size[0] * self.size[1]
         scales = []
-        for image in self._page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
+        for image in self.pdfium.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
             left, bottom, right, top = image.get_bounds()
             if (covered := (right - left) * (top - bottom)) > page_area / 2:
                 scales.append(float(np.sqrt(np.prod(image.get_px_size(), dtype=float) / covered)))
@@ -100,7 +100,7 @@ class PdfPage(Page):
     @property
     def is_typeset(self) -> bool:
         """Whether it draws any text, as a scan does not."""
-        texts = self._page.get_objects([raw.FPDF_PAGEOBJ_TEXT])
+        texts = self.pdfium.get_objects([raw.FPDF_PAGEOBJ_TEXT])
         hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE
         return any(raw.FPDFTextObj_GetTextRenderMode(text) != hidden for text in texts)
 
@@ -110,16 +110,17 @@ class PdfPage(Page):
         bitmap.fill_rect((255, 255, 255, 255), 0, 0, bitmap.width, bitmap.height)
         width, height = (max(1, round(side * scale)) for side in self.size)
         # Without annotations: a highlight or a stamp is not part of a table.
-        raw.FPDF_RenderPageBitmap(bitmap, self._page, -left, -top, width, height, 0, 0)
+        raw.FPDF_RenderPageBitmap(bitmap, self.pdfium, -left, -top, width, height, 0, 0)
         return bitmap.to_pil().convert("RGB" if in_colour else "L")
 
-    def _to_display(self) -> np.ndarray:
+    @cached_property
+    def to_display(self) -> np.ndarray:
         """The 2 × 3 matrix from the PDF's own space, for its crop box and its rotation."""
-        left, bottom, right, top = self._page.get_bbox()
+        left, bottom, right, top = self.pdfium.get_bbox()
         by_rotation = {
             0: [[1, 0, -left], [0, -1, top]],
             90: [[0, 1, -bottom], [1, 0, -left]],
             180: [[-1, 0, right], [0, 1, -bottom]],
             270: [[0, -1, top], [-1, 0, right]],
         }
-        return np.array(by_rotation[self._page.get_rotation()], float)
+        return np.array(by_rotation[self.pdfium.get_rotation()], float)
