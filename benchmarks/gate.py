@@ -1,4 +1,4 @@
-"""How often the gate promotes at `confidence: 0.9`, when the true gain is known. Usage: gate.py
+"""How often the gate promotes by default, when the true gain is known. Usage: gate.py
 
 Each trial draws both models' scores for a test set, and asks the gate's own rules.
 """
@@ -44,18 +44,18 @@ KINDS = {table_like: (-0.002, 0.03), right_or_wrong: (-0.01, 0.2), normal: (-0.0
 
 def scores(values: np.ndarray) -> Scores:
     by_sample = {str(number): value for number, value in enumerate(values.tolist())}
-    return Scores({"teds": float(values.mean())}, {"teds": by_sample}, len(values))
+    return Scores({"teds": float(values.mean())}, {"teds": by_sample})
 
 
 def trial(project: Project, candidate: np.ndarray, champion: np.ndarray) -> bool:
-    decision = Judge(project, 2, scores(candidate)).against_champion(scores(champion), 1)
+    decision = Judge(project, 2, scores(candidate)).against(scores(champion), 1)
     return decision.verdict == "promoted"
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         file = Path(folder, "gate.yaml")
-        file.write_text("recipe: table\npromote: {confidence: 0.9}")
+        file.write_text("recipe: table")
         project = load_project(file, State.from_environment())
     rng = np.random.default_rng(1)
     print(f"{'scores':<16}{'true gain':>10}", *(f"{size:>7}" for size in SIZES))

@@ -52,9 +52,9 @@ class Gate(Config):
     margin: NonNegativeFloat = 0.0
     """How much better than the champion a candidate must be, in the metric's unit."""
     min_samples: NonNegativeInt = 10
-    """The fewest unseen test samples on which a candidate may replace the champion."""
-    confidence: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """How sure it must be that the candidate is better, as a share such as 0.9."""
+    """The fewest unseen test samples on which a candidate may replace another model."""
+    confidence: Annotated[float, Field(gt=0, lt=1)] | None = 0.9
+    """How sure it must be that the candidate is better. With null, any gain will do."""
     guard: dict[str, NonNegativeFloat] | None = None
     """Other metrics or slices, each with the most that it may get worse, in its own unit."""
 

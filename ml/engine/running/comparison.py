@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -17,8 +16,8 @@ from ml.engine.planning.plan import Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.references import resolve
 from ml.engine.running.build import Builder
-from ml.engine.running.contest import Scorer
-from ml.engine.running.scores import START_PREFIX, Bootstrap, Scores
+from ml.engine.running.contest import Contest, Scorer
+from ml.engine.running.scores import START_PREFIX, Difference, paired
 from ml.engine.running.versions import Versions
 from ml.engine.store.leases import lease
 
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
 _MOST_SHOWN = 15  # samples that got worse, and as many that got better
-_ROUNDING = 1e-9
 
 
 class SampleDetails(Protocol):
@@ -40,39 +38,18 @@ class SampleDetails(Protocol):
         """HTML that shows the sample beside both predictions, under those two names."""
 
 
-@dataclass(frozen=True)
-class Difference:
-    first: float
-    second: float
-    gain: float
-    """Of the second. Above 0 is better, whichever way the metric runs."""
-    interval: tuple[float, float] | None = None
-    samples: int | None = None
-
-    @property
-    def verdict(self) -> str:
-        if abs(self.gain) < _ROUNDING:
-            return "same"
-        if self.interval and self.interval[0] <= 0 <= self.interval[1]:
-            return "unclear"
-        return "better" if self.gain > 0 else "worse"
-
-
 class Change(NamedTuple):
     sample: str
     name: str
     difference: Difference
 
 
-@dataclass(frozen=True)
 class Comparison:
-    project: Project
-    numbers: tuple[int, int]
-    scores: tuple[Scores, Scores]
-    inputs: Mapping[str, Path]
-    """Of `evaluate`, besides the model."""
-    left_out: int
-    """Test samples that one of the two has seen."""
+    def __init__(self, contest: Contest) -> None:
+        self.project, self.numbers, self.scores = contest.project, contest.numbers, contest.scores
+        self.left_out = contest.left_out
+        """Test samples that one of the two has seen."""
+        self._scorer = contest.scorer
 
     @property
     def samples(self) -> int | None:
@@ -85,31 +62,31 @@ class Comparison:
         names = [name for name in second if name in first and self.project.better(name)]
         names = [name for name in names if not name.startswith(START_PREFIX)]
         names.sort(key=lambda name: ("/" in name, name != self.project.metric))
-        return {name: self._overall(name, first[name], second[name]) for name in names}
+        return {n: Difference.between(*self.scores, n, self.project.better(n)) for n in names}
 
     @cached_property
     def sources(self) -> dict[str, Difference]:
         """In the recipe's own metric, whose mean over any samples is their score."""
         metric = self.project.recipe.metric
-        pairs = self._pairs(metric)
+        better = self.project.better(metric)
+        pairs = paired(*self.scores, metric)
         sources = self._details.sources if self._details else {}
         found = {}
         for source in dict.fromkeys(sources.values()):
             if own := [pair for sample, pair in pairs.items() if sources[sample] == source]:
                 first, second = map(fmean, zip(*own, strict=True))
-                gains = [self._gain(metric, *pair) for pair in own]
-                interval = Bootstrap(gains).interval()
-                found[source] = Difference(first, second, fmean(gains), interval, len(own))
+                found[source] = Difference.of((first, second), better, own, len(own))
         return found
 
     @cached_property
     def changes(self) -> dict[str, list[Change]]:
         """All samples that got `worse` and `better` in the recipe's metric, the largest first."""
         metric = self.project.recipe.metric
+        better = self.project.better(metric)
         names = self._details.names if self._details else {}
         changes = [
-            Change(sample, names.get(sample, sample), Difference(*pair, self._gain(metric, *pair)))
-            for sample, pair in self._pairs(metric).items()
+            Change(sample, names.get(sample, sample), Difference.of(pair, better))
+            for sample, pair in paired(*self.scores, metric).items()
         ]
         changes.sort(key=lambda change: -abs(change.difference.gain))
         return {
@@ -161,21 +138,7 @@ class Comparison:
         if self.project.recipe._samples is None:
             return None
         describe: Callable[..., SampleDetails | None] = resolve(self.project.recipe._samples)
-        return describe(self.inputs, *(scores.folder for scores in self.scores))
-
-    def _overall(self, metric: str, first: float, second: float) -> Difference:
-        gains = [self._gain(metric, *pair) for pair in self._pairs(metric).values()]
-        interval = Bootstrap(gains).interval() if gains else None
-        return Difference(first, second, self._gain(metric, first, second), interval)
-
-    def _pairs(self, metric: str) -> dict[str, tuple[float, float]]:
-        first, second = (scores.by_sample.get(metric, {}) for scores in self.scores)
-        if first.keys() != second.keys():
-            return {}
-        return {sample: (first[sample], second[sample]) for sample in first}
-
-    def _gain(self, metric: str, first: float, second: float) -> float:
-        return second - first if self.project.better(metric) == "higher" else first - second
+        return describe(self._scorer.folders, *(scores.folder for scores in self.scores))
 
 
 def compare_versions(
@@ -192,25 +155,13 @@ def compare_versions(
             Builder(plan, listener_for(name), protect).build(name)
         inputs = {n: plan.nodes[n].key for n in project.inputs_of("evaluate") if n != "model"}
         scorer = Scorer(project, Builder(plan, listener_for("evaluate"), protect), inputs)
-        comparison = _compare(project, scorer, old, new)
+        comparison = Comparison(Contest(scorer, old, new))
     if comparison.samples == 0 or project.metric not in comparison.metrics:
         raise InputError(
             f"no test sample is left that neither version {old.version} nor version "
             f"{new.version} was trained on; add new ones"
         )
     return comparison
-
-
-def _compare(project: Project, scorer: Scorer, old: ModelVersion, new: ModelVersion) -> Comparison:
-    keys = scorer.registered(old), scorer.registered(new)
-    names = f"version {old.version}", f"version {new.version}"
-    excluded = scorer.seen(keys[1], keys[0], scorer.starting_model())
-    excluded |= scorer.passed_over(keys[1], keys[0], names[0], excluded)
-    excluded |= scorer.passed_over(keys[0], keys[1], names[1], excluded)
-    scores = scorer.score(keys[0], names[0], excluded), scorer.score(keys[1], names[1], excluded)
-    numbers = int(old.version), int(new.version)
-    left_out = scorer.seen_among(keys[1], excluded)
-    return Comparison(project, numbers, scores, scorer.folders, left_out)
 
 
 def _test_inputs(project: Project) -> set[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from ml.engine.base.config import digest
@@ -16,7 +18,8 @@ from ml.engine.base.file_names import (
     STEP_RECORD,
     TESTED_ON,
 )
-from ml.engine.base.files import read_json, read_note
+from ml.engine.base.files import read_note
+from ml.engine.base.process import transferring_a_model
 from ml.engine.planning.keys import Node, keyed_by_code, node_of
 from ml.engine.planning.plan import Outcome
 from ml.engine.planning.step_code import Way, ways_to_score
@@ -24,8 +27,8 @@ from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import code_of, seen_by
 from ml.engine.running.build import Builder
-from ml.engine.running.scores import Scores
-from ml.engine.tracking.registry import CODE, MODEL_KEY, download
+from ml.engine.running.scores import Difference, Scores
+from ml.engine.tracking.registry import CODE, EVALUATE_KEY, MODEL_KEY, download
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -37,7 +40,7 @@ class Scorer:
     """Runs `evaluate` on any model, with a candidate's other inputs."""
 
     def __init__(self, project: Project, builder: Builder, inputs: Mapping[str, str]) -> None:
-        self._project, self._builder, self._inputs = project, builder, inputs
+        self.project, self._builder, self._inputs = project, builder, inputs
         self._store = project.state.store
 
     @property
@@ -47,29 +50,27 @@ class Scorer:
 
     def score(self, model: str, name: str, excluded: frozenset[str] = frozenset()) -> Scores:
         outcome = self._evaluate(model, f"the score of {name} is needed", excluded)
-        folder = self._store.folder("evaluate", outcome.key)
-        tested = _tested(folder)
-        count = None if tested is None else len(tested - excluded)
-        return Scores(outcome.metrics, read_json(folder / SAMPLE_SCORES, {}), count, folder)
+        scores = Scores.read(self._store.folder("evaluate", outcome.key), outcome.metrics)
+        return scores if scores.tested is None else replace(scores, tested=scores.tested - excluded)
 
-    def seen(self, candidate: str, *rivals: str | None) -> frozenset[str]:
+    def seen(self, candidate: str, name: str, *rivals: str | None) -> frozenset[str]:
         """The test samples that any of these models was trained or pretrained on."""
         models = [self._store.folder("model", key) for key in (candidate, *rivals) if key]
         seen = frozenset().union(*map(seen_by, models))
-        tested = self._tested_on(candidate, "the test set is needed")
+        tested = self.score(candidate, name).tested
         return seen if tested is None else seen & tested
 
-    def passed_over(
-        self, candidate: str, rival: str, name: str, excluded: frozenset[str]
-    ) -> frozenset[str]:
-        """Test samples that the rival's evaluation leaves out by itself, having found them seen."""
-        theirs = self._tested_on(rival, f"the score of {name} is needed", excluded)
-        own = self._tested_on(candidate, "the other score is needed", excluded)
-        return frozenset() if theirs is None or own is None else own - theirs
-
-    def seen_among(self, model: str, excluded: frozenset[str]) -> int:
-        """How many test samples are among these, or 0 if the recipe does not list them."""
-        return len(excluded & (self._tested_on(model, "the test set is needed") or frozenset()))
+    def tested_by(self, version: ModelVersion) -> frozenset[str]:
+        """The ids in the test set that it had when it was registered, as far as they are known."""
+        key, tracker = version.tags[EVALUATE_KEY], self.project.state.tracker
+        if self._store.find("evaluate", key):
+            return Scores.read(self._store.folder("evaluate", key), {}).ids(self.project.metric)
+        run_id = str(version.run_id)
+        listed = tracker.client.list_artifacts(run_id) if tracker.has_run(run_id) else []
+        with TemporaryDirectory() as folder, transferring_a_model():
+            for name in {file.path for file in listed} & {TESTED_ON, SAMPLE_SCORES}:
+                tracker.client.download_artifacts(run_id, name, folder)
+            return Scores.read(Path(folder), {}).ids(self.project.metric)
 
     def registered(self, version: ModelVersion) -> str:
         """The key of the version's model, which is brought into this store if it is not there."""
@@ -80,21 +81,21 @@ class Scorer:
                 key = digest([key, version.tags.get(CODE)])
         with self._store.claim("model", key) as claim:
             if claim.record is None:
-                copy = download(self._project.state.tracker, self._store, version)
+                copy = download(self.project.state.tracker, self._store, version)
                 shutil.copytree(copy, claim.folder, dirs_exist_ok=True)
                 claim.publish()
         if not self._is_own(self._store.folder("model", key)):
-            raise InputError(f"it is a model of another recipe than {self._project.recipe.name}")
+            raise InputError(f"it is a model of another recipe than {self.project.recipe.name}")
         return key
 
     def starting_model(self) -> str | None:
         """The key of a copy of `options.init_from`, if that is a model of this recipe."""
-        location = starting_point.location_in(self._project.options)
+        location = starting_point.location_in(self.project.options)
         if location is None or not (location / MODEL_MANIFEST).is_file():
             return None
         if not self._is_own(location):
             return None
-        key = self._project.keyed_options[starting_point.OPTION]
+        key = self.project.keyed_options[starting_point.OPTION]
         with self._store.claim("model", key) as claim:
             if claim.record is None:
                 # File by file, since `copytree` would pass on that a package is read-only.
@@ -107,16 +108,11 @@ class Scorer:
                 claim.publish()
         return key
 
-    def _tested_on(
-        self, model: str, why: str, excluded: frozenset[str] = frozenset()
-    ) -> frozenset[str] | None:
-        return _tested(self._store.folder("evaluate", self._evaluate(model, why, excluded).key))
-
     def _evaluate(self, model: str, why: str, excluded: frozenset[str]) -> Outcome:
         """Where there are two ways to score it, those that work have to agree."""
-        node = node_of(self._project, "evaluate", {**self._inputs, "model": model}, excluded)
+        node = node_of(self.project, "evaluate", {**self._inputs, "model": model}, excluded)
         outcomes, failures = [], []
-        for way in ways_to_score(self._project, self._store.folder("model", model)):
+        for way in ways_to_score(self.project, self._store.folder("model", model)):
             try:
                 outcomes.append(self._ensure(node, way, why))
             except (Unavailable, StepDied):
@@ -125,10 +121,10 @@ class Scorer:
                 failures.append(failure)
         if not outcomes:
             raise failures[0]
-        metric = self._project.metric
+        metric = self.project.metric
         scores = [outcome.metrics[metric] for outcome in outcomes if metric in outcome.metrics]
         if len(scores) == 2 and not math.isclose(*scores, rel_tol=_ROUNDING):
-            version = self._project.steps["evaluate"].version + 1
+            version = self.project.steps["evaluate"].version + 1
             raise InputError(
                 f"the code of both the model and `evaluate` has changed since it was made: its "
                 f"{metric} is {scores[0]:.4f} by today's `evaluate`, and {scores[1]:.4f} by its "
@@ -147,9 +143,36 @@ class Scorer:
         """A user's recipe stays the same one through a move of its file, or a change of name."""
         name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
         reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
-        return name == self._project.recipe.name or reference == self._project.recipe_reference
+        return name == self.project.recipe.name or reference == self.project.recipe_reference
 
 
-def _tested(evaluation: Path) -> frozenset[str] | None:
-    file = evaluation / TESTED_ON
-    return frozenset(file.read_text("utf-8").splitlines()) if file.exists() else None
+class Contest:
+    """Two versions, scored on the test samples that neither has seen."""
+
+    def __init__(self, scorer: Scorer, first: ModelVersion, second: ModelVersion) -> None:
+        self.scorer, self.project = scorer, scorer.project
+        self.numbers = int(first.version), int(second.version)
+        self._models = [(scorer.registered(v), f"version {v.version}") for v in (first, second)]
+        rival, own = self._models
+        self._excluded = scorer.seen(*own, rival[0], scorer.starting_model())
+        theirs, ours = (scores.tested for scores in self._scores(frozenset()))
+        if theirs is not None and ours is not None:
+            self._excluded |= theirs ^ ours  # an evaluation may find by itself that some are seen
+        self.scores = self._scores(frozenset())
+        self.left_out = len(self._excluded & (scorer.score(*own).tested or frozenset()))
+
+    def without(self, ids: frozenset[str]) -> Difference | None:
+        """In the deciding metric, on the other samples, if they have a score."""
+        metric = self.project.metric
+        if ids >= self.scores[1].ids(metric):
+            return None
+        first, second = (scores.without(ids, metric) for scores in self.scores)
+        if first is None or second is None:
+            first, second = self._scores(ids)
+        if metric not in first.metrics or metric not in second.metrics:
+            return None
+        return Difference.between(first, second, metric, self.project.better(metric))
+
+    def _scores(self, without: frozenset[str]) -> tuple[Scores, Scores]:
+        first, second = (self.scorer.score(*own, self._excluded | without) for own in self._models)
+        return first, second

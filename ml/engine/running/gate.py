@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ml.engine.project.project import Project
-from ml.engine.running.scores import Bootstrap, Scores
+from ml.engine.running.scores import Difference, Scores
 
 Verdict = Literal["promoted", "held", "lost", "refused", "unchanged", "replaced"]
 """`held` would have been promoted but for a hold. `replaced` is what a rollback makes of one."""
@@ -33,6 +33,8 @@ class Decision:
     """It compares the candidate with the champion."""
     evidence: str = ""
     """The part of the reason that gives the scores."""
+    disputed_since: int | None = None
+    """The test samples that came after that version disagree with its own."""
 
     def as_json(self) -> dict[str, Any]:
         names = ("verdict", "reason", "scores", "samples", "interval")
@@ -63,6 +65,17 @@ def by_hand(project: Project, number: int) -> str:
     return f"To promote it all the same, run {promotion}"
 
 
+def lack_of_sample_scores(project: Project) -> str | None:
+    """What to say of it. The default `confidence` applies only where it can, so that is nothing."""
+    gate = project.gate
+    if not (gate.confidence and "confidence" in gate.model_fields_set):
+        return None
+    return (
+        f"promote.confidence needs {project.metric} for each sample (context.log_samples), and "
+        "`evaluate` gives only the total"
+    )
+
+
 class Judge:
     """Decides on one candidate, which was scored on samples that no model here has seen."""
 
@@ -78,50 +91,75 @@ class Judge:
         """What it gets without a rival."""
         if self._samples == 0:
             problem = "0 test samples are left that neither it nor its rival was trained on"
-            return self.refuse(f"{problem}; add new ones")
+            return self._refuse(f"{problem}; add new ones")
         if breach := threshold_breach(self._project, self._own.metrics):
             return self._decide("lost", f"is not promoted: {breach}, {self._basis}")
-        score = f"{self._metric} {self._own.metrics[self._metric]:.4f}"
-        decision = self._decide("promoted", f"is the first champion, with {score} {self._basis}")
-        return replace(decision, evidence=f"{score} {self._basis}")
+        evidence = f"{self._metric} {self._own.metrics[self._metric]:.4f} {self._basis}"
+        decision = self._decide("promoted", f"is the first champion, with {evidence}")
+        return replace(decision, evidence=evidence)
 
-    def against_start(self, start: Scores) -> Decision:
-        decision, gain, _ = self._compare(start, "start", "the model that it started from")
-        if gain < 0:
-            reason = f"is not promoted, as it is worse than options.init_from: {decision.reason}"
-            return self._conclude(decision, "lost", f"{reason}. {self._by_hand}")
-        if problem := self._guard_breach(start):
-            return self._conclude(
-                decision, "lost", f"is not promoted: {decision.reason}, {problem}"
-            )
-        return self._conclude(decision, "promoted", f"is the first champion: {decision.reason}")
-
-    def against_champion(self, champion: Scores, number: int) -> Decision:
+    def against(self, rival: Scores, number: int | None) -> Decision:
+        """The rival is the champion of that number, or else the model that it started from."""
         gate = self._project.gate
+        if (alone := self.alone()).verdict != "promoted":
+            return alone
         for name in (self._metric, *(gate.guard or ())):
-            if name not in self._own.metrics or name not in champion.metrics:
-                return self.refuse(f"evaluate did not report {name} for both, {self._basis}")
-        if part := self._changed_part(champion):
-            judge = Judge(self._project, self._number, self._own, part)
-            return judge.against_champion(champion, number)
-        decision, gain, confidence = self._compare(champion, "champion", f"version {number}")
+            # A start that only the recipe can score may come without slices.
+            if name not in self._own.metrics or (number and name not in rival.metrics):
+                return self._refuse(f"evaluate did not report {name} for both, {self._basis}")
+        if part := self._changed_part(rival):
+            return Judge(self._project, self._number, self._own, part).against(rival, number)
+        difference = self._difference(rival, self._metric)
+        name = f"version {number}" if number else "the model in options.init_from"
+        evidence = _evidence(self._metric, difference, name, self._basis)
+        scores = {
+            "candidate": difference.second,
+            "champion" if number else "start": difference.first,
+        }
+
+        def decide(verdict: Verdict, outcome: str, *more: str) -> Decision:
+            reason = ", ".join([f"version {self._number} {outcome}: {evidence}", *more])
+            if verdict == "refused" or (verdict == "lost" and not number):
+                reason += f". {self._by_hand}"
+            interval = difference.interval
+            return Decision(verdict, reason, scores, self._samples, interval, evidence=evidence)
+
         if self._samples is not None and self._samples < gate.min_samples:
             problem = f"but promote.min_samples asks for {gate.min_samples}; add test samples"
-            reason = f"is not promoted: {decision.reason}, {problem}. {self._by_hand}"
-            return self._conclude(decision, "refused", reason)
-        if gate.confidence and confidence is None:
-            problem = (
-                f"promote.confidence needs {self._metric} for each sample (context.log_samples)"
-            )
-            return self.refuse(f"{problem}, and there is only the total, {self._basis}")
-        if gain <= 0:
-            return self._conclude(decision, "lost", f"is not promoted: {decision.reason}")
-        if flaw := self._shortfall(gain, confidence) or self._guard_breach(champion):
-            return self._conclude(decision, "lost", f"is not promoted: {decision.reason}, {flaw}")
-        return self._conclude(decision, "promoted", f"is the new champion: {decision.reason}")
+            return decide("refused", "is not promoted", problem)
+        if difference.confidence is None and (lack := lack_of_sample_scores(self._project)):
+            return self._refuse(f"{lack}, {self._basis}")
+        if difference.gain <= 0:
+            return decide("lost", "is not promoted")
+        if flaw := self._shortfall(difference) or self._guard_breach(rival):
+            return decide("lost", "is not promoted", flaw)
+        return decide("promoted", f"is the {'new' if number else 'first'} champion")
 
-    def refuse(self, problem: str) -> Decision:
-        return self._decide("refused", f"cannot be judged: {problem}. {self._by_hand}")
+    def disputing(self, decision: Decision, older: Difference, since: int, rival: int) -> Decision:
+        """It does well only on the samples that came after version `since`."""
+        basis = f"on the {older.samples:,} samples that version {since} was tested on too"
+        problem = (
+            "it gains on newer test samples, but is clearly worse on the older ones: "
+            f"{_evidence(self._project.metric, older, f'version {rival}', basis)}"
+        )
+        return replace(self._overrule(decision, problem), disputed_since=since)
+
+    def doubting(self, decision: Decision, rest: Difference, refused: int, rival: int) -> Decision:
+        """Its gain may come only from samples over which version `refused` was refused."""
+        basis = f"on the other {rest.samples:,}"
+        problem = (
+            f"its gain may rest on the test samples that version {refused} was refused over: "
+            f"{_evidence(self._project.metric, rest, f'version {rival}', basis)}"
+        )
+        return self._overrule(decision, problem)
+
+    def _overrule(self, decision: Decision, problem: str) -> Decision:
+        reason = (
+            f"version {self._number} is not promoted, as {problem}. If the newer data is wrong, "
+            "correct or remove it. If the older data no longer holds, leave that out. "
+            f"{self._by_hand}"
+        )
+        return replace(decision, verdict="refused", reason=reason)
 
     @property
     def _basis(self) -> str:
@@ -137,27 +175,9 @@ class Judge:
             return None
         return next((name for name in parts if own[name] != theirs[name]), None)
 
-    def _compare(self, rival: Scores, role: str, name: str) -> tuple[Decision, float, float | None]:
-        """A decision that states the evidence, the gain, and the confidence that there is one."""
-        own, theirs = self._own.metrics[self._metric], rival.metrics[self._metric]
-        evidence = f"{self._metric} {own:.4f} against {theirs:.4f} for {name}, {self._basis}"
-        decision = Decision("unchanged", evidence, {"candidate": own, role: theirs}, self._samples)
-        gain = self._gain(self._metric, own, theirs)
-        ours, others = self._own.by_sample.get(self._metric), rival.by_sample.get(self._metric)
-        if not ours or not others or ours.keys() != others.keys():
-            return decision, gain, None
-        bootstrap = Bootstrap([self._gain(self._metric, ours[n], others[n]) for n in ours])
-        low, high = bootstrap.interval()
-        evidence += f" (gain {gain:+.4f}, 95% interval {low:+.4f} to {high:+.4f})"
-        return (
-            replace(decision, reason=evidence, interval=(low, high)),
-            gain,
-            bootstrap.confidence(),
-        )
-
-    def _shortfall(self, gain: float, confidence: float | None) -> str | None:
-        gate = self._project.gate
-        if gain < gate.margin:
+    def _shortfall(self, difference: Difference) -> str | None:
+        gate, confidence = self._project.gate, difference.confidence
+        if difference.gain < gate.margin:
             return f"which is short of the margin {gate.margin}"
         if gate.confidence and confidence is not None and confidence < gate.confidence:
             wanted = f"promote.confidence is {gate.confidence}"
@@ -167,23 +187,28 @@ class Judge:
     def _guard_breach(self, rival: Scores) -> str | None:
         guards = {**self._project.recipe._other_parts, **(self._project.gate.guard or {})}
         for name, allowed in guards.items():
-            own, theirs = self._own.metrics.get(name), rival.metrics.get(name)
-            if own is None or theirs is None:
-                continue
-            loss = -self._gain(name, own, theirs)
-            if round(loss, 12) > allowed:
-                change = f"{name} went from {theirs:.4f} to {own:.4f}"
-                return f"but {change}, and promote.guard allows it to get {allowed} worse"
+            if name in self._own.metrics and name in rival.metrics:
+                own = self._difference(rival, name)
+                if round(-own.gain, 12) > allowed:
+                    change = f"{name} went from {own.first:.4f} to {own.second:.4f}"
+                    return f"but {change}, and promote.guard allows it to get {allowed} worse"
         return None
 
-    def _gain(self, metric: str, own: float, theirs: float) -> float:
-        return own - theirs if self._project.better(metric) == "higher" else theirs - own
+    def _difference(self, rival: Scores, metric: str) -> Difference:
+        return Difference.between(rival, self._own, metric, self._project.better(metric))
+
+    def _refuse(self, problem: str) -> Decision:
+        return self._decide("refused", f"cannot be judged: {problem}. {self._by_hand}")
 
     def _decide(self, verdict: Verdict, reason: str) -> Decision:
         own = self._own.metrics.get(self._metric)
         scores = {} if own is None else {"candidate": own}
         return Decision(verdict, f"version {self._number} {reason}", scores, self._samples)
 
-    def _conclude(self, decision: Decision, verdict: Verdict, reason: str) -> Decision:
-        reason = f"version {self._number} {reason}"
-        return replace(decision, verdict=verdict, reason=reason, evidence=decision.reason)
+
+def _evidence(metric: str, difference: Difference, rival: str, basis: str) -> str:
+    scores = f"{metric} {difference.second:.4f} against {difference.first:.4f} for {rival}, {basis}"
+    if difference.interval is None:
+        return scores
+    low, high = difference.interval
+    return f"{scores} (gain {difference.gain:+.4f}, 95% interval {low:+.4f} to {high:+.4f})"

@@ -16,14 +16,14 @@ from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.running.build import Builder
 from ml.engine.running.comparison import Comparison
-from ml.engine.running.contest import Scorer
-from ml.engine.running.gate import Decision, Judge, Page, by_hand, command
-from ml.engine.running.scores import Scores
+from ml.engine.running.contest import Contest, Scorer
+from ml.engine.running.gate import Decision, Judge, Page, by_hand, command, lack_of_sample_scores
 from ml.engine.running.versions import PAGE, Registrar, Versions
 from ml.engine.store.leases import lease
 from ml.engine.tracking.client import brief
 from ml.engine.tracking.registry import (
     DECISION,
+    DISPUTED,
     EVALUATE_KEY,
     JUDGED,
     MODEL_KEY,
@@ -63,9 +63,9 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
         scorer = Scorer(project, builder, evaluation.inputs)
         try:
             if champion:
-                decision = _challenge(project, scorer, candidate, champion, listener)
+                decision = _challenge(scorer, versions, candidate, champion, listener)
             else:
-                decision = _judge_first(project, scorer, candidate, listener)
+                decision = _judge_first(scorer, candidate, listener)
         except _NoRival as cause:
             reason = f"version {number} cannot be compared with the champion, {cause}"
             reason += f". {by_hand(project, number)}"
@@ -102,7 +102,8 @@ def _is_judged(project: Project, versions: Versions, version: ModelVersion) -> b
 
 def _rules(project: Project, has_champion: bool) -> str:
     """A version is judged again when these change."""
-    return digest([keyed_settings(project.gate), project.metric, has_champion])
+    written = sorted(project.gate.model_fields_set)
+    return digest([keyed_settings(project.gate), written, project.metric, has_champion])
 
 
 def require_comparable(plan: Plan, builder: Builder) -> bool:
@@ -142,39 +143,77 @@ def require_comparable(plan: Plan, builder: Builder) -> bool:
 
 
 def _challenge(
-    project: Project,
     scorer: Scorer,
+    versions: Versions,
     candidate: ModelVersion,
     champion: ModelVersion,
     listener: Listener,
 ) -> Decision:
-    number = int(candidate.version)
+    project, number = scorer.project, int(candidate.version)
     if _newest_data(candidate) < _newest_data(champion):
         dates = f"{candidate.tags[NEWEST_DATA]} against {champion.tags[NEWEST_DATA]}"
         reason = f"version {number} has older data than the champion ({dates})"
         return Decision("refused", f"{reason}. {by_hand(project, number)}", samples=0)
-    own = scorer.registered(candidate)
-    name = f"the champion, version {champion.version}"
     with _scoring_rival(f"version {champion.version}"):
-        theirs = scorer.registered(champion)
-        excluded = scorer.seen(own, theirs, scorer.starting_model())
-        excluded |= scorer.passed_over(own, theirs, name, excluded)
-        rival = scorer.score(theirs, name, excluded)
-    scores = scorer.score(own, f"version {number}", excluded)
-    judge = Judge(project, number, scores)
-    decision = judge.alone()
-    if decision.verdict == "promoted":
-        decision = judge.against_champion(rival, int(champion.version))
-    numbers = int(champion.version), number
-    left_out = scorer.seen_among(own, excluded)
-    comparison = Comparison(project, numbers, (rival, scores), scorer.folders, left_out)
+        contest = Contest(scorer, champion, candidate)
+        rival, own = contest.scores
+        judge = Judge(project, number, own)
+        decision = judge.against(rival, int(champion.version))
+        if decision.verdict != "refused":
+            decision = _check_older_samples(contest, versions, judge, decision)
+    comparison = Comparison(contest)
     try:
-        return replace(
-            decision, page=_attach(comparison, candidate) if comparison.metrics else None
-        )
+        page = _attach(comparison, candidate) if comparison.metrics else None
     except Exception as error:  # a decision is worth more than its page
         listener(Warn(f"the page that compares them could not be made: {brief(error)}"))
         return decision
+    return replace(decision, page=page)
+
+
+def _check_older_samples(
+    contest: Contest, versions: Versions, judge: Judge, decision: Decision
+) -> Decision:
+    """Corrupt labels enter the test set too, where they reward the model that has learnt them.
+
+    They show as a gain on the newer samples and a loss on the older. As sound data dilutes them,
+    the loss fades before the gain does. So they are remembered, even from a candidate that has
+    lost anyway, and later ones have to win without them.
+    """
+    rival, number = contest.numbers
+    wins = decision.verdict == "promoted"
+    ids = contest.scores[1].ids(contest.project.metric)
+    disputes = _disputes(contest, versions, ids)
+    disputed = frozenset().union(*disputes.values())
+    # The last candidate's test set is the larger one, and tells more exactly which data is meant.
+    for since in [*[n for n in versions.candidates if rival < n < number][-1:], rival]:
+        older = (ids - disputed) & contest.scorer.tested_by(versions.all[since])
+        if older == ids - disputed:
+            continue
+        before = contest.without(ids - older)
+        if not (before and before.is_clear_loss):
+            continue
+        after = contest.without(older | disputed)
+        if (wins and not disputed) or (after and after.is_clear_gain):
+            return judge.disputing(decision, before, since, rival)
+    rest = contest.without(disputed) if wins and disputed else None
+    if rest and rest.verdict != "same" and not rest.is_clear_gain:
+        return judge.doubting(decision, rest, min(disputes), rival)
+    return decision
+
+
+def _disputes(
+    contest: Contest, versions: Versions, ids: frozenset[str]
+) -> dict[int, frozenset[str]]:
+    """By the version that was refused over them. They end when either side leaves the test set."""
+    found = {}
+    for number, version in versions.all.items():
+        since = versions.all.get(int(version.tags.get(DISPUTED, 0)))
+        if since and number < contest.numbers[1]:
+            older = ids & contest.scorer.tested_by(since)
+            newer = ids & contest.scorer.tested_by(version) - older
+            if older and newer:
+                found[number] = newer
+    return found
 
 
 def _attach(comparison: Comparison, candidate: ModelVersion) -> Page:
@@ -191,25 +230,29 @@ def _attach(comparison: Comparison, candidate: ModelVersion) -> Page:
     )
 
 
-def _judge_first(
-    project: Project, scorer: Scorer, candidate: ModelVersion, listener: Listener
-) -> Decision:
-    own = scorer.registered(candidate)
-    start = scorer.starting_model()
-    excluded = scorer.seen(own, start)
-    scores = scorer.score(own, f"version {candidate.version}", excluded)
+def _judge_first(scorer: Scorer, candidate: ModelVersion, listener: Listener) -> Decision:
+    project, name = scorer.project, f"version {candidate.version}"
+    own, start = scorer.registered(candidate), scorer.starting_model()
+    excluded = scorer.seen(own, name, start)
+    scores = scorer.score(own, name, excluded)
     judge = Judge(project, int(candidate.version), scores)
     decision = judge.alone()
-    if decision.verdict != "promoted" or not starting_point.location_in(project.options):
+    if decision.verdict != "promoted":
         return decision
-    rival: Scores = scores.of_start()
-    if start and project.metric not in rival.metrics:
-        try:
-            with _scoring_rival("the starting model is no rival, as it cannot be scored"):
-                rival = scorer.score(start, "the starting model", excluded)
-        except _NoRival as cause:
-            listener(Warn(str(cause)))
-    return judge.against_start(rival) if project.metric in rival.metrics else decision
+    if starting_point.location_in(project.options):
+        rival = scores.of_start()
+        if start and not {project.metric, *(project.gate.guard or ())} <= rival.metrics.keys():
+            try:
+                with _scoring_rival("the starting model is no rival, as it cannot be scored"):
+                    rival = scorer.score(start, "the starting model", excluded)
+            except _NoRival as cause:
+                listener(Warn(str(cause)))
+        if project.metric in rival.metrics:
+            return judge.against(rival, None)
+    if project.metric not in scores.by_sample and (lack := lack_of_sample_scores(project)):
+        reason = f"{decision.reason}. But no later version can replace it: {lack}"
+        return replace(decision, reason=reason)
+    return decision
 
 
 @contextmanager

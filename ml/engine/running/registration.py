@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from ml.engine.base.errors import Failure
+from ml.engine.base.file_names import SAMPLE_SCORES, TESTED_ON
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.base.process import transferring_a_model
 from ml.engine.planning.plan import Outcome, Plan
@@ -36,6 +37,8 @@ from ml.engine.tracking.registry import (
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
+
+_SAMPLE_LISTS = (TESTED_ON, SAMPLE_SCORES)
 
 
 def find_version(project: Project, model_key: str) -> ModelVersion | None:
@@ -130,6 +133,10 @@ def _create_version(
     try:
         card = store.patiently(lambda: log_description(client, run_id, plan, evaluation, tags))
         with TemporaryDirectory() as folder, transferring_a_model():
+            # A gate with another store has to know which samples it was tested on.
+            lists = (store.folder("evaluate", evaluation.key) / name for name in _SAMPLE_LISTS)
+            if tested := next(filter(Path.exists, lists), None):
+                store.patiently(lambda: client.log_artifact(run_id, str(tested)))
             stored = store.folder("model", model.key)
             packed = str(as_pyfunc(stored, project, Path(folder)))
             store.patiently(lambda: client.log_artifacts(run_id, packed, "model"))

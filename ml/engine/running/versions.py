@@ -18,6 +18,7 @@ from ml.engine.tracking.registry import (
     CHALLENGER,
     CHAMPION,
     DECISION,
+    DISPUTED,
     EXPERIMENT,
     HOLD,
     JUDGED,
@@ -136,7 +137,8 @@ class Registrar(Versions):
             self._crown(number, by_hand=False)
         elif decision.verdict in ("lost", "held"):
             self._client.set_registered_model_alias(self.name, CHALLENGER, str(number))
-        self.tag(number, {DECISION: decision.verdict, JUDGED: judged})
+        self.tag(number, {DISPUTED: decision.disputed_since, DECISION: decision.verdict})
+        self.tag(number, {JUDGED: judged})
 
     def choose(self, number: int) -> str:
         """Makes it the champion by hand, and holds it. The gate's findings stay in its tags."""
@@ -148,6 +150,9 @@ class Registrar(Versions):
         if tags.get(DECISION) in ("lost", "refused"):
             self.tag(number, {f"{DECISION}.overruled": tags.get(REASON)})
         self._crown(number, by_hand=True)
+        for earlier in self.all:
+            if earlier <= number:  # its data is accepted with it
+                self.tag(earlier, {DISPUTED: None})
         self.tag(number, {REASON: reason, DECISION: "promoted"})
         return reason
 

@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ml.engine.base.files import write_atomically
-from ml.engine.running.comparison import Comparison, Difference, compare_versions
+from ml.engine.running.comparison import Comparison, compare_versions
+from ml.engine.running.scores import Difference
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import (
     Terminal,
