@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import KW_ONLY, dataclass, field
@@ -16,6 +17,7 @@ from ml.engine.base.file_names import JOURNAL, SAMPLE_SCORES, WORK
 from ml.engine.base.files import read_json, write_atomically, write_json
 from ml.engine.recipe.runtime import Runtime, choose_device
 from ml.engine.recipe.source import SourceFiles
+from ml.engine.store.memo import Memo
 from ml.engine.store.store import remove
 
 if TYPE_CHECKING:
@@ -151,9 +153,12 @@ class Context:
         return folder
 
     def _spreader(self, name: str) -> Spreader:
+        """`name` is of its memo, and must change whenever the work's results could."""
         from ml.engine.recipe.spreading import Spreader
 
-        return Spreader(self, name)
+        folder = self._shared_work if self.rank == 0 else None
+        memo = Memo(folder / f"{name}-{sys.implementation.cache_tag}.db") if folder else None
+        return Spreader(memo, self.share, self.gather, self.world_size, not self.runtime.debug)
 
     def _pass_on(self, file: Path) -> None:
         """Every rank calls it, and can then read that file of rank 0's."""

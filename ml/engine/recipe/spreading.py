@@ -3,8 +3,6 @@
 The results come in the items' order, so nothing depends on how many took part.
 """
 
-from __future__ import annotations
-
 import marshal
 import multiprocessing
 import os
@@ -15,8 +13,9 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -24,9 +23,6 @@ from threadpoolctl import threadpool_limits
 from ml.cores import usable_cores, use_one_thread
 from ml.engine.base.errors import StepDied
 from ml.engine.store.memo import Memo
-
-if TYPE_CHECKING:
-    from ml.engine.recipe.context import Context
 
 Item = TypeVar("Item")
 
@@ -38,12 +34,14 @@ _task: Callable[[int], bytes]
 """In a forked process: what it does for an item's number."""
 
 
+@dataclass(frozen=True)
 class Spreader:
-    def __init__(self, context: Context, name: str) -> None:
-        """`name` is of the memo, and must change whenever the work's results could."""
-        self._context = context
-        folder = context._shared_work if context.rank == 0 else None
-        self._memo = folder and Memo(folder / f"{name}-{sys.implementation.cache_tag}.db")
+    memo: Memo | None
+    share: Callable[[int], range]
+    gather: Callable[[Any], list[Any]]
+    """This and `share` are those of the step's `Context`."""
+    world_size: int
+    may_fork: bool
 
     def map(
         self,
@@ -59,7 +57,7 @@ class Spreader:
         waiting = iter(items)
         while batch := list(islice(waiting, _BATCH)):
             keys = [key(item) for item in batch] if key else []
-            kept = self._context.gather(self._memo.recall(keys) if self._memo and keys else {})[0]
+            kept = self.gather(self.memo.recall(keys) if self.memo and keys else {})[0]
             known = {n: _unpacked(kept[own]) for n, own in enumerate(keys) if own in kept}
             known = {n: result for n, result in known.items() if still_holds(batch[n], result)}
             fresh = self._done(work, [item for n, item in enumerate(batch) if n not in known])
@@ -71,19 +69,18 @@ class Spreader:
                     learnt[number] = next(fresh)
                     yield item, _unpacked(learnt[number])
             next(fresh, None)  # which ends its processes
-            if self._memo and keys and learnt:
-                self._memo.keep({keys[number]: data for number, data in learnt.items()})
+            if self.memo and keys and learnt:
+                self.memo.keep({keys[number]: data for number, data in learnt.items()})
 
     def _done(self, work: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[bytes]:
         def task(number: int) -> bytes:
             return zlib.compress(marshal.dumps(work(items[number])), 1)
 
-        context = self._context
-        own = _on_all_cores(task, context.share(len(items)), context.runtime.debug)
-        if context.world_size == 1:
+        own = _on_all_cores(task, self.share(len(items)), not self.may_fork)
+        if self.world_size == 1:
             yield from own
         elif items:
-            parts = context.gather(list(own))
+            parts = self.gather(list(own))
             yield from (parts[n % len(parts)][n // len(parts)] for n in range(len(items)))
 
 

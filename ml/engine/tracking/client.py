@@ -64,10 +64,6 @@ class Tracker:
         return self.is_embedded and not self.database.exists()
 
     @property
-    def is_where_it_was(self) -> bool:
-        return read_note(self.home / "artifacts.json", "") == self.artifact_root.as_uri()
-
-    @property
     def database_of_registry(self) -> str:
         """For the UI that we start. A registry on a server has a UI of its own."""
         return self.registry_uri if self.registry_uri.startswith(_DATABASES) else self.uri

@@ -100,10 +100,6 @@ class Outbox:
         )
 
 
-def has_overdue(tracker: Tracker) -> bool:
-    return any(tracker.home.glob(f"outbox/*/{WORK}/{_STATE}"))
-
-
 def deliver_overdue(tracker: Tracker, listener: Listener) -> None:
     """Sends what finished steps had to set aside. One that MLflow refuses holds up no other."""
     with FileLock(tracker.home / "outbox.lock"):
