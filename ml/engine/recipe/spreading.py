@@ -17,10 +17,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-import psutil
 from threadpoolctl import threadpool_limits
 
-from ml.cores import usable_cores, use_one_thread
+from ml.cores import free_memory, usable_cores, use_one_thread
 from ml.engine.base.errors import StepDied
 from ml.engine.store.memo import Memo
 
@@ -90,7 +89,7 @@ def _unpacked(data: bytes) -> Any:
 
 def _on_all_cores(task: Callable[[int], bytes], numbers: range, alone: bool) -> Iterator[bytes]:
     """Forked, so that the items need not be sent, nor the libraries imported again."""
-    workers = min(usable_cores(), psutil.virtual_memory().available // _MEMORY_EACH)
+    workers = min(usable_cores(), free_memory() // _MEMORY_EACH)
     if not numbers:
         return
     with threadpool_limits(1):  # or sums could differ in their last bits
