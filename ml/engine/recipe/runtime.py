@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
@@ -105,3 +107,38 @@ def choose_device(runtime: Runtime) -> torch.device:
             "or set runtime.accelerator to cpu"
         )
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+
+
+@contextmanager
+def torch_settings(runtime: Runtime) -> Iterator[None]:
+    """Puts torch's global switches back afterwards, as a step may run in the user's process."""
+    import torch
+
+    backends: Any = torch.backends
+    gpu, cpu = backends.cuda.matmul.fp32_precision, backends.mkldnn.matmul.fp32_precision
+    convolutions = backends.cudnn.conv.fp32_precision
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    if runtime.deterministic and not deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    # Without `tf32`, matrix products stay as they are: exact, unless the user's code chose else.
+    _set_precisions("tf32" if runtime.tf32 else gpu, cpu, "tf32" if runtime.tf32 else "ieee")
+    try:
+        yield
+    finally:
+        _set_precisions(gpu, cpu, convolutions)
+        if runtime.deterministic and not deterministic:
+            torch.use_deterministic_algorithms(False)
+
+
+def _set_precisions(gpu: str, cpu: str, convolutions: str) -> None:
+    """In torch's older way and then in its newer, since it raises an error where they disagree."""
+    import torch
+
+    backends: Any = torch.backends
+    level = "medium" if cpu == "bf16" else "high" if gpu == "tf32" else "highest"
+    torch.set_float32_matmul_precision(level)
+    backends.cudnn.allow_tf32 = convolutions == "tf32"
+    backends.cuda.matmul.fp32_precision = gpu
+    backends.mkldnn.matmul.fp32_precision = cpu
+    backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = convolutions

@@ -21,6 +21,7 @@ from ml.engine.base.errors import InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.engine.base.journal import Validated
 from ml.engine.recipe.context import Context
+from ml.engine.recipe.runtime import torch_settings
 from ml.engine.training.batches import Collate, derive, seed_globals
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Samples, ValidationFeed, training_feed
@@ -29,7 +30,7 @@ from ml.engine.training.lightning_loops import Epochs
 from ml.engine.training.loop import Loop
 from ml.engine.training.meters import Profile
 from ml.engine.training.refusals import refuse_callbacks, refuse_for_sharding, refuse_module
-from ml.engine.training.trainer import adapted, make_trainer, torch_settings
+from ml.engine.training.trainer import adapted, make_trainer, without_advice
 from ml.engine.training.validation import Judge
 from ml.engine.training.weights import save_weights, start_from_weights
 
@@ -76,7 +77,7 @@ def fit(
         own.append(Profile(context, loop.logger.prefix))
     datamodule = train_data if isinstance(train_data, LightningDataModule) else None
 
-    with torch_settings(context), adapted(module, loop), loop.running():
+    with torch_settings(context.runtime), without_advice(), adapted(module, loop), loop.running():
         trainer = make_trainer(module, loop, [*own, *callbacks])
         trainer.fit_loop = Epochs(trainer, loop, monitor)
         trainer.fit(module, datamodule=datamodule, ckpt_path=loop.resumes_from)

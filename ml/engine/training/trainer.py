@@ -1,7 +1,6 @@
 """Sets up a Lightning `Trainer` and a module, to leave to the engine all that it does itself."""
 
 import logging
-import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -37,28 +36,13 @@ _NEEDLESS_ADVICE = (
 
 
 @contextmanager
-def torch_settings(context: Context) -> Iterator[None]:
-    """Puts torch's global switches back afterwards, as a step may run in the user's process."""
-    runtime = context.runtime
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    allowed_tf32 = matmul.allow_tf32, cudnn.allow_tf32
-    deterministic = torch.are_deterministic_algorithms_enabled()
-    if runtime.deterministic:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+def without_advice() -> Iterator[None]:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    matmul.allow_tf32 = cudnn.allow_tf32 = runtime.tf32
-    if runtime.deterministic != deterministic:
-        torch.use_deterministic_algorithms(runtime.deterministic)
-    try:
-        with warnings.catch_warnings():
-            for advice in _NEEDLESS_ADVICE:
-                warnings.filterwarnings("ignore", advice)
-            yield
-    finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = allowed_tf32
-        if runtime.deterministic != deterministic:
-            torch.use_deterministic_algorithms(deterministic)
+    with warnings.catch_warnings():
+        for advice in _NEEDLESS_ADVICE:
+            warnings.filterwarnings("ignore", advice)
+        yield
 
 
 def make_trainer(module: LightningModule, loop: Loop, callbacks: list[Callback]) -> Trainer:

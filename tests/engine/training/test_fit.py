@@ -9,7 +9,7 @@ from torchmetrics import MaxMetric
 
 from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.errors import Failure, Interrupted
-from ml.engine.recipe.runtime import Runtime
+from ml.engine.recipe.runtime import Runtime, torch_settings
 from ml.engine.training.batches import seed_globals
 from ml.engine.training.optimizers import adamw
 from tests.engine.training.runs import ROWS, Run, same
@@ -144,6 +144,33 @@ def test_mixed_precision_and_tf32(precision, kind):
 
     assert Run(precision=precision, tf32=True).fit(Probe, max_steps=60).metrics["val_loss"] < 0.03
     assert seen == {(kind, True)}
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+@pytest.mark.parametrize("level", ["highest", "high", "medium", "newer way"])
+def test_a_users_own_choice_of_precision_holds_and_is_left_as_it_was(level, tf32):
+    backends, seen = torch.backends, set()
+
+    def switches():
+        matmul, cudnn = backends.cuda.matmul, backends.cudnn
+        return torch.get_float32_matmul_precision(), matmul.allow_tf32, cudnn.allow_tf32
+
+    class Probe(Line):
+        def forward(self, x):
+            seen.add(switches())
+            return super().forward(x)
+
+    with torch_settings(Runtime()):  # which undoes the choice for later tests
+        backends.cudnn.allow_tf32 = True
+        if level == "newer way":
+            backends.cuda.matmul.fp32_precision, level = "tf32", "high"
+        else:
+            torch.set_float32_matmul_precision(level)
+        Run(tf32=tf32).fit(Probe, max_steps=2)
+        assert switches() == (level, level != "highest", True)
+    during = "high" if tf32 and level == "highest" else level
+    assert seen == {(during, during != "highest", tf32)}
+    assert switches() == ("highest", False, True)
 
 
 @pytest.mark.parametrize("fused", [True, False])
