@@ -16,7 +16,7 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from ml.engine.base.config import digest
-from ml.engine.base.errors import Failure, Unavailable, without_credentials
+from ml.engine.base.errors import Failure, ProjectError, Unavailable, without_credentials
 from ml.engine.base.files import read_note, write_json
 from ml.engine.base.process import set_library_defaults
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 LONGEST_TAG = 4000  # characters; MLflow refuses a long value
 _LONGEST_PARAM = 500
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_UNFIT_REGISTRIES = ("databricks", "uc:")
 _SILENCES = ("Max retries exceeded", "Connection aborted", "timed out", "Connection refused")
 # A proxy's answer for a server that is down, and a database that is starting, gone or busy.
 _OUTAGE = re.compile(r"error code (429|5\d\d)|TEMPORARILY_UNAVAILABLE|OperationalError")
@@ -70,6 +71,12 @@ class Tracker:
 
     @cached_property
     def client(self) -> MlflowClient:
+        if self.registry_uri.startswith(_UNFIT_REGISTRIES):
+            raise ProjectError(
+                f"the registry {without_credentials(self.registry_uri)} cannot hold Trainwright's "
+                "models: Unity Catalog refuses their names, and Databricks' older registry has no "
+                "aliases. Set MLFLOW_REGISTRY_URI to an MLflow server or a database"
+            )
         set_library_defaults()
         from mlflow import MlflowClient
 

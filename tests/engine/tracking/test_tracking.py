@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -166,6 +167,23 @@ def test_a_registry_can_be_apart_from_the_runs(tmp_path, monkeypatch, empty_data
 @pytest.mark.parametrize("uri", ["databricks", "databricks://team", "azureml://a.example/b"])
 def test_a_hosted_service_is_not_taken_for_this_machine(home, uri):
     assert Tracker(home, uri).is_remote and Tracker(home, uri).page() is None
+
+
+def test_unity_catalog_is_refused_by_name(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"uc:http://127.0.0.1:{free_port()}")
+    result = cli("run", toy_project(tmp_path))
+    assert result.status and "Unity Catalog refuses their names" in result.err
+    assert "Traceback" not in result.err
+
+
+def test_loading_a_version_leaves_the_callers_environment_alone(tmp_path, monkeypatch):
+    build(toy_project(tmp_path), "register")
+    for name in [name for name in os.environ if name.startswith("MLFLOW") or "TELEMETRY" in name]:
+        monkeypatch.delenv(name)
+    before = dict(os.environ)
+    with ThreadPoolExecutor() as pool:
+        assert [model.offset for model in pool.map(load_model, ["models:/toy/1"] * 3)] == [0] * 3
+    assert dict(os.environ) == before
 
 
 def test_a_password_is_in_no_message_link_or_log(cli, tmp_path, home, monkeypatch):
