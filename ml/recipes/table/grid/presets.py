@@ -63,6 +63,32 @@ _READY_SIZES: dict[str, dict[str, Any]] = {
     "structure": {"encoder": {**_ENCODER, "coarse_width": 64}, "hidden": 96, "depth": 5},
     "cell": {"width": 160, "depth": 6},
 }
+GPU: dict[str, Any] = {
+    "sources": {"tables": [{"synthetic": 20_000}]},
+    "steps": {
+        "vqvae": {"train": _train(2000, 32, 2e-3, val_batches=8)},
+        "beit": {
+            "encoder": _READY_SIZES["structure"]["encoder"],
+            "train": _muon(5000, 16, 3e-3, val_batches=15),
+        },
+        "structure": {
+            **_READY_SIZES["structure"],
+            "train": _muon(20_000, 16, 2.5e-3, val_batches=25),
+        },
+        "cell": {
+            **_READY_SIZES["cell"],
+            "max_cells": 500_000,
+            "drawn": 200_000,
+            "train": _muon(30_000, 256, 2.5e-3, val_batches=30),
+        },
+    },
+}
+"""The networks of `ready`, which read quickly on a CPU, trained on many times the samples."""
+
+
+def gpu(init_from: object) -> dict[str, Any]:
+    """With a starting point it is `cpu`, as the pace of `fine_tuning` suits those batches."""
+    return GPU if init_from is None else cpu(init_from)
 
 
 def cpu(init_from: object) -> dict[str, Any]:
