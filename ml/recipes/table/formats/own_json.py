@@ -53,6 +53,8 @@ class TableFields(_Fields):
     header_rows: NonNegativeInt = 0
     cells: list[_Cell]
     use: Literal["train", "test"] | None = None
+    document: Annotated[str, Field(pattern="^([0-9a-f]{32})?$")] = ""
+    """The start of the SHA-256 of the file that `review` took it from."""
 
     def as_table(self) -> Table:
         require_size(self.rows, self.columns)

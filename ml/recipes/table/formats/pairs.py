@@ -97,7 +97,8 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
         table = with_sound_boxes(fields.as_table())
         data = folder.files.read(images[0])
         is_reserved = fields.use is not None and split is None
-        return Labelled(image.stem, data, table, split or fields.use, is_reserved=is_reserved)
+        split = split or fields.use
+        return Labelled(image.stem, data, table, split, None, fields.document, is_reserved)
     table = _parse(folder, name, notes)
     stems = dict.fromkeys((label.stem, image.stem))
     places = [label.with_name(stem + end) for stem in stems for end in _WITHOUT_BOXES]
