@@ -18,6 +18,17 @@ def leaves(value, path=""):
     return {k: v for name, item in items for k, v in leaves(item, f"{path}/{name}").items()}
 
 
+def assert_alike(found, expected):
+    found, expected = leaves(found), leaves(expected)
+    assert found.keys() >= expected.keys()
+    for path, value in expected.items():
+        # Other CPUs round otherwise: pixels and boxes may move by one step of their rounding.
+        slack = 1 if "/image/" in path else 0.11 if "box/" in path else 1e-3
+        assert found[path] == (
+            pytest.approx(value, abs=slack) if type(value) in (int, float) else value
+        )
+
+
 def put_in_the_store(folder, home):
     record = json.loads((folder / "step.json").read_bytes())
     stored = shutil.copytree(folder, home / "store/model" / record["key"])
@@ -28,15 +39,8 @@ def put_in_the_store(folder, home):
 @pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_released_model_opens_and_predicts_the_same(folder, home):
     stored = folder if folder.name == "exported" else put_in_the_store(folder, home)
-    found = leaves(results(folder.name, load_model(stored), folder.with_name("table.png")))
-    expected = leaves(json.loads(folder.with_suffix(".json").read_bytes()))
-    assert found.keys() >= expected.keys()
-    for path, value in expected.items():
-        # Other CPUs round otherwise: pixels and boxes may move by one step of their rounding.
-        slack = 1 if "/image/" in path else 0.11 if "box/" in path else 1e-3
-        assert found[path] == (
-            pytest.approx(value, abs=slack) if type(value) in (int, float) else value
-        )
+    found = results(folder.name, load_model(stored), folder.with_name("table.png"))
+    assert_alike(found, json.loads(folder.with_suffix(".json").read_bytes()))
 
 
 @pytest.mark.parametrize("detector", sorted(KEPT.glob("*/*/detector")), ids=lambda d: d.parent.name)
