@@ -1,29 +1,25 @@
-"""An HTML page as a tree, and what of it is shown. Lexbor, an HTML5 parser, builds the tree."""
+"""An HTML page as a tree, and what of it is shown.
+
+Lexbor, an HTML5 parser, builds the tree, once css-inline has put the page's style sheets into each
+element's `style`. No other file is opened.
+"""
 
 from __future__ import annotations
 
-import math
 import operator
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator
+from functools import lru_cache
 
-import tinycss2
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+import css_inline
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from ml.reading.parsing import MAX_NESTING, BadRecord, Notes
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.page_tags import prepare
 
-_Declaration = tuple[str, str, bool]
-"""A property that matters here, its value, and whether it is important."""
-_Rule = tuple[str, list[_Declaration]]
-
 _MOST_STYLE_CHARACTERS = 2_000_000
-_MOST_STYLE_TESTS = 50_000_000
-"""Rules that show or hide, times the elements that each must look at."""
+_MOST_STYLE_TESTS = 200_000_000
+"""Selectors that show or hide, times the page's tags."""
 
 _WINDOW_WIDTH = 1920
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -40,6 +36,12 @@ _CONCEALING = {
 }
 """Values that leave text its place but do not paint it."""
 _ALIASES = {"font": "font-size", "-webkit-background-clip": "background-clip"}
+_WANTED = {*_PROPERTIES, *_CONCEALING, *_ALIASES}
+_COMMENT_OR_FILE = re.compile(r"/\*.*?(?:\*/|$)|;base64,[\w+/=]+", re.DOTALL)
+_DECLARATION = re.compile(r"(?:^|(?<=[{;]))\s*+([\w-]++)\s*+:([^;{}]*+)(?:;|(?=}|$))")
+_QUERY = re.compile(r"@media\b([^{;@]*+)")
+_QUERY_IN_RULE = re.compile(r"(?<![^{};])([^{};]++){\s*+(@media[^{}]++){([^{}]*+)}\s*+}")
+_EMPTY_RULE = re.compile(r"(?<![^{};])[^{};]++{\s*+}")
 _AS_INHERITED = re.compile(r"|inherit|unset|currentcolor|smaller|larger|[\d.]+(?:em|%)")
 
 _FROM_EXCEL = re.compile(r"""office:excel|Excel\.Sheet|publishsource=["']?Excel""", re.IGNORECASE)
@@ -60,15 +62,19 @@ _NOT_CONTENT = (
 class Page:
     def __init__(self, text: str, notes: Notes) -> None:
         self.is_from_excel = bool(_FROM_EXCEL.search(text))
-        text, depth = prepare(_FOR_BROWSERS.sub("", text), notes)
+        text = prepare(_FOR_BROWSERS.sub("", text), notes)
         self.tree = LexborHTMLParser(text)
-        self._styles = _cascade(self.tree, text.count("<"), depth)
+        if rules := _rules(self.tree, text.count("<")):
+            styled = css_inline.inline(
+                text, extra_css=rules, style_tags="remove", link_tags="keep", media_type="screen"
+            )
+            self.tree = LexborHTMLParser(styled)
         self._not_content = {node.mem_id for node in self.tree.css(_NOT_CONTENT)}
         self._folded = {node.mem_id for node in _folded(self.tree)}
 
     def style(self, node: LexborNode, name: str) -> str:
         """The element's own value, and not one that it inherits."""
-        return self._styles.get(node.mem_id, {}).get(name, "")
+        return _properties(node.attributes.get("style")).get(name, "")
 
     def is_content(self, node: LexborNode) -> bool:
         size = node.attributes.get("height" if node.tag == "tr" else "width")
@@ -97,7 +103,7 @@ class Page:
 
     def concealed_by(self, node: LexborNode, inherited: frozenset[str]) -> frozenset[str]:
         """The properties that make its text invisible. An element can undo some of its parent's."""
-        style = self._styles.get(node.mem_id, {})
+        style = _properties(node.attributes.get("style"))
         if node.tag == "font":
             given = (("size", "font-size"), ("color", "color"))
             inherited -= {name for attribute, name in given if attribute in node.attributes}
@@ -134,105 +140,34 @@ def _folded(tree: LexborHTMLParser) -> Iterator[LexborNode]:
             yield from (option for option in options if option.mem_id != shown[0].mem_id)
 
 
-def _cascade(tree: LexborHTMLParser, tags: int, depth: int) -> dict[int, dict[str, str]]:
-    """Each element's properties, from the page's style sheets and its own `style`."""
-    sheets = [s.text() for s in tree.css("style") if _is_for_screens(s.attributes.get("media"))]
-    sheets = [re.sub(r";base64,[\w+/=]+", "", sheet) for sheet in sheets]  # fonts and pictures
-    own: dict[str, list[LexborNode]] = defaultdict(list)
-    for node in tree.css("[style]"):
-        own[node.attributes["style"] or ""].append(node)
-    _require_short(sheets)
-    present = _classes_and_ids(tree)
-    try:
-        rules = [r for sheet in sheets for r in _rules(tinycss2.parse_stylesheet(sheet), present)]
-        wanted = _wanted_properties(rules, "\n".join(own).lower())
-        mentions = re.compile("|".join(wanted).replace("font-size", "font"), re.IGNORECASE)
-        own = {style: nodes for style, nodes in own.items() if mentions.search(style)}
-        _require_short([*sheets, *own])
-        inline = [(nodes, _declarations(style)) for style, nodes in own.items()]
-    except RecursionError:
-        raise BadRecord(f"its styles are nested deeper than {MAX_NESTING} levels") from None
-    rules = [rule for rule in rules if any(name in wanted for name, _, _ in rule[1])]
-    matched = []
-    tests = 0
-    for selector, declarations in sorted(rules, key=lambda rule: _specificity(rule[0])):
-        with suppress(SelectolaxError):  # a browser skips a selector that it does not know, too
-            tests += _tests(tree, selector, tags, depth)
-            if tests > _MOST_STYLE_TESTS:
-                raise BadRecord("its styles have too many rules for its size; save the table alone")
-            matched.append((tree.css(selector), declarations))
-    matched += inline
-    styles: dict[int, dict[str, str]] = defaultdict(dict)
-    for important in (False, True):
-        for nodes, declarations in matched:
-            values = {n: v for n, v, is_important in declarations if is_important == important}
-            for node in nodes if values else ():
-                styles[node.mem_id] |= values
-    return styles
-
-
-def _require_short(styles: list[str]) -> None:
-    if sum(map(len, styles)) > _MOST_STYLE_CHARACTERS:
+def _rules(tree: LexborHTMLParser, tags: int) -> str:
+    """The page's style sheets, with only the properties that matter here."""
+    sheets = (s.text() for s in tree.css("style") if _is_for_screens(s.attributes.get("media")))
+    rules = "\n".join(_COMMENT_OR_FILE.sub("", sheet) for sheet in sheets)
+    if len(rules) > _MOST_STYLE_CHARACTERS:
         raise BadRecord(f"its styles are above the limit of {_MOST_STYLE_CHARACTERS:,} characters")
+    rules = _DECLARATION.sub(
+        lambda found: found[0] if found[1].lower() in _WANTED and len(found[2]) < 200 else "", rules
+    )
+    # css-inline knows no window size, and no query within a rule.
+    rules = _QUERY_IN_RULE.sub(r"\2{\1{\3}}", rules)
+    rules = _QUERY.sub(lambda q: "@media all" if _is_for_screens(q[1]) else "@media print", rules)
+    rules = _EMPTY_RULE.sub("", rules).strip()
+    # Each ~ has every element look at its siblings.
+    tests = rules.count("{") + rules.count(",") + rules.count("~") * tags // 100
+    if tests * tags > _MOST_STYLE_TESTS:
+        raise BadRecord("its styles have too many rules for its size; save the table alone")
+    return rules
 
 
-def _wanted_properties(rules: list[_Rule], inline: str) -> set[str]:
-    """Colours and sizes are everywhere, and matter only in a page that conceals with them."""
-    written = [(name, value) for _, declarations in rules for name, value, _ in declarations]
-    written += re.findall(r"(?<![\w-])([\w-]++)\s*+:\s*+([^;\n]{1,60})", inline)
-    named = ((_ALIASES.get(name, name), value) for name, value in written)
-    return {*_PROPERTIES, *(name for name, value in named if _conceals(name, value))}
-
-
-def _classes_and_ids(tree: LexborHTMLParser) -> set[str]:
+@lru_cache(256)
+def _properties(style: str | None) -> dict[str, str]:
+    """Of an element's `style`. A later value counts, unless an earlier one is important."""
+    found = _DECLARATION.findall(_COMMENT_OR_FILE.sub("", style or "").lower())
     return {
-        mark + name
-        for mark, attribute in ((".", "class"), ("#", "id"))
-        for node in tree.css(f"[{attribute}]")
-        for name in (node.attributes.get(attribute) or "").lower().split()
+        _ALIASES.get(name, name): value.partition("!")[0].strip()
+        for name, value in sorted(found, key=lambda declaration: "!" in declaration[1])
     }
-
-
-def _rules(parsed: Iterable[Any], present: set[str]) -> Iterator[_Rule]:
-    """Without those that need a class or id which is not `present`: most of a site's sheet."""
-    for rule in parsed:
-        if rule.type == "qualified-rule" and (declarations := _declarations(rule.content)):
-            # Only these commas part selectors: those in brackets are inside other tokens.
-            for is_comma, group in groupby(rule.prelude, lambda part: part == ","):
-                parts = list(group)
-                if not is_comma and present.issuperset(_needed(parts)):
-                    yield "".join(part.serialize() for part in parts).strip(), declarations
-        elif _applies(rule):
-            yield from _rules(tinycss2.parse_rule_list(rule.content), present)
-
-
-def _needed(selector: list[Any]) -> Iterator[str]:
-    for before, part in zip([None, *selector], selector, strict=False):
-        if part.type == "hash":
-            yield f"#{part.value.lower()}"
-        elif part.type == "ident" and before == ".":
-            yield f".{part.lower_value}"
-
-
-def _applies(rule: Any) -> bool:
-    if rule.type != "at-rule" or not rule.content:
-        return False
-    if rule.lower_at_keyword == "media":
-        return _is_for_screens(tinycss2.serialize(rule.prelude))
-    return bool(rule.lower_at_keyword == "layer")
-
-
-def _declarations(block: Any) -> list[_Declaration]:
-    found = []
-    for item in tinycss2.parse_blocks_contents(block, skip_comments=True):
-        if item.type == "declaration":
-            name = _ALIASES.get(item.lower_name, item.lower_name)
-            if name in _PROPERTIES or name in _CONCEALING:
-                value = tinycss2.serialize(t for t in item.value if t.type != "comment")
-                found.append((name, value.strip().lower(), item.important))
-        elif _applies(item):
-            found += _declarations(item.content)
-    return found
 
 
 def _is_for_screens(media: str | None) -> bool:
@@ -248,20 +183,3 @@ def _holds(condition: str) -> bool:
         pixels = float(width[2]) * (16 if "em" in width[3] else 1)
         return bool(_COMPARISONS[width[1]](_WINDOW_WIDTH, pixels))
     return condition in ("all", "screen", "onlyscreen", "notprint")
-
-
-def _specificity(selector: str) -> tuple[int, int, int]:
-    selector = re.sub(r"\\.", "x", selector)
-    classes = len(re.findall(r"[.\[]|:(?!not|is|has|where)", selector))
-    return selector.count("#"), classes, len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", selector))
-
-
-def _tests(tree: LexborHTMLParser, selector: str, tags: int, depth: int) -> int:
-    """About how many elements matching looks at: it tries every choice of siblings or ancestors."""
-    siblings = len(re.findall("~(?!=)|:nth|:has|-of-type", selector))
-    *ancestors, last = re.sub(r"\s*([>+~,])\s*", r"\1", selector).split() or [""]
-    names = re.match(r"[\w.#-]+", re.split("[>+~]", last)[-1])
-    is_cut = re.search(r"\([^)]*\s|\[[^\]]*\s", selector)  # at a space inside brackets
-    subjects = len(tree.css(names[0])) if names and not is_cut and "\\" not in last else tags
-    ways = math.comb(depth + len(ancestors), len(ancestors))
-    return tags + subjects * ways * (1 + tags // 100) ** min(siblings, 9)

@@ -32,11 +32,8 @@ _OFTEN_UNCLOSED = re.compile(
 )
 
 
-def prepare(text: str, notes: Notes) -> tuple[str, int]:
-    """The text for the parser, and about how deep it is nested.
-
-    What is not counted as a tag is rewritten so that the parser cannot take it for one.
-    """
+def prepare(text: str, notes: Notes) -> str:
+    """What is not counted as a tag is rewritten, so that the parser cannot take it for one."""
     if text.count("<") > _MOST_TAGS:
         raise BadRecord(f"it has more tags than the limit of {_MOST_TAGS:,}")
     nesting = _Nesting()
@@ -70,7 +67,7 @@ def prepare(text: str, notes: Notes) -> tuple[str, int]:
         notes.add(
             f"text that reads as a tag is left out; write < as &lt; to keep it: {quoted(lost)}"
         )
-    return "".join([*pieces, text[position:]]), nesting.deepest + nesting.around_cell
+    return "".join([*pieces, text[position:]])
 
 
 def _end_of_text(tag: re.Match[str], end: re.Pattern[str], nesting: _Nesting) -> tuple[int, int]:
@@ -108,8 +105,6 @@ class _Nesting:
     """Counts the open elements, since the time of HTML5 parsing grows with their square."""
 
     def __init__(self) -> None:
-        self.deepest = 0
-        self.around_cell = 0
         self._reopened = 0
         self.closed: set[str] = set()
         self._unclosed: dict[str, int] = {}
@@ -121,7 +116,6 @@ class _Nesting:
     def add(self, name: str, is_closing: bool) -> None:
         unclosed, opened = self._unclosed, self._opened
         if name in ("td", "th") and "table" in unclosed:  # a cell closes all that is in it
-            self.around_cell = self.around_cell or sum(unclosed.values())
             self._unclosed = unclosed = {"table": unclosed["table"]}
         elif not _NEVER_NESTED.fullmatch(name):
             depth = unclosed.pop(name, 0) + (-1 if is_closing else 1)
@@ -133,8 +127,7 @@ class _Nesting:
             opened[name] += 1
         if is_closing or name in ("p", "li", "dd", "dt"):  # the next block copies each style
             self._reopened += sum(unclosed[style] for style in unclosed.keys() & _REOPENED)
-        self.deepest = max(self.deepest, sum(unclosed.values()))
-        if self.deepest > _MOST_UNCLOSED:
+        if sum(unclosed.values()) > _MOST_UNCLOSED:
             raise BadRecord(f"it is nested deeper than the limit of {_MOST_UNCLOSED} open tags")
         if self._reopened > 2 * _MOST_TAGS:
             raise BadRecord("styles such as <b> are nested deeper than its size allows; close them")

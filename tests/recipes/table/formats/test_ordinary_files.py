@@ -283,10 +283,13 @@ def test_the_same_kind_of_note_in_many_files_is_counted(tmp_path):
     [
         ("<br>" * 1_000_001, "more tags"),
         ("<p>" + "".join(f"<b id={n}>" for n in range(400)) + "<p>x" * 9000, "nested deeper"),
-        (f"<style>{'b ~ i ~ i{display:none}' * 9}</style>" + "<i></i>" * 9000, "too many rules"),
-        (f"<style>p {'div ' * 6}b{{display:none}}</style>{'<div>' * 99}<b>", "too many rules"),
+        (
+            f"<style>{'i:not(b){display:none}' * 9000}</style>" + "<br>" * 30_000,
+            "too many rules",
+        ),
+        (f"<style>{'b ~ i ~ i{display:none}' * 90}</style>" + "<i></i>" * 9000, "too many rules"),
     ],
-    ids=["tags", "reopened styles", "siblings", "ancestors"],
+    ids=["tags", "reopened styles", "rules", "siblings"],
 )
 def test_a_page_that_would_take_minutes_is_refused(page, cause):
     with pytest.raises(BadRecord, match=cause):

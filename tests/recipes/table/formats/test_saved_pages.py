@@ -101,3 +101,9 @@ def test_an_unclosed_comment_or_script_in_the_table_is_refused(opening):
 def test_tesseract_text_that_became_a_number_says_how_to_keep_it():
     with pytest.raises(BadRecord, match="dtype=str"):
         parse_words([{"left": 1, "top": 1, "width": 9, "height": 9, "text": 12.5}])
+
+
+def test_a_style_sheet_in_another_file_is_never_opened(tmp_path):
+    (sheet := tmp_path / "site.css").write_text("td{display:none}")
+    head = f"<link rel=stylesheet href='{sheet}'><style>@import '{sheet}';b{{display:none}}</style>"
+    assert read("5<b>00</b>", head)[0] == ["a", "5"]
