@@ -9,7 +9,7 @@ from itertools import pairwise, takewhile
 from ml.reading.delimited import DELIMITERS, read_rows
 from ml.reading.parsing import BadRecord, Notes, decode_text, quoted, require_text
 from ml.recipes.table.formats.extent import CAPTION, FOOTNOTE, Entry, find_table, has_figures
-from ml.recipes.table.formats.placing import require_size
+from ml.recipes.table.formats.grids import require_size
 from ml.tables.cells import Cell
 from ml.tables.table import Table
 

@@ -1,16 +1,22 @@
 """What `extract` wrote and a person corrected, beside its document: a workbook, or JSON."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
+
+import numpy as np
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Indel
 
 from ml.datasets.settings import split_named
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
+from ml.recipes.table.formats.grids import as_printed
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
-from ml.recipes.table.formats.placing import as_printed
-from ml.recipes.table.formats.sheet_matching import match_sheets, part_sheet, take_rows
 from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.formats.workbook import parse_sheets
 from ml.tables.boxes import Box, enclose
@@ -20,6 +26,10 @@ from ml.tables.model import ready_model
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.document import open_document
 from ml.tables.table import Table
+
+_PAGES = re.compile(r"\bpages? (\d{1,6})(?:\s*[-–]\s*(\d{1,6}))?", re.IGNORECASE)
+_ENOUGH = 0.4  # the share of a found table's text that its sheet must have
+_SAME_HEADER = 80  # of 100
 
 
 @dataclass(frozen=True)
@@ -70,14 +80,14 @@ def _of_workbook(
     decimal = settings.decimal or (found[0].usual_mark if found else None)
     sheets = parse_sheets(folder.read_label(name), notes, decimal)
     pieces, problems = [], []
-    for title, own in match_sheets(sheets, found).items():
+    for title, own in _match_sheets(sheets, found).items():
         if not own:
             problems.append(
                 f"no table that was found in its document has the text of the sheet '{title}'. "
                 "Hide that sheet, or mark the table in `trainwright review`"
             )
             continue
-        for piece, table in zip(own, part_sheet(as_printed(sheets[title]), own), strict=True):
+        for piece, table in zip(own, _part_sheet(as_printed(sheets[title]), own), strict=True):
             if table.cells:
                 pieces.append(_Piece(piece.parts[0].page, piece.parts[0].box, table))
     return sorted(pieces, key=lambda piece: piece.page), problems
@@ -117,3 +127,86 @@ def _pictured(pieces: Sequence[_Piece], data: bytes, name: str) -> list[tuple[by
             table = with_sound_boxes(with_boxes_moved(piece.table, crop.in_image))
             pictured.append((as_png(crop.image), table))
     return pictured
+
+
+def _match_sheets(sheets: Mapping[str, Table], found: Sequence[Table]) -> dict[str, list[Table]]:
+    """By their text, among the pages that a title names. `found` are not joined over pages."""
+    matches: dict[str, list[Table]] = {title: [] for title in sheets}
+    runs = {title: _runs(sheet) for title, sheet in sheets.items()}
+    for piece in found:
+        own = _runs(piece)
+        shared = {
+            title: (own & runs[title]).total() / max(1, own.total())
+            for title in sheets
+            if _may_be_on(title, piece.parts[0].page)
+        }
+        # Of two sheets that fit alike, the first one that has no table yet.
+        best = max(shared, key=lambda t: (round(shared[t], 2), not matches[t]), default=None)
+        if best is not None and shared[best] >= _ENOUGH:
+            matches[best].append(piece)
+    return matches
+
+
+def _part_sheet(sheet: Table, pieces: Sequence[Table]) -> list[Table]:
+    """Its rows for each piece, under the header where a piece repeats that."""
+    if len(pieces) == 1:
+        return [sheet]
+    rows = _row_texts(sheet)
+    depth = max(1, sheet.header_rows)
+    header = "".join(rows[:depth])
+    texts = ["".join(_row_texts(piece)) for piece in pieces]
+    repeats = [
+        n > 0 and fuzz.ratio(header, text[: len(header)]) >= _SAME_HEADER
+        for n, text in enumerate(texts)
+    ]
+    bodies = [
+        text[len(header) :] if again else text for text, again in zip(texts, repeats, strict=True)
+    ]
+    owners = _owners(rows, bodies)
+    parts = []
+    for number, again in enumerate(repeats):
+        own = [row for row, owner in enumerate(owners) if owner == number]
+        header_rows = range(depth if again else 0)
+        parts.append(take_rows(sheet, sorted({*header_rows, *own})))
+    return parts
+
+
+def take_rows(table: Table, rows: Sequence[int]) -> Table:
+    """A cell that spans into other rows is cut short, and has its text where it starts."""
+    places = {row: place for place, row in enumerate(rows)}
+    cells = []
+    for cell in table.cells:
+        own = [places[row] for row in range(cell.row, cell.row + cell.rowspan) if row in places]
+        if own:
+            kept = cell if cell.row in places else replace(cell, text="", marks=(), text_box=None)
+            cells.append(replace(kept, row=own[0], rowspan=len(own)))
+    return Table(len(rows), table.columns, tuple(cells), sum(r < table.header_rows for r in rows))
+
+
+def _owners(rows: Sequence[str], pieces: Sequence[str]) -> list[int]:
+    """For each row, the piece that has most of its letters. The pieces follow each other."""
+    row_of = np.repeat(np.arange(len(rows)), [len(text) for text in rows])
+    piece_of = np.repeat(np.arange(len(pieces)), [len(text) for text in pieces])
+    votes = np.zeros((len(rows), len(pieces)), int)
+    for block in Indel.editops("".join(rows), "".join(pieces)).as_matching_blocks():
+        a, b, size = block.a, block.b, block.size
+        np.add.at(votes, (row_of[a : a + size], piece_of[b : b + size]), 1)
+    return list(accumulate(votes.argmax(axis=1).tolist(), max))
+
+
+def _may_be_on(title: str, page: int) -> bool:
+    named = _PAGES.search(title)
+    return not named or int(named[1]) <= page <= int(named[2] or named[1])
+
+
+def _row_texts(table: Table) -> list[str]:
+    texts = [""] * table.rows
+    for cell in table.cells:
+        texts[cell.row] += "".join(filter(str.isalnum, cell.text)).casefold()
+    return texts
+
+
+def _runs(table: Table) -> Counter[str]:
+    """Of four letters, which outlast both a misread letter and a wrong grid."""
+    text = "".join(_row_texts(table))
+    return Counter(text[start : start + 4] for start in range(max(1, len(text) - 3)))

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from selectolax.lexbor import LexborNode
 
 from ml.reading.parsing import MAX_NESTING, BadRecord, Notes, decode_text, quoted
+from ml.recipes.table.formats.grids import parse_spans, place_rows, without_columns
 from ml.recipes.table.formats.page import Page
-from ml.recipes.table.formats.placing import parse_spans, place_rows, without_columns
 from ml.tables.cells import Cell
 from ml.tables.limits import MAX_CELL_CHARACTERS
 from ml.tables.table import Table

@@ -15,7 +15,7 @@ from pydantic import AliasPath, BaseModel, Field, StrictBytes
 
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, stated_split
-from ml.recipes.table.formats.placing import require_size
+from ml.recipes.table.formats.grids import require_size
 from ml.recipes.table.formats.pubtabnet import Content, with_contents
 from ml.tables.cells import Cell
 from ml.tables.table import Table

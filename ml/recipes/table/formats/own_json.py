@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
-from ml.recipes.table.formats.placing import as_printed, require_size
+from ml.recipes.table.formats.grids import as_printed, require_size
 from ml.tables.boxes import Box
 from ml.tables.cells import Cell
 from ml.tables.table import Table

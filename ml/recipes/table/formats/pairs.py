@@ -13,6 +13,7 @@ from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.csv_label import parse_csv
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
+from ml.recipes.table.formats.grids import as_printed, with_accents_joined
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.own_json import (
     OWN_KEYS,
@@ -20,7 +21,6 @@ from ml.recipes.table.formats.own_json import (
     parse_own_json,
     with_sound_boxes,
 )
-from ml.recipes.table.formats.placing import as_printed, with_accents_joined
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
 from ml.tables.table import Table
 

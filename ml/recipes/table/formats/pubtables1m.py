@@ -17,7 +17,7 @@ from ml.datasets.settings import split_named
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes, decode_text
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
-from ml.recipes.table.formats.placing import require_size
+from ml.recipes.table.formats.grids import require_size
 from ml.tables.boxes import Box, enclose
 from ml.tables.cells import Cell
 from ml.tables.table import Table

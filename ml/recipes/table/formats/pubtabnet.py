@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -12,15 +14,16 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from ml.datasets.settings import split_named
+from ml.reading.images import MAX_PIXELS
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, stream_json_lines
-from ml.recipes.table.formats import fintabnet
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing, stated_split
-from ml.recipes.table.formats.placing import (
+from ml.recipes.table.formats.grids import (
     parse_spans,
     place_rows,
     require_size,
     with_accents_joined,
 )
+from ml.tables.boxes import Box
 from ml.tables.cells import Cell
 from ml.tables.limits import MAX_LABEL_BYTES
 from ml.tables.table import Table
@@ -29,6 +32,8 @@ from ml.tables.words.fields import as_box, validated
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>")
 _SPAN = re.compile(r"""(rowspan|colspan)\s*=\s*["']?([^"'\s]*)""")
+_PIXELS_PER_POINT = 2
+_MARGIN = 2  # points
 
 
 class Content(BaseModel):
@@ -78,7 +83,7 @@ def _load(folder: Folder, name: str, data: bytes, notes: Notes) -> Labelled:
     table = parse_table(line.html)
     image = folder.files.read(found[0])
     if is_pdf:
-        image, table = fintabnet.cut_out(image, values.get("bbox"), table)
+        image, table = _cut_out(image, values.get("bbox"), table)
         return Labelled(str(values.get("table_id", filename.stem)), image, table, split)
     return Labelled(filename.stem, image, table, split)
 
@@ -99,16 +104,16 @@ def parse_structure(tokens: list[str]) -> Table:
     rows: list[list[Cell]] = []
     header_rows = 0
     in_header = False
-    for closing, tag, attributes in _TAG.findall("".join(tokens).lower()):
+    for slash, tag, attributes in _TAG.findall("".join(tokens).lower()):
         if tag in ("thead", "tbody", "tfoot"):
-            in_header = tag == "thead" and not closing
-        elif tag == "tr" and not closing:
+            in_header = tag == "thead" and not slash
+        elif tag == "tr" and not slash:
             if in_header:
                 if header_rows != len(rows):
                     raise BadRecord("it has header rows below body rows")
                 header_rows += 1
             rows.append([])
-        elif tag in ("td", "th") and not closing:
+        elif tag in ("td", "th") and not slash:
             if not rows:
                 raise BadRecord("it has a cell outside any row")
             require_size(len(rows), len(rows[-1]) + 1)
@@ -128,3 +133,35 @@ def with_contents(grid: Table, contents: list[Content]) -> Table:
         box = as_box(content.bbox) if content.bbox and text.strip() else None
         cells.append(replace(cell, text=text, marks=marks, text_box=box))
     return with_accents_joined(replace(grid, cells=tuple(cells)))
+
+
+def _cut_out(pdf: bytes, bbox: Any, table: Table) -> tuple[bytes, Table]:
+    """FinTabNet's boxes are points from a page's bottom left. Gives a PNG file, and pixels."""
+    import pypdfium2
+
+    x0, y0, x1, y1 = as_box(bbox)
+    try:
+        with closing(pypdfium2.PdfDocument(pdf)) as document:
+            if len(document) != 1 or document[0].get_rotation():
+                raise BadRecord("its PDF should be one page that is not rotated")
+            page = document[0]
+            page_box = page.get_bbox()
+            left, bottom = max(x0 - _MARGIN, page_box[0]), max(y0 - _MARGIN, page_box[1])
+            right, top = min(x1 + _MARGIN, page_box[2]), min(y1 + _MARGIN, page_box[3])
+            if min(right - left, top - bottom) < 2 * _MARGIN:
+                raise BadRecord("its table lies outside its page")
+            if (right - left) * (top - bottom) * _PIXELS_PER_POINT**2 > MAX_PIXELS:
+                raise BadRecord(f"its table is above the limit of {MAX_PIXELS:,} pixels")
+            cut = left - page_box[0], bottom - page_box[1], page_box[2] - right, page_box[3] - top
+            picture = page.render(_PIXELS_PER_POINT, crop=cut).to_pil()
+            image = io.BytesIO()
+            picture.save(image, "PNG", compress_level=1)
+    except pypdfium2.PdfiumError as error:
+        raise BadRecord(f"its PDF cannot be read: {error}") from None
+
+    def in_pixels(box: Box) -> Box:
+        points = box[0] - left, top - box[3], box[2] - left, top - box[1]
+        return as_box([round(value * _PIXELS_PER_POINT, 2) for value in points])
+
+    cells = (replace(c, text_box=c.text_box and in_pixels(c.text_box)) for c in table.cells)
+    return image.getvalue(), replace(table, cells=tuple(cells))

@@ -24,8 +24,8 @@ from ml.recipes.table.formats.extent import (
     note_left_out,
     with_touching_rows,
 )
+from ml.recipes.table.formats.grids import require_size
 from ml.recipes.table.formats.number_formats import display
-from ml.recipes.table.formats.placing import require_size
 from ml.tables.cells import Cell
 from ml.tables.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
 from ml.tables.table import Table
