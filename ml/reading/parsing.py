@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import io
 import json
-import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, BinaryIO
 
 MAX_NESTING = 100
@@ -19,10 +18,16 @@ Notes = set[str]
 
 What is particular to one file follows the first colon."""
 
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # its warning names no file
-
-_LATIN_1 = ("iso-8859-1", "latin1", "latin-1", "us-ascii")  # browsers read these as Windows-1252
+# What programs save today. With every code page ever made, a rare one wins on a short file.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be", "mac-roman", "koi8-r", "cp850", "cp866", "cp874"),
+    *("cp932", "euc-jp", "gb18030", "cp949", "big5"),
+    *(f"cp{number}" for number in range(1250, 1258)),
+    *(f"iso8859-{number}" for number in (1, 2, 5, 7, 9, 15)),
+)
 _ACCENTED = re.compile(r".[\u0300-\u036f\u1160-\u11ff\u3099\u309a]{1,8}")
+_FOREIGN_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 _JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 
 
@@ -39,23 +44,35 @@ class BadRecord(ValueError):
 
 
 def decode_text(data: bytes, notes: Notes) -> str:
-    """A declared charset counts only where the bytes are not Unicode: editors leave stale ones."""
-    from bs4.dammit import EncodingDetector, UnicodeDammit  # slow to import
+    """Encodings that fit alike must agree, unless one is Windows-1252, the default of browsers."""
+    import chardet  # slow to import
 
-    declared = EncodingDetector.find_declared_encoding(data[:2048], is_html=True) or "utf-8"
-    declared = "cp1252" if declared in _LATIN_1 else declared
-    decoded = UnicodeDammit(
-        data, user_encodings=[json.detect_encoding(data), declared, "Windows-1252"]
+    data = data.rstrip(b"\x1a")  # how DOS ends a file
+    ranked = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data) + 1,
+        prefer_superset=True,
+        include_encodings=_ENCODINGS,
     )
-    text = decoded.unicode_markup or ""
-    encoding = str(decoded.original_encoding)
-    if text and decoded.contains_replacement_characters:
-        raise BadRecord("its encoding cannot be told; save the file as UTF-8")
-    if not encoding.startswith(("utf", declared)):
+    best = ranked[0]["confidence"]
+    names = [r["encoding"] for r in ranked if r["confidence"] >= max(best - 0.01, best / 5)]
+    if None in names:
+        raise BadRecord("it is not a text file")
+    names = ["Windows-1252"] if "Windows-1252" in names else names
+    try:
+        text, *others = {data.decode(str(name)) for name in names}
+    except UnicodeError as error:
+        raise BadRecord(f"it is torn, or mixes encodings: {error}") from None
+    if others:
+        raise BadRecord(f"its encoding could be {names[0]} or {names[1]}; save it as UTF-8")
+    if best < 0.9 and not str(names[0]).startswith("utf"):  # a declared one has more
+        words = (found[0] for found in islice(_FOREIGN_WORD.finditer(text), 3))
         notes.add(
-            f"not UTF-8, so read as {encoding.title()}; if accents look wrong, save it as UTF-8"
+            f"not UTF-8, so read as {names[0]}; if its letters look wrong, save it as UTF-8: "
+            + quoted(list(words))
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def require_text(text: str) -> str:

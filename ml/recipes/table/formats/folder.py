@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -15,7 +16,7 @@ from pathlib import PurePosixPath
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
 from ml.reading.inputs import IMAGE_SUFFIXES
-from ml.reading.parsing import BadRecord, Notes, decode_text
+from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.sources import TableSource
 from ml.tables.boxes import Box
 from ml.tables.table import Table
@@ -123,9 +124,10 @@ class Folder:
             return read_limited(file)
 
     def start_of(self, name: str) -> str:
-        with self.files.open(name) as file, suppress(BadRecord):
-            return decode_text(file.read(4096), set()).lstrip()
-        return ""
+        """For the marks of a format, which are ASCII."""
+        with self.files.open(name) as file:
+            start = file.read(4096)
+        return start.decode(json.detect_encoding(start), "ignore").lstrip()
 
     def find(self, label: str, places: Sequence[PurePosixPath | str]) -> list[str]:
         """The files at these places that are nearest to the label in time, in their order."""

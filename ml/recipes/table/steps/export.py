@@ -13,7 +13,7 @@ from ml.recipes.table.start import architecture_of
 from ml.tables.networks import PARTS, READY
 
 _NEEDED = (
-    *("beautifulsoup4", "defusedxml", "filelock", "lxml", "numpy", "onnxruntime", "openpyxl"),
+    *("chardet", "defusedxml", "filelock", "lxml", "numpy", "onnxruntime", "openpyxl"),
     *("pillow", "psutil", "pydantic", "pypdfium2", "rapidfuzz", "rich", "ruamel.yaml"),
     *("safetensors", "scipy", "tokenizers", "typer"),
 )

@@ -130,6 +130,7 @@ def test_decimal_commas_are_not_taken_for_delimiters():
         (b"a, b;c\nd, e;f", "by semicolons or by commas"),
         (b"a,b\nc,d\ne,f,g", "ragged: this one has 3"),
         (b'a,b\nc,"d\ne,f', "quotes"),
+        ("é,é".encode()[:-1], "torn"),
         (b"", "no cells"),
     ],
 )
@@ -138,12 +139,10 @@ def test_unclear_csv_is_refused_with_its_cause(data, cause):
         parse_csv(data, set())
 
 
-@pytest.mark.parametrize(
-    "data", ["é,1".encode("cp1252"), "имя,цена".encode("cp1251"), "é,".encode() + b"\xe9"]
-)
-def test_an_encoding_that_is_a_guess_is_named(data):
-    parse_csv(data, notes := set())
-    assert "not UTF-8, so read as Windows-1252" in notes.pop()
+@pytest.mark.parametrize(("text", "page"), [("é,1", 1252), ("имя,цена", 1251)])
+def test_an_encoding_that_is_a_guess_is_named(text, page):
+    assert slots(parse_csv(text.encode(f"cp{page}"), notes := set())) == [text.split(",")]
+    assert f"not UTF-8, so read as Windows-{page}" in notes.pop()
 
 
 @pytest.mark.parametrize(
