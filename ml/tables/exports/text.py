@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 import html
-import io
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ml.reading.spreadsheets import defused
+from ml.reading.spreadsheets import csv_text, defused
 from ml.tables.cells import Cell, CellGrid
 from ml.tables.tokens import TAGS, style_runs
 
@@ -65,10 +63,7 @@ def csv_field(cell: Cell) -> str:
 
 
 def to_csv(table: CellGrid, write: Callable[[Cell], str] = csv_field) -> str:
-    slots = first_slots(table, write)
-    file = io.StringIO()
-    csv.writer(file).writerows(slots)
-    return file.getvalue()
+    return csv_text(first_slots(table, write))
 
 
 def to_frame(table: CellGrid) -> pd.DataFrame:
