@@ -33,6 +33,8 @@ class RowRules:
     """Records that agree in these columns share a split, whatever their inputs."""
     aliases: Callable[[Record], tuple[str, ...]] = lambda record: ()
     """Other ids by which a model may know a record."""
+    numbers: Mapping[str, str | None] | None = None
+    """The columns of numbers, each with its `decimal` setting."""
 
 
 def digest_of(given: Any) -> str:
@@ -67,17 +69,32 @@ class RowIntake(Intake[Placed]):
     def store(
         self, entries: Sequence[SourceFiles], allowed: float, context: Context
     ) -> Splits[Placed]:
-        write_rows(context.output, self._read(entries, context))
-        splits = self.settle(allowed, context)
-        write_index(context.output, splits)
+        with self._naming_the_memory():
+            write_rows(context.output, self._read(entries, context))
+            splits = self.settle(allowed, context)
+            write_index(context.output, splits)
         return splits
 
     def check(
         self, entries: Sequence[SourceFiles], allowed: float, context: Context
     ) -> Splits[Placed]:
-        for _ in self._read(entries, context):
-            pass
-        return self.review(allowed, context)
+        with self._naming_the_memory():
+            for _ in self._read(entries, context):
+                pass
+            return self.review(allowed, context)
+
+    @contextmanager
+    def _naming_the_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            count = len(self.accepted)
+            self.accepted.clear()  # or there is no room for the message
+            raise InputError(
+                f"the memory is full after {count:,} records. Each needs about 1 kB while the "
+                "splits are made, and a text file several times its size: use fewer records, "
+                "smaller files or more memory"
+            ) from None
 
     def _read(self, entries: Sequence[SourceFiles], context: Context) -> Iterator[Record]:
         """Yields each record as it is accepted."""
@@ -100,7 +117,8 @@ class RowIntake(Intake[Placed]):
         columns = list(dict.fromkeys([*self._rules.columns, *self._rules.split_by]))
         try:
             with entry.open(name) as file:
-                for line, record in read_records(file, name, columns, notes):
+                records = read_records(file, name, columns, notes, numbers=self._rules.numbers)
+                for line, record in records:
                     try:
                         if isinstance(record, BadRecord):
                             raise record

@@ -8,6 +8,7 @@ the group's hash instead, and always stay together. Copies of held-out samples a
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Generic, TypeVar
 
 _TEST_SHARE, _VAL_SHARE = 0.1, 0.05
@@ -117,16 +118,17 @@ def assign_splits(
 ) -> Splits[Kind]:
     """With `merge`, equal inputs are one sample with its newest label; without, each one counts."""
     given: dict[int, set[str | None]] = defaultdict(set)
-    by_input: dict[tuple[str, int], list[Submission[Kind]]] = defaultdict(list)
     for submission in submissions:
         if not submission.is_reserved:
             given[submission.placed.source].add(submission.placed.split)
-        by_input[submission.placed.digest, 0 if merge else submission.placed.row].append(submission)
     has_real = not all(s.synthetic or s.is_reserved for s in submissions)
     reserved = {s.placed.split for s in submissions if s.is_reserved}
 
-    splits = Splits[Kind](noun, replaced=len(submissions) - len(by_input))
-    for _, rivals in sorted(by_input.items()):
+    splits = Splits[Kind](noun)
+    by_input = sorted(submissions, key=lambda s: s.placed.digest)
+    for _, equal in groupby(by_input, lambda s: s.placed.digest if merge else s.placed.row):
+        rivals = list(equal)
+        splits.replaced += len(rivals) - 1
         newest = max(rivals, key=lambda s: (s.arrival, PRIORITY[s.placed.split], s.placed.row))
         # The newest label counts, but a sample that was ever held out stays held out.
         ordinary = [s for s in rivals if not s.is_reserved or s.placed.split == "test"]

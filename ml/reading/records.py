@@ -11,8 +11,9 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -21,8 +22,17 @@ from fsspec.compression import compr
 from fsspec.implementations.zip import ZipFileSystem
 
 from ml.reading.delimited import Misquoted, folded, read_rows
+from ml.reading.figures import DecimalMarks, find_totals
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, unpacked_name
-from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json, printable, require_text
+from ml.reading.parsing import (
+    BadRecord,
+    Notes,
+    decode_text,
+    parse_json,
+    printable,
+    quoted,
+    require_text,
+)
 
 Record = dict[str, Any]
 Numbered = Iterator[tuple[int, Record | BadRecord]]
@@ -37,34 +47,55 @@ _PACKINGS = re.compile(
 
 
 def read_records(
-    file: BinaryIO, name: str, columns: Sequence[str], notes: Notes, last_break: str = "\n"
+    file: BinaryIO,
+    name: str,
+    columns: Sequence[str],
+    notes: Notes,
+    last_break: str = "\n",
+    numbers: Mapping[str, str | None] | None = None,
 ) -> Numbered:
     """`columns` must be there. They are found whatever their case, and named as they are given.
 
     Nothing in another column is a fault. A plain text ends in `last_break`, however it was saved.
+    `numbers` has the columns of numbers, each with its `decimal` setting.
     """
+    read, delimiter = _reader(file, name, columns, notes, last_break)
+    marks = DecimalMarks(numbers or {}, lambda: (record for _, record in read()), delimiter)
+    for line, record in read():
+        yield line, marks.rewritten(record) if isinstance(record, dict) else record
+
+
+def _reader(
+    file: BinaryIO, name: str, columns: Sequence[str], notes: Notes, last_break: str
+) -> tuple[Callable[[], Numbered], str]:
+    """What gives the file's records each time that it is called, and what parts its fields."""
     kind = unpacked_name(name).suffix.lower()
     if kind not in RECORD_SUFFIXES + TEXT_SUFFIXES:
         raise BadRecord("it should end in .csv, .tsv, .jsonl, .parquet or .txt")
     if kind == ".parquet":
         is_plain = name.lower().endswith(kind)
-        yield from _parquet(file if is_plain else io.BytesIO(_unpacked(file)), columns)
-        return
+        return partial(_parquet, file if is_plain else io.BytesIO(_unpacked(file)), columns), ","
     text = decode_text(_unpacked(file), notes)
     if not text.strip():
         notes.add("it is empty")
-    elif kind in TEXT_SUFFIXES:
+        return lambda: iter(()), ","
+    if kind in TEXT_SUFFIXES:
         _require(["text"], columns)
         if "\xa0" in text:
             notes.add("it has no-break spaces, which stay other characters than spaces")
         if kind == ".txt":  # in Markdown, spaces at a line's end are a line break
             text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
-        yield 1, {"text": require_text(text).rstrip() + last_break}
-    elif kind in (".csv", ".tsv"):
-        yield from _csv(text, columns, notes)
-    else:
-        require_text(text.partition("\n")[0])
-        yield from _json_lines(text, columns)
+        return lambda: iter([(1, {"text": require_text(text).rstrip() + last_break})]), ","
+    require_text(text.partition("\n")[0])
+    if kind not in (".csv", ".tsv"):
+        return partial(_json_lines, text, columns), ","
+    rows, delimiter = read_rows(text, columns, notes)
+    next(rows, None)  # the header
+    totals = find_totals((line, row) for line, row in rows if isinstance(row, list))
+    if totals:
+        shown = quoted([delimiter.join(row) for row in totals.values()])
+        notes.add(f"a total is not taken for a record: {shown}")
+    return partial(_csv, text, columns, notes, totals), delimiter
 
 
 def _unpacked(file: BinaryIO) -> bytes:
@@ -92,8 +123,7 @@ def _unpacked(file: BinaryIO) -> bytes:
     raise BadRecord(f"it holds more than the limit of {MAX_FILE_BYTES:,} bytes; split it")
 
 
-def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
-    require_text(text.partition("\n")[0])
+def _csv(text: str, columns: Sequence[str], notes: Notes, totals: Container[int]) -> Numbered:
     found, _ = read_rows(text, columns, notes)
     rows = ((line, row) for line, row in found if isinstance(row, BadRecord) or any(row))
     _, header = next(rows, (0, []))
@@ -103,6 +133,8 @@ def _csv(text: str, columns: Sequence[str], notes: Notes) -> Numbered:
     _require(names, columns)
     line = 0
     for line, row in rows:
+        if line in totals:
+            continue
         if row == header:
             notes.add("its header is repeated below, and is not taken for a record")
             continue

@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +16,8 @@ _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"}
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?")
+_POINTED = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+_SEPARATED = re.compile(r"[-+−]?[\d\s'’]*+[.,][\d\s'’.,]*+(e[-+]?\d+)?", re.IGNORECASE)
 _SWAPPED = str.maketrans(",.", ".,")
 
 
@@ -44,6 +47,18 @@ def as_number(value: Any, column: str, decimal: str | None = None) -> float:
         return float(re.sub("[, '’]", "", text))
     hint = '; set `decimal` to "," or "."' if decimal is None and "," in text else ""
     raise BadRecord(f"'{column}' should be a number, not {value!r:.40}{hint}")
+
+
+def readings(value: Any) -> dict[str, float]:
+    """What a text means under each decimal mark that makes it a number."""
+    if isinstance(value, str) and _POINTED.fullmatch(value):  # most are, and this is quick
+        return {".": float(value)}
+    found = {}
+    if isinstance(value, str) and _SEPARATED.fullmatch(value.strip()):
+        for mark in ".,":
+            with suppress(BadRecord):
+                found[mark] = as_number(value, "", mark)
+    return found
 
 
 def as_flag(value: Any, column: str) -> bool | None:

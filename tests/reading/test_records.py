@@ -71,6 +71,96 @@ def test_what_is_assumed_is_said(data, note):
     assert note in notes.pop()
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name", "note"),
+    [
+        ("cp1251", "Пётр", "Москва"),
+        ("koi8-r", "Иван", "посылка не пришла вовремя"),
+        ("cp1253", "Νίκος", "Αθήνα"),
+        ("gbk", "张三", "北京和上海"),
+        ("cp1252", "Nut", "£4"),
+        ("cp1252", "Iñigo", "São Paulo"),
+    ],
+)
+def test_a_code_page_is_read_right_and_named(encoding, name, note):
+    found = read(f"name;note\n{name};{note}\n".encode(encoding), notes=(notes := set()))
+    assert found[2] == {"name": name, "note": note} and "not UTF-8" in notes.pop()
+
+
+def test_encodings_that_fit_alike_and_disagree_are_named():
+    with pytest.raises(BadRecord, match="Windows-1250 or ISO-8859-2; save it as UTF-8"):
+        read("name;note\nPaweł;Łódź\nMałgorzata;Gdańsk\n".encode("cp1250"))
+
+
+def prices(text, decimal=None, name="a.csv"):
+    file = io.BytesIO(text.encode())
+    records = read_records(file, name, ["price"], set(), numbers={"price": decimal})
+    return [
+        str(record) if isinstance(record, BadRecord) else as_number(record["price"], "", decimal)
+        for _, record in records
+    ]
+
+
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("price;n\n1.200;a\n1,5;b\n-2.400,25;c\n1,125;d", [1200, 1.5, -2400.25, 1.125]),
+        ('price,n\n1.200,a\n1.5,b\n"2,400",c', [1.2, 1.5, 2400]),
+        ('price,n\n1.200,a\n"1,5",b', [1200, 1.5]),
+        ("price\tsize\n1.200\t0,5\n7\t2", [1200, 7]),
+        ("price;size\n1.200;0,5\n7.25;2", [1.2, 7.25]),
+        ("price;n\n1.200;a\n3.000.000;b", [1200, 3_000_000]),
+    ],
+)
+def test_a_files_own_numbers_say_which_mark_is_decimal(text, values, decimal):
+    assert prices(text, decimal) == values
+
+
+def test_a_mark_that_nothing_explains_needs_the_setting():
+    assert prices("price,n\n1.200,a") == prices("price;n\n1.200;a", ".") == [1.2]
+    assert prices("price;n\n1.200;a", ",") == [1200]
+    assert prices('{"price": "1.200"}\n{"price": "1,5"}', name="a.jsonl") == [1200, 1.5]
+    for text in ("price;n\n1.200;a", 'price,n\n"1,200",a', 'price,n\n1.200,a\n1.5,b\n"1,5",c'):
+        assert "set `decimal`" in prices(text)[0]
+
+
+SALES = "name;note;price\nA;1;1.200\nB;0;2,5\nC;1;4\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total;2;1.206,5",
+        "TOTAL:;;1.206,50 €",
+        "Total of May;2;1207",
+        "Grand total;7;7",
+        "Total;;",
+        ";;1206,5",
+        "Yhteensä;2;1206,5",
+        "Subtotal;2;1206,5\nD;1;3\nE;1;4\nSubtotal;2;7\n;;\nTotal;4;1213,5",
+    ],
+)
+def test_a_total_is_no_record(rows):
+    found = read(SALES + rows, notes=(notes := set()))
+    assert "".join(record["name"] for record in found.values()) in ("ABC", "ABCDE")
+    assert "a total is not taken for a record" in notes.pop()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{SALES}Total;1;9\nD;0;3\nTotal;1;5",
+        f"{SALES}Total;0;9\nD;2;3",
+        "name,note\nA,0\nB,1\nC,1\nD,2",
+        "name,note\nA,0\nB,1\nTotal,1",
+        "name,note\nA,b\nTotal,wrong sum",
+    ],
+)
+def test_a_record_that_only_looks_like_a_total_stays(text):
+    assert len(read(text)) == text.count("\n")
+
+
 def test_a_bad_record_keeps_its_line_and_spares_the_others():
     found = read('name,note\nA,"two\nlines"\nB\nC,"x"y\nD,d\n')
     assert [line for line, record in found.items() if isinstance(record, BadRecord)] == [4, 5]
@@ -168,7 +258,7 @@ def test_the_same_in_a_used_column_sets_its_record_aside():
         read(parquet_with(INFINITE_DATES, "note"), "a.parquet")[1]
     )
     assert "'note' twice" in str(read(lines_with('"note": 1'), "a.jsonl")[1])
-    assert "NUL" in str(read("name,note\nA,b\0\n")[2])
+    assert "NUL" in str(read("name,note\nZoë,b\0\n")[2])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ The model's `predict` takes a list of records and returns one result for each. I
 `columns` that it needs. Each output row is the input's row with its result.
 """
 
-import csv
 import io
 import json
 import math
@@ -26,7 +25,7 @@ from ml.engine.serving.outputs import Outputs
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
-from ml.reading.spreadsheets import as_csv_file, defused
+from ml.reading.spreadsheets import as_csv_file, csv_text, defused
 
 _AT_ONCE = 256
 
@@ -78,7 +77,8 @@ def _predict_file(
     try:
         with source.open("rb") as file:
             columns = getattr(model, "columns", ())
-            numbered = read_records(file, source.name, columns, notes, last_break="")
+            numbers = getattr(model, "_numbers", None)
+            numbered = read_records(file, source.name, columns, notes, "", numbers)
             while batch := dict(islice(numbered, _AT_ONCE)):
                 results = iter(_results(model, [r for r in batch.values() if isinstance(r, dict)]))
                 for line, record in batch.items():
@@ -157,10 +157,8 @@ def _as_text(value: Any) -> str | None:
 
 def _csv(rows: list[Record]) -> bytes:
     columns = _columns(rows)
-    file = io.StringIO()
     lines = [list(columns), *zip(*columns.values(), strict=True)] if rows else []
-    csv.writer(file).writerows([defused(_as_text(value) or "") for value in line] for line in lines)
-    return as_csv_file(file.getvalue())
+    return as_csv_file(csv_text([defused(_as_text(v) or "") for v in line] for line in lines))
 
 
 def _json_lines(rows: list[Record]) -> bytes:

@@ -14,6 +14,7 @@ from ml.datasets.rows import as_records, refusing_bad_records
 from ml.datasets.stored import note_training
 from ml.engine import Context, InputError
 from ml.nn.saved import copy_network, load_network, load_settings
+from ml.reading.delimited import folded
 from ml.reading.values import as_name
 from ml.recipes.flow.dataset import DOMAIN, load_domain
 from ml.recipes.flow.dit import DiT
@@ -82,7 +83,8 @@ class Generator:
         name = as_name(record["class"], "class")
         if name not in self.classes:
             raise InputError(f"there is no class '{name}'; it has {', '.join(self.classes):.300}")
-        seed = as_name(record.get("seed"), "seed") or str(secrets.randbelow(10**9))
+        given = next((record[key] for key in record if folded(str(key)) == "seed"), None)
+        seed = as_name(given, "seed") or str(secrets.randbelow(10**9))
         return self.classes.index(name), seed
 
 

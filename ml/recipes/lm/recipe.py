@@ -68,7 +68,7 @@ def _reading(prefix: str, when: Any = None) -> Step:
         settings.CorpusSettings,
         inputs=[f"{prefix}texts"],
         description="Validated passages, split into train, val and test.",
-        version=2,
+        version=3,
         options=["mode"],
         checks=CHECKS,
         when=when,

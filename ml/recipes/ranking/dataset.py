@@ -80,6 +80,7 @@ def _intake(config: Columns, context: Context) -> RowIntake:
         examine,
         impression,
         split_by=columns.group_columns,
+        numbers=columns.numbers,
         aliases=lambda record: (row_id(record, set(record) - set(columns.labels)),),
     )
     return RowIntake(rules, merge=False)

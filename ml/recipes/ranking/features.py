@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice, pairwise
+from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,18 +61,19 @@ class Features(Config):
 
     def encode(self, records: Iterable[Mapping[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
         """(rows, numbers and vectors and ramps), and the ids (rows, categorical features)."""
-        dense, ids = [], []
+        # Packed as they come: an array for each row would take several times the memory.
+        dense, ids, rows = array("f"), array("q"), 0
         widths = [self.widths[name] for name in self.columns.vectors]
         for record in records:
             numbers, categories, vectors = read_features(record, self.columns, self.widths)
             for vector, width in zip(vectors, widths, strict=True):
                 numbers += vector or [0.0] * width
-            finite = np.nan_to_num(numbers, posinf=0, neginf=0)
-            dense.append(finite.clip(-_LARGEST, _LARGEST).astype("f4"))
-            ids.append([own.get(c, UNKNOWN) for own, c in zip(self._ids, categories, strict=True)])
-        given = np.array(dense)
+            dense.extend(min(max(n, -_LARGEST), _LARGEST) if isfinite(n) else 0 for n in numbers)
+            ids.extend(own.get(c, UNKNOWN) for own, c in zip(self._ids, categories, strict=True))
+            rows += 1
+        given = np.asarray(dense).reshape(rows, len(dense) // rows)
         ramps = [ramp.of(given) for ramp in self.ramps]
-        return np.column_stack([given, *ramps]), np.array(ids, np.int64)
+        return np.column_stack([given, *ramps]), np.asarray(ids).reshape(rows, len(self._ids))
 
     @cached_property
     def _ids(self) -> list[dict[str, int]]:

@@ -26,6 +26,7 @@ class Ranker:
         self._network = load_network(folder, MaskNet(settings, features))
         self.columns, self.labels = features.columns.features, features.columns.labels
         self._served_columns = self.columns
+        self._numbers = features.columns.numbers
         self._served_vectors = features.columns.vectors
         weights = json.loads((folder / _SCORE).read_bytes())
         self._weights = torch.tensor([weights[label] for label in self.labels], dtype=torch.float64)

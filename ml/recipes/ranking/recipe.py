@@ -77,7 +77,7 @@ recipe = Recipe(
             Columns,
             inputs=["rows"],
             description="Validated rows, split into train, val and test.",
-            version=2,
+            version=3,
             checks=CHECKS,
         ),
         Step(

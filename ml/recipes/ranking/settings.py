@@ -35,13 +35,17 @@ class Columns(GroupedSettings):
     vectors: tuple[str, ...] = ()
     """The feature columns that hold a list of numbers, of one length in every row."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark of numbers that are written as text, where `1,200` would be unclear."""
+    """The decimal mark of a file whose numbers do not show it, as `1,200` alone does not."""
     sampled: dict[str, PositiveFloat] = Field(default_factory=dict)
     """For a label whose rows were thinned: the share of 0s kept, divided by that of 1s kept."""
 
     @property
     def features(self) -> tuple[str, ...]:
         return self.continuous + self.binary + self.categorical + self.vectors
+
+    @property
+    def numbers(self) -> dict[str, str | None]:
+        return dict.fromkeys(self.continuous, self.decimal)
 
     @model_validator(mode="after")
     def _make_a_task(self) -> Self:

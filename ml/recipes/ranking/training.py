@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from ml.datasets.stored import read_rows
-from ml.engine import Context, fit
+from ml.engine import Context, InputError, fit
 from ml.nn.saved import save_settings
 from ml.recipes.ranking.features import Features, read_labels
 from ml.recipes.ranking.masknet import MaskNet
@@ -60,7 +60,13 @@ def train_ranker(config: TrainSettings, context: Context) -> dict[str, float]:
         labels = np.array([read_labels(row, columns) for row in read_rows(dataset, split)], "f4")
         return *features.encode(read_rows(dataset, split)), labels
 
-    train, val = arrays("train"), arrays("val")
+    try:
+        train, val = arrays("train"), arrays("val")
+    except MemoryError:
+        raise InputError(
+            "the training rows do not fit in memory: use fewer rows, fewer features or "
+            "`steps.vocab.ramps`, or more memory"
+        ) from None
     tasks = [config.tasks.get(name, Task()) for name in columns.labels]
     weights = _down_sampled(train[2], tasks, context.seed)
     kept = weights.any(axis=1)

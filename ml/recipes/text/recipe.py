@@ -54,7 +54,7 @@ recipe = Recipe(
             Columns,
             inputs=["texts"],
             description="Validated texts, with each class in train, val and test.",
-            version=2,
+            version=3,
             checks=CHECKS,
         ),
         Step(

@@ -90,6 +90,7 @@ def test_latents_go_in_and_come_out_as_arrays(cli, tmp_path):
     assert build(file, "evaluate").metrics["velocity_error"] > 0
     model = load_model(build(file, "model").path)
     assert model.predict(["a"], sampler="dual_loop")[0]["latent"].shape == (4, 2, 6)
+    assert model.predict([{"class": "a", "Seed": 7}])[0]["seed"] == "7"
     with pytest.raises(InputError, match="no class 'c'; it has a, b"):
         model.predict(["c"])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ml.datasets.stored import read_rows
 from ml.recipes.ranking.dataset import impression
 from ml.recipes.ranking.evaluation import score_task
 from tests.support import build, write_project
@@ -114,9 +115,42 @@ def test_predict_takes_unseen_and_missing_values_and_names_a_bad_row(cli, tmp_pa
     assert pd.read_csv("predictions/new.csv")["topic"][0] == "'=new"
 
 
+def test_predict_reads_a_european_file_as_a_clean_one(cli, tmp_path):
+    model = build(project(tmp_path, sales(100)), "model").path
+    (tmp_path / "new.csv").write_text("shop;price\nnorth;1.200\nsouth;2,5\nTotal;1.202,5\n")
+    assert "a total" in cli("predict", model, "new.csv").err
+    clean = [{"shop": "north", "price": 1200}, {"shop": "south", "price": 2.5}]
+    scores = [row["score"] for row in load_model(model).predict(clean)]
+    assert list(pd.read_csv("predictions/new.csv")["score"]) == pytest.approx(scores)
+
+
 def test_the_gate_scores_a_champion_that_reads_other_columns(cli, tmp_path):
     cli("run", project(tmp_path, sales(2000), train=learning()))
     result = cli(
         "run", project(tmp_path, sales(2000), COLUMNS | {"continuous": []}, train=learning())
     )
     assert result.status == 0 and "Version 2 is not promoted: rce" in result.out
+
+
+def test_a_european_export_with_a_total_gives_the_data_set_of_a_clean_file(tmp_path):
+    rows = sales(60).assign(price=lambda r: (r["price"] * 400).round(1)).astype({"sold": int})
+    rows.loc[7, "price"] = 1200
+    file = project(tmp_path, rows)
+
+    def stored():
+        folder = build(file, "dataset").path
+        splits = (read_rows(folder, split) for split in ("train", "val", "test"))
+        return [[float(row["price"]) for row in split] for split in splits]
+
+    clean = stored()
+    typed = [f"{p:,.1f}".translate({44: 46, 46: 44}).removesuffix(",0") for p in rows["price"]]
+    total = f"{rows['price'].sum():.1f};Total;{rows['sold'].sum()};\n".replace(".", ",")
+    text = rows.assign(price=typed).to_csv(sep=";", index=False) + total
+    (tmp_path / "rows.csv.gz").write_text(text)
+    assert "1.200;" in text and stored() == clean
+
+
+def test_records_that_fill_the_memory_are_named(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("ml.datasets.intake.assign_splits", lambda *_: bytearray(2**62))
+    result = cli("check", project(tmp_path, sales(50)))
+    assert result.status == 1 and "the memory is full after 50 records" in result.err
