@@ -51,8 +51,8 @@ def test_mlflow_itself_loads_its_champion(release):
     import mlflow.pyfunc
 
     source = state().tracker.client.get_model_version_by_alias("line", "champion").source
-    [answer] = mlflow.pyfunc.load_model(source).predict([{"x": 0.5}])
-    assert answer["y"] == pytest.approx(json.loads(Path("predicted.json").read_bytes())["line"][1])
+    answer = mlflow.pyfunc.load_model(source).predict(0.5)
+    assert answer == pytest.approx(json.loads(Path("predicted.json").read_bytes())["line"][1])
 
 
 def test_its_labels_read_the_same(release, cli):
