@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,7 +13,7 @@ from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import INIT_FROM, SHARED_WORK, WORK
 from ml.engine.base.files import read_json
-from ml.engine.launch.recipe_copies import grafted_recipe, own_recipe
+from ml.engine.launch.recipe_copies import Scoring, grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.extension import replaced_by
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
@@ -24,8 +24,6 @@ from ml.engine.store.bucket import Bucket, is_url
 from ml.engine.store.sources import BucketFiles, Scanner
 from ml.engine.store.store import Store
 
-Scoring = Literal["today", "own", "grafted"]
-"""Whose `evaluate` runs: today's, the model's own, or today's with the model's own definitions."""
 TODAYS_CODE = f"{WORK}/code"
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ml.engine.base.files import read_json, write_json
 from ml.engine.own_code.bundle import Bundle, Contents
@@ -13,8 +13,31 @@ from ml.engine.own_code.reach import Halves
 from ml.engine.recipe.model_folder import code_of, manifest_of
 from ml.engine.recipe.recipe import Recipe
 
+Scoring = Literal["today", "own", "grafted"]
+"""Whose `evaluate` runs: today's, the model's own, or today's with the model's own definitions."""
 _CONTENTS = "contents.json"
 _ABSENT = object()
+
+
+def ways_to_score(model: Path, today: Bundle | None) -> list[Scoring]:
+    """A model runs with its own code, and is measured as today's models are.
+
+    The best way is first. There are two where it is unclear whether the measure has changed.
+    """
+    own = code_of(model)
+    if own is None:
+        return ["today"]
+    if today is None:
+        return ["own"]
+    if own.digest == today.digest:
+        return ["today"]
+    if own.contents.evaluate_versions != today.contents.evaluate_versions:
+        return ["grafted"]
+    old, new = Halves(own), Halves(today)
+    if old.measure == new.measure:
+        return ["own"]
+    # `evaluate` may have changed only to suit a new kind of model, as by scaling its inputs.
+    return ["grafted"] if old.model == new.model else ["grafted", "own"]
 
 
 def save_for_grafting(today: Bundle, folder: Path) -> None:

@@ -19,8 +19,6 @@ from ml.engine.base.config import digest
 from ml.engine.base.errors import InputError
 
 FOLDER = "trainwright_code"
-MARK = "code-"
-"""Release 0.1.0 stored digests of another kind, which cannot be compared with these."""
 
 
 class Commit(BaseModel):
@@ -56,12 +54,12 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        """Comments, layout and the place of the whole do not count."""
+        """Comments, layout and the place of the whole do not count. Versions are tagged with it."""
         meanings = {
             name: _meaning(data) if name.endswith(".py") else self.contents.files[name]
             for name, data in self.files.items()
         }
-        return MARK + digest(meanings)
+        return f"code-{digest(meanings)}"
 
     def write(self, folder: Path) -> None:
         for name, data in self.files.items():

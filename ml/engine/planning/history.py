@@ -63,6 +63,8 @@ class History:
             section, _, rest = path.partition(".")
             if section == FORCED:
                 causes.append(f"{node.name} was run with --force")
+            elif section in ("code", "measure"):
+                causes.append(f"the code of {node.name} changed")
             elif section != "inputs":
                 label = {
                     "config": f"steps.{node.name}.{rest}",

@@ -1,4 +1,4 @@
-"""A step's key: a digest of its version, its settings, its inputs' keys and any `--force`."""
+"""A step's key: a digest of its version, settings and inputs, a user's code, and any `--force`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from ml.engine.base.config import digest, keyed_settings
 from ml.engine.planning.twins import known_as
 from ml.engine.project.project import Project
 from ml.engine.recipe.extension import key_parts
+from ml.engine.recipe.old_formats import is_made_by
 
 FORCED = "forced"
 
@@ -53,6 +54,16 @@ def node_of(
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed
+    code = project.code.key_parts(name)
+    if code and project.code.imported:
+        plain = _node(project, identity, excluded)
+        if is_made_by(project.state.store.find(name, plain.key), project.code.imported):
+            return plain
+    return _node(project, identity | code, excluded)
+
+
+def _node(project: Project, identity: dict[str, Any], excluded: frozenset[str]) -> Node:
+    name, identity = identity["step"], dict(identity)
     note = project.state.store.read_note(project.name, forced_note(name, digest(identity)), {})
     if "mark" in note:
         identity[FORCED] = note["mark"]
@@ -68,9 +79,3 @@ def forced_note(step: str, key: str) -> str:
 
 def key_before_forcing(node: Node) -> str:
     return digest({name: value for name, value in node.identity.items() if name != FORCED})
-
-
-def keyed_by_code(node: Node, code: str | None) -> Node:
-    """For a score whose ordinary key is taken by one that other code made."""
-    identity = {**node.identity, "code": code}
-    return Node(node.name, digest(identity), identity, node.excluded)

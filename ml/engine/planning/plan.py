@@ -133,7 +133,6 @@ def force(plan: Plan, steps: Collection[str]) -> None:
     for name in steps:
         if name not in wanted:
             raise ProjectError(f"--force takes one of {', '.join(wanted)}, not '{name}'")
-    code = project.code.imported and project.code.imported.digest
     notes = {}
     for name in wanted:
         if name not in steps:
@@ -141,10 +140,10 @@ def force(plan: Plan, steps: Collection[str]) -> None:
         file = forced_note(name, key_before_forcing(plan.nodes[name]))
         note = store.read_note(project.name, file, {})
         goal = plan.nodes[wanted[-1]]
-        if note.get("goal") != [goal.key, code] or store.find(goal.name, goal.key):
+        if note.get("goal") != goal.key or store.find(goal.name, goal.key):
             note = {"mark": uuid.uuid4().hex[:12]}
             store.write_note(project.name, file, note)
             plan.work_out_keys()
         notes[file] = note
     for file, note in notes.items():
-        store.write_note(project.name, file, {**note, "goal": [plan.nodes[wanted[-1]].key, code]})
+        store.write_note(project.name, file, {**note, "goal": plan.nodes[wanted[-1]].key})

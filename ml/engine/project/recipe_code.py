@@ -1,15 +1,19 @@
-"""The files of a project's own recipe: its modules, and the small files that they name."""
+"""The files of a project's own recipe, and what of them each step's key holds."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
-from ml.engine.base.config import Config
+from ml.engine.base.config import Config, digest
 from ml.engine.base.errors import ProjectError
 from ml.engine.own_code.bundle import Bundle, Contents, Repository, parsed, sha256
 from ml.engine.own_code.data_files import SECRET, find_data_files, is_secret
 from ml.engine.own_code.modules import find_modules
-from ml.engine.own_code.reach import starting_names
+from ml.engine.own_code.reach import Code, Halves, own_names, starting_names
+from ml.engine.recipe.extension import built_in_loader
 from ml.engine.recipe.recipe import Recipe, Step
 from ml.engine.recipe.references import BUILT_IN, RECIPE_FOLDERS
 
@@ -37,6 +41,29 @@ class RecipeCode:
             _AS_IMPORTED[key] = self.on_disk()
         self.imported = _AS_IMPORTED[key]
         """As it was when this process imported the recipe, whatever has been edited since."""
+
+    def as_on_disk(self) -> Self:
+        """For a process that lives long and only plans. A run would import the recipe anew."""
+        fresh = copy(self)
+        fresh.imported = self.on_disk()
+        return fresh
+
+    def key_parts(self, step: str) -> dict[str, str]:
+        """Empty for a step that runs none of the user's code."""
+        if not (self.imported and self._starts[step]):
+            return {}
+        if step == "evaluate":  # it scores other versions too, which may need any of today's code
+            measure = digest(sorted(Halves(self.imported).measure))
+            return {"code": self.imported.digest, "measure": measure}
+        texts = self._of_step(self.imported, step)
+        return {"code": digest([texts, Code(self.imported).files_within_reach(texts)])}
+
+    def is_edited(self, step: str) -> bool:
+        """Since it was imported. Only modules count, as steps may write other files beside them."""
+        if not (self.imported and self._starts[step]):
+            return False
+        now = self.on_disk()
+        return now is None or self._of_step(now, step) != self._of_step(self.imported, step)
 
     def on_disk(self) -> Bundle | None:
         if self._reference in BUILT_IN:
@@ -77,6 +104,31 @@ class RecipeCode:
             requirements=list(self._recipe.requirements),
         )
         return Bundle(contents, files)
+
+    def _of_step(self, bundle: Bundle, step: str) -> list[str]:
+        recipe = self._reference.rpartition(":")[2].partition(".")[0]
+        everything = [recipe, *(name for names in self._starts.values() for name in names)]
+        return Code(bundle).of_step(self._starts[step], everything)
+
+    @cached_property
+    def _starts(self) -> dict[str, list[str]]:
+        modules = self.imported.contents.modules if self.imported else {}
+        return {
+            name: [start for part in self._parts(step) for start in own_names(part, modules)]
+            for name, step in self._steps.items()
+        }
+
+    def _parts(self, step: Step) -> Iterator[Any]:
+        """The functions and classes that its output depends on."""
+        recipe = self._recipe
+        if step._extension or not recipe._extension or not recipe._built_in:
+            yield from (each.run for each in _with_replaced(step))
+            kinds = [recipe.sources[name] for name in step.inputs if name in recipe.sources]
+            for kind in (step.config, *kinds, *([recipe.options] if step.options else [])):
+                yield from kind.__mro__
+        # A model holds the code that predicts with it.
+        if step.name in ("model", "evaluate") and not built_in_loader(recipe):
+            yield from filter(None, (recipe.load, recipe.predict))
 
     def _references(self) -> Iterator[str]:
         recipe = self._recipe

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from ml.engine.base.errors import InputError, ProjectError
 from ml.engine.base.file_names import CHECKPOINTS, MODEL_MANIFEST
+from ml.engine.own_code.bundle import Bundle
 from ml.engine.own_code.modules import spec_of
+from ml.engine.store.store import StepRecord
 
 _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 
@@ -17,6 +19,11 @@ _IMPORTED = re.compile(rb"^\s*(?:from|import) (\w[\w.]*)", re.MULTILINE)
 def stored_files(listed: list[str]) -> list[str]:
     """0.1.0 also listed the checkpoints of a `model` step that trained, which are not stored."""
     return [name for name in listed if not fnmatch(name, CHECKPOINTS)]
+
+
+def is_made_by(record: StepRecord | None, code: Bundle) -> bool:
+    """0.2.0 left a user's code out of keys. Such work serves while that code is unchanged."""
+    return record is not None and record.code == code.digest
 
 
 def named_recipe(reference: str, folder: Path) -> str:

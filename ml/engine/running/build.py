@@ -26,17 +26,15 @@ from ml.engine.base.journal import (
     Warn,
     following,
 )
-from ml.engine.launch.job import TODAYS_CODE, Job, JobSource, Scoring
-from ml.engine.launch.recipe_copies import save_for_grafting
+from ml.engine.launch.job import TODAYS_CODE, Job, JobSource
+from ml.engine.launch.recipe_copies import Scoring, save_for_grafting, ways_to_score
 from ml.engine.launch.supervisor import is_launched, launch
 from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
-from ml.engine.planning.step_code import Way, outdated, ways_to_score
 from ml.engine.project import starting_point
-from ml.engine.recipe.model_folder import inherit_seen
-from ml.engine.recipe.recipe import uses_devices
+from ml.engine.recipe.model_folder import code_of, inherit_seen
 from ml.engine.recipe.references import resolve
 from ml.engine.recipe.runtime import Runtime
 from ml.engine.running.model_code import carry_code
@@ -76,7 +74,7 @@ class Builder:
             self._snapshots.pin(plan.snapshots[source])
         return outcome
 
-    def ensure(self, node: Node, why: Callable[[], str], way: Way | None = None) -> Outcome:
+    def ensure(self, node: Node, why: Callable[[], str], way: Scoring | None = None) -> Outcome:
         """`way` is for `evaluate`, and is by default the best."""
 
         def on_wait() -> None:
@@ -85,8 +83,6 @@ class Builder:
         self._protect([(node.name, node.key), *node.inputs.items()])
         with self._store.claim(node.name, node.key, on_wait) as claim:
             if claim.record:
-                if not way and (warning := outdated(self._project, claim.record)):
-                    self._listener(Warn(warning))
                 return Outcome.of("cached", claim.record, self._store.to_show(claim.record), REUSED)
             reason = why()
             self._listener(Info(f"building, because {reason}"))
@@ -127,7 +123,7 @@ class Builder:
             f'+key:"{project.name}/{reader}" to have it all done in one run'
         )
 
-    def _run(self, node: Node, claim: Claim, reason: str, way: Way | None) -> StepRecord:
+    def _run(self, node: Node, claim: Claim, reason: str, way: Scoring | None) -> StepRecord:
         project = self._project
         inputs = [self._record(name, key, node.name) for name, key in node.inputs.items()]
         checks: dict[str, dict[str, Any]] = {}
@@ -147,8 +143,8 @@ class Builder:
                     give_up.touch()
             self._listener(event)
 
-        way = way or self._way(node)
-        if way.scoring == "grafted" and project.code.imported:
+        way = self._way(node, way)
+        if way == "grafted" and project.code.imported:
             save_for_grafting(project.code.imported, claim.folder / TODAYS_CODE)
         started = time.monotonic()
         fresh_log = self._run_log(node, inputs, reason)
@@ -156,7 +152,7 @@ class Builder:
         with claim.safeguarded(), nullcontext() if project.runtime.debug else outbox.delivering():
             try:
                 with following(claim.folder / WORK / JOURNAL, on_event):
-                    metrics = launch(self._job(node, claim, way.scoring))
+                    metrics = launch(self._job(node, claim, way))
             except KeyboardInterrupt as stop:
                 kind = GivenUp if give_up.exists() else Interrupted
                 raise kind(str(stop) or "stopped") from None
@@ -173,7 +169,6 @@ class Builder:
                 run_id=outbox.log.run_id,
                 experiment_id=outbox.log.experiment_id,
                 newest=max((record.newest for record in inputs), default=""),
-                code=way.code,
                 validation=validation or None,
                 seconds=round(time.monotonic() - started, 1),
             )
@@ -184,14 +179,21 @@ class Builder:
         claim.publish()
         return record
 
-    def _way(self, node: Node) -> Way:
-        project = self._project
+    def _way(self, node: Node, way: Scoring | None) -> Scoring:
+        """After an edit, a new process or a late import would get other code than the key holds."""
+        code = self._project.code
         if node.name == "evaluate":
-            return ways_to_score(project, self._store.folder("model", node.inputs["model"]))[0]
-        # A step on the devices has a process of its own, which imports the recipe anew.
-        is_apart = uses_devices(project.steps[node.name])
-        code = project.code.on_disk() if is_apart else project.code.imported
-        return Way("today", code.digest if code else None)
+            model = self._store.folder("model", node.inputs["model"])
+            way = way or ways_to_score(model, code.imported)[0]
+            if way != "today":
+                return way
+            if code_of(model):
+                now = code.on_disk()
+                is_same = now and code.imported and now.digest == code.imported.digest
+                return "today" if is_same else "own"
+        if code.is_edited(node.name):
+            raise InputError(f"the code of {node.name} has changed since the run began; run again")
+        return "today"
 
     def _keep_own_file(self, file: Path) -> None:
         """A step may write a file under a name of ours, or merely copy ours from an input."""

@@ -20,9 +20,9 @@ from ml.engine.base.file_names import (
 )
 from ml.engine.base.files import read_note
 from ml.engine.base.process import transferring_a_model
-from ml.engine.planning.keys import Node, keyed_by_code, node_of
+from ml.engine.launch.recipe_copies import ways_to_score
+from ml.engine.planning.keys import Node, node_of
 from ml.engine.planning.plan import Outcome
-from ml.engine.planning.step_code import Way, ways_to_score
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import code_of, seen_by
@@ -77,7 +77,7 @@ class Scorer:
         key = version.tags[MODEL_KEY]
         if self._store.find("model", key):
             code = code_of(self._store.folder("model", key))
-            if (code and code.digest) != version.tags.get(CODE):  # built again, by other code
+            if (code and code.digest) != version.tags.get(CODE):  # it was built again since
                 key = digest([key, version.tags.get(CODE)])
         with self._store.claim("model", key) as claim:
             if claim.record is None:
@@ -112,9 +112,13 @@ class Scorer:
         """Where there are two ways to score it, those that work have to agree."""
         node = node_of(self.project, "evaluate", {**self._inputs, "model": model}, excluded)
         outcomes, failures = [], []
-        for way in ways_to_score(self.project, self._store.folder("model", model)):
+        ways = ways_to_score(self._store.folder("model", model), self.project.code.imported)
+        for way in ways:
+            if way != ways[0]:
+                identity = {**node.identity, "scoring": way}
+                node = Node(node.name, digest(identity), identity, excluded)
             try:
-                outcomes.append(self._ensure(node, way, why))
+                outcomes.append(self._builder.ensure(node, lambda: why, way))
             except (Unavailable, StepDied):
                 raise
             except Failure as failure:
@@ -131,13 +135,6 @@ class Scorer:
                 f"own. If today's is right for it, give that Step `version={version}`"
             )
         return outcomes[0]
-
-    def _ensure(self, node: Node, way: Way, why: str) -> Outcome:
-        """A stored score serves only if the code that would make it now has made it."""
-        stored = self._store.find(node.name, node.key)
-        if way.code and not (stored and stored.code == way.code):
-            node = keyed_by_code(node, way.code)
-        return self._builder.ensure(node, lambda: why, way)
 
     def _is_own(self, model: Path) -> bool:
         """A user's recipe stays the same one through a move of its file, or a change of name."""

@@ -42,6 +42,7 @@ def own_entries(snapshot: Snapshot) -> Iterable[dict[str, Any]]:
 
 
 def name_of_test_set(evaluation: StepRecord) -> str:
-    """Two scores can be compared if they share it. Any change to the data gives another."""
+    """Two scores can be compared if they share it. Other data or another measure gives another."""
     inputs = {name: key for name, key in evaluation.inputs.items() if name != "model"}
-    return digest({**evaluation.identity, "inputs": inputs, "seed": None})[:6]
+    identity = {name: part for name, part in evaluation.identity.items() if name != "code"}
+    return digest({**identity, "inputs": inputs, "seed": None})[:6]

@@ -59,6 +59,7 @@ def registration(project: Project, model_key: str, version: ModelVersion | None)
 
 
 def outcomes_with_registration(project: Project, day: date) -> dict[str, Outcome]:
+    project = replace(project, code=project.code.as_on_disk())
     outcomes = Plan(project, day, project.names()).outcomes()
     if not project.makes_a_model:
         return outcomes
@@ -88,15 +89,10 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
             "the store is in a bucket, but the versions and the champion are only in this home"
         )
         listener(Warn(f"{problem}. Set MLFLOW_TRACKING_URI to a server or a shared database"))
-    about_code = _code_tags(project.state.store.folder("model", model.key))
     with registry_lock(project.name, project.state), project.state.tracker.connected() as client:
         known = find_version(project, model.key)
         deliver_overdue(project.state.tracker, listener)
-        if known and known.tags.get(CODE) != about_code.get(CODE):
-            problem = f"version {known.version} has these settings and data, but other code"
-            listener(Warn(f"{problem}, and stays as it is. `--force model` makes a new version"))
-            tags = {EXPERIMENT: tags[EXPERIMENT], EVALUATE_KEY: evaluation.key}
-        version = known or _create_version(plan, model, evaluation, tags | about_code)
+        version = known or _create_version(plan, model, evaluation, tags)
         # An experiment becomes a candidate once the project file itself asks for it.
         for name, value in tags.items():
             if version.tags.get(name) != value and not project.is_experiment:
@@ -126,6 +122,7 @@ def _create_version(
     project = plan.project
     tracker, store = project.state.tracker, project.state.store
     client = tracker.client
+    tags = tags | _code_tags(store.folder("model", model.key))
     lineage = {f"trainwright.input_run.{r.step}": r.run_id for r in (model, evaluation) if r.run_id}
     _, run_id = tracker.start_run(project.name, str(plan.day), "register", tags | lineage)
     names = accepted_names(evaluation.metrics)

@@ -48,7 +48,7 @@ class StepRecord:
     finished: str = ""
     libraries: dict[str, str] = field(default_factory=dict)
     code: str | None = None
-    """A digest of the code that a user's step ran, or two for a score made by two versions'."""
+    """Only `old_formats` reads it. A user's code is now in `identity`."""
     validation: dict[str, Any] | None = None
     """The `name`, `better` way and best `value` of what its last `fit` monitored."""
     format: int = FORMAT

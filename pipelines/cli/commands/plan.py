@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.planning.plan import Outcome
-from ml.engine.planning.step_code import outdated
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
 from ml.engine.running.registration import outcomes_with_registration
-from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+from pipelines.cli.console.terminal import print_json, stdout_reserved
 from pipelines.orchestration.cron import require_valid_schedule
 
 
@@ -32,9 +31,6 @@ def show_plan(file: Path, day: date | None, overrides: Sequence[str], as_json: b
     project, day = open_project(file, day, overrides)
     with stdout_reserved():
         outcomes = outcomes_with_registration(project, day)
-    for name, outcome in outcomes.items():
-        if outcome.record and (warning := outdated(project, outcome.record)):
-            Terminal().warn(name, warning)
     if as_json:
         print_json(as_report(day, outcomes))
         return

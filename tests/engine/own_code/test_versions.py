@@ -10,7 +10,7 @@ import pytest
 
 from ml.engine.running.promotion import apply_gate
 from tests.engine.own_code.team import edit, git, restart, team_project
-from tests.support import build, open_project, program, state, texts
+from tests.support import build, open_project, program, state
 from trainwright import InputError, load_model
 
 RECORD = [{"x": 4}]
@@ -50,7 +50,7 @@ def test_versions_outlive_edits_and_deletion_and_a_rollback_works(tmp_path, home
     edit("layers/digits.py", "3", "1")
     edit("offset.json", "3", "1.54")
     assert predicted("prices.yaml") == first
-    said = trainwright("run", "prices.yaml", "--force", "model")
+    said = trainwright("run", "prices.yaml")
     assert "Version 2 is the new champion: error 0.5000 against 2.0000" in said
     assert predicted("prices.yaml") == ["x,price", "4,9.5"]
 
@@ -76,17 +76,12 @@ def gate(file, events=None):
     return apply_gate(open_project(file), (events if events is not None else []).append)
 
 
-def retrain():
-    edit("prices.py", 'model, inputs=["dataset"]', 'model, inputs=["dataset"], version=2')
-
-
 @pytest.fixture
 def file(tmp_path):
     """A project whose champion is off by 2, and whose next model will be off by 1."""
     file = team_project(tmp_path)
     assert gate(file).scores == {"candidate": 2}
     edit("offset.json", "3", "2")
-    retrain()
     return file
 
 
@@ -102,13 +97,11 @@ def test_the_gate_measures_both_as_today_and_never_takes_a_stored_score_for_that
 @pytest.mark.parametrize(
     ("version", "measure"), [(1, "sum(errors) / len(errors)"), (2, "max(errors)")]
 )
-def test_a_step_in_a_process_of_its_own_also_runs_the_models_code(tmp_path, version, measure):
-    file = team_project(tmp_path)
-    build(file, "model")
+def test_a_step_in_a_process_of_its_own_also_runs_the_models_code(file, version, measure):
     edit("features.py", "x / 2", "x / 100")
     edit("prices.py", "sum(errors) / len(errors)", measure)
     edit("prices.py", "version=1", f"version={version}, distributed=True")
-    assert build(file, "evaluate").metrics == {"error": 2}
+    assert gate(file).scores == {"candidate": 1, "champion": 2}
 
 
 def test_a_changed_measure_is_noticed_without_a_new_step_version(tmp_path):
@@ -116,7 +109,6 @@ def test_a_changed_measure_is_noticed_without_a_new_step_version(tmp_path):
     gate(file)
     edit("prices.py", "sum(errors) / len(errors)", "sum(errors)")
     edit("prices.py", "(y - 1) / scale(x)", "(y - 1.1) / scale(x)")
-    retrain()
     assert gate(file).scores == pytest.approx({"candidate": 15.5, "champion": 20})
 
 
@@ -142,34 +134,28 @@ def test_a_champion_without_code_is_scored_again_as_it_predicts_now(tmp_path, mo
         assert gate(file).scores == {"candidate": 2}
     edit("features.py", "x / 2", "x * 0.0 + 0.5")
     assert load_model(file).predict(RECORD) == [{"price": 5}]
-    retrain()
     assert gate(file).scores["champion"] == pytest.approx(6.2)
-
-
-def test_a_stored_model_is_evaluated_with_its_own_code(tmp_path):
-    file = team_project(tmp_path)
-    build(file, "model")
-    edit("features.py", "x / 2", "x / 100")
-    assert build(file, "evaluate").metrics == {"error": 2}
 
 
 def test_an_edit_during_a_run_reaches_neither_the_model_nor_its_score(tmp_path):
     file = team_project(tmp_path)
-    build(file, "dataset")
+    model = build(file, "model").path
     Path("src/features.py").write_text("def scale(x):\n    return x / 100\n")
     Path("src/offset.json").write_text("50")
     assert build(file, "evaluate").metrics == {"error": 2}
-    assert load_model(build(file, "model").path).predict(RECORD) == [{"price": 11}]
+    assert load_model(model).predict(RECORD) == [{"price": 11}]
 
 
-def test_the_same_key_built_by_other_code_does_not_pass_for_the_version(tmp_path, home):
-    file, events = team_project(tmp_path), []
-    gate(file)
-    shutil.rmtree(home / "store")
-    edit("offset.json", "3", "9")
-    build(file, "register", events=events)
-    assert "version 1 has these settings and data, but other code" in texts(events)
-    retrain()
+def test_the_same_key_built_by_other_code_does_not_pass_for_the_version(
+    tmp_path, home, monkeypatch
+):
+    file = team_project(tmp_path)
+    with monkeypatch.context() as patch:  # as in a store of release 0.2.0
+        patch.setattr("ml.engine.project.recipe_code.RecipeCode.key_parts", lambda *_: {})
+        gate(file)
+        shutil.rmtree(home / "store")
+        edit("offset.json", "3", "9")
+        build(file, "register")
     assert gate(file).scores == {"candidate": 8, "champion": 2}
 
 
