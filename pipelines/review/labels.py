@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 from PIL import Image
 
 from ml.recipes.table.data.examining import examine
+from ml.recipes.table.data.intake import label_stem
 from ml.recipes.table.formats.folder import Labelled
 from ml.tables.boxes import moved
 from ml.tables.cells import with_boxes_moved
@@ -19,7 +21,6 @@ from pipelines.review.drafts import Draft
 from pipelines.review.queue import ID_LENGTH, Item
 
 _SAVED = re.compile(rf".*-([0-9a-f]{{{ID_LENGTH}}})\.json")
-_LONGEST_STEM = 60
 
 
 class Labels:
@@ -33,8 +34,16 @@ class Labels:
         return self._source / str(self._today())
 
     def earlier_ids(self) -> set[str]:
-        names = (_SAVED.fullmatch(file.name) for file in self._source.rglob("*.json"))
-        return {name[1] for name in names if name}
+        """Of the saved tables, and of the documents that have labels for the other use."""
+        ids = set()
+        for file in self._source.rglob("*.json"):
+            if name := _SAVED.fullmatch(file.name):
+                ids.add(name[1])
+                with suppress(OSError, ValueError, LookupError, TypeError):  # `check` names those
+                    fields = json.loads(file.read_bytes())
+                    if fields["use"] != self._use:
+                        ids.add(fields["document"])
+        return ids
 
     def save(self, item: Item, picture: Image.Image, draft: Draft) -> None:
         """Raises `BadRecord` or `InvalidTable` for a table that `dataset` would set aside."""
@@ -43,9 +52,9 @@ class Labels:
         table = with_boxes_moved(draft.as_table(), lambda box: moved(box, -window[0], -window[1]))
         _, table_with_text_boxes, _, _ = examine(Labelled(item.id, image, table))
         assert table_with_text_boxes
-        fields = {"use": self._use, **json.loads(table_with_text_boxes.to_json())}
-        stem = re.sub(r"[^\w-]+", "-", item.scene.file.stem[:_LONGEST_STEM]).strip("-") or "table"
-        file = self.folder / f"{stem}-{item.id}.json"
+        fields = {"use": self._use, "document": item.document}
+        fields |= json.loads(table_with_text_boxes.to_json())
+        file = self.folder / f"{label_stem(item.scene.file)}-{item.id}.json"
         file.parent.mkdir(parents=True, exist_ok=True)
         # The label goes last, since an image alone is never trained on.
         _write(file.with_suffix(".png"), image)

@@ -30,6 +30,8 @@ _MARGIN = 2  # pixels
 class Item:
     id: str
     """By its file's content and its place there, so that it outlasts a restart or a renaming."""
+    document: str
+    """The start of its file's SHA-256. All tables of one document share a split."""
     title: str
     scene: Scene
     size: tuple[int, int]
@@ -44,10 +46,10 @@ def gather(
     password: str | None,
     warn: Callable[[str], None],
 ) -> Iterator[Item]:
-    """All but those whose ids are `done`. A page that cannot be read costs no other."""
+    """All but the tables and documents that are `done`. A bad page costs no other."""
     with file.open("rb") as opened:
         digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    if _id(digest, 0, 0) in done:
+    if _id(digest, 0, 0) in done or digest[:32] in done:
         return
     if is_document(model, file):
         with open_document(file, password) as document:
@@ -61,7 +63,13 @@ def gather(
     picture = scene.open(password)
     table = read_table(model, picture, picture.box)
     yield Item(
-        _id(digest, 0, 0), printable(file.name), scene, picture.image.size, picture.box, table
+        _id(digest, 0, 0),
+        digest[:32],
+        printable(file.name),
+        scene,
+        picture.image.size,
+        picture.box,
+        table,
     )
 
 
@@ -81,6 +89,7 @@ def _of_page(
         inner = window_of(grown(picture.in_image(crop.box), _MARGIN), picture.image)
         yield Item(
             _id(digest, number, count),
+            digest[:32],
             f"{printable(file.name)}, page {number}, table {count}",
             Scene(file, number, quarters),
             picture.image.size,

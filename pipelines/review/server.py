@@ -23,7 +23,7 @@ from pipelines.review.queue import Item, by_worth, gather
 
 _ABOUT = {
     "train": "Least sure and most unlike first. Accepted tables are trained on.",
-    "test": "In random order. Accepted tables are the test set, so skip only what is no table.",
+    "test": "Documents in random order. Accepted tables are the test set: skip only non-tables.",
 }
 
 
@@ -56,9 +56,12 @@ def serve(
         files = _files(inputs, source, warn)
         items = _read(model, files, labels.earlier_ids(), password, warn, show)
         if not items:
-            raise InputError("these files have no table that is still to be reviewed")
+            raise InputError(
+                "these files have no table that is still to be reviewed. A document's tables are "
+                "all for training or all for the test set"
+            )
         if for_testing:
-            items.sort(key=lambda item: item.id)
+            items.sort(key=lambda item: (item.document, item.id))
         else:
             items = [items[number] for number in by_worth([item.table for item in items])]
         logging.getLogger("werkzeug").setLevel(logging.ERROR)

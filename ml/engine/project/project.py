@@ -157,7 +157,11 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     sources = dict(settings.sources)
     steps = _existing_steps(recipe, all_steps, options, sources)
     lacking = _lacking(recipe, sources, steps)
-    steps = {name: step for name, step in steps.items() if name not in lacking}
+    steps = {
+        name: replace(step, inputs=[own for own in step.inputs if own not in lacking])
+        for name, step in steps.items()
+        if name not in lacking
+    }
     read = {name for step in steps.values() for name in step.inputs}
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
     paths = [entry.path for entries in sources.values() for entry in entries if entry.path]
@@ -231,12 +235,20 @@ def _existing_steps(
         name for name, kind in recipe.sources.items() if kind._is_optional and not sources[name]
     }
     steps = [step for step in all_steps if step.when is None or step.when(options)]
-    steps = [step for step in steps if absent.isdisjoint(step.inputs)]
+    steps = [
+        step
+        for step in steps
+        if (
+            any(map(sources.get, step._needs_any))
+            if step._needs_any
+            else absent.isdisjoint(step.inputs)
+        )
+    ]
     unpaired = {
         own for own, beside in recipe.pinned.items() if not (sources[own] and sources[beside])
     }
     steps = [step for step in steps if not step._reads_only or unpaired.isdisjoint(step.inputs)]
-    names = {*recipe.sources, *(step.name for step in steps)}
+    names = {*recipe.sources, *(step.name for step in steps)} - absent
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
 
 
@@ -251,7 +263,7 @@ def _lacking(
         if pinned in read and has_files and not sources[beside]:
             lacking.add(beside)
     for name, step in steps.items():
-        if lacking.intersection(step.inputs):
+        if lacking.intersection(step.inputs) and not step._needs_any:
             lacking.add(name)
     return lacking
 

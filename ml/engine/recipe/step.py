@@ -53,6 +53,8 @@ class Step:
 
     It then exists only where both that source and the one beside it have entries.
     """
+    _needs_any: Sequence[str] = field(default=(), kw_only=True, repr=False)
+    """Sources. It exists only if one of them has entries, and does without its absent inputs."""
 
 
 def changed_steps(
@@ -86,6 +88,7 @@ def _in_place_of(old: Step, new: Step) -> Step:
         by_content=old.by_content or new.by_content,
         when=new.when or old.when,
         _reads_only=old._reads_only,
+        _needs_any=old._needs_any,
         _replaces=old,
     )
 

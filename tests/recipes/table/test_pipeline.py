@@ -22,7 +22,6 @@ from tests.support import (
     build,
     needs_real_data,
     state,
-    texts,
     write_project,
 )
 
@@ -124,9 +123,8 @@ def test_unlabelled_images_pretrain_less_the_known_test_images(tmp_path):
     assert build(file, "corpus").metrics == {"rows": 2, "left_out": 1}
 
     write_pubtabnet(tmp_path / "data/2026-02-01", [20], split="test")
-    events = []
-    assert not build(file, "evaluate", events=events).record.checks["test_set_unseen"]["passed"]
-    assert "1 test images were in the pretraining corpus" in texts(events)
+    assert build(file, "evaluate").record.checks["test_set_unseen"]["passed"]
+    assert len((build(file, "beit").path / "pretrained_on.txt").read_text().split()) == 1
 
 
 @needs_real_data

@@ -1,4 +1,7 @@
-"""The `corpus` step. It has no settings, so it never needs its pinned files a second time."""
+"""The `corpus` step, and `left_out`, which keeps the tables that were held out later out of it.
+
+The corpus has no settings and reads no later labels, so it never needs its pinned files again.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,12 +9,20 @@ from tempfile import TemporaryDirectory
 
 from ml.datasets.intake import attach_copies
 from ml.datasets.splits import Splits, describe_copies
+from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context, InputError
 from ml.recipes.table.data.copies import HeldOut
 from ml.recipes.table.data.intake import TableIntake, take_in
-from ml.recipes.table.data.shards import Samples, ShardRow, ShardWriter, write_shard_index
+from ml.recipes.table.data.shards import (
+    Samples,
+    ShardRow,
+    ShardWriter,
+    read_shard_index,
+    write_shard_index,
+)
 
 TABLES, IMAGES = "tables", "images"
+_LEFT_OUT = "digests.txt"
 _VAL_SHARE, _MOST_VAL = 0.03, 256
 
 
@@ -55,7 +66,7 @@ def sift_images(
     """
     held_out = [placed for placed in splits.index if placed.split != "train"]
     barred = {name for placed in held_out for name in placed.ids}
-    index = [s.placed for s in images.accepted if s.placed.digest not in barred]
+    index = [s.placed for s in images.accepted if barred.isdisjoint(s.placed.ids)]
     names = images.exact_copies(tables, splits)
     copies = {}
     if index and held_out:
@@ -78,8 +89,50 @@ def _copy(samples: Samples, chosen: list[ShardRow], context: Context) -> None:
         for number, placed in enumerate(chosen):
             row = shards.add(replace(samples[number], table=None))
             is_val = (placed.group or placed.digest) in val
+            own = ShardRow(row, placed.digest, "val", group=placed.group, aliases=placed.aliases)
             if is_val:
-                index.append(ShardRow(row, placed.digest, "val"))
+                index.append(own)
             if not is_val or len(documents) == 1:
-                index.append(ShardRow(row, placed.digest, "train"))
+                index.append(replace(own, split="train"))
     write_shard_index(context.output, index)
+
+
+def list_left_out(config: Config, context: Context) -> dict[str, float]:
+    """While the list stays the same, so does the pretraining."""
+    digests = set()
+    if "dataset" in context.inputs:
+        held_out = read_shard_index(context.inputs["dataset"], "val", "test")
+        images = read_shard_index(context.inputs["corpus"], "train", "val")
+        barred = {name for placed in held_out for name in placed.ids}
+        digests = {placed.digest for placed in images if not barred.isdisjoint(placed.ids)}
+        digests |= {copy.digest for copy, _ in later_copies(images, held_out, context)}
+        if len(digests) == len({placed.digest for placed in images}):
+            raise InputError("no image is left for pretraining: all show held-out tables")
+    write_ids(context.output / _LEFT_OUT, digests)
+    return {"rows": len(digests)}
+
+
+def later_copies(
+    images: list[ShardRow], held_out: list[ShardRow], context: Context
+) -> list[tuple[ShardRow, ShardRow]]:
+    """Pairs of an image of the corpus and its original. The data set has compared its own."""
+    dataset = context.inputs["dataset"]
+    known = {name for p in read_shard_index(dataset, "train", "val", "test") for name in p.ids}
+    if not (others := [placed for placed in images if placed.digest not in known]):
+        return []
+    return list(HeldOut(dataset, held_out, context).copies_among(context.inputs["corpus"], others))
+
+
+def pretrained_rows(context: Context, *splits: str) -> list[ShardRow]:
+    """For a later step. A split that has lost all its images takes those of the other."""
+    folder = context.inputs.get("left_out")
+    left_out = read_ids(folder / _LEFT_OUT) if folder else set()
+    index = read_shard_index(context.inputs["corpus"], "train", "val")
+    index = [placed for placed in index if placed.digest not in left_out]
+    return [placed for placed in index if placed.split in splits] or index
+
+
+def pretrained_ids(context: Context) -> set[str]:
+    """Its images and their documents."""
+    rows = pretrained_rows(context, "train", "val")
+    return {name for placed in rows for name in (placed.digest, placed.group) if name}

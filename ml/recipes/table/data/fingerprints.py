@@ -18,6 +18,7 @@ from ml.tables.pixels.images import on_light_paper, paper_colour, resize, withou
 
 _MOST_PIXELS = 500_000
 _LONGEST_SIDE = 2000
+_WHITE = 248
 _FAINT = 16  # grey levels that JPEG's ripples stay below
 _COARSE, _FINE = 10, 32  # the sides of the thumbnails
 _BOTH = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
@@ -60,7 +61,7 @@ class Print(NamedTuple):
 
 
 def as_print(image: Image.Image) -> Print:
-    grey = image.convert("L")
+    grey = _without_white_padding(image.convert("L"))
     scale = min((_MOST_PIXELS / (grey.width * grey.height)) ** 0.5, _LONGEST_SIDE / max(grey.size))
     if scale < 1:
         grey = resize(grey, scale, scale)
@@ -71,6 +72,17 @@ def as_print(image: Image.Image) -> Print:
     across, down = _closed(values.T, length).T, _closed(values, length)
     darkness = np.minimum(across, down).astype(np.float32) - values
     return Print(grey, np.where(darkness > _FAINT, darkness, 0))
+
+
+def _without_white_padding(grey: Image.Image) -> Image.Image:
+    """Around grey paper, white would be taken for the paper, or for ink."""
+    is_grey = np.asarray(grey) < _WHITE
+    counts = (is_grey.sum(axis) for axis in (0, 1))
+    (left, right), (top, bottom) = (np.flatnonzero(2 * c >= c.max())[[0, -1]] for c in counts)
+    inside = is_grey[top : bottom + 1, left : right + 1]
+    # Not a shaded part of a table on white paper, which has text beside it.
+    is_all = inside.mean() > 0.9 and is_grey.sum() - inside.sum() < 4 * sum(inside.shape)
+    return grey.crop((left, top, right + 1, bottom + 1)) if is_all else grey
 
 
 def _closed(values: np.ndarray, length: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Reads sources record by record. A bad record is set aside with its place and its reason."""
 
+import hashlib
 import os
+import re
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,6 +22,7 @@ from ml.recipes.table.formats.folder import Folder, UnreadSample
 from ml.recipes.table.formats.listing import counted_records
 
 _MOST_DETAILED = 20
+_LONGEST_STEM = 60
 
 
 class TableIntake(Intake[ShardRow]):
@@ -78,6 +81,7 @@ class TableIntake(Intake[ShardRow]):
             own.has_boxes,
             source=record.entry,
             group=own.group,
+            aliases=_aliases(record, own),
             is_synthetic=record.synthetic,
         )
         line = f", line {record.line}" if record.line else ""
@@ -133,6 +137,29 @@ class TableIntake(Intake[ShardRow]):
                 if is_copy:
                     copies.append((submission.id, original.id))
         return copies
+
+
+def _aliases(record: UnreadSample, own: Examined) -> tuple[str, ...]:
+    """What ties a file without labels to the test tables that `review` took from it."""
+    if own.table is None:
+        return file_aliases(record.folder.files, record.file)
+    # Up to release 0.2.0, only a label's name told its document.
+    if own.is_reserved and own.split == "test" and not own.group:
+        return (_name_id(own.id.rpartition("-")[0]),)
+    return ()
+
+
+def file_aliases(files: SourceFiles, name: str) -> tuple[str, str]:
+    return files.hashes[name][:32], _name_id(label_stem(Path(name)))
+
+
+def label_stem(document: Path) -> str:
+    """How the names of the labels begin that `review` takes from it."""
+    return re.sub(r"[^\w-]+", "-", document.stem[:_LONGEST_STEM]).strip("-") or "table"
+
+
+def _name_id(stem: str) -> str:
+    return "name-" + hashlib.sha256(printable(stem).encode()).hexdigest()[:24]
 
 
 def take_in(entries: Sequence[SourceFiles], folder: Path, context: Context) -> TableIntake:

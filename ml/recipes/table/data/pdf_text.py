@@ -15,6 +15,7 @@ from PIL import ImageDraw
 from ml.engine import Config, Context, SourceFiles
 from ml.reading.parsing import BadRecord, composed, printable
 from ml.recipes.table.data.examining import digest_of_pixels
+from ml.recipes.table.data.intake import file_aliases
 from ml.recipes.table.data.shards import (
     Sample,
     Samples,
@@ -64,7 +65,9 @@ def collect_pdf_text(config: Config, context: Context) -> dict[str, float]:
     with ShardWriter(context.output) as shards:
         for digest, sample in islice(pages, _MOST_PAGES):
             pixels = digest_of_pixels(sample.picture())
-            index.append(ShardRow(shards.add(sample), pixels, "train", group=digest[:32]))
+            aliases = file_aliases(*pdfs[digest])
+            row = shards.add(sample)
+            index.append(ShardRow(row, pixels, "train", group=digest[:32], aliases=aliases))
             phrases += len(phrases_of(sample))
     write_shard_index(context.output, index)
     if index:
@@ -78,9 +81,10 @@ def usable_pages(context: Context) -> list[ShardRow]:
     """For a later step: all but those of a document whose tables are labelled and held out."""
     if "pdf_text" not in context.inputs:
         return []
-    held_out = {p.group for p in read_shard_index(context.inputs["dataset"], "val", "test")}
+    held_out = read_shard_index(context.inputs["dataset"], "val", "test")
+    barred = {name for placed in held_out for name in placed.ids}
     pages = read_shard_index(context.inputs["pdf_text"], "train")
-    return [page for page in pages if page.group not in held_out]
+    return [page for page in pages if barred.isdisjoint(page.ids)]
 
 
 def phrases_of(sample: Sample) -> list[Word]:

@@ -97,7 +97,7 @@ def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
         return _AllCodes(Beit(config, vqvae.codebook.num_embeddings), vqvae, context)
 
     def examples(split: str) -> MaskedCrops:
-        crops = LargeParts(context.inputs["corpus"], split, config.crop)
+        crops = LargeParts(context, split, config.crop)
         mask = band_mask if config.masks == "bands" else block_mask
         return MaskedCrops(crops, CODE_STRIDE, partial(mask, share=config.masked))
 

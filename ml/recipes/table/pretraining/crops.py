@@ -1,12 +1,12 @@
 """The corpus as pretraining sees it."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from PIL import Image
 
-from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.engine import Context
+from ml.recipes.table.data.corpus import pretrained_rows
+from ml.recipes.table.data.shards import Samples
 from ml.tables.pixels.images import TEXT_HEIGHT, resize
 
 CROPS_PER_IMAGE = 2
@@ -16,8 +16,8 @@ CROPS_PER_IMAGE = 2
 class Crops:
     """Squares of each image, scaled by the height of its text."""
 
-    def __init__(self, corpus: Path, split: str, side: int) -> None:
-        self._samples = Samples(corpus, read_shard_index(corpus, split))
+    def __init__(self, context: Context, split: str, side: int) -> None:
+        self._samples = Samples(context.inputs["corpus"], pretrained_rows(context, split))
         self._side = side
 
     def __len__(self) -> int:

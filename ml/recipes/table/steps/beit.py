@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from ml.datasets.stored import write_ids
 from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON
-from ml.recipes.table.data.shards import read_shard_index
+from ml.recipes.table.data.corpus import pretrained_ids
 from ml.recipes.table.start import write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES
 
@@ -14,7 +14,6 @@ def train_beit(config: Config, context: Context) -> dict[str, float]:
     architecture = ARCHITECTURES[context.options["architecture"]]
     metrics = resolve_name(str(architecture.beit.run))(config, context)
     if context.rank == 0:
-        images = read_shard_index(context.inputs["corpus"], "train", "val")
-        write_ids(context.output / PRETRAINED_ON, {placed.digest for placed in images})
+        write_ids(context.output / PRETRAINED_ON, pretrained_ids(context))
         write_architecture(context.output, architecture.name)
     return metrics

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGHTS
-from ml.recipes.table.data.copies import HeldOut
+from ml.recipes.table.data.corpus import later_copies, pretrained_ids, pretrained_rows
 from ml.recipes.table.data.pdf_text import usable_pages
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.settings import DETECTOR
@@ -61,12 +61,9 @@ def _pretrained_on(context: Context) -> set[str]:
     """The corpus's images, and the test tables that came after it and are copies of any."""
     if "corpus" not in context.inputs:
         return set()
-    dataset, corpus = context.inputs["dataset"], context.inputs["corpus"]
-    images = read_shard_index(corpus, "train", "val")
-    ids = {placed.digest for placed in images}
-    # The data set has compared its own tables already.
-    known = {name for p in read_shard_index(dataset, "train", "val", "test") for name in p.ids}
-    if others := [placed for placed in images if placed.digest not in known]:
-        tests = HeldOut(dataset, read_shard_index(dataset, "test"), context)
-        ids |= {original.digest for _, original in tests.copies_among(corpus, others)}
+    ids = pretrained_ids(context)
+    if "left_out" not in context.inputs:
+        tests = read_shard_index(context.inputs["dataset"], "test")
+        copies = later_copies(pretrained_rows(context, "train", "val"), tests, context)
+        ids |= {original.digest for _, original in copies}
     return ids

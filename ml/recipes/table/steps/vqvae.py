@@ -16,7 +16,7 @@ from ml.recipes.table.steps.architectures import ARCHITECTURES
 
 def train_vqvae(config: VqvaeSettings, context: Context) -> dict[str, float]:
     kind = resolve_name(ARCHITECTURES[context.options["architecture"]].crops)
-    train, val = (kind(context.inputs["corpus"], s, config.crop) for s in ("train", "val"))
+    train, val = (kind(context, s, config.crop) for s in ("train", "val"))
     module = Reconstruction(config, context)
     metrics = fit(module, train, val, config.train, context, collate=torch.cat)
     if metrics["steps"] >= 100 and metrics["val_loss"] > 0.95 * metrics["flat_loss"]:

@@ -31,7 +31,7 @@ class WholeImages(Crops):
 
 def train_beit(config: BeitSettings, context: Context) -> dict[str, float]:
     def examples(split: str) -> MaskedCrops:
-        images = WholeImages(context.inputs["corpus"], split, config.crop)
+        images = WholeImages(context, split, config.crop)
         mask = partial(block_mask, share=config.masked, smallest=config.min_block)
         return MaskedCrops(images, PATCH, mask)
 

@@ -91,6 +91,16 @@ def test_unlabelled_copies_are_kept_out_of_the_corpus(cli):
     assert names(build(file, "corpus"), "train", "val") == {"other"}
 
 
+@pytest.mark.parametrize("padding", [3, 20, (200, 30, 150, 400)])
+def test_a_grey_scan_that_is_padded_with_white_is_a_copy(cli, padding):
+    for number, paper in ((31, 0.93), (35, 0.6), (2, 0.8)):
+        scan = picture(number).convert("L").point(lambda grey, paper=paper: grey * paper)
+        write(Path(f"data/test/{number}.png"), scan, generate(number)[1])
+        write(Path(f"scans/padded-{number}.png"), ImageOps.expand(scan, padding, "white"))
+    found = cli("check", project("data", images={"path": "scans"}), "--json").json
+    assert pairs(found["copies"]) == {"padded-31": "31", "padded-35": "35", "padded-2": "2"}
+
+
 def test_a_copy_may_show_the_table_alone_or_the_page_around_it(cli):
     write_pubtables(Path("data"), 0)
     Path("data/train").rename("data/test")
@@ -185,5 +195,6 @@ def test_the_gate_leaves_out_test_tables_whose_copies_the_champion_has_seen(cli)
     labels.write_text("".join(x for x in labels.open() if '"1.png"' not in x))
     second = cli("run", file)
     assert build(file, "dataset").metrics["test_rows"] == 6
-    assert "1 test images were in the pretraining corpus" in second.err
+    assert build(file, "left_out").metrics == {"rows": 1}
+    assert build(file, "evaluate").record.checks["test_set_unseen"]["passed"]
     assert "on 3 unseen samples" in " ".join(second.out.split())

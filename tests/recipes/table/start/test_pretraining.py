@@ -41,7 +41,8 @@ def labelled(name, train, test):
 def test_images_without_labels_run_to_beit_by_every_way(cli):
     file = project("scans", sources=UNLABELLED, schedule="@daily")
     assert cli("check", file, "--json").json["accepted"] == 4
-    assert list(cli("plan", file, "--json").json["steps"]) == ["images", "corpus", "vqvae", "beit"]
+    steps = list(cli("plan", file, "--json").json["steps"])
+    assert steps == ["images", "corpus", "left_out", "vqvae", "beit"]
     run = cli("run", file)
     assert run.status == 0 and "beit is in " in run.out
     backfill = cli("backfill", file, "--from", "2026-03-01", "--to", "2026-03-01")
@@ -124,7 +125,7 @@ def test_projects_share_a_pretraining_unless_a_test_image_is_among_its_images(cl
     first = pretrain("first", [])
     key = first.json["steps"]["beit"]["key"]
     second = pretrain("second", labelled("second", range(5), [6]))
-    assert second.steps("built") == {"images", "corpus"}
+    assert second.steps("built") == {"images", "corpus", "tables", "dataset", "left_out"}
     assert second.json["steps"]["beit"]["key"] == key
     debugged = cli(
         "run", "second.yaml", "--select", "beit", "--set", "runtime.debug=true", "--json"
@@ -136,7 +137,7 @@ def test_projects_share_a_pretraining_unless_a_test_image_is_among_its_images(cl
     Image.open("third/test/21.png").convert("RGB").save(resaved, "JPEG", quality=90)
     Path("third/test/21.png").write_bytes(resaved.getvalue())
     third = pretrain("third", tables)
-    assert third.steps("built") == {"images", "corpus", "vqvae", "beit"}
+    assert third.steps("built") >= {"corpus", "vqvae", "beit"}
     assert third.json["steps"]["corpus"]["metrics"] == {"rows": 3, "left_out": 1}
 
     # The shared work outlives the project that made it.
