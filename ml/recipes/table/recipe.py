@@ -21,11 +21,12 @@ _RUNTIMES = {
     "smoke": IN_PROCESS,
     "demo": TWO_CORES,
     "cpu": TWO_CORES,
+    "gpu": ON_A_GPU,
     "base": ON_A_GPU,
     "large": ON_A_GPU,
 }
 _EXAMPLE = """\
-preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use cpu
+preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use cpu or gpu
 # sources:
 #   tables:
 #     - {path: ../data/tables}  # images, each with an HTML, XLSX or CSV file beside it

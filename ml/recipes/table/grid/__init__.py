@@ -34,6 +34,7 @@ ARCHITECTURE = Architecture(
         "smoke": lambda _: presets.SMOKE,
         "demo": lambda _: presets.DEMO,
         "cpu": lambda options: presets.cpu(options.get("init_from")),
+        "gpu": lambda options: presets.gpu(options.get("init_from")),
     },
     recogniser="ml.recipes.table.saved.parts:load_grid",
     crops="ml.recipes.table.pretraining.crops:Crops",
