@@ -38,6 +38,12 @@ class Amount:
     decimals: str
     after: str
     is_negative: bool
+    implied: str = ""
+    """A unit that it has from its column, and that is not printed with it."""
+
+    @property
+    def unit(self) -> str:
+        return "".join(re.findall(f"{_CURRENCY}|%", self.before + self.after))
 
     @property
     def is_grouped(self) -> bool:
@@ -49,7 +55,7 @@ class Amount:
         whole = re.sub(r"\D", "", self.whole) or "0"
         sign = "-" if self.is_negative else ""
         shift = len(self.decimals)
-        if "%" in self.before + self.after:
+        if "%" in self.before + self.after + self.implied:
             shift += 2
         return Decimal(f"{sign}{whole}{self.decimals}").scaleb(-shift)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ml.tables.amounts import Mark
-from ml.tables.boxes import Box, rounded
+from ml.tables.boxes import Box, middle, rounded
 from ml.tables.limits import MAX_SLOTS
 from ml.tables.tokens import TAGS, Marks, pair_tags
 from ml.tables.warnings import TableWarning
@@ -135,6 +135,17 @@ class CellGrid:
         unplaced = [{"text": word.text, "bbox": word.box} for word in self.unplaced]
         values = {**shape, "cells": cells, "unplaced": unplaced, "warnings": self.warnings}
         return json.dumps(values, ensure_ascii=False, separators=(",", ":"))
+
+
+def quarters_of(table: CellGrid) -> int:
+    """How far to turn its image against the clock for its first cell to be at the top left."""
+    boxes = [cell.box for cell in table.cells if cell.box]
+    if table.rows < 2 or table.columns < 2 or not boxes:
+        return 0
+    (x0, y0), (x1, y1) = middle(boxes[0]), middle(boxes[-1])
+    if y1 >= y0:
+        return 0 if x1 >= x0 else 1
+    return 3 if x1 >= x0 else 2
 
 
 AnyGrid = TypeVar("AnyGrid", bound=CellGrid)

@@ -9,8 +9,8 @@ from statistics import median
 from rapidfuzz import fuzz
 
 from ml.tables.amounts import YEAR, is_amount
-from ml.tables.boxes import Box, enclose, middle, turned
-from ml.tables.cells import Cell
+from ml.tables.boxes import Box, enclose, turned
+from ml.tables.cells import Cell, Word, quarters_of
 from ml.tables.limits import MAX_SLOTS
 from ml.tables.table import Table
 from ml.tables.warnings import TableWarning
@@ -21,10 +21,20 @@ _LOW_WITH_HEADER, _HIGH_WITH_HEADER = 0.6, 0.45
 _ALIKE = 85  # per cent of a header's letters
 _DEEPEST_HEADER = 6
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_CAPTION = re.compile(
-    r"\b(?:Tab(?:le|elle|leau|la|ella|el|\.)|Exhibit|Schedule) ([A-Z]?[-.\d]*\d)", re.I
+_MARGIN, _FOOT = 0.07, 0.1  # of a page's height
+_SMALLER = 1.1  # times the height of a cell's text, which often has no descender
+_CONTINUED = re.compile(
+    r"\bcont(inu|'d|’d|d|\.|\))|Fortsetzung|suite|vervolg|segue|(carried|brought) f|Übertrag", re.I
 )
-_CONTINUED = re.compile(r"\bcont(inu|'d|’d|d|\.|\))|Fortsetzung|suite|vervolg|segue", re.I)
+_PAGE = r"\b(?:page|p\.|seite|blatt|sheet|p[aá]gina|pag\.|sida|side|strona)\s*:?\s*"
+_OF = r"\s*(?:of|von|de|sur|van|di|av|/)\s*\d{1,4}"
+_PAGE_NUMBER = re.compile(
+    rf"{_PAGE}\d+(?:{_OF})?|\b\d{{1,4}}{_OF}$|"
+    rf"(?:^|[|·•–—] ?|- )\d{{1,3}}(?:$| ?[|·•–—]| -)|^[A-Z]-\d+$",
+    re.I,
+)
+_FIRST_PAGE = re.compile(rf"{_PAGE}1\b", re.I)
+_NOTE = re.compile(r"[*†‡\x0e]|\(?\w\)|\d\b")
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,8 @@ class Piece:
 
     table: Table
     page_size: tuple[float, float]
-    above: str = ""
-    """The page's own words just above it."""
+    around: Sequence[Word] = ()
+    """The words of its page that are in no table. They matter only if it may be joined."""
 
     @property
     def page(self) -> int:
@@ -45,17 +55,6 @@ class Piece:
         width, height = self.page_size
         shares = box[0] / width, box[1] / height, box[2] / width, box[3] / height
         return turned(shares, (1, 1), quarters_of(self.table))
-
-
-def quarters_of(table: Table) -> int:
-    """How far to turn its image against the clock for its first cell to be at the top left."""
-    boxes = [cell.box for cell in table.cells if cell.box]
-    if table.rows < 2 or table.columns < 2:
-        return 0
-    (x0, y0), (x1, y1) = middle(boxes[0]), middle(boxes[-1])
-    if y1 >= y0:
-        return 0 if x1 >= x0 else 1
-    return 3 if x1 >= x0 else 2
 
 
 def join(pieces: Sequence[Piece]) -> list[Table]:
@@ -81,7 +80,7 @@ def join(pieces: Sequence[Piece]) -> list[Table]:
 def _continuation(chain: list[Piece], piece: Piece) -> Piece | None:
     """The piece with the chain's columns, if it goes on from there."""
     first, last = chain[0], chain[-1]
-    if piece.page != last.page + 1 or _ends_in_a_total(last.table) or _is_new(first, piece):
+    if piece.page != last.page + 1 or _ends_in_a_total(last.table) or _is_parted(last, piece):
         return None
     repeated = _repeated_rows(first.table, piece.table)
     low, high = (_LOW_WITH_HEADER, _HIGH_WITH_HEADER) if repeated else (_LOW, _HIGH)
@@ -99,10 +98,79 @@ def _continuation(chain: list[Piece], piece: Piece) -> Piece | None:
     return replace(piece, table=_spread(piece.table, places, first.table.columns))
 
 
-def _is_new(first: Piece, piece: Piece) -> bool:
-    caption = _CAPTION.findall(piece.above)[-1:]
-    is_other = bool(caption) and caption != _CAPTION.findall(first.above)[-1:]
-    return is_other and not _CONTINUED.search(piece.above)
+def may_be_joined(piece: Piece) -> bool:
+    _, top, _, bottom = piece.upright(piece.table.parts[0].box)
+    return top <= _HIGH_WITH_HEADER or bottom >= _LOW_WITH_HEADER
+
+
+def _is_parted(last: Piece, piece: Piece) -> bool:
+    """Between the pieces of one table there is nothing but what both their pages say.
+
+    A letterhead comes again word for word. A heading or another invoice's number is new.
+    """
+    end, start = (
+        last.upright(last.table.parts[0].box)[3],
+        piece.upright(piece.table.parts[0].box)[1],
+    )
+    before, after = _phrases(last), _phrases(piece)
+    above = [(text, box) for text, box in after if box[3] <= start]
+    if any(_FIRST_PAGE.search(text) for text, _ in above):
+        return True
+    below = [(text, box) for text, box in before if box[1] >= end]
+    is_continued = any(_CONTINUED.search(text) for text, _ in (*above, *below))
+    known = {token for text, _ in before for token in _tokens(text)}
+    for text, box in above:
+        # Left and right pages may have different running heads.
+        is_free = is_continued or box[3] < _MARGIN
+        new = [token for token in _tokens(text) if not _is_among(token, known)]
+        if any(
+            not is_free or any(map(str.isdecimal, token)) for token in new
+        ) and not _CONTINUED.search(text):
+            return True
+    # Notes in smaller print stand under each page of a table.
+    usual = _text_height(last)
+    known = {token for text, _ in after for token in _tokens(text)}
+    return not is_continued and any(
+        not _is_among(token, known)
+        for text, box in below
+        if box[1] < 1 - _FOOT and box[3] - box[1] > _SMALLER * usual and not _NOTE.match(text)
+        for token in _tokens(text)
+    )
+
+
+def _phrases(piece: Piece) -> list[tuple[str, Box]]:
+    """Upright, in shares of the page. Each is as high as most of its words are."""
+    phrases: list[list[Word]] = []
+    width, height = piece.page_size[:: -1 if quarters_of(piece.table) % 2 else 1]
+    for word in (Word(word.text, piece.upright(word.box)) for word in piece.around):
+        last = phrases[-1][-1].box if phrases else word.box
+        is_near = (
+            word.box[0] > last[0]
+            and (word.box[0] - last[2]) * width < 2 * (last[3] - last[1]) * height
+        )
+        if is_near and word.box[1] < last[3] and last[1] < word.box[3]:
+            phrases[-1].append(word)
+        else:
+            phrases.append([word])
+    return [
+        (" ".join(word.text for word in own), enclose(word.box for word in own)) for own in phrases
+    ]
+
+
+def _text_height(piece: Piece) -> float:
+    boxes = [piece.upright(cell.text_box) for cell in piece.table.cells if cell.text_box]
+    return sorted(box[3] - box[1] for box in boxes)[len(boxes) // 2] if boxes else 0
+
+
+def _tokens(text: str) -> list[str]:
+    return re.findall(r"\w+", _PAGE_NUMBER.sub(" ", text).casefold())
+
+
+def _is_among(token: str, known: set[str]) -> bool:
+    """A scan's letters may be misread."""
+    if token in known or any(map(str.isdecimal, token)):
+        return token in known
+    return len(token) < 3 or any(fuzz.ratio(token, other) >= _ALIKE for other in known)
 
 
 def _ends_in_a_total(table: Table) -> bool:

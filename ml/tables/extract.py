@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import get_args
 
 from ml.reading.parsing import BadRecord
-from ml.tables.boxes import Box, holds_middle, rounded
+from ml.tables.boxes import rounded
 from ml.tables.cells import InvalidTable, Part, with_boxes_moved
-from ml.tables.continuations import Piece, join
+from ml.tables.continuations import Piece, join, may_be_joined
 from ml.tables.numbers import decimal_mark
 from ml.tables.pages.crop import Crop
 from ml.tables.pages.document import Pages, choose_pages, open_document, page_ranges
@@ -28,10 +28,10 @@ from ml.tables.regions.detector import Detector, find_tables
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text, read_table
 from ml.tables.text.ocr import require_ocr
+from ml.tables.text.surroundings import words_around
 from ml.tables.warnings import TableWarning
 
 PASSWORD_VARIABLE = "TRAINWRIGHT_PDF_PASSWORD"
-_CAPTION_ROOM = 0.09  # of the page's height
 
 
 @dataclass(frozen=True)
@@ -68,27 +68,34 @@ def extract(
     pieces: list[Piece] = []
     with open_document(source, choices.password) as document:
         numbers, warning = choose_pages(choices.pages, len(document))
+        to_join = choices.join and len(numbers) > 1
         if warning:
             warn(warning)
         for done, number in enumerate(numbers):
             on_page(number, done, len(numbers))
             try:
-                pieces += read_page(document.page(number), detector, recogniser, choices.text)
+                page = document.page(number)
+                pieces += read_page(page, detector, recogniser, choices.text, to_join)
             except (BadRecord, InvalidTable) as error:
                 raise BadRecord(f"page {number}: {error}") from None
-    tables = join(pieces) if choices.join else [piece.table for piece in pieces]
+    tables = join(pieces) if to_join else [piece.table for piece in pieces]
     tables = _without_slight_ones(tables, warn)
     mark = decimal_mark(tables) or "."
     return [replace(table, usual_mark=mark) for table in tables]
 
 
-def read_page(given: Page, detector: Detector, recogniser: Recogniser, text: Text) -> list[Piece]:
+def read_page(
+    given: Page, detector: Detector, recogniser: Recogniser, text: Text, to_join: bool = False
+) -> list[Piece]:
     page, boxes = find_tables(given, detector)
     pieces = []
     for box in boxes:
         table, crop = read_table(page, box, recogniser, text)
         if table.cells:
-            pieces.append(Piece(_on_page(table, crop, page), given.size, _words_above(page, box)))
+            pieces.append(Piece(_on_page(table, crop, page), given.size))
+    if to_join and any(map(may_be_joined, pieces)):
+        around = words_around(page, boxes)
+        pieces = [replace(piece, around=around) for piece in pieces]
     return pieces
 
 
@@ -99,11 +106,6 @@ def _on_page(table: Table, crop: Crop, page: Page) -> Table:
         warnings=tuple(TableWarning.of(each.kind, True, **each.facts) for each in table.warnings),
         parts=(Part(page.number, rounded(page.displayed(crop.box, enclosing=True))),),
     )
-
-
-def _words_above(page: Page, box: Box) -> str:
-    room = 0, box[1] - _CAPTION_ROOM * page.size[1], page.size[0], box[1]
-    return " ".join(word.text for word in page.words if holds_middle(room, word.box))
 
 
 def _without_slight_ones(tables: list[Table], warn: Callable[[TableWarning], None]) -> list[Table]:

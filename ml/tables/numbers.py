@@ -5,13 +5,23 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ml.tables.amounts import YEAR, Amount, Mark, is_amount, read_amount
-from ml.tables.cells import Cell, CellGrid
+from ml.tables.amounts import MINUS, YEAR, Amount, Mark, is_amount, is_nil, read_amount
+from ml.tables.cells import Cell, CellGrid, quarters_of
 from ml.tables.tokens import style_runs
 
 _CODE = re.compile(r"0\d[\d. ]*")
+_THOUSANDS, _ONE_MORE_DIGIT = (
+    re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}},\d{{{n}}}(?![\d.,])") for n in (3, 4)
+)
+_TWO = "it may be two numbers"
+_DASH = f"[{MINUS}—―]"
+_SPACED_DASH = re.compile(rf"^{_DASH}\s+[\d.,]|[\d.,]\s+{_DASH}$")
+_TWO_LINES = 1.75  # times the height of a digit
+_WIDE = 1.25  # times the height of a digit, for each character
+_ALIKE = 0.7  # of the bare numbers below a percentage
+_PERCENT = re.compile(r"%|per ?cent|prozent|pour ?cent|por ?c(?:i?ento)", re.IGNORECASE)
 
 
 @dataclass
@@ -21,23 +31,27 @@ class Numbers:
     amounts: dict[Cell, Amount] = field(default_factory=dict)
     flags: dict[Cell, str] = field(default_factory=dict)
     """Why a cell that looks like a number stays text."""
+    guesses: dict[Cell, str] = field(default_factory=dict)
+    """Why a cell's value may be another than the one that it is given."""
 
 
 def find_numbers(table: CellGrid, usual: Mark = ".") -> Numbers:
     """`usual` decides where neither a column nor its table shows its decimal mark."""
     columns = _columns(table)
     usual = decimal_mark([table]) or usual
-    numbers = Numbers()
+    numbers = Numbers(flags=dict.fromkeys(_fused(table), _TWO))
     for texts in columns:
+        texts = {cell: text for cell, text in texts.items() if cell not in numbers.flags}
         mark = _shown_mark(texts.values()) or _commoner_mark(texts.values()) or usual
         _read_column(texts, mark, numbers)
+    _carry_percent_signs(table, numbers)
     return numbers
 
 
 def decimal_mark(tables: Iterable[CellGrid]) -> Mark | None:
     """The one that most of their numbers show beyond doubt."""
     columns = [column for table in tables for column in _columns(table)]
-    return _shown_mark(text for column in columns for text in column.values())
+    return _shown_mark([text for column in columns for text in column.values()])
 
 
 def _columns(table: CellGrid) -> list[dict[Cell, str]]:
@@ -63,7 +77,11 @@ def _shape(text: str) -> str:
     return re.sub(r"\d", "0", text)
 
 
-def _shown_mark(texts: Iterable[str]) -> Mark | None:
+def _shown_mark(texts: Collection[str]) -> Mark | None:
+    """Among `8,483`s, `5,6301` is sooner one of them with a footnote's mark than a fraction."""
+    longer = [text for text in texts if _ONE_MORE_DIGIT.search(text)]
+    if 0 < len(longer) <= sum(_THOUSANDS.search(text) is not None for text in texts):
+        texts = [text for text in texts if text not in longer]
     votes = sum(bool(read_amount(text, ".")) - bool(read_amount(text, ",")) for text in texts)
     if votes == 0:
         return None
@@ -95,6 +113,103 @@ def _read_column(texts: Mapping[Cell, str], mark: Mark, numbers: Numbers) -> Non
                 f"its {mark!r} may mark thousands, as {other!r} does in its column"
             )
         elif is_unspaced and " " in amounts[cell].whole:
-            numbers.flags[cell] = "it may be two numbers"
+            numbers.flags[cell] = _TWO
         else:
             numbers.amounts[cell] = amounts[cell]
+
+
+def _fused(table: CellGrid) -> list[Cell]:
+    """The cells that hold two numbers, or a number and the dash of an empty row or column."""
+    body = [cell for cell in table.cells if cell.row >= table.header_rows and cell.text]
+    is_sideways = quarters_of(table) % 2
+    sizes = {
+        cell: (box[2] - box[0], box[3] - box[1])[:: -1 if is_sideways else 1]
+        for cell in table.cells
+        if (box := cell.text_box) and re.search(r"[\dA-Z]", cell.text)
+    }
+    digit = sorted(height for _, height in sizes.values())[len(sizes) // 4] if sizes else 0
+    spaced = sum(_SPACED_DASH.search(cell.text) is not None for cell in body)
+    spaces_its_signs = spaced > 1 and not any(re.fullmatch(_DASH, cell.text) for cell in body)
+
+    def is_fused(cell: Cell) -> bool:
+        text = " ".join(cell.text.split())
+        if not re.search(r"\d", text) or len(text) > 60:
+            return False
+        width, height = sizes.get(cell, (0, 0))
+        each = width / len(text)
+        is_stacked = "\n" in cell.text.strip() or height > max(_TWO_LINES * digit, 3 * each)
+        if not is_amount(text):
+            return _are_several(text, is_stacked)
+        is_wide = each > _WIDE * digit
+        if _SPACED_DASH.search(text) and not is_stacked:
+            return (is_wide or cell not in sizes) and not spaces_its_signs
+        return is_stacked or (is_wide and re.fullmatch(r"[\d.,]+( [\d.,]+)+", text) is not None)
+
+    return list(filter(is_fused, body))
+
+
+def _are_several(text: str, is_stacked: bool) -> bool:
+    """On one line, `10 - 20` is a range, `12 (3.4)` has its share, and `030 1234` is a code."""
+    words = text.split(" ")
+    for cut in range(1, len(words)):
+        first, rest = " ".join(words[:cut]), " ".join(words[cut:])
+        if (
+            is_amount(first)
+            and "(" not in first
+            and not is_stacked
+            and re.match(rf"\(|{_DASH} ", rest)
+        ):
+            return False
+        is_number = is_amount(first) or is_nil(first)
+        if is_number and (is_amount(rest) or is_nil(rest) or _are_several(rest, True)):
+            return True
+    return False
+
+
+def _carry_percent_signs(table: CellGrid, numbers: Numbers) -> None:
+    """A statement prints `%` at a column's top and at its foot, and means it for all between."""
+    columns: dict[int, list[Cell]] = defaultdict(list)
+    for cell in table.cells:
+        for column in range(cell.column, cell.column + cell.colspan):
+            columns[column].append(cell)
+    for cells in columns.values():
+        is_said = any(
+            _PERCENT.search(c.text)
+            for c in cells
+            if c.row < max(1, table.header_rows) and c not in numbers.amounts
+        )
+        for signed, bare, is_closed in _below_percentages(cells, numbers.amounts, is_said):
+            own = [numbers.amounts[cell] for cell in bare]
+            alike = sum(len(a.decimals) == len(signed.decimals) and not a.is_grouped for a in own)
+            if alike < _ALIKE * len(own) and not (is_said and not any(a.is_grouped for a in own)):
+                continue
+            for cell, amount in zip(bare, own, strict=True):
+                numbers.amounts[cell] = replace(amount, implied="%")
+                if not (is_said or (is_closed and alike == len(own) > 1)):
+                    numbers.guesses[cell] = "Taken as a percentage, as the number above it is"
+
+
+def _below_percentages(
+    cells: list[Cell], amounts: Mapping[Cell, Amount], is_said: bool
+) -> list[tuple[Amount, list[Cell], bool]]:
+    """Each percentage that sets a unit, the bare numbers that have it, and whether one ends them.
+
+    One sets none if it stands among other numbers, as a margin does below a profit.
+    """
+    found = []
+    units = [amounts[cell] for cell in cells if cell in amounts and amounts[cell].unit]
+    signed = units[0] if is_said and {amount.unit for amount in units} == {"%"} else None
+    bare: list[Cell] = []
+    may_set = True
+    for cell in cells:
+        if (amount := amounts.get(cell)) is None:
+            may_set |= not cell.text or cell.colspan > 1  # a section begins
+        elif not amount.unit:
+            bare += [cell] if signed else []
+            may_set = False
+        else:
+            if signed and bare:
+                found.append((signed, bare, amount.unit == "%"))
+            signed = amount if amount.unit == "%" and (may_set or signed) else None
+            bare, may_set = [], False
+    return [*found, (signed, bare, False)] if signed and bare else found

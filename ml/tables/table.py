@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ml.tables.exports.pictures import ImageLike
 
-_ADDED = {"parts", "html", "confidence", "use"}
+_ADDED = {"parts", "html", "confidence", "use", "document"}
 _ADDED_TO_A_CELL = {"value", "doubt", "page"}
 
 

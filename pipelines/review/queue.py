@@ -10,8 +10,7 @@ from scipy.stats import rankdata
 
 from ml.reading.parsing import BadRecord, printable
 from ml.tables.boxes import Box, grown
-from ml.tables.cells import InvalidTable
-from ml.tables.continuations import quarters_of
+from ml.tables.cells import InvalidTable, quarters_of
 from ml.tables.files.documents import is_document
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import cut_out

@@ -18,7 +18,8 @@ from ml.tables.pixels.images import text_height, text_height_within_limits, wind
 from ml.tables.pixels.skew import View, measure_skew
 from ml.tables.regions.detector import as_read
 from ml.tables.table import Table
-from ml.tables.text.cell_text import are_sound, read_by_words
+from ml.tables.text.cell_text import read_by_words
+from ml.tables.text.proofreading import are_sound
 from ml.tables.text.word_breaks import without_leaders
 from ml.tables.tokens import UNREADABLE
 from ml.tables.words.placement import fill_from_words

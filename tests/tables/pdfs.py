@@ -30,6 +30,10 @@ def line(x0, y0, x1, y1):
     return f"0.6 w {x0} {HEIGHT - y0} m {x1} {HEIGHT - y1} l S\n"
 
 
+def fill(x0, y0, x1, y1, grey=1):
+    return f"q {grey} g {x0} {HEIGHT - y1} {x1 - x0} {y1 - y0} re f Q\n"
+
+
 def prose(top, lines=4):
     return "".join(text(SENTENCES[n % 4], 72, top + 14 * n, 11) for n in range(lines))
 
@@ -60,27 +64,38 @@ def turned(content):
     return f"q 0 1 -1 0 {HEIGHT - 100} 60 cm\n{content}Q\n"
 
 
-def pdf(*pages, keys=""):
-    """Its font `Garbled` names each character as a later one, and `Cyrillic` has that script."""
+def pdf(*pages, keys="", size=(WIDTH, HEIGHT), catalog="", more=()):
+    """Its font `Garbled` names each character as a later one, and `Cyrillic` has that script.
+
+    `Swapped` takes 1 for 7 and 4 for 9. The layer `/Off` is off. `more` are objects from 900 on.
+    """
     garbling = "1 beginbfrange <21> <7A> <0028> endbfrange"
     helvetica = "/Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding"
     cyrillic = "1 beginbfrange <61> <7A> <0430> endbfrange"
     fonts = (
         f"/Plain << {helvetica} >> /Garbled << {helvetica} /ToUnicode 3 0 R >> "
-        f"/Cyrillic << {helvetica} /ToUnicode 4 0 R >>"
+        f"/Cyrillic << {helvetica} /ToUnicode 4 0 R >> "
+        f"/Swapped << {helvetica} /ToUnicode 898 0 R >> "
+        "/Slanted << /Type /Font /Subtype /Type1 /BaseFont /Times-Italic >>"
     )
     kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
+        f"<< /Type /Catalog /Pages 2 0 R {catalog} "
+        "/OCProperties << /OCGs [899 0 R] /D << /OFF [899 0 R] >> >> >>",
+        f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} "
+        f"/MediaBox [0 {HEIGHT - size[1]} {size[0]} {HEIGHT}] >>",
         *(_stream(f"begincmap {mapping} endcmap") for mapping in (garbling, cyrillic)),
     ]
     for content in pages:
         objects.append(
-            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 {WIDTH} {HEIGHT}] {keys} "
-            f"/Resources << /Font << {fonts} >> >> /Contents {len(objects) + 2} 0 R >>"
+            f"<< /Type /Page /Parent 2 0 R {keys} "
+            f"/Resources << /Font << {fonts} >> /Properties << /Off 899 0 R >> >> "
+            f"/Contents {len(objects) + 2} 0 R >>"
         )
         objects.append(_stream(content))
+    objects += ["null"] * (897 - len(objects))
+    objects.append(_stream("begincmap 2 beginbfchar <31> <0037> <34> <0039> endbfchar endcmap"))
+    objects += ["<< /Type /OCG /Name (Draft) >>", *more]
     file, places = "%PDF-1.4\n", ""
     for number, body in enumerate(objects, 1):
         places += f"{len(file):010} 00000 n \n"

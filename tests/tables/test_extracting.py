@@ -143,3 +143,41 @@ def test_a_model_of_the_first_release_borrows_the_detector(architecture):
     assert overlap(found.parts[0].box, BOX) > 0.95
     words = " ".join(cell.text for cell in found.cells).split()
     assert sorted(words) == sorted(" ".join(map(" ".join, PRICES)).split())
+
+
+def sheet(number, rows, page="", top=300):
+    head = text("Alder Joinery, 4 Mill Lane", 72, 70, 14) + text(f"Invoice {number}", 400, 130)
+    foot = text("Payment is due within thirty days", 72, 750, 8)
+    return head + text(page, 400, 150) + table([HEADER, *payments(rows)], top) + foot
+
+
+@pytest.mark.parametrize("is_scanned", [False, True])
+@pytest.mark.parametrize(
+    ("pages", "rows"),
+    [
+        ([sheet(1041, range(18)), sheet(1042, range(18, 36))], [19, 19]),
+        ([sheet(1, range(18)), sheet(2, range(18, 36))], [19, 19]),
+        ([sheet(7, range(18), "Page 1 of 1"), sheet(7, range(18, 36), "Page 1 of 1")], [19, 19]),
+        ([sheet(1041, range(18), "Page 1 of 2"), sheet(1041, range(18, 36), "Page 2 of 2")], [37]),
+    ],
+    ids=["next number", "small numbers", "first pages", "one invoice"],
+)
+def test_invoices_are_joined_only_if_they_are_one(ready, pages, rows, is_scanned):
+    document = scan(pdf(*pages), "TIFF", 200) if is_scanned else pdf(*pages)
+    assert [found.rows for found in ready.extract(document) if found.columns == 4] == rows
+
+
+@pytest.mark.parametrize(
+    ("below", "above", "rows"),
+    [
+        ("", text("Refunds to customers", 72, 72, 12), [26, 11]),
+        (prose(670, 2), "", [26, 11]),
+        (text("* Paid in two parts", 72, 662, 8), text("Accounts of the year", 72, 40, 8), [36]),
+        (text("Continued overleaf", 72, 665), text("Payments (continued)", 72, 72, 12), [36]),
+    ],
+    ids=["heading", "prose", "note and running head", "continued"],
+)
+def test_only_what_belongs_to_a_page_may_stand_between_pieces(ready, below, above, rows):
+    first = prose(60) + table([HEADER, *payments(range(25))], 125) + below
+    second = above + table([HEADER, *payments(range(25, 35))], 90)
+    assert [found.rows for found in ready.extract(pdf(first, second))] == rows

@@ -129,3 +129,53 @@ def test_libreoffice_shows_values_as_printed_and_sums_them(tmp_path):
         row[0] for row in csv.reader(io.StringIO((tmp_path / "book.csv").read_text()))
     )
     assert (shown, Decimal(total)) == (printed, Decimal("298.12"))
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["12.5%", "8.0", "(2.2)", "11.0%"], ["0.125", "0.080", "-0.022", "0.110"]),
+        (["100.0 %", "", "62.1", "—", "7.9"], ["1.000", None, "0.621", None, "0.079"]),
+        (["5%", "12", "7", "24%", "$310", "45"], ["0.05", "0.12", "0.07", "0.24", "310", "45"]),
+        (["120.5", "5.2%", "80.1", "40.4", "33.5%"], ["120.5", "0.052", "80.1", "40.4", "0.335"]),
+        (["12.5%", "340", "1,200.5", "8.0%"], ["0.125", "340", "1200.5", "0.080"]),
+    ],
+)
+def test_a_percent_sign_holds_for_the_like_numbers_below_it(texts, expected):
+    assert values(column(*texts)) == expected
+
+
+def test_a_header_that_says_per_cent_puts_its_whole_column_on_one_scale():
+    table = table_of(["Change %"], ["8"], ["12.5%"], ["3.25"])
+    assert values(table) == ["0.08", "0.125", "0.0325"] and not find_numbers(table).guesses
+    sheet = openpyxl.load_workbook(io.BytesIO(table.to_xlsx(typed=True))).active
+    assert (sheet["A2"].value, "%" in sheet["A2"].number_format) == (0.08, True)
+
+
+def test_a_percentage_is_doubtful_where_only_the_first_row_says_so():
+    assert len(find_numbers(column("12.5%", "8.0", "3.1")).guesses) == 2
+    assert not find_numbers(column("12.5%", "8.0", "3.1", "23.6%")).guesses
+
+
+@pytest.mark.parametrize("text", ["– 9.6", "9.6 –", "12.5 13.1", "1,204 987 55", "— 4", "(3) (4)"])
+def test_two_numbers_in_a_cell_are_no_value_and_are_doubtful(text):
+    table = column("4.1", "–", text, "7.7")
+    assert values(table) == ["4.1", None, None, "7.7"]
+    assert list(find_numbers(table).flags) == [table.cells[3]]
+
+
+@pytest.mark.parametrize("text", ["-9.6", "120 975", "120975"])
+def test_a_number_on_two_lines_is_two_rows_that_fused(text):
+    table = column("4.1", text, "7.7", "310")
+    boxes = [(0, 0, 30, 7), (0, 20, 14, 27), (0, 40, 16, 57), (0, 70, 14, 77), (0, 90, 16, 97)]
+    cells = (replace(cell, text_box=box) for cell, box in zip(table.cells, boxes, strict=True))
+    assert values(replace(table, cells=tuple(cells))) == ["4.1", None, "7.7", "310"]
+
+
+def test_a_spaced_minus_is_a_sign_where_the_table_writes_all_so():
+    assert values(column("- 50,00", "12,50", "- 3,10")) == ["-50.00", "12.50", "-3.10"]
+    assert not find_numbers(column("10 - 20", "12 (3.4)", "030 1234 5678")).flags
+
+
+def test_a_footnote_mark_that_joined_its_number_does_not_rescale_the_others():
+    assert values(column("8,483", "3,4763", "1,700", "830")) == ["8483", None, "1700", "830"]

@@ -31,6 +31,8 @@ def doubts_of(table: CellGrid, numbers: Numbers) -> dict[Cell, str]:
     for cell in table.cells:
         if cell in numbers.flags:
             doubts[cell] = f"Kept as text: {numbers.flags[cell]}."
+        elif cell in numbers.guesses:
+            doubts[cell] = f"{numbers.guesses[cell]}."
         elif UNREADABLE in cell.text:
             doubts[cell] = f"{UNREADABLE} stands for what could not be read."
         elif cell.text and cell.confidence is not None and cell.confidence < DOUBTFUL:

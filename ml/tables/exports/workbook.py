@@ -21,6 +21,8 @@ from ml.tables.tokens import style_runs
 
 _LONGEST = 32_767
 _WIDEST_COLUMN = 60
+IMPLIED_PERCENT = '%""'
+"""In a number format: a percentage whose page prints no sign. A label leaves it out again."""
 _DOUBT = "FFF2B3"
 _SIGN = re.compile(f"[{MINUS}+()]")
 # What XML cannot hold, and the x of text that only looks like the escape for that.
@@ -98,6 +100,9 @@ def _as_printed(amount: Amount) -> str:
         digits = "#"
     if amount.decimals:
         digits += "." + "0" * len(amount.decimals)
+
+    if amount.implied:
+        digits += IMPLIED_PERCENT
 
     def section(before: str, after: str) -> str:
         quoted = (re.sub(r"[^%]+", r'"\g<0>"', text) for text in (before, after))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Self
 
-import numpy as np
 from PIL import Image, ImageOps
 
 from ml.reading.images import MAX_PIXELS
@@ -16,7 +15,6 @@ from ml.tables.pixels.images import paper_colour
 
 _WORD_HEIGHT = 13  # pixels
 _MARGIN = 6  # pixels of paper around it
-_FAINTEST = 25  # the least contrast of a word that can be seen
 _WATERMARK, _DIAGONAL_WATERMARK = 4, 2.5  # times the size of the table's glyphs
 
 
@@ -53,6 +51,8 @@ class Crop:
 def cut_out(page: Page, box: Box, for_reading: bool) -> Crop:
     """It is turned so that most of its words are upright. Unless `for_reading`, it is smaller."""
     words = _without_watermarks([word for word in page.words if holds_middle(box, word.box)])
+    if sum(word.is_hidden for word in words) <= len(words) / 2:  # so they are no layer of OCR
+        words = [word for word in words if not word.is_hidden]
     box = enclose([box, *(word.box for word in words)])
     if words and not for_reading:
         scale = _WORD_HEIGHT / max(median(word.height for word in words), 0.5)
@@ -64,14 +64,12 @@ def cut_out(page: Page, box: Box, for_reading: bool) -> Crop:
     image = ImageOps.expand(image, _MARGIN, paper_colour(page.overview))
     left, top = window[0] - _MARGIN, window[1] - _MARGIN
     words = [word.moved(lambda own: moved(scaled(own, scale), -left, -top)) for word in words]
-    pixels = np.asarray(image)
-    words = [word for word in words if _shows(word, pixels)]
     return Crop(image, words, box, scale, (left, top)).turned(main_direction(words))
 
 
 def _without_watermarks(words: list[PageWord]) -> list[PageWord]:
     def size_of(word: PageWord) -> float:
-        return max(max(x1 - x0, y1 - y0) for _, (x0, y0, x1, y1), _ in word.glyphs)
+        return max(max(x1 - x0, y1 - y0) for _, (x0, y0, x1, y1), *_ in word.glyphs)
 
     sizes = [size_of(word) for word in words]
     usual = median(sizes) if sizes else 0
@@ -80,10 +78,3 @@ def _without_watermarks(words: list[PageWord]) -> list[PageWord]:
         for word, size in zip(words, sizes, strict=True)
         if size <= usual * (_DIAGONAL_WATERMARK if word.quarters is None else _WATERMARK)
     ]
-
-
-def _shows(word: PageWord, pixels: np.ndarray) -> bool:
-    """White text on white does not, nor does text under a black bar."""
-    x0, y0, x1, y1 = (max(0, round(edge)) for edge in word.box)
-    own = pixels[y0 : y1 + 1, x0 : x1 + 1]
-    return bool(own.size) and int(np.ptp(own)) >= _FAINTEST

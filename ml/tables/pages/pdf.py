@@ -1,8 +1,11 @@
 """A PDF and its pages, through PDFium."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import logging
+import math
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pypdfium2
@@ -10,14 +13,23 @@ from PIL import Image
 from pypdfium2 import raw
 
 from ml.reading.parsing import BadRecord
+from ml.tables.pages.characters import address_of, read_characters
+from ml.tables.pages.drawn_signs import with_drawn_signs
 from ml.tables.pages.page import Page, Window
-from ml.tables.pages.pdf_words import read_words
+from ml.tables.pages.pdf_words import hidden_words, shown_words
+from ml.tables.pages.visibility import look
 from ml.tables.pages.words import PageWord
 
 _PAGES_AT_A_TIME = 25
 """PDFium keeps all that it has parsed until a document is closed."""
 _SHARP = 3.0  # pixels to a point
 _SHARPEST_SIDE = 5000  # pixels; a finer scan costs time and reads no better
+_GLYPH = 6  # pixels: the least for the usual glyph, when it is asked whether it shows
+_MOST_PIXELS = 30_000_000
+_UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+
+# It advises another build for each form that also has XFA, whose fields read well without that.
+logging.getLogger("pypdfium2._helpers.document").setLevel(logging.ERROR)
 
 
 class WrongPassword(BadRecord):
@@ -43,10 +55,8 @@ class Pdf:
             self.close()
             self._document = self._open()
         try:
-            # Makes what was typed into a form part of the page's text. It shows on the next load.
             page = self._document[number - 1]
-            if self._document.formenv and raw.FPDFPage_GetAnnotCount(page):
-                raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+            if _flatten_fields(page):  # it shows on the next load
                 page.close()
                 page = self._document[number - 1]
         except pypdfium2.PdfiumError:
@@ -67,9 +77,28 @@ class Pdf:
             if error.err_code == raw.FPDF_ERR_SECURITY:
                 raise BadRecord("the PDF is encrypted with a certificate or a plug-in") from None
             raise BadRecord("the PDF is damaged or cut short, or has no pages") from None
-        if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
-            document.init_forms()
+        document.init_forms()
         return document
+
+
+def _flatten_fields(page: pypdfium2.PdfPage) -> bool:
+    """Makes what was typed into a form part of the page, but no note or stamp. False if none."""
+    is_field = []
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        is_widget = raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_WIDGET
+        is_field.append(is_widget and not raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN)
+        raw.FPDFPage_CloseAnnot(annotation)
+    if not any(is_field):
+        return False
+    for index in reversed(range(len(is_field))):
+        if not is_field[index]:
+            raw.FPDFPage_RemoveAnnot(page, index)
+    box = page.get_bbox()  # flattening takes a size that the page inherits for Letter
+    page.set_mediabox(*box)
+    page.set_cropbox(*box)
+    raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+    return True
 
 
 class PdfPage(Page):
@@ -82,7 +111,49 @@ class PdfPage(Page):
 
     @cached_property
     def words(self) -> Sequence[PageWord]:
-        return read_words(self.pdfium, self.to_display)
+        """Those that it shows, and hidden ones that may say what a picture on it shows."""
+        if not (characters := read_characters(self.pdfium, self.to_display)):
+            return []
+        boxes = np.array([each.ink for each in characters])
+        usual = max(float(np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1))), 0.5)
+        finest = math.sqrt(_MOST_PIXELS / self.size[0] / self.size[1])
+        scale = max(self.overview_scale, min(_GLYPH / usual, finest))
+        stretch = [round(side * scale) / side for side in self.size]  # as `render` has it
+        sight = look(characters, boxes * (stretch * 2), partial(self._with_only, scale))
+        if shown := shown_words(characters, sight):
+            shown = with_drawn_signs(shown, sight.background, scale)
+        return shown + hidden_words(characters, sight)
+
+    def _with_only(self, scale: float, runs: Collection[int] | None) -> np.ndarray:
+        if scale == self.overview_scale and (runs is None or not self.is_typeset):
+            return np.asarray(self.overview)
+        others = [own for at, own in self._runs.items() if runs is not None and at not in runs]
+        for run in others:
+            raw.FPDFPageObj_SetIsActive(run, False)
+        try:
+            return np.asarray(self.render(scale, self.window(scale)))
+        finally:
+            for run in others:
+                raw.FPDFPageObj_SetIsActive(run, True)
+
+    @cached_property
+    def _runs(self) -> dict[int, Any]:
+        """Its text objects, by their addresses."""
+        runs = {}
+        objects = [
+            raw.FPDFPage_GetObject(self.pdfium, n)
+            for n in range(raw.FPDFPage_CountObjects(self.pdfium))
+        ]
+        for own in objects:
+            kind = raw.FPDFPageObj_GetType(own)
+            if kind == raw.FPDF_PAGEOBJ_TEXT:
+                runs[address_of(own)] = own
+            elif kind == raw.FPDF_PAGEOBJ_FORM:
+                objects += (
+                    raw.FPDFFormObj_GetObject(own, n)
+                    for n in range(raw.FPDFFormObj_CountObjects(own))
+                )
+        return runs
 
     @cached_property
     def sharp_scale(self) -> float:  # type: ignore[override]
@@ -97,12 +168,13 @@ class PdfPage(Page):
             return max(_SHARP, self.overview_scale)
         return min(max(*scales, self.overview_scale), _SHARPEST_SIDE / max(self.size))
 
-    @property
+    @cached_property
     def is_typeset(self) -> bool:
         """Whether it draws any text, as a scan does not."""
-        texts = self.pdfium.get_objects([raw.FPDF_PAGEOBJ_TEXT])
         hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE
-        return any(raw.FPDFTextObj_GetTextRenderMode(text) != hidden for text in texts)
+        return any(
+            raw.FPDFTextObj_GetTextRenderMode(text) != hidden for text in self._runs.values()
+        )
 
     def render(self, scale: float, window: Window, in_colour: bool = False) -> Image.Image:
         left, top, right, bottom = window

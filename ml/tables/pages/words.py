@@ -18,6 +18,8 @@ class Glyph(NamedTuple):
     box: Box
     run: int = 0
     """Glyphs that one instruction of a PDF drew share this number."""
+    shape: int = 0
+    """Those with one text and one outline in a font share this one. It is 0 if not known."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class PageWord:
     quarters: int | None = 0
     """How far to turn the page against the clock for it to be upright. None if it is diagonal."""
     is_hidden: bool = False
-    """As the words are that an OCR program lays over a scan."""
+    """It does not show, but lies on ink: as the words do that OCR lays over a scan."""
     certainty: float = 1.0
 
     @cached_property
@@ -49,7 +51,7 @@ class PageWord:
 
     def moved(self, move: Callable[[Box], Box], quarters: int = 0) -> Self:
         """`quarters` says how far `move` turns the page."""
-        glyphs = tuple(Glyph(text, move(box), run) for text, box, run in self.glyphs)
+        glyphs = tuple(Glyph(text, move(box), run, shape) for text, box, run, shape in self.glyphs)
         left = None if self.quarters is None else (self.quarters - quarters) % 4
         return replace(self, glyphs=glyphs, quarters=left)
 

@@ -6,6 +6,7 @@ The network marks each table's core: its box less a narrow band, so that two tha
 import json
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Self
 
@@ -13,10 +14,11 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ml.tables.boxes import Box, area, common, holds_middle, scaled, turned
+from ml.tables.boxes import Box, area, common, enclose, holds_middle, moved, scaled, turned
 from ml.tables.networks import PARTS, Network
 from ml.tables.pages.page import Page, levelled
 from ml.tables.pages.pdf import PdfPage
+from ml.tables.pages.sheets import parts_of
 from ml.tables.pixels.images import on_light_paper
 from ml.tables.regions.layout import Layout, is_sideways
 from ml.tables.regions.repairs import snap, united
@@ -26,6 +28,7 @@ BAND = 4.0
 """In pixels of the scaled page."""
 _SURE = 0.7
 """The least mean chance over a table's core."""
+_SHARED = 0.1  # of the smaller box
 _NARROWEST = 5  # places of the map
 
 
@@ -93,6 +96,28 @@ def as_read(page: Page) -> Page:
 def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
     """The page, levelled if it is a scan, and its tables' boxes in reading order."""
     page = as_read(page)
+    boxes = _boxes_on(page, detector)
+    if parts := parts_of(page):
+        near = [moved(box, *part.corner) for part in parts for box in _boxes_on(part, detector)]
+        # From afar, only what no part can hold is seen better.
+        afar = [box for box in boxes if any(map(float.__gt__, _sides(box), parts[0].size))]
+        boxes = _merged(near + afar)
+    return page, _in_reading_order(boxes)
+
+
+def _sides(box: Box) -> tuple[float, float]:
+    return float(box[2] - box[0]), float(box[3] - box[1])
+
+
+def _merged(boxes: list[Box]) -> list[Box]:
+    """Parts of a sheet overlap, so each may have a piece of one table."""
+    for one, other in combinations(boxes, 2):
+        if area(common(one, other)) > _SHARED * min(area(one), area(other)):
+            return _merged([*(b for b in boxes if b not in (one, other)), enclose([one, other])])
+    return boxes
+
+
+def _boxes_on(page: Page, detector: Detector) -> list[Box]:
     overview = page.overview
 
     @cache
@@ -107,8 +132,7 @@ def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
             boxes.append(turned(box, size, -quarters))
     if len(boxes) > 1:
         boxes = united(boxes, layout(0))
-    boxes = [common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in boxes]
-    return page, _in_reading_order(boxes)
+    return [common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in boxes]
 
 
 def _in_reading_order(boxes: list[Box]) -> list[Box]:

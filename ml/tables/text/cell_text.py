@@ -6,31 +6,25 @@ from typing import Literal
 
 import numpy as np
 from PIL import Image
-from rapidfuzz import fuzz
 from scipy import ndimage
 
 from ml.reading.parsing import BadRecord
-from ml.tables.boxes import Box, grown, holds_middle
-from ml.tables.cells import Cell
-from ml.tables.continuations import quarters_of
-from ml.tables.grid.recogniser import ready_recogniser
+from ml.tables.boxes import Box, holds_middle
+from ml.tables.cells import Cell, quarters_of
 from ml.tables.pages.crop import Crop, cut_out
 from ml.tables.pages.page import Page
 from ml.tables.pages.words import LOWER, RAISE, PageWord
-from ml.tables.pixels.images import text_height
 from ml.tables.recogniser import Recogniser
 from ml.tables.table import Table
 from ml.tables.text.ocr import read_with_ocr
+from ml.tables.text.proofreading import proofread, read_boxes
 from ml.tables.text.word_breaks import settle, with_turned_lines_joined, without_leaders
 from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
 
 Text = Literal["auto", "pdf", "model", "ocr"]
 
-_CHECKED = 16  # words
-_SURE = 0.9
 _INK = 50  # the least contrast with a cell's paper
 _TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
-_UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
 _COVERED = 0.3  # the least share of the cells with ink that a text layer must fill
 
 
@@ -53,9 +47,8 @@ def read_by_words(recogniser: Recogniser, crop: Crop, text: Text) -> Table | Non
     words = with_turned_lines_joined(without_leaders(crop.words))
     if text == "pdf":
         return _filled(recogniser, crop.image, words)
-    if not words or not are_sound(words, crop.image):
+    if not (words := proofread(words, crop.image)):
         return None
-    words = _mended(words, crop.image)
     return _with_wordless_cells(_filled(recogniser, crop.image, words), words, crop.image)
 
 
@@ -85,50 +78,6 @@ def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:
     return cell
 
 
-def _look_at(words: Sequence[PageWord], image: Image.Image) -> list[Cell | None]:
-    return _read_boxes(image, [grown(word.box, word.height / 6) for word in words])
-
-
-def _read_boxes(image: Image.Image, boxes: Sequence[Box]) -> list[Cell | None]:
-    """Always with `ready`, whose reader knows what it cannot read."""
-    return ready_recogniser().read_boxes(image, text_height(image), boxes) if boxes else []
-
-
-def are_sound(words: Sequence[PageWord], image: Image.Image) -> bool:
-    """Some of them are read from the image. A script that the reader lacks gives no evidence."""
-    if sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
-        return False
-    long = [word for word in words if len(word.glyphs) >= 3 and word.quarters == 0]
-    checked = long[:: len(long) // _CHECKED + 1]
-    likenesses = [
-        fuzz.ratio(word.text, seen.text)
-        for word, seen in zip(checked, _look_at(checked, image), strict=True)
-        if seen and len(seen.text) >= 3 and _is_sure(seen)
-    ]
-    if sum(word.is_hidden for word in words) > len(words) / 2:  # another program's OCR
-        return sum(likeness < 100 for likeness in likenesses) <= len(likenesses) / 5
-    wrong = sum(likeness < 50 for likeness in likenesses)
-    return wrong < 2 or wrong <= len(likenesses) / 3
-
-
-def _is_sure(seen: Cell) -> bool:
-    return (seen.confidence or 0) >= _SURE and UNREADABLE not in seen.text
-
-
-def _mended(words: Sequence[PageWord], image: Image.Image) -> list[PageWord]:
-    """A word with a character that its font does not name is read from the image."""
-    broken = [word for word in words if UNREADABLE in word.text and word.quarters == 0]
-    readings = dict(zip(broken, _look_at(broken, image), strict=True))
-    mended = []
-    for word in words:
-        seen = readings.get(word) if UNREADABLE in word.text else None
-        if seen and seen.text and UNREADABLE not in seen.text:
-            mended.append(word.reading(seen.text, seen.confidence or 0))
-        else:
-            mended.append(word)
-    return mended
-
-
 def _with_wordless_cells(table: Table, words: list[PageWord], image: Image.Image) -> Table | None:
     """Reads what the page shows as a picture or as outlines. None if that is most of the table."""
     boxes = np.array([word.box for word in words])
@@ -141,7 +90,7 @@ def _with_wordless_cells(table: Table, words: list[PageWord], image: Image.Image
         and not ((boxes[:, :2] < cell.box[2:]) & (boxes[:, 2:] > cell.box[:2])).all(axis=1).any()
         and _has_loose_ink(pixels, cell.box)
     }
-    seen = zip(wordless, _read_boxes(image, [*wordless.values()]), strict=True)
+    seen = zip(wordless, read_boxes(image, [*wordless.values()]), strict=True)
     inked = {index: own for index, own in seen if own and _is_text(own.text)}
     filled = sum(bool(cell.text) for cell in table.cells)
     if filled < _COVERED * (filled + len(inked)):

@@ -92,7 +92,7 @@ def test_a_project_without_a_folder_of_its_own_is_told_what_to_add(cli):
 
 
 def test_a_page_past_a_limit_costs_no_other_pages_tables(ready, monkeypatch):
-    monkeypatch.setattr("ml.tables.pages.pdf_words.MAX_PAGE_CHARACTERS", 1000)
+    monkeypatch.setattr("ml.tables.pages.characters.MAX_PAGE_CHARACTERS", 1000)
     Path("a.pdf").write_bytes(
         pdf(table(PRICES, 200), report() + prose(560, 12), table(PRICES, 200))
     )

@@ -33,7 +33,7 @@ from ml.tables.pages.page import Page
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import LOWER, RAISE, PageWord
 from ml.tables.pixels.images import text_height
-from ml.tables.text.cell_text import are_sound
+from ml.tables.text.proofreading import are_sound
 from ml.tables.text.word_breaks import without_leaders
 from ml.tables.tokens import UNREADABLE
 
