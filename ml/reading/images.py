@@ -33,6 +33,7 @@ class Pictures:
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         with _explained():
             self._image = Image.open(file, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
+            self.size = self._image.size
             is_tiff = self._image.format == "TIFF"
             self._count: int = getattr(self._image, "n_frames", 1) if is_tiff else 1
 

@@ -25,14 +25,18 @@ IMPLIED_PERCENT = '%""'
 """In a number format: a percentage whose page prints no sign. A label leaves it out again."""
 _DOUBT = "FFF2B3"
 _SIGN = re.compile(f"[{MINUS}+()]")
-# What XML cannot hold, and the x of text that only looks like the escape for that.
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|x(?=005F)|(?<=_)x(?=[0-9A-Fa-f]{4})")
+# What XML cannot hold, and the start of text that only looks like the escape for that.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+OF_A_DOCUMENT = "Tables that Trainwright found in a document"
+"""A workbook's subject, by which it is known as a label whatever its sheets are renamed to."""
 
 
 def to_xlsx(tables: Mapping[str, CellGrid], typed: bool) -> bytes:
     """A sheet for each, by its title."""
     book = Workbook()
     book.remove(book.worksheets[0])
+    if any(table.parts for table in tables.values()):
+        book.properties.subject = OF_A_DOCUMENT
     for title, table in tables.items():
         sheet = book.create_sheet(title)
         _write_text(sheet, table)

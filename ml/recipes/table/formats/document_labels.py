@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -13,14 +13,14 @@ from rapidfuzz.distance import Indel
 
 from ml.datasets.settings import split_named
 from ml.engine import InputError
-from ml.reading.parsing import BadRecord, Notes
+from ml.reading.parsing import BadRecord, Notes, quoted
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
-from ml.recipes.table.formats.grids import as_printed
+from ml.recipes.table.formats.grids import as_printed, without_columns
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
 from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.formats.workbook import parse_sheets
 from ml.tables.boxes import Box, enclose
-from ml.tables.cells import InvalidTable, with_boxes_moved
+from ml.tables.cells import Cell, InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import as_png
 from ml.tables.model import ready_model
 from ml.tables.pages.crop import cut_out
@@ -41,13 +41,18 @@ class _Piece:
     table: Table
 
 
-def records(folder: Folder, name: str, document: str) -> Iterator[UnreadSample]:
-    """One for each table on each page."""
+def records(folder: Folder, name: str, document: str, area: int = 0) -> Iterator[UnreadSample]:
+    """One for each table on each page.
+
+    `area` is that of an image which may show the table alone. There are no records if it does.
+    """
     notes = Notes()
     try:
         data = folder.files.read(document)
         is_json = name.lower().endswith(".json")
         pieces, problems = (_of_json if is_json else _of_workbook)(folder, name, data, notes)
+        if area and len(problems) + bool(pieces) == 1 and _fill_most(pieces, area):
+            return
         pictured = _pictured(pieces, data, document)
     except (BadRecord, InvalidTable) as error:
         yield folder.bad_record(name, str(error))
@@ -66,6 +71,14 @@ def records(folder: Folder, name: str, document: str) -> Iterator[UnreadSample]:
         yield replace(record, name=f"{record.name}:{place}")
     for problem in problems:
         yield folder.bad_record(name, problem)
+
+
+def _fill_most(pieces: Sequence[_Piece], area: int) -> bool:
+    """Also true if no table was found, as often where it has no page around it."""
+    if not pieces:
+        return True
+    left, top, right, bottom = enclose(piece.box for piece in pieces)
+    return 2 * (right - left) * (bottom - top) > area
 
 
 def _of_workbook(
@@ -87,7 +100,8 @@ def _of_workbook(
                 "Hide that sheet, or mark the table in `trainwright review`"
             )
             continue
-        for piece, table in zip(own, _part_sheet(as_printed(sheets[title]), own), strict=True):
+        sheet = _without_additions(as_printed(sheets[title]), own, notes)
+        for piece, table in zip(own, _part_sheet(sheet, own), strict=True):
             if table.cells:
                 pieces.append(_Piece(piece.parts[0].page, piece.parts[0].box, table))
     return sorted(pieces, key=lambda piece: piece.page), problems
@@ -130,21 +144,65 @@ def _pictured(pieces: Sequence[_Piece], data: bytes, name: str) -> list[tuple[by
 
 
 def _match_sheets(sheets: Mapping[str, Table], found: Sequence[Table]) -> dict[str, list[Table]]:
-    """By their text, among the pages that a title names. `found` are not joined over pages."""
-    matches: dict[str, list[Table]] = {title: [] for title in sheets}
-    runs = {title: _runs(sheet) for title, sheet in sheets.items()}
-    for piece in found:
-        own = _runs(piece)
-        shared = {
-            title: (own & runs[title]).total() / max(1, own.total())
-            for title in sheets
-            if _may_be_on(title, piece.parts[0].page)
-        }
-        # Of two sheets that fit alike, the first one that has no table yet.
-        best = max(shared, key=lambda t: (round(shared[t], 2), not matches[t]), default=None)
-        if best is not None and shared[best] >= _ENOUGH:
-            matches[best].append(piece)
-    return matches
+    """By their text, among the pages that a title names. `found` are not joined over pages.
+
+    The best pairs go first, and use up their text. So a table whose sheet is hidden or deleted
+    cannot take rows from the sheet of a table that is like it.
+    """
+    runs = [_runs(_row_texts(piece)) for piece in found]
+    unused = {title: _runs(_row_texts(sheet)) for title, sheet in sheets.items()}
+    shares = {
+        (title, number): round(_share(runs[number], unused[title]), 2)
+        for number, piece in enumerate(found)
+        for title in sheets
+        if _may_be_on(title, piece.parts[0].page)
+    }
+    owners: dict[int, str] = {}
+    for title, number in sorted(shares, key=shares.__getitem__, reverse=True):
+        own = runs[number]
+        if title in owners.values():  # each page may repeat the header, which the sheet has once
+            own = own - _runs(_row_texts(sheets[title])[: sheets[title].header_rows or 1])
+        if number not in owners and _share(own, unused[title]) >= _ENOUGH:
+            owners[number] = title
+            unused[title] -= own
+    return {
+        title: [piece for number, piece in enumerate(found) if owners.get(number) == title]
+        for title in sheets
+    }
+
+
+def _share(part: Counter[str], whole: Counter[str]) -> float:
+    return (part & whole).total() / max(1, part.total())
+
+
+def _without_additions(sheet: Table, pieces: Sequence[Table], notes: Notes) -> Table:
+    """Outer columns and last rows that a person has worked in: the page lacks their text."""
+    on_page = _letters(cell for piece in pieces for cell in piece.cells)
+
+    def is_added(cells: list[Cell]) -> bool:
+        own = _letters(cells)
+        unexplained = on_page - (_letters(sheet.cells) - own)
+        if is_absent := _share(own, unexplained) < 0.5:
+            added.extend(cell.text for cell in cells if cell.text)
+        return is_absent
+
+    added: list[str] = []
+    for is_last in (True, False):
+        while sheet.columns > max(piece.columns for piece in pieces):
+            column = sheet.columns - 1 if is_last else 0
+            if not is_added([cell for cell in sheet.cells if cell.column == column]):
+                break
+            sheet = without_columns(sheet, {column})
+    rows = sum(piece.rows for piece in pieces)
+    while sheet.rows > rows and is_added([c for c in sheet.cells if c.row == sheet.rows - 1]):
+        sheet = take_rows(sheet, range(sheet.rows - 1))
+    if added:
+        notes.add(f"cells that its document does not show are left out: {quoted(added)}")
+    return sheet
+
+
+def _letters(cells: Iterable[Cell]) -> Counter[str]:
+    return Counter("".join(word for cell in cells for word in cell.text.split()))
 
 
 def _part_sheet(sheet: Table, pieces: Sequence[Table]) -> list[Table]:
@@ -206,7 +264,7 @@ def _row_texts(table: Table) -> list[str]:
     return texts
 
 
-def _runs(table: Table) -> Counter[str]:
+def _runs(rows: Sequence[str]) -> Counter[str]:
     """Of four letters, which outlast both a misread letter and a wrong grid."""
-    text = "".join(_row_texts(table))
+    text = "".join(rows)
     return Counter(text[start : start + 4] for start in range(max(1, len(text) - 3)))

@@ -36,9 +36,10 @@ class Entry(NamedTuple):
     """It is merged, or its format cannot say so."""
 
 
-def find_table(entries: Sequence[Entry], notes: Notes) -> Bounds:
+def find_table(entries: Sequence[Entry], notes: Notes, ends_at_borders: bool = False) -> Bounds:
+    """With `ends_at_borders`, whole columns to the right of a ruled table are left out too."""
     kept = _without_outer_rows(_without_remarks(_without_outer_rows(list(entries))))
-    kept = _without_captions(_without_unruled(kept), notes)
+    kept = _without_captions(_without_unruled(kept, ends_at_borders), notes)
     note_left_out(set(entries) - set(kept), notes)
     if len(bands := _row_bands(kept)) > 1:
         notes.add(f"an empty row is kept as part of the table: row {_bounds(bands[0])[3] + 1}")
@@ -130,7 +131,7 @@ def _without_remarks(entries: list[Entry]) -> list[Entry]:
     return [entry for band in bands[inner[0] : inner[-1] + 1] for entry in band]
 
 
-def _without_unruled(entries: list[Entry]) -> list[Entry]:
+def _without_unruled(entries: list[Entry], ends_at_borders: bool) -> list[Entry]:
     """Lone words above, below or to the right of a rectangle whose cells all have borders."""
     ruled = [entry for entry in entries if entry.is_ruled]
     if not ruled:
@@ -150,7 +151,9 @@ def _without_unruled(entries: list[Entry]) -> list[Entry]:
     outside = {row[0] for end in (rows, rows[::-1]) for row in takewhile(is_aside, end)}
     beside = [entry for entry in entries if entry.left > right and entry not in outside]
     is_column = len(beside) > 1 and (_bounds(beside)[1] <= top or 2 * len(beside) > len(rows))
-    if all(map(is_words, beside)) and not is_column:
+    # Borders around only a few of the rows, such as the header, do not show the table's width.
+    is_framed = 2 * (bottom - top + 1) > len(rows) - len(outside)
+    if (ends_at_borders and is_framed) or (all(map(is_words, beside)) and not is_column):
         outside.update(beside)
     return [entry for entry in entries if entry not in outside]
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from zipfile import ZipFile
 
 from ml.datasets.settings import split_named
+from ml.reading.images import Pictures
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.csv_label import parse_csv
@@ -22,29 +23,48 @@ from ml.recipes.table.formats.own_json import (
     with_sound_boxes,
 )
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, TableSource
+from ml.tables.exports.workbook import OF_A_DOCUMENT
 from ml.tables.table import Table
 
+_NARROWEST_PAGE = 800  # pixels, as at 100 dpi
 _WITHOUT_BOXES = [end for end in LABEL_SUFFIXES["pairs"] if end != ".json"]
 
 
 def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
-    if document := find_document(folder, name):
+    of_document = []
+    if found := find_document(folder, name):
         from ml.recipes.table.formats import document_labels
 
-        yield from document_labels.records(folder, name, document)
-    else:
-        yield folder.record(name, partial(_load, folder, name))
+        of_document = list(document_labels.records(folder, name, *found))
+        if not found[1]:
+            return iter(of_document)
+    return iter(of_document or [folder.record(name, partial(_load, folder, name))])
 
 
-def find_document(folder: Folder, name: str) -> str | None:
-    """The PDF or the pages of which a workbook or a JSON file has all the tables."""
+def find_document(folder: Folder, name: str) -> tuple[str, int] | None:
+    """The PDF or the pages of which a workbook or a JSON file has all the tables.
+
+    If only an image's shape suggests a page, its area comes with it, and else 0.
+    """
     if not name.lower().endswith((".xlsx", ".xlsm", ".json")):
         return None
     label = folder.place(name)
-    if images := find_images(folder, name):
-        return images[0] if len(images) == 1 and _is_extracted(folder, name) else None
-    pdf = label.stem if label.stem.lower().endswith(".pdf") else f"{label.stem}.pdf"
-    return next(iter(folder.find(name, [label.with_name(pdf)])), None)
+    images = find_images(folder, name)
+    if not images:
+        pdf = label.stem if label.stem.lower().endswith(".pdf") else f"{label.stem}.pdf"
+        return next(((file, 0) for file in folder.find(name, [label.with_name(pdf)])), None)
+    if len(images) > 1:
+        return None
+    if _is_extracted(folder, name):
+        return images[0], 0
+    if not name.lower().endswith(".json"):
+        with suppress(BadRecord), closing(Pictures(folder.files.read(images[0]))) as pages:
+            short, long = sorted(pages.size)
+            if len(pages) > 1:
+                return images[0], 0
+            if short >= _NARROWEST_PAGE and 1.25 < long / short < 1.7:  # from Letter to Legal
+                return images[0], short * long
+    return None
 
 
 def is_own_json(folder: Folder, name: str) -> bool:
@@ -63,10 +83,11 @@ def is_own_json(folder: Folder, name: str) -> bool:
 def _is_extracted(folder: Folder, name: str) -> bool:
     if name.lower().endswith(".json"):
         return bool(re.search(r'"tables"\s*:', folder.start_of(name)))
-    # Workbooks that `extract` writes are known by their sheets' titles.
+    # By its subject, or by its sheets' titles where a program has dropped that.
     with folder.files.open(name) as file, suppress(Exception), ZipFile(file) as archive:
-        titles = archive.open("xl/workbook.xml").read(100_000)
-        return bool(re.search(rb'name="Table \d+, pages? \d', titles))
+        parts = {"xl/workbook.xml", "docProps/core.xml"}.intersection(archive.namelist())
+        said = b"".join(archive.open(part).read(100_000) for part in parts)
+        return OF_A_DOCUMENT.encode() in said or bool(re.search(rb'"Table \d+, pages? \d', said))
     return False
 
 

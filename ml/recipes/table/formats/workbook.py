@@ -14,7 +14,6 @@ from typing import Any
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
-from openpyxl.utils.escape import unescape
 
 from ml.reading.parsing import BadRecord, Notes, quoted
 from ml.recipes.table.formats.extent import (
@@ -34,6 +33,8 @@ from ml.tables.tokens import Marks, tag_runs
 _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink)\s[^<>]*?\bref=["']([^"']*)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
 _CELL = re.compile(rb"<(?:\w+:)?c[\s>/]")
+# As in LibreOffice, _x0041_ is no escape: no program writes one for a plain letter.
+_ESCAPE = re.compile(r"_x((?!00[3-7C-Fc-f])[0-9A-Fa-f]{4}|005[Ff]|0078)_")
 _MOST_TAGS = 2_000_000
 _LAST_COLUMN, _LAST_ROW = 2**14, 2**20  # of a sheet
 # openpyxl has these two wrong.
@@ -53,7 +54,7 @@ def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
             raise BadRecord(
                 f"it has several sheets with data ({names}); keep one, or hide the others"
             )
-        return _table(sheets[0], notes, decimal)
+        return _table(sheets[0], notes, decimal, ends_at_borders=True)
 
 
 def parse_sheets(data: bytes, notes: Notes, decimal: str | None = None) -> dict[str, Table]:
@@ -72,6 +73,7 @@ def parse_sheets(data: bytes, notes: Notes, decimal: str | None = None) -> dict[
 def _opened(data: bytes) -> Iterator[Any]:
     try:
         has_formulas = _inspect(data)
+        data = _with_escapes_kept(data)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), data_only=True, rich_text=True)
             formulas = openpyxl.load_workbook(io.BytesIO(data)) if has_formulas else None
@@ -107,6 +109,19 @@ def _inspect(data: bytes) -> bool:
     return has_formulas
 
 
+def _with_escapes_kept(data: bytes) -> bytes:
+    """openpyxl deletes each x005F_, and so turns text that looks like an escape into one."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    if not any(b"x005F_" in part for part in parts.values()):
+        return data
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, part in parts.items():
+            kept = part.replace(b"_x005F_", b"_x005f_").replace(b"x005F_", b"_x0078_005F_")
+            archive.writestr(name, kept if name.endswith(".xml") else part)
+    return file.getvalue()
+
+
 def _require_results(book: Any, formulas: Any) -> None:
     for sheet in _visible(book):
         for cell in _cells(formulas[sheet.title]):
@@ -130,10 +145,10 @@ def _sheets_with_tables(book: Any, notes: Notes) -> list[Any]:
     return tables or [next(iter(columns))]
 
 
-def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:
+def _table(sheet: Any, notes: Notes, decimal: str | None, ends_at_borders: bool = False) -> Table:
     merges = [merged.bounds for merged in sheet.merged_cells.ranges]
     covered = {(x, y) for a, b, c, d in merges for x in range(a, c + 1) for y in range(b, d + 1)}
-    x0, y0, x1, y1 = _extent(sheet, merges, covered, notes)
+    x0, y0, x1, y1 = _extent(sheet, merges, covered, notes, ends_at_borders)
     require_size(max(0, y1 - y0 + 1), max(0, x1 - x0 + 1))
     hidden_xs, hidden_ys = _hidden(sheet)
     shown_xs = [x for x in range(x0, x1 + 1) if x not in hidden_xs]
@@ -157,7 +172,11 @@ def _table(sheet: Any, notes: Notes, decimal: str | None) -> Table:
 
 
 def _extent(
-    sheet: Any, merges: list[Bounds], covered: set[tuple[int, int]], notes: Notes
+    sheet: Any,
+    merges: list[Bounds],
+    covered: set[tuple[int, int]],
+    notes: Notes,
+    ends_at_borders: bool,
 ) -> Bounds:
     """An Excel table's range. Else the table is looked for, in the print area if there is one."""
     entries, blanks = [], []
@@ -187,7 +206,7 @@ def _extent(
         bounds = with_touching_rows(ranges[0][:4], entries)
         blanks += entries
     else:
-        bounds = find_table(entries, notes)
+        bounds = find_table(entries, notes, ends_at_borders)
     note_left_out({entry for entry in blanks if not _within([entry], bounds)}, notes)
     return bounds
 
@@ -271,12 +290,16 @@ def _content(cell: Any, notes: Notes, decimal: str | None) -> tuple[str, Marks]:
     value = cell.value
     if isinstance(value, CellRichText):
         runs = groupby(value, lambda run: _styles(getattr(run, "font", None)))
-        return tag_runs((unescape("".join(map(str, run))), styles) for styles, run in runs)
+        return tag_runs((_unescaped("".join(map(str, run))), styles) for styles, run in runs)
     try:
-        value = unescape(value) if isinstance(value, str) else value
+        value = _unescaped(value) if isinstance(value, str) else value
         return display(value, _number_format(cell), notes, decimal), ()
     except BadRecord as error:
         raise BadRecord(f"{cell.coordinate}: {error}") from None
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
 
 
 def _number_format(cell: Any) -> str:

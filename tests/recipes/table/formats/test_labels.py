@@ -1,9 +1,12 @@
 """One label file at a time: what people's tools write, and what is refused."""
 
 import io
+import shutil
+import subprocess
 import zipfile
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from tempfile import TemporaryDirectory
 
 import openpyxl
 import pytest
@@ -209,6 +212,31 @@ def test_a_workbook_reads_as_it_is_displayed():
     cells = Cell(0, 0, colspan=2, text="Cost"), Cell(1, 0, text="007"), Cell(1, 1, text="25%")
     assert parse_xlsx(workbook(), notes := set()) == Table(2, 2, cells, header_rows=1)
     assert "hidden" in notes.pop()
+
+
+ESCAPES = ["_x0041_", "a_x000D_b", "_x005F_", "x005F_", "_x0041_x0042_", "_x00e9\x01"]
+ESCAPED = Table(6, 1, tuple(Cell(row, 0, text=text) for row, text in enumerate(ESCAPES)))
+
+
+def test_text_that_looks_like_an_escape_survives_xlsx():
+    assert parse_xlsx(ESCAPED.to_xlsx(), set()) == ESCAPED
+
+
+@pytest.mark.slow
+def test_text_that_looks_like_an_escape_survives_libreoffice(tmp_path):
+    (file := tmp_path / "a.xlsx").write_bytes(ESCAPED.to_xlsx())
+    save_in_libreoffice(file)
+    assert parse_xlsx(file.read_bytes(), set()) == ESCAPED
+
+
+def save_in_libreoffice(file):
+    if not shutil.which("soffice"):
+        pytest.skip("needs LibreOffice")
+    with TemporaryDirectory() as folder:
+        profile = f"-env:UserInstallation=file://{folder}/profile"
+        command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", folder]
+        subprocess.run([*command, file], check=True)
+        shutil.move(f"{folder}/{file.name}", file)
 
 
 def far_row(book):

@@ -1,16 +1,20 @@
 """What `predict` and `extract` wrote, corrected and given back as a label."""
 
+import io
 import json
+from copy import copy
 from pathlib import Path
 
 import openpyxl
 import pytest
+from PIL import Image
 
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.synthetic import generate
+from tests.recipes.table.formats.test_labels import save_in_libreoffice
 from tests.support import build, write_project
 from tests.support import texts as messages
-from tests.tables.pdfs import PRICES, pdf, report, scan, texts
+from tests.tables.pdfs import PRICES, pdf, prose, report, scan, table, texts
 from tests.tables.test_extracting import HEADER, payments, statement
 
 
@@ -137,3 +141,84 @@ def test_a_sheet_that_is_no_table_of_the_document_is_named(cli):
     book.save("data/report.xlsx")
     [rejected] = json.loads(cli("check", project(), "--json").out)["rejected"]
     assert "the sheet 'Budget'" in rejected["reason"]
+
+
+def edit_workbook(file, edit):
+    book = openpyxl.load_workbook(file)
+    edit(book)
+    book.save(file)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda book: setattr(book.worksheets[0], "sheet_state", "hidden"),
+        lambda book: book.remove(book.worksheets[0]),
+    ],
+    ids=["hidden", "deleted"],
+)
+def test_a_table_without_its_sheet_takes_no_rows_from_one_like_it(cli, edit):
+    later = [PRICES[0], *([name, f"1{count}", *rest] for name, count, *rest in PRICES[1:])]
+    extracted(cli, "two.pdf", pdf(table(PRICES, 100) + prose(280) + table(later, 400)), "xlsx")
+    edit_workbook("data/two.xlsx", edit)
+    [(_, sample)] = own_samples().values()
+    assert texts(sample.label()) == later
+
+
+def test_what_a_person_works_out_beside_a_table_is_no_part_of_its_label(cli):
+    def work(book):
+        sheet = book.active
+        sheet.insert_cols(1)
+        for row in range(1, len(PRICES) + 1):
+            sheet.cell(row, 1, row)
+            sheet.cell(row, 6, "Check" if row == 1 else sheet.cell(row, 5).value)
+            sheet.cell(row, 6).border = copy(sheet.cell(row, 5).border)
+        sheet.append([None, "My sum", 17])
+
+    extracted(cli, "report.pdf", pdf(report()), "xlsx")
+    edit_workbook("data/report.xlsx", work)
+    [(_, sample)] = own_samples(events := []).values()
+    assert texts(sample.label()) == PRICES and "does not show are left out" in messages(events)
+
+
+def test_a_column_that_a_person_has_parted_from_another_stays(cli):
+    def part(book):
+        for row, (*_, last) in enumerate(PRICES, 1):
+            book.active.cell(row, 4, last)
+            book.active.cell(row, 5, "net")
+
+    extracted(cli, "a.pdf", pdf(report([[*row[:3], f"{row[3]} net"] for row in PRICES])), "xlsx")
+    edit_workbook("data/a.xlsx", part)
+    [(_, sample)] = own_samples().values()
+    assert texts(sample.label()) == [[*row, "net"] for row in PRICES]
+
+
+@pytest.mark.parametrize(
+    "sign", ["shape", "subject", pytest.param("saved", marks=pytest.mark.slow)]
+)
+def test_a_renamed_sheet_of_a_scan_labels_its_table_and_not_the_page(cli, sign):
+    def rename(book):
+        book.active.title = "Prices"
+        if sign == "shape":
+            book.properties.subject = None
+
+    page = Image.open(io.BytesIO(scan(pdf(report()), "PNG")))
+    page = page if sign == "shape" else page.crop((0, 0, page.width, page.width))
+    page.save(file := io.BytesIO(), "PNG")
+    extracted(cli, "scan.png", file.getvalue(), "xlsx")
+    edit_workbook("data/scan.xlsx", rename)
+    if sign == "saved":
+        save_in_libreoffice(Path("data/scan.xlsx"))
+    assert list(own_samples()) == ["scan-page-1-table-1"]
+
+
+def test_a_table_that_has_the_shape_of_a_page_keeps_its_whole_image():
+    rows = [HEADER, *payments(range(14))]
+    page = Image.open(io.BytesIO(scan(pdf(table(rows, 100)), "PNG")))
+    Path("data").mkdir()
+    page.crop((130, 190, 1130, 860)).save("data/a.png")
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("data/a.xlsx")
+    assert list(own_samples()) == ["a"]

@@ -62,7 +62,7 @@ def test_parts_that_stand_apart_stay_in_the_table(text):
         (f"{STOCK}\nTotal,13,5", {"table": "A1:C3"}),
         (f"{STOCK}\n,,\nPaid,,", {"ruled": ["A1:C3", "A5:A5"]}),
         (f"{STOCK}\n,,5", {"ruled": ["A1:C3"]}),
-        ("Part,Count,Note\nNut,4,new\nBolt,9,", {"ruled": ["A1:B3"]}),
+        (f"{STOCK}\nPin,1,1\nCap,2,2", {"ruled": ["A1:B2"]}),
     ],
 )
 def test_a_sheet_keeps_rows_beyond_its_excel_table_or_its_borders(text, layout):
@@ -83,6 +83,8 @@ def test_a_merged_heading_above_an_excel_table_is_part_of_its_header():
         ("Part,Count,x,Price\nNut,4,x,2\nPin,1,x,1\nBolt,9,x,3", {"hidden": ["C", 3]}, "hidden"),
         (f"{STOCK}\nCounted in May", {"ruled": ["A1:C3"]}, "Counted in May"),
         (f",Stock\n{STOCK}", {"ruled": ["A2:C4"]}, "Stock"),
+        ("Part,Count,Price,Check\nNut,4,2,8\nBolt,9,3,27", {"ruled": ["A1:C3"]}, "'Check', '8'"),
+        ("Part,Count,Price,,Ok\nNut,4,2,,x\nBolt,9,3,,x", {"ruled": ["A1:C3"]}, "'Ok', 'x'"),
         (f"{STOCK},count again", {"ruled": ["A1:C3"]}, "count again"),
         (f"{STOCK},again\nDraft", {"table": "A1:C3", "printed": "A1:E6"}, "'again', 'Draft'"),
         (f"{STOCK}\n\nSource:,the shop", {}, "the shop"),
