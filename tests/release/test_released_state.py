@@ -34,7 +34,8 @@ def records():
 
 
 def test_its_store_and_its_versions_open_whole(release, cli):
-    assert len(stored := records()) > 20
+    stored = records()
+    assert len(stored) > 20
     for record in stored:
         assert state().store.find(record["step"], record["key"]).metrics == record["metrics"]
     assert cli("gc", "--delete").status == 0
