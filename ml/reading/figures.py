@@ -17,6 +17,7 @@ _TOTAL = re.compile(
     r"|insgesamt|ergebnis|average|razem|celkem|toplam|итого|всего|合計|合计|总计|합계)(?!\w):?",
     re.IGNORECASE,
 )
+_REMARK = re.compile(r"(sources?|notes?|quellen?|fuente) ?:", re.IGNORECASE)
 _SIGNS = " $€£¥%"
 _Figures = dict[int, tuple[float, float]]
 
@@ -77,6 +78,7 @@ def find_totals(rows: Iterable[tuple[int, list[str]]]) -> dict[int, list[str]]:
     """The rows that sum up others, by their lines. They hold figures, and at most a name.
 
     Any row with a total's name counts if it adds up. The last needs only the name or the sums.
+    Remarks at the file's end come with them.
     """
     totals = {}
     last: dict[int, list[str]] = {}
@@ -89,6 +91,11 @@ def find_totals(rows: Iterable[tuple[int, list[str]]]) -> dict[int, list[str]]:
         # A name that recurs, such as that of a shop, is a value like any other.
         is_named = bool(_TOTAL.fullmatch(name)) and name not in names
         if not (figures or is_named):
+            is_below = last or (totals and not part.rows)
+            if len(words) == 1 < len(row) and (is_below or _REMARK.match(words[0])):
+                last[line] = row
+            elif words:
+                last = {}
             continue
         fitting = max(part.fitting(figures), whole.fitting(figures)) if len(words) < 2 else 0
         if name and name not in names and fitting:

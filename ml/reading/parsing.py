@@ -47,7 +47,6 @@ def decode_text(data: bytes, notes: Notes) -> str:
     """Encodings that fit alike must agree, unless one is Windows-1252, the default of browsers."""
     import chardet  # slow to import
 
-    data = data.rstrip(b"\x1a")  # how DOS ends a file
     ranked = chardet.detect_all(
         data,
         ignore_threshold=True,
@@ -56,23 +55,22 @@ def decode_text(data: bytes, notes: Notes) -> str:
         include_encodings=_ENCODINGS,
     )
     best = ranked[0]["confidence"]
-    names = [r["encoding"] for r in ranked if r["confidence"] >= max(best - 0.01, best / 5)]
-    if None in names:
-        raise BadRecord("it is not a text file")
+    alike = (r for r in ranked if r["confidence"] >= max(best - 0.01, best / 5))
+    names = [r["encoding"] or "utf-8" for r in alike]  # it has none for text with control codes
     names = ["Windows-1252"] if "Windows-1252" in names else names
     try:
-        text, *others = {data.decode(str(name)) for name in names}
+        text, *others = {data.decode(name) for name in names}
     except UnicodeError as error:
-        raise BadRecord(f"it is torn, or mixes encodings: {error}") from None
+        raise BadRecord(f"it is not a text file, or is torn: {error}") from None
     if others:
         raise BadRecord(f"its encoding could be {names[0]} or {names[1]}; save it as UTF-8")
-    if best < 0.9 and not str(names[0]).startswith("utf"):  # a declared one has more
+    if best < 0.9 and not names[0].startswith("utf"):  # a declared one has more
         words = (found[0] for found in islice(_FOREIGN_WORD.finditer(text), 3))
         notes.add(
             f"not UTF-8, so read as {names[0]}; if its letters look wrong, save it as UTF-8: "
             + quoted(list(words))
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def require_text(text: str) -> str:

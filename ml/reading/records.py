@@ -94,7 +94,7 @@ def _reader(
     totals = find_totals((line, row) for line, row in rows if isinstance(row, list))
     if totals:
         shown = quoted([delimiter.join(row) for row in totals.values()])
-        notes.add(f"a total is not taken for a record: {shown}")
+        notes.add(f"a total or a remark is not taken for a record: {shown}")
     return partial(_csv, text, columns, notes, totals), delimiter
 
 

@@ -136,6 +136,8 @@ SALES = "name;note;price\nA;1;1.200\nB;0;2,5\nC;1;4\n"
         "Total of May;2;1207",
         "Grand total;7;7",
         "Total;;",
+        "Total;7;7\n;;\nExported in May;;",
+        "Source: the shop;;",
         ";;1206,5",
         "Yhteensä;2;1206,5",
         "Subtotal;2;1206,5\nD;1;3\nE;1;4\nSubtotal;2;7\n;;\nTotal;4;1213,5",
@@ -144,7 +146,7 @@ SALES = "name;note;price\nA;1;1.200\nB;0;2,5\nC;1;4\n"
 def test_a_total_is_no_record(rows):
     found = read(SALES + rows, notes=(notes := set()))
     assert "".join(record["name"] for record in found.values()) in ("ABC", "ABCDE")
-    assert "a total is not taken for a record" in notes.pop()
+    assert "a total or a remark is not taken for a record" in notes.pop()
 
 
 @pytest.mark.parametrize(
@@ -258,7 +260,7 @@ def test_the_same_in_a_used_column_sets_its_record_aside():
         read(parquet_with(INFINITE_DATES, "note"), "a.parquet")[1]
     )
     assert "'note' twice" in str(read(lines_with('"note": 1'), "a.jsonl")[1])
-    assert "NUL" in str(read("name,note\nZoë,b\0\n")[2])
+    assert "NUL" in str(read("name,note\nA,b\0\n")[2])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from ml.tables.words.fields import as_box, read_limited, validated
 
 Words = str | Path | Sequence[Mapping[str, Any]]
 
+_DOUBLED_QUOTE = re.compile(r'\t"[^\t\n"]*+""[^\t\n]*"$', re.MULTILINE)
 _WANTED = '{"text": "Total", "bbox": [x0, y0, x1, y1]}, in pixels from the top left'
 
 
@@ -55,12 +57,23 @@ def load_words(words: Words) -> list[Word]:
 
 def read_words(data: bytes, notes: Notes) -> list[Word]:
     text = decode_text(data, notes).lstrip()
-    if "\tleft\ttop\twidth\theight\t" in text.partition("\n")[0]:  # Tesseract quotes nothing
-        header, *lines = (line.split("\t") for line in text.split("\n") if line.strip())
-        return parse_words([{"text": ""} | dict(zip(header, f, strict=False)) for f in lines])
+    header, *lines = text.split("\n")
+    names = [name.strip(' "').lower() for name in header.split("\t")]
+    if {"left", "top", "width", "height", "text"}.issubset(names):
+        # Tesseract quotes nothing. A spreadsheet that saves its file again doubles each quote.
+        is_quoted = '"' in header or bool(_DOUBLED_QUOTE.search(text))
+        rows = [_fields(line, is_quoted) for line in lines if line.strip()]
+        return parse_words([{"text": ""} | dict(zip(names, row, strict=False)) for row in rows])
     if text[:1] not in "[{":
         raise BadRecord(f"it should be Tesseract's TSV, or a JSON list of words such as {_WANTED}")
     return parse_words(parse_json(text))
+
+
+def _fields(line: str, is_quoted: bool) -> list[str]:
+    return [
+        field[1:-1].replace('""', '"') if is_quoted and re.fullmatch('".*"', field) else field
+        for field in line.split("\t")
+    ]
 
 
 def parse_words(values: Any) -> list[Word]:

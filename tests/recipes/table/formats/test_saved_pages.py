@@ -2,7 +2,8 @@ import pytest
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.formats.markup import parse_html
-from ml.tables.words.files import parse_words
+from ml.tables.cells import Word
+from ml.tables.words.files import parse_words, read_words
 
 
 def read(cell="5", head=""):
@@ -107,3 +108,15 @@ def test_a_style_sheet_in_another_file_is_never_opened(tmp_path):
     (sheet := tmp_path / "site.css").write_text("td{display:none}")
     head = f"<link rel=stylesheet href='{sheet}'><style>@import '{sheet}';b{{display:none}}</style>"
     assert read("5<b>00</b>", head)[0] == ["a", "5"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'left\ttop\twidth\theight\tconf\ttext\n1\t2\t3\t4\t9\t6"\n',
+        'Left\tTop\tWidth\tHeight\tText\r\n1\t2\t3\t4\t"6"""\r\n',
+        '"text"\t"left"\t"top"\t"width"\t"height"\n"6"""\t"1"\t"2"\t"3"\t"4"',
+    ],
+)
+def test_tesseracts_file_reads_alike_after_a_spreadsheet_has_saved_it(text):
+    assert read_words(text.encode(), set()) == [Word('6"', (1, 2, 4, 6))]
