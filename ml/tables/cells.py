@@ -139,8 +139,9 @@ class CellGrid:
 
 def quarters_of(table: CellGrid) -> int:
     """How far to turn its image against the clock for its first cell to be at the top left."""
-    boxes = [cell.box for cell in table.cells if cell.box]
-    if table.rows < 2 or table.columns < 2 or not boxes:
+    on_first_page = table.parts[1].first_row if len(table.parts) > 1 else table.rows
+    boxes = [cell.box for cell in table.cells if cell.box and cell.row < on_first_page]
+    if on_first_page < 2 or table.columns < 2 or not boxes:
         return 0
     (x0, y0), (x1, y1) = middle(boxes[0]), middle(boxes[-1])
     if y1 >= y0:

@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from rich.console import Console
 from rich.progress import Progress
@@ -16,7 +17,7 @@ from ml.errors import InputError
 from ml.reading.images import MAX_PIXELS
 from ml.reading.parsing import BadRecord
 from ml.tables.cells import InvalidTable
-from ml.tables.exports.pictures import ImageLike, name_of, open_image
+from ml.tables.exports.pictures import ImageLike, bytes_of, name_of, open_image
 from ml.tables.extract import Choices, extract
 from ml.tables.grid.recogniser import ready_recogniser
 from ml.tables.networks import READY, Graph, graph_file
@@ -95,7 +96,7 @@ class TableModel:
 
     def extract(
         self,
-        document: str | Path | bytes,
+        document: str | Path | bytes | BinaryIO,
         *,
         pages: Pages = None,
         join: bool = True,
@@ -103,13 +104,13 @@ class TableModel:
         password: str | None = None,
     ) -> list[Table]:
         """All tables of a PDF, a TIFF of many pages or a page's image, each with its `parts`."""
-        name = "the document" if isinstance(document, bytes) else str(document)
-        source = document if isinstance(document, bytes) else Path(document)
+        name = name_of(document, "the document")
 
         def warn(warning: str) -> None:
             warnings.warn(f"{name}: {warning}", stacklevel=4)
 
         try:
+            source = Path(document) if isinstance(document, str | PathLike) else bytes_of(document)
             choices = Choices(pages, join, text, password)
             return extract(source, self.detector, self.recogniser, choices, warn)
         except (BadRecord, ValueError) as error:

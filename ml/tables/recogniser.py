@@ -29,6 +29,10 @@ class Recogniser:
     warnings: Sequence[TableWarning] = ()
     """What a user should know about all its results."""
 
+    def best_device(self) -> str:
+        """For the commands. Small networks gain nothing from a GPU."""
+        return "cpu"
+
     def read_all(self, requests: Sequence[Request]) -> list[Table]:
         raise NotImplementedError
 

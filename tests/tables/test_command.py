@@ -4,13 +4,17 @@ import io
 import json
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 from PIL import Image
 
 from ml.tables import extract, limits
+from ml.tables.files import workers
+from ml.tables.grid.recogniser import GridRecogniser
 from ml.tables.table import Table
+from tests.support import ROOT
 from tests.tables.pdfs import PRICES, pdf, prose, report, scan, table
 
 
@@ -143,3 +147,33 @@ def test_a_table_of_its_json_opens_as_a_table(cli):
     assert cli("extract", write("r.pdf", pdf(report())), "--format", "json").status == 0
     [written] = json.loads(Path("predictions/r.json").read_text())["tables"]
     assert Table.from_json(json.dumps(written)).to_html() == written["html"]
+
+
+@pytest.mark.parametrize(
+    "model", ["ready", ROOT / "tests/release/kept/0.1.0/grid"], ids=["ready", "old"]
+)
+def test_several_files_are_read_where_processes_are_spawned(cli, monkeypatch, model):
+    files = [write(f"{name}.pdf", pdf(report())) for name in "ab"]
+    arguments = "extract", *files, "--model", model, "--format", "json", "--out"
+    assert cli(*arguments, "forked").status == 0
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(workers, "usable_cores", lambda: 1)
+    monkeypatch.setattr(extract, "read_page", None)  # which a fork would inherit
+    assert cli(*arguments, "spawned").status == 0
+    assert Path("spawned/b.json").read_text() == Path("forked/b.json").read_text()
+
+
+@pytest.mark.parametrize("command", [["extract"], ["predict", "ready"]], ids=lambda c: c[0])
+def test_a_file_in_out_that_it_did_not_write_is_kept(cli, command):
+    image = write("in/prices.png", scan(pdf(report()), "PNG"))
+    theirs = Path(write("out/prices.xlsx", b"a week's work"))
+    result = cli(*command, image, "--format", "xlsx", "--out", "out")
+    assert result.status == 1 and "was not written by Trainwright" in said(result)
+    assert theirs.read_bytes() == b"a week's work"
+    assert cli(*command, image, "--format", "xlsx", "--out", "out", "--overwrite").status == 0
+
+
+def test_a_recogniser_that_wants_another_device_gets_it_in_one_new_process(cli, monkeypatch):
+    monkeypatch.setattr(GridRecogniser, "best_device", lambda _: "meta")
+    result = cli("extract", write("a.pdf", pdf(report())))
+    assert result.status == 1 and "meta" in said(result)  # that device holds no numbers

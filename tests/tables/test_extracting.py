@@ -1,5 +1,7 @@
 """`model.extract`, on documents that are made here."""
 
+import io
+
 import pytest
 
 from ml.engine import InputError
@@ -181,3 +183,19 @@ def test_only_what_belongs_to_a_page_may_stand_between_pieces(ready, below, abov
     first = prose(60) + table([HEADER, *payments(range(25))], 125) + below
     second = above + table([HEADER, *payments(range(25, 35))], 90)
     assert [found.rows for found in ready.extract(pdf(first, second))] == rows
+
+
+def test_an_open_file_is_read_as_its_bytes_are(ready):
+    written = io.BytesIO()
+    written.write(pdf(report()))
+    assert texts(ready.extract(written)[0]) == PRICES
+    assert ready.predict(io.BytesIO(scan(pdf(table(PRICES, 200)), "PNG"))).rows == len(PRICES)
+    with pytest.raises(InputError, match="open as binary, not a StringIO"):
+        ready.extract(io.StringIO("%PDF-"))
+
+
+def test_numbers_of_a_joined_table_are_measured_upright(ready):
+    rows = [[*row[:3], f"1 {n:03}"] for n, row in enumerate(payments(range(22)))]
+    first, second = table([HEADER, *rows[:18]], 340), table([HEADER, *rows[18:]], 60)
+    [found] = ready.extract(pdf(first, second))
+    assert found.to_pandas(typed=True)["Amount"].tolist() == list(range(1000, 1022))

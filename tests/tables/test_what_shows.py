@@ -90,7 +90,7 @@ def test_text_that_is_drawn_twice_counts_once(ready, shift, mode):
 
 
 def test_double_letters_are_no_second_drawing(ready):
-    rows = with_cell(1, 0, "Cliff hills 11.11 off")
+    rows = with_cell(1, 0, "Cliff hills: 11.11 = off")
     assert read(ready, pdf(report(rows, font="Slanted"))) == rows
 
 

@@ -172,7 +172,7 @@ class Inbox:
             if arrival := by_file.pop(file, None):
                 self._ledger.add(self._entry(arrival, place, prediction))
 
-        outputs = Outputs(self.out / place, overwrite=False, keeps_strangers=True)
+        outputs = Outputs(self.out / place, False, "move it away to have it written")
         prediction = Prediction(outputs, listener, lambda why: listener(Warn(why)), on_done)
         try:
             if reader:

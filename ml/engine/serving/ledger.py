@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 LEDGER = ".trainwright-predictions.jsonl"
 
 
@@ -30,6 +32,10 @@ class Entry:
     error: str | None = None
 
 
+_ENTRY = TypeAdapter(Entry)
+"""It passes over the fields of a later release."""
+
+
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self._file = folder / LEDGER
@@ -38,7 +44,7 @@ class Ledger:
         with suppress(FileNotFoundError), self._file.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError):  # a line that a crash tore
-                    self._keep(Entry(**json.loads(line)))
+                    self._keep(_ENTRY.validate_python(json.loads(line)))
 
     def add(self, entry: Entry) -> None:
         self._file.parent.mkdir(parents=True, exist_ok=True)

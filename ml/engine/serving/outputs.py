@@ -1,18 +1,16 @@
 """Writes the files of `predict`, and never over a person's work.
 
-Two kinds of file count as a person's: one that `predict` wrote and that has changed since, and one
-beside an input that `predict` did not write. Any other file in the output folder is replaced, since
-release 0.1.0 kept no receipts for what it wrote.
+That is any file that `predict` did not write, or that has changed since it did.
 """
 
 import errno
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from itertools import filterfalse, product
+from itertools import product
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -23,28 +21,22 @@ from ml.reading.receipts import RECEIPTS, Receipts
 
 Files = Mapping[Path, bytes | Path | None]
 """The result, and then its side files: each one's bytes, a file to copy, or None to remove it."""
+_ADVICE = "choose another --out, or add --overwrite to replace it"
 
 
 class Outputs:
-    def __init__(self, folder: Path, overwrite: bool, keeps_strangers: bool = False) -> None:
-        """With `keeps_strangers`, every file that `predict` did not write counts as a person's."""
+    def __init__(self, folder: Path, overwrite: bool, advice: str = _ADVICE) -> None:
+        """`advice` says how to have a file written that is kept."""
         self.folder = folder
-        self._keeps_strangers = keeps_strangers
+        self._advice = advice
         self._overwrite = overwrite
         self._receipts = Receipts()
-        self._input_folders: set[Path] = set()
-
-    def note_inputs(self, inputs: Iterable[Path]) -> None:
-        """A link lies beside its own neighbours, and beside those of its target."""
-        for file in filterfalse(os.path.isdir, inputs):
-            self._input_folders |= {Path(realpath(file.parent)), Path(realpath(file)).parent}
 
     def write(self, files: Files) -> None:
         """Each file atomically. If one is refused, none is written."""
-        is_beside = self._is_beside_an_input(next(iter(files)))
         allowed = {}
         for file, content in files.items():
-            objection = self._objection(file, is_beside)
+            objection = self._objection(file)
             if not objection:
                 allowed[file] = content
             elif content is not None and not _holds(file, content):
@@ -73,7 +65,7 @@ class Outputs:
                 return
             if file.name == RECEIPTS:
                 loses_receipts |= destroys
-            elif not (objection := self._objection(file, self._is_beside_an_input(file))):
+            elif not (objection := self._objection(file)):
                 touched.add(file)
             elif destroys:  # a person's file that is only added to stays theirs
                 raise InputError(objection)
@@ -89,10 +81,7 @@ class Outputs:
             for file in filter(os.path.isfile, touched):
                 self._receipts.add(file, sha256_of(file))
 
-    def _is_beside_an_input(self, file: Path) -> bool:
-        return Path(realpath(file.parent)) in self._input_folders
-
-    def _objection(self, file: Path, is_beside: bool) -> str | None:
+    def _objection(self, file: Path) -> str | None:
         if file.is_dir():
             return f"{file} is a folder; move it, or choose another --out"
         if not file.exists():
@@ -104,15 +93,12 @@ class Outputs:
         # Hashed first: whatever another process has put here by then, it has also noted by then.
         digest = sha256_of(file)
         written = self._receipts.digests(file)
-        if self._keeps_strangers and digest not in written:
-            return f"{file} is a person's work, and is kept; move it away to have it written"
-        if digest in written or not (written or is_beside):
+        if digest in written:
             return None
-        if written:
-            cause = "has been changed since predict wrote it"
-        else:
-            cause = "is beside an input, and predict has no record of writing it"
-        return f"{file} {cause}. It is kept: choose another --out, or add --overwrite to replace it"
+        cause = (
+            "has been changed since it was written" if written else "was not written by Trainwright"
+        )
+        return f"{file} {cause}. It is kept: {self._advice}"
 
     def _replace(self, file: Path, data: bytes) -> None:
         try:

@@ -69,7 +69,6 @@ class Prediction:
                 self._on_event(Progress(f"pages of {self._current}", done, total))
 
         def plan(found: Sequence[Path]) -> Work:
-            self._outputs.note_inputs(found)
             work = stack.enter_context(reader(found, self._outputs.folder, kinds, self._warn, show))
             return {file: partial(self._write_all, step) for file, step in work.items()}
 
@@ -87,7 +86,6 @@ class Prediction:
             if isinstance(error, InputError):
                 raise ProjectError(str(error)) from None
             raise
-        self._outputs.note_inputs(work)
         for done, (file, write) in enumerate(work.items()):
             self._on_event(Progress("reading", done, len(work)))
             self._current = file
@@ -117,7 +115,6 @@ class Prediction:
             )
         hook: PredictHook = partial(resolve(recipe.predict), **options or {})
         by_input: dict[Path, list[Callable[[], Any]]] = {}
-        self._outputs.note_inputs(inputs)
         formats: Sequence[str | None] = kinds or [None]
         with self._outputs.guarding():
             for kind in formats:

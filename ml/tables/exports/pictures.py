@@ -3,7 +3,9 @@
 import io
 import math
 from collections.abc import Collection, Sequence
+from os import PathLike
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from PIL import Image, ImageDraw
 
@@ -12,7 +14,7 @@ from ml.reading.images import UnreadableImage, as_shown, decode_image
 from ml.tables.boxes import scaled
 from ml.tables.cells import Cell, CellGrid
 
-ImageLike = str | Path | bytes | Image.Image
+ImageLike = str | Path | bytes | BinaryIO | Image.Image
 GREEN = (0, 150, 70)
 RED = (220, 30, 20)
 _BLUE = (30, 90, 230)
@@ -26,7 +28,7 @@ def open_image(image: ImageLike) -> Image.Image:
     try:
         if isinstance(image, Image.Image):
             return as_shown(image)
-        return decode_image(image if isinstance(image, bytes) else Path(image).read_bytes())
+        return decode_image(bytes_of(image))
     except UnreadableImage as error:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
@@ -39,8 +41,23 @@ def as_png(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def name_of(image: ImageLike) -> str:
-    return str(image) if isinstance(image, str | Path) else "the image"
+def name_of(given: object, otherwise: str = "the image") -> str:
+    return str(given) if isinstance(given, str | PathLike) else otherwise
+
+
+def bytes_of(given: Any) -> bytes:
+    """Of a path, of a buffer, or of a whole open file, wherever it stands."""
+    if isinstance(given, str | PathLike):
+        return Path(given).read_bytes()
+    if hasattr(given, "seekable") and given.seekable():
+        given.seek(0)
+    data = (
+        given.read() if hasattr(given, "read") and not isinstance(given, io.TextIOBase) else given
+    )
+    if not isinstance(data, bytes | bytearray | memoryview):
+        kind = type(given).__name__
+        raise InputError(f"give a path, bytes or a file that is open as binary, not a {kind}")
+    return bytes(data)
 
 
 def overlay(image: Image.Image, table: CellGrid, wrong: Collection[Cell] = ()) -> Image.Image:

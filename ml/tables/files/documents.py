@@ -73,7 +73,8 @@ def extract_files(
         raise InputError(str(error)) from None
     model.detector  # noqa: B018  (loaded once, before the workers start)
     tasks = [(file, choices.password) for file in found.outputs]
-    workers = Workers(partial(_work, model, name, kinds, choices), tasks)
+    device = model.recogniser.best_device()
+    workers = Workers(partial(_work, model, device, name, kinds, choices), tasks, device != "cpu")
 
     def files_of(file: Path) -> Files:
         if file in found.refused:
@@ -111,6 +112,7 @@ def _unlocked(
 
 def _work(
     model: TableModel,
+    device: str,
     name: str,
     kinds: Sequence[str],
     choices: Choices,
@@ -118,6 +120,7 @@ def _work(
     on_page: OnPage,
 ) -> _Result:
     file, password = task
+    model.to(device)
     warnings: list[str] = list(model.warnings if choices.text == "model" else ())
     choices = replace(choices, password=password)
     tables = extract(file, model.detector, model.recogniser, choices, warnings.append, on_page)

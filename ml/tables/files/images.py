@@ -86,6 +86,7 @@ def predict_files(
         found = find_inputs(inputs, IMAGE_SUFFIXES, "images", out, [kind])
     except ValueError as error:
         raise InputError(str(error)) from None
+    model.to(model.recogniser.best_device())
     names = output_names(found.places)
     stems = Counter(image.stem for image in found.places)
     order = list(found.places)

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import psutil
 
-from ml.cores import usable_cores, use_one_thread
+from ml.cores import free_memory, usable_cores, use_one_thread
 from ml.tables import limits
 
 Task = TypeVar("Task", bound=Hashable)
@@ -36,9 +36,8 @@ class _Outcome:
 
 
 class _Worker:
-    def __init__(self, work: Callable[[Any, OnPage], Any]) -> None:
-        # A fork needs no second import of the libraries, but is safe only on Linux.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    def __init__(self, work: Callable[[Any, OnPage], Any], start_method: str) -> None:
+        context: Any = multiprocessing.get_context(start_method)
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(work, theirs), daemon=True)
         self._process.start()
@@ -85,14 +84,18 @@ class _Worker:
 
 
 class Workers(Generic[Task]):
-    """They work ahead through the tasks, one on each core."""
+    """They work ahead through the tasks, one on each core, or one on a GPU."""
 
-    def __init__(self, work: Callable[[Task, OnPage], Any], tasks: Iterable[Task]) -> None:
+    def __init__(
+        self, work: Callable[[Task, OnPage], Any], tasks: Iterable[Task], on_a_gpu: bool = False
+    ) -> None:
+        # A fork needs no second import of the libraries, but is safe only on Linux, without CUDA.
+        self._start_method = "fork" if sys.platform == "linux" and not on_a_gpu else "spawn"
         self._work = work
         self._waiting = deque(tasks)
         self._workers: list[_Worker] = []
         self._finished: dict[Task, _Outcome] = {}
-        self._most = max(1, min(usable_cores(), psutil.virtual_memory().available // _MEMORY_EACH))
+        self._most = 1 if on_a_gpu else max(1, min(usable_cores(), free_memory() // _MEMORY_EACH))
 
     def result(self, task: Task, show: Callable[[int, int], None]) -> Any:
         """Raises what the task raised. `show` hears how many of its pages are done, of how many."""
@@ -129,7 +132,7 @@ class Workers(Generic[Task]):
             if idle is None and len(self._workers) == self._most:
                 return
             if idle is None:
-                idle = _Worker(self._work)
+                idle = _Worker(self._work, self._start_method)
                 self._workers.append(idle)
             idle.start(self._waiting.popleft())
 

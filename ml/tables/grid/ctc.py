@@ -45,5 +45,5 @@ def chances(shares: Sequence[np.ndarray], paths: Sequence[list[int]]) -> list[fl
         arriving = reached.copy()
         arriving[:, 1:] += reached[:, :-1]
         arriving[:, 2:] += reached[:, :-2] * may_skip
-        reached = arriving * frame
+        reached = np.minimum(arriving * frame, 1)  # states past a short path's end would overflow
     return reached[np.arange(len(paths)), 2 * lengths].clip(max=1).tolist()

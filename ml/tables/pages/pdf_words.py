@@ -52,9 +52,9 @@ def _with_corrections_in_place(characters: list[Character], sight: Sight) -> lis
                 words[other] = []
             words[number] = sorted(own, key=lambda index: characters[index].start)
             for left, right in pairwise(words[number]):
-                one, other = characters[left], characters[right]
-                is_apart = other.start - one.end > _APART * one.run.size
-                characters[right] = other._replace(follows_space=is_apart)
+                last, new = characters[left], characters[right]
+                is_apart = new.start - last.end > _APART * last.run.size
+                characters[right] = new._replace(follows_space=is_apart)
     return [characters[index] for word in words for index in word]
 
 

@@ -150,6 +150,7 @@ def _cores(
 ) -> np.ndarray:
     """Two windows for each: its middle columns and its middle rows, if its script has ink there."""
     has_core = np.array([(each.text < _CJK, each.text.isascii()) for each in characters])
+    has_core &= np.array([[each.text.isalnum()] for each in characters])  # unlike a colon
     sides = boxes[:, 2:] - boxes[:, :2]
     rims = np.where(sides < 3, -0.5, _CORE * sides * has_core)  # a thin stroke may be shifted
     insets = (np.where(axis, rims, rims.clip(max=0)) for axis in ((1, 0), (0, 1)))

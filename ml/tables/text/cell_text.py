@@ -47,9 +47,9 @@ def read_by_words(recogniser: Recogniser, crop: Crop, text: Text) -> Table | Non
     words = with_turned_lines_joined(without_leaders(crop.words))
     if text == "pdf":
         return _filled(recogniser, crop.image, words)
-    if not (words := proofread(words, crop.image)):
+    if not (checked := proofread(words, crop.image)):
         return None
-    return _with_wordless_cells(_filled(recogniser, crop.image, words), words, crop.image)
+    return _with_wordless_cells(_filled(recogniser, crop.image, checked), checked, crop.image)
 
 
 def read_by_ocr(recogniser: Recogniser, crop: Crop) -> tuple[Table, Crop]:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ml.cores import limit_threads
 from ml.engine.base.errors import ProjectError
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import load_folder, recipe_of
@@ -35,6 +36,7 @@ def predict_files(
         if options and not takes_options(recipe, options):
             raise ProjectError(f"this model takes no --{' or --'.join(options)}")
         loaded = load_folder(folder)
+    limit_threads()
     kinds = list(dict.fromkeys(kinds))
     has_several = len(kinds) > 1
     with predicting(terminal, "predict", model, out, overwrite, as_json, has_several) as prediction:

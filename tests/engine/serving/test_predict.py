@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from ml.engine.base.errors import InputError
+from ml.engine.serving.ledger import LEDGER, Entry, Ledger
 from ml.engine.serving.outputs import Outputs
 from ml.engine.serving.record_files import _json_lines
 from ml.reading.receipts import RECEIPTS
@@ -104,9 +105,11 @@ def test_a_correction_is_kept_wherever_the_folder_goes(predict, data, tmp_path, 
     assert Path("b.html").read_text() != before
 
 
-def test_outputs_from_before_receipts_are_replaced_and_then_guarded(predict, data):
+def test_an_output_without_a_receipt_is_kept_until_it_is_overwritten_once(predict, data):
     Path("predictions").mkdir()
     Path("predictions/a.html").write_text("an old prediction")
+    assert list(predict(GRID, data)["failed"]) == ["data/a.png"]
+    assert not predict(GRID, data, "--overwrite")["failed"]
     assert not predict(GRID, data)["failed"]
     assert "<table" in Path("predictions/a.html").read_text()
     with Path("predictions", RECEIPTS).open("a") as receipts:
@@ -241,7 +244,6 @@ def test_a_hook_may_clear_its_folder_unless_it_holds_a_correction():
 
 def write_often(writer):
     outputs = Outputs(Path(), overwrite=False)
-    outputs.note_inputs([Path("a.png")])
     for number in range(100):
         outputs.write({Path("a.html"): f"{writer} {number}".encode()})
 
@@ -255,3 +257,10 @@ def test_two_at_once_take_each_others_files_for_their_own():
 def test_json_lines_have_null_for_a_nan_at_any_depth():
     row = {"a": math.nan, "b": [1.0, {"c": math.inf}]}
     assert _json_lines([row]) == b'{"a": null, "b": [1.0, {"c": null}]}\n'
+
+
+def test_a_ledger_line_of_a_later_release_is_read():
+    Ledger(Path()).add(entry := Entry("a.pdf", "written", "1f", ".", "2027-01-01", version=2))
+    line = json.loads(Path(LEDGER).read_text()) | {"pages": 3}
+    Path(LEDGER).write_text(f"{json.dumps(line)}\n[]\n{{}}\n")
+    assert Ledger(Path()).entries == {"a.pdf": entry}

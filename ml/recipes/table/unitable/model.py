@@ -45,6 +45,9 @@ class UniTableRecogniser(Recogniser):
         self._text_grammar = TextGrammar(mask)
         self.warnings = [TableWarning.of("lossy_vocabulary")] if self._text.is_lossy else []
 
+    def best_device(self) -> str:
+        return "cuda" if torch.cuda.is_available() else "cpu"
+
     @torch.no_grad()
     def read_all(self, requests: Sequence[Request]) -> list[Table]:
         # A decoder finds a table in anything, even in a blank page.
