@@ -11,7 +11,13 @@ from ml.engine.project.schema import Schedule
 from ml.engine.project.state import State
 from pipelines.orchestration.failures import cause_of
 from pipelines.orchestration.instance import clear_dead_runs, open_instance
-from pipelines.orchestration.names import PROJECT_TAG, PROMOTE_TAG, VERSION_TAG, identifier
+from pipelines.orchestration.names import (
+    PARTITION_TAG,
+    PROJECT_TAG,
+    PROMOTE_TAG,
+    VERSION_TAG,
+    identifier,
+)
 
 _RECENT = 6
 _SILENCE = 120  # seconds, after which the daemon counts as gone
@@ -57,7 +63,7 @@ def _describe(instance: dg.DagsterInstance, name: str, record: dg.RunRecord) -> 
         "job": run.job_name.rpartition("_")[2] if is_own_job else "materialize",
         "status": _STATUSES.get(run.status.name, run.status.name.lower()),
         "started": started.isoformat(timespec="seconds"),
-        "date": run.tags.get("dagster/partition"),
+        "date": run.tags.get(PARTITION_TAG),
         "scheduled": PROMOTE_TAG in run.tags,
         "version": int(version) if version else None,
         "cause": cause_of(instance, run) if run.status == dg.DagsterRunStatus.FAILURE else None,

@@ -8,12 +8,13 @@ source's asset takes its own snapshot and names it in its metadata, where later 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from datetime import date
+from typing import Any, cast
 
 import dagster as dg
 
 from ml.engine.base.config import digest
-from ml.engine.base.errors import GivenUp, InputError
+from ml.engine.base.errors import GivenUp, ProjectError
 from ml.engine.base.journal import CheckResult, Event, Info
 from ml.engine.planning.keys import nodes_of
 from ml.engine.planning.plan import Outcome, Plan
@@ -29,6 +30,7 @@ from pipelines.orchestration.instance import POOL
 from pipelines.orchestration.metadata import SNAPSHOT, metadata_of
 from pipelines.orchestration.names import (
     CHAMPION,
+    PARTITION_TAG,
     PROMOTE_TAG,
     VERSION_TAG,
     identifier,
@@ -156,10 +158,21 @@ def _plan_for(
     if overrides != defined.overrides:
         project = load_project(defined.file, defined.state, overrides)
     if project.runtime.debug:
-        raise InputError(DEBUG_NEEDS_RUN)
-    day = context.partition_time_window.start.date()
+        raise ProjectError(DEBUG_NEEDS_RUN)
+    day = _date_of(project, context)
     taken = _snapshots_of_run(project, context)
     return Plan(project, day, [name], _meets_gate(project, context), taken=taken)
+
+
+def _date_of(project: Project, context: dg.AssetExecutionContext) -> date:
+    """A run that was launched without one is for today, and is filed under that from here on."""
+    if not context.has_partition_key:
+        # Each step may have a process of its own, and midnight may come between two of them.
+        stored = context.instance.get_run_by_id(context.run.run_id) or context.run
+        tag = {PARTITION_TAG: stored.tags.get(PARTITION_TAG) or str(project.today())}
+        context.instance.add_run_tags(context.run.run_id, tag)
+        cast(dict[str, str], context.run.tags).update(tag)
+    return date.fromisoformat(context.partition_key)
 
 
 def _meets_gate(project: Project, context: dg.AssetExecutionContext) -> bool:

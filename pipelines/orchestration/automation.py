@@ -18,7 +18,7 @@ from ml.engine.recipe.source import arrival
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import is_judged
 from ml.engine.running.registration import outcomes_with_registration
-from pipelines.orchestration.champion import promote_config
+from pipelines.orchestration.champion import version_config
 from pipelines.orchestration.failures import announce_failures
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
 from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, job_name
@@ -42,7 +42,8 @@ def schedule_of(defined: Project) -> dg.ScheduleDefinition:
     def retrain(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with Notifier.of(defined).reporting(_NO_RUN):
             project = load_project(defined.file, defined.state)
-            return _request(project, context.scheduled_execution_time.date(), context.instance)
+            day = context.scheduled_execution_time.date()
+            return _too_early(defined, project, day) or _request(project, day, context.instance)
 
     return retrain
 
@@ -60,7 +61,7 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
     @Notifier.of(defined).reporting(_NO_RUN)
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         project = load_project(defined.file, defined.state)
-        day = project.today()
+        day = defined.today()
         seen = json.loads(context.cursor or "{}")
         if (files := _fingerprint(project, day)) != seen.get("files"):
             seen = {"files": files, "since": time.time()}
@@ -68,19 +69,19 @@ def files_sensor(defined: Project) -> dg.SensorDefinition:
             result: dg.RunRequest | dg.SkipReason = dg.SkipReason("No file has changed.")
         elif (left := seen["since"] + quiet_seconds - time.time()) > 0:
             result = dg.SkipReason(f"Files may still be arriving; waiting {left:.0f} more seconds.")
-        elif busy := _busy(project, context.instance):
-            result = busy
+        elif wait := _too_early(defined, project, day) or _busy(project, context.instance):
+            result = wait
         else:
             # Once for each state of the files, so that bad data does not start a run every minute.
             result = _request(project, day, context.instance)
-            seen["handled"] = day >= project.start
+            seen["handled"] = True
         context.update_cursor(json.dumps(seen))
         return result
 
     return new_files
 
 
-def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDefinition:
+def promotion_sensor(project: Project, promote: Any) -> dg.SensorDefinition:
     @dg.run_status_sensor(
         dg.DagsterRunStatus.SUCCESS,
         name=f"{identifier(project.name)}_promotion",
@@ -95,7 +96,7 @@ def promotion_sensor(project: Project, promote: dg.JobDefinition) -> dg.SensorDe
         overrides = _overrides(run)
         if run.tags.get(PROMOTE_TAG) != project.name or VERSION_TAG not in run.tags or overrides:
             return dg.SkipReason("That run was not this project's own retraining.")
-        config = promote_config(project, int(run.tags[VERSION_TAG]))
+        config = version_config(project, "promote", int(run.tags[VERSION_TAG]))
         return dg.RunRequest(run.run_id, config, {PROMOTE_TAG: project.name})
 
     return after_training
@@ -115,11 +116,20 @@ def dead_runs_sensor(state: State) -> dg.SensorDefinition:
     return dead_runs
 
 
+def _too_early(defined: Project, project: Project, day: date) -> dg.SkipReason | None:
+    """Dagster has the partitions of the project file as it was when the definitions were loaded."""
+    if day < project.start:
+        return dg.SkipReason(f"The project starts on {project.start}.")
+    if day < defined.start:
+        return dg.SkipReason(
+            "`start` has changed. Reload the definitions, so that today is a date."
+        )
+    return None
+
+
 def _request(
     project: Project, day: date, instance: dg.DagsterInstance
 ) -> dg.RunRequest | dg.SkipReason:
-    if day < project.start:
-        return dg.SkipReason(f"The project starts on {project.start}.")
     if busy := _busy(project, instance):
         return busy
     # Training needs no MLflow, and a run that we start waits for it afterwards.

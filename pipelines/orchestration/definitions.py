@@ -13,7 +13,7 @@ from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State, project_files, projects_in
 from pipelines.orchestration import automation
 from pipelines.orchestration.assets import assets_of, train_job
-from pipelines.orchestration.champion import champion_asset, champion_sensor, promote_job
+from pipelines.orchestration.champion import champion_asset, champion_jobs, champion_sensor
 from pipelines.orchestration.cron import require_valid_schedule
 from pipelines.orchestration.names import identifier
 from pipelines.orchestration.predictions import inbox_sensor, predict_job, predictions_asset
@@ -73,13 +73,15 @@ def _common(state: State, observer: Observer, *plans: Plan) -> dg.Definitions:
 
 
 def _of_project(project: Project) -> dg.Definitions:
-    promote = promote_job(project)
-    assets = assets_of(project)
-    jobs = [train_job(project), promote]
+    assets, jobs = assets_of(project), [train_job(project)]
     schedules, sensors = [], []
     if project.makes_a_model:
         assets.append(champion_asset(project))
+        promote, *by_hand = champion_jobs(project)
+        jobs += [promote, *by_hand]
         sensors.append(champion_sensor(project))
+        if project.schedule.cron or project.schedule.quiet_minutes:
+            sensors.append(automation.promotion_sensor(project, promote))
     if project.inbox:
         assets.append(predictions_asset(project))
         jobs.append(predict_job(project))
@@ -88,8 +90,6 @@ def _of_project(project: Project) -> dg.Definitions:
         schedules.append(automation.schedule_of(project))
     if project.schedule.quiet_minutes:
         sensors.append(automation.files_sensor(project))
-    if project.schedule.cron or project.schedule.quiet_minutes:
-        sensors.append(automation.promotion_sensor(project, promote))
     return dg.Definitions(assets=assets, jobs=jobs, schedules=schedules, sensors=sensors)
 
 

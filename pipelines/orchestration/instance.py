@@ -70,7 +70,10 @@ def alive(instance: dg.DagsterInstance, run_id: str, home: Path) -> Iterator[Non
     )
     if step_workers.records:
         _note_parent(run_id, home)
-    with nullcontext() if step_workers.records else _locked(run_id, home):
+    with (
+        nullcontext() if step_workers.records else _locked(run_id, home),
+        _sleeping_while_waiting(),
+    ):
         clear_dead_runs(instance, home)
         with repeatedly(lambda: clear_dead_runs(instance, home), _SECONDS_BETWEEN_SWEEPS):
             yield
@@ -127,7 +130,7 @@ def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
     return cleared
 
 
-def sleeping_while_waiting() -> AbstractContextManager[object]:
+def _sleeping_while_waiting() -> AbstractContextManager[object]:
     """Dagster 1.13 waits for a pool without sleeping, which takes a core from the run before."""
     interval = "interval_to_next_pending_claim_check"
     return patch.object(InstanceConcurrencyContext, interval, lambda _: _SECONDS_BETWEEN_CLAIMS)

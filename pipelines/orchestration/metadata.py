@@ -6,6 +6,8 @@ from typing import Any
 import dagster as dg
 
 from ml.engine.planning.plan import Outcome, Plan
+from ml.engine.project.project import Project
+from ml.engine.running.gate import command
 from ml.engine.running.lineage import name_of_test_set
 from pipelines.orchestration.names import job_name
 
@@ -20,13 +22,7 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
         if url := plan.project.state.tracker.page(path):
             metadata[label] = dg.MetadataValue.url(url)
     if name == "register":
-        metadata["next"] = dg.MetadataValue.md(
-            # Dagster cuts a long line off.
-            "Registering does not make it the champion.\n\n"
-            "To promote it, materialize `champion`,\n\n"
-            f"launch the job `{job_name(plan.project, 'promote')}`,\n\n"
-            f"or run `trainwright promote {plan.project.file.name}`."
-        )
+        metadata["next"] = dg.MetadataValue.md(_how_to_promote(plan.project, outcome))
     if name in plan.snapshots:
         metadata[SNAPSHOT] = dg.MetadataValue.json(plan.snapshots[name].pointer)
     if name == "evaluate" and outcome.record:
@@ -47,6 +43,24 @@ def metadata_of(name: str, outcome: Outcome, plan: Plan) -> dict[str, Any]:
             encoded = base64.b64encode(file.read_bytes()).decode()
             metadata[label] = dg.MetadataValue.md(f"![](data:image/png;base64,{encoded})")
     return metadata
+
+
+def _how_to_promote(project: Project, registered: Outcome) -> str:
+    lines = [
+        "Registering does not make it the champion.",
+        "To apply the gate, materialize `champion`,",
+        f"launch the job `{job_name(project, 'promote')}`,",
+        f"or run {command('promote', project.file)}.",
+    ]
+    if project.is_experiment:
+        lines = [
+            "This run had overrides, so it is an experiment,",
+            "which `champion` and the gate leave alone.",
+            "Put its settings into the project file and run again,",
+            f"or promote it by hand with the job `{job_name(project, 'rollback')}`",
+            f"or {command('promote', project.file, '--version', registered.metrics['version'])}.",
+        ]
+    return "\n\n".join(lines)  # Dagster cuts a long line off
 
 
 def _pages(name: str, outcome: Outcome, plan: Plan) -> dict[str, str]:

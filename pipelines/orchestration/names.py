@@ -6,6 +6,7 @@ from ml.engine.project.project import Project
 
 CHAMPION = "champion"
 PREDICTIONS = "predictions"
+PARTITION_TAG = "dagster/partition"
 PROJECT_TAG = "trainwright/project"
 VERSION_TAG = "trainwright/version"
 PROMOTE_TAG = "trainwright/promote"

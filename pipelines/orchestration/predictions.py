@@ -59,7 +59,11 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
             project = load_project(defined.file, defined.state, run.overrides)
             champion = champion_or_stand_in(project)
             if champion is None or project.inbox is None:
-                context.log.warning("Nothing is read: that takes a champion, and `predict`.")
+                reason = "Nothing is read: that takes a champion, and `predict`."
+                context.log.warning(reason)
+                if is_selected:  # or a backfill that includes it would count as failed
+                    metadata = {"version": None, "inputs": 0, "reason": reason}
+                    yield dg.MaterializeResult(asset_key=key, metadata=metadata)
                 return
             inbox = Inbox(project, champion)
             listener = run.listener(PREDICTIONS, context.log)

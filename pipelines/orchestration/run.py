@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from ml.engine.base.errors import StepDied, Unavailable, explain
+from ml.engine.base.errors import ProjectError, StepDied, Unavailable, explain
 from ml.engine.base.journal import Event, Info, Listener, Progress, ProgressLines, Warn
 from ml.engine.base.process import library_defaults
 from ml.engine.planning.plan import Outcome, Plan
@@ -66,7 +66,6 @@ class Run:
         self, step: str, project: Project, context: dg.OpExecutionContext
     ) -> Iterator[None]:
         """Turns the engine's failures into Dagster's. Only what may pass by itself is retried."""
-        retries_so_far = context.retry_number
         if PROJECT_TAG not in context.run.tags:  # it is no job of ours
             context.instance.add_run_tags(context.run.run_id, tags_of(project))
         try:
@@ -79,14 +78,33 @@ class Run:
             failure = explain(error)
             # Dagster logs the whole chain, which may hold a URI's password.
             error.__context__ = None
-            if isinstance(failure, StepDied) and retries_so_far < _RETRIES:
+            deaths, once_more = _deaths(context), context.retry_number + 1
+            waits = context.retry_number - deaths
+            if isinstance(failure, StepDied) and deaths < _RETRIES:
                 self.observer.on_event(step, Warn(f"{failure}. Trying again"))
-                raise dg.RetryRequested(_RETRIES, seconds_to_wait=1) from failure
-            if isinstance(failure, Unavailable) and self.is_unattended:
-                wait = min(5 * 2**retries_so_far, _LONGEST_WAIT)
-                raise dg.RetryRequested(_WAITS_FOR_MLFLOW, wait) from failure
+                raise dg.RetryRequested(once_more, seconds_to_wait=1) from failure
+            if (
+                isinstance(failure, Unavailable)
+                and self.is_unattended
+                and waits < _WAITS_FOR_MLFLOW
+            ):
+                raise dg.RetryRequested(once_more, min(5 * 2**waits, _LONGEST_WAIT)) from failure
+            if isinstance(failure, ProjectError) and self.overrides:
+                # Dagster would mark every asset of a failed run as failed for its date.
+                context.instance.report_run_canceling(context.run, f"Nothing is run: {failure}")
             self.observer.on_failure(step, failure)
             raise dg.Failure(str(failure), allow_retries=False) from None
+
+
+def _deaths(context: dg.OpExecutionContext) -> int:
+    """Dagster counts all retries as one, so waiting for MLflow would use up a dead step's tries."""
+    retries = context.instance.get_records_for_run(
+        context.run.run_id, of_type=dg.DagsterEventType.STEP_UP_FOR_RETRY
+    )
+    entries = (record.event_log_entry for record in retries.records)
+    own = (each.get_dagster_event() for each in entries if each.step_key == context.op.name)
+    errors = (event.step_retry_data.error for event in own)
+    return sum(bool(e and e.cause and e.cause.cls_name == StepDied.__name__) for e in errors)
 
 
 def run_resource(state: State, observer: Observer, *plans: Plan) -> dg.ResourceDefinition:

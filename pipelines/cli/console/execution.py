@@ -10,7 +10,7 @@ from typing import Any
 
 import dagster as dg
 
-from ml.engine.base.errors import Failure
+from ml.engine.base.errors import Failure, ProjectError
 from ml.engine.base.journal import Event
 from ml.engine.base.process import repeatedly
 from ml.engine.planning.plan import Outcome, Plan
@@ -19,14 +19,13 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.registration import registration
 from pipelines.cli.console.terminal import INTERRUPTED, Terminal, stdout_reserved
-from pipelines.orchestration.champion import promote_config
+from pipelines.orchestration.champion import version_config
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.failures import announce_failures
 from pipelines.orchestration.instance import (
     POOL,
     clear_dead_runs,
     open_instance,
-    sleeping_while_waiting,
 )
 from pipelines.orchestration.names import job_name
 from pipelines.orchestration.run import Observer, run_config
@@ -71,8 +70,10 @@ class Execution(Observer):
         return {name: self._results.get(name, outcome) for name, outcome in planned.items()}
 
     def promote(self, version: int | None, by_hand: bool = False) -> Decision | None:
-        config = promote_config(self._project, version, by_hand)
-        self._execute(job_name(self._project, "promote"), config)
+        project, kind = self._project, "rollback" if by_hand else "promote"
+        if not project.makes_a_model:
+            raise ProjectError(f"{project.file} makes no model, so it has nothing to promote")
+        self._execute(job_name(project, kind), version_config(project, kind, version))
         return self._results.get("promote")
 
     def on_event(self, step: str, event: Event) -> None:
@@ -102,10 +103,7 @@ class Execution(Observer):
         definitions = definitions_of([project], project.state, self, *plans)
         config = {**config, **_QUIET, **run_config(project.overrides)}
         try:
-            with (
-                repeatedly(self._mention_waiting, 5),
-                sleeping_while_waiting(),
-            ):
+            with repeatedly(self._mention_waiting, 5):
                 result = definitions.resolve_job_def(job).execute_in_process(
                     config, self._instance, raise_on_error=False, **selection
                 )

@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 import pytest
 
+from pipelines.orchestration.assets import dates_of
 from pipelines.orchestration.definitions import load_definitions
 from pipelines.orchestration.instance import POOL, open_instance
 from pipelines.orchestration.run import run_config
-from tests.support import ROOT, build, state, toy_project, write_project, write_rows
+from tests.support import ROOT, build, open_project, state, toy_project, write_project, write_rows
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +82,9 @@ def test_the_launchpad_overrides_and_the_checks_report(tmp_path, instance):
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert result.success and checks["has_rows"].passed and not checks["quality"].passed
     assert "above promote.max" in checks["quality"].description
+    [register] = result.asset_materializations_for_node("toy__register")
+    assert "experiment" in register.metadata["next"].value
+    assert "`trainwright promote toy.yaml --version 1`" in register.metadata["next"].value
     messages = [entry.user_message for entry in instance.all_logs(result.run_id)]
     assert any(message.startswith("step 30: val_loss") for message in messages)
 
@@ -205,11 +209,28 @@ def test_files_from_before_a_projects_start_are_still_waiting_when_it_starts(tmp
     toy_project(tmp_path, schedule=schedule, start="2999-01-01")
 
     def tick(cursor):
-        definitions = load_definitions()  # the partitions follow `start`
         with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
             return definitions.resolve_sensor_def("toy_new_files").evaluate_tick(context)
 
+    definitions = load_definitions()
     early = tick(json.dumps(json.loads(tick(None).cursor) | {"since": 0}))
     assert "starts on 2999-01-01" in early.skip_message
     toy_project(tmp_path, schedule=schedule)
-    assert tick(early.cursor).run_requests
+    outdated = tick(early.cursor)
+    assert "Reload the definitions" in outdated.skip_message
+    definitions = load_definitions()
+    assert tick(outdated.cursor).run_requests
+
+
+def test_a_run_without_a_date_is_for_today_and_a_typo_fails_no_date(tmp_path, instance):
+    today = str(open_project(toy_project(tmp_path)).today())
+    rows = [dg.AssetKey(["toy", name]) for name in ("data", "rows")]
+    done = materialize(load_definitions(), instance, None, asset_selection=rows)
+    assert instance.get_run_by_id(done.run_id).tags["dagster/partition"] == today
+    for mistake in ("steps.trian.dropout=0.1", "sources.data.path=dta"):
+        typo = materialize(load_definitions(), instance, today, run_config=run_config([mistake]))
+        assert instance.get_run_by_id(typo.run_id).status == dg.DagsterRunStatus.CANCELED
+    assert "dta does not exist" in typo.get_step_failure_events()[0].step_failure_data.error.message
+    dates = dates_of(open_project(tmp_path / "toy.yaml"))
+    statuses = [instance.get_status_by_partition(key, [today], dates)[today] for key in rows]
+    assert [status.value for status in statuses] == ["MATERIALIZED"] * 2

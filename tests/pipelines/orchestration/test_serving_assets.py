@@ -10,8 +10,8 @@ from ml.engine.serving.ledger import LEDGER
 from ml.engine.tracking.registry import aliases
 from ml.recipes.table.synthetic import generate
 from pipelines.orchestration import predictions
-from pipelines.orchestration.instance import open_instance
-from tests.support import state, toy_project, write_project
+from pipelines.orchestration.instance import POOL, open_instance
+from tests.support import build, state, toy_project, write_project
 from tests.tables.pdfs import pdf, report
 from trainwright.definitions import for_projects
 
@@ -30,9 +30,12 @@ def materialize(file, instance, name, **options):
     return job.execute_in_process(instance=instance, asset_selection=selection, **options)
 
 
-def champions(instance):
-    records = instance.fetch_materializations(dg.AssetKey(["toy", "champion"]), 10, ascending=True)
-    return [record.asset_materialization.metadata["version"].value for record in records.records]
+def shown(instance):
+    """The metadata on the overview of `champion`."""
+    event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "champion"]))
+    metadata = {name: entry.value for name, entry in event.asset_materialization.metadata.items()}
+    assert event.asset_materialization.tags["dagster/data_version"] == str(metadata["version"])
+    return metadata
 
 
 def tick(file, instance, sensor, cursor=None):
@@ -53,22 +56,41 @@ def ledger(folder):
     return {line["input"]: line for line in lines}
 
 
-def test_champion_is_materialized_once_for_each_move_of_the_alias(cli, tmp_path, instance):
-    file = toy_project(tmp_path)
-    cli("backfill", file, "--from", "2026-02-01", "--to", "2026-02-01")
-    materialize(file, instance, "champion", tags={"dagster/backfill": "any"})
-    assert aliases(state().tracker.client, "toy") == {} and champions(instance) == []
-    materialize(file, instance, "champion")
-    materialize(file, instance, "champion")
-    assert aliases(state().tracker.client, "toy") == {"champion": 1} and champions(instance) == [1]
+def test_champion_shows_what_is_live_and_the_gates_last_word(cli, tmp_path, instance):
+    def launch(job, **config):
+        settings = {"ops": {f"toy__{job}": {"config": config}}}
+        for_projects(file).resolve_job_def(f"toy_{job}").execute_in_process(settings, instance)
+        return shown(instance)
 
-    cli("run", toy_project(tmp_path, steps={"model": {"offset": 9}}))
-    assert champions(instance) == [1], "version 2 lost"
-    cli("promote", file, "--version", 2)
+    file, client = toy_project(tmp_path), state().tracker.client
+    build(file, "register", "steps.model.offset=5")
+    materialize(file, instance, "champion")
+    assert shown(instance)["version"] is None and "version 1" in shown(instance)["experiment"]
+    build(file, "register")
+    materialize(file, instance, "champion", tags={"dagster/backfill": "any"})
+    assert aliases(client, "toy") == {} and "never promotes" in shown(instance)["this run"]
+    materialize(file, instance, "champion")
+    assert aliases(client, "toy") == {"champion": 2} and shown(instance)["verdict"] == "promoted"
+
+    for _ in range(2):
+        cli("run", toy_project(tmp_path, steps={"model": {"offset": 9}}))
+        now = shown(instance)
+        assert (now["version"], now["verdict"]) == (2, "lost") and "version 3" in now["reason"]
+        assert now["candidate"] > now["champion"]
+    assert tick(file, instance, "toy_champion").skip_message == "No move."
+
+    instance.event_log_storage.claim_concurrency_slot(POOL, instance.get_runs()[0].run_id, "train")
+    assert launch("rollback", version=1)["version"] == 1 and "by hand" in shown(instance)["held"]
+    assert tick(file, instance, "toy_champion").skip_message == "No move."
+    assert "held" not in launch("release") and aliases(client, "toy")["champion"] == 1
+
+    client.set_registered_model_alias("toy", "champion", "2")
     tick(file, instance, "toy_champion")
-    state().tracker.client.set_registered_model_alias("toy", "champion", "1")
+    assert shown(instance)["version"] == 2 and "by hand" in shown(instance)["chosen"]
+    client.delete_registered_model_alias("toy", "champion")
     tick(file, instance, "toy_champion")
-    assert champions(instance) == [1, 2, 1]
+    assert shown(instance)["version"] is None and "registered version" not in shown(instance)
+    assert tick(file, instance, "toy_champion").skip_message == "No move."
 
 
 def test_the_inbox_does_only_what_is_new_and_keeps_corrections(
