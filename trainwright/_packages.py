@@ -1,5 +1,7 @@
 """Finds our packages `ml` and `pipelines`, and explains a clash with a user's own of that name."""
 
+import os
+import signal
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -29,6 +31,8 @@ def import_ours(module: str) -> ModuleType:
 
 
 def main() -> None:
+    # Before and after a command there is nothing to save, and Python would print a traceback.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     import_ours("pipelines.cli").main()
 
 

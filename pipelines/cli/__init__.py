@@ -1,7 +1,7 @@
 """The `trainwright` command. Each command imports its own work, so that `--help` is instant."""
 
 import io
-import signal
+import logging
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -9,10 +9,16 @@ from typing import Annotated
 
 import typer
 
-from ml.engine.base.errors import Failure, ProjectError, explain
-from ml.engine.base.process import quicken_imports, set_library_defaults
+from ml.engine.base.errors import INTERRUPTED, Failure, ProjectError, known_cause
+from ml.engine.base.process import (
+    interruptible,
+    quicken_imports,
+    require_posix,
+    set_library_defaults,
+)
 
 _SECONDS_FOR_MESSAGES = 3
+_START_STEPS = ("run", "backfill", "sweep", "promote", "compare", "ui")
 
 app = typer.Typer(
     help="From raw data to a promoted model.",
@@ -58,11 +64,13 @@ def _show_version(is_asked: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand in _START_STEPS and "--help" not in sys.argv:
+        require_posix(f"`trainwright {context.invoked_subcommand}`")
 
 
 @app.command()
@@ -72,7 +80,7 @@ def init(
     ] = "table",
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path(),
 ) -> None:
-    """Write a project file and a workspace.yaml that run as they are."""
+    """Write a project file, and Dagster's own two, that run as they are."""
     from pipelines.cli.commands.init import start_project
 
     start_project(recipe, folder)
@@ -382,19 +390,23 @@ def gc(
 def main() -> None:
     set_library_defaults()
     quicken_imports()
+    # It logs each error of its database with a traceback, and then raises it all the same.
+    logging.getLogger("mlflow.store.db.utils").addFilter(lambda _: False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
-    except Failure as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, ProjectError) else 1)
-    except ModuleNotFoundError as error:
-        sys.exit(f"error: {explain(error)}")
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else explain(error)
-        sys.exit(f"error: {cause}")
+        with interruptible():
+            app()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        failure = known_cause(error)
+        if failure is None and isinstance(error, OSError) and error.filename:
+            failure = Failure(f"{error.filename}: {error.strerror}")
+        if failure is None:
+            raise
+        print(f"error: {failure}", file=sys.stderr)
+        sys.exit(2 if isinstance(failure, ProjectError) else 1)
     finally:
         if notices := sys.modules.get("ml.engine.running.notices"):
             for problem in notices.await_delivery(_SECONDS_FOR_MESSAGES):

@@ -28,6 +28,9 @@ _LONGEST_WAIT = 600  # seconds, which makes two days in all
 class Observer:
     """Whoever follows a run besides Dagster. By default, nobody."""
 
+    def on_start(self) -> None:
+        pass
+
     def on_event(self, step: str, event: Event) -> None:
         pass
 
@@ -69,6 +72,7 @@ class Run:
         if PROJECT_TAG not in context.run.tags:  # it is no job of ours
             context.instance.add_run_tags(context.run.run_id, tags_of(project))
         try:
+            self.observer.on_start()
             with library_defaults():
                 yield
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError) as stop:

@@ -1,11 +1,12 @@
 """Why work stops. The kind decides the exit status, and whether a step is tried again."""
 
-import errno
 import re
 import traceback
 
 from ml.errors import Failure, InputError
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C, as shells give it."""
 # What our extras install. They are named outright, since no package index has Trainwright itself.
 _PACKAGES = {
     "transformers": "'transformers>=5'",
@@ -16,6 +17,11 @@ _PACKAGES = {
     "dagster_postgres": "dagster-postgres psycopg2-binary",
 }
 _NOT_IN_A_SMALL_INSTALL = ("dagster", "lightning", "mlflow", "pyarrow", "torch")
+# The last is what SQLite says when the index of its log cannot grow.
+_NO_SPACE = re.compile(
+    "No space left|enough space on the disk|Disk quota|disk is full|disk I/O error"
+)
+_NO_MEMORY = re.compile("MemoryError|out of memory|allocate memory|bad_alloc")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])password=[^&\s]*|(?<=endpoint URL): \S+")
 
 
@@ -58,9 +64,16 @@ def without_credentials(text: str) -> str:
 
 def explain(error: BaseException) -> Failure:
     """Any exception as a failure that names its cause. Only a bug keeps its traceback."""
+    if failure := known_cause(error):
+        return failure
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    return Failure(without_credentials(f"{type(error).__name__}: {error}\n\n{trace}"))
+
+
+def known_cause(error: BaseException) -> Failure | None:
+    """None for what may be a bug."""
     if isinstance(error, Failure):
         return error
-    text = without_credentials(str(error))
     if isinstance(error, ModuleNotFoundError) and (package := _PACKAGES.get(str(error.name))):
         return InputError(f"{error.name} is not installed: pip install {package}")
     if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_A_SMALL_INSTALL:
@@ -68,16 +81,20 @@ def explain(error: BaseException) -> Failure:
             f"{error.name} is not installed. Without it, only `predict` and `extract` work, with "
             "`ready` or an exported model. For the rest, install Trainwright without --no-deps"
         )
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in text:
+    # Libraries wrap these two in errors of their own, or keep only their words.
+    text = without_credentials(str(error))
+    chain = "".join(traceback.format_exception(error, limit=0))
+    if _NO_SPACE.search(chain):
+        where = f" at {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        doubt = ", or failing" if "disk I/O error" in chain else ""
         return Failure(
-            f"the disk is full ({text}). Free some space, for one with `trainwright gc`, and run "
-            "again: training resumes from its last checkpoint"
+            f"the disk is full{doubt}{where}. Free some space, for one with "
+            "`trainwright gc --delete`, and run again: finished steps and checkpoints are kept"
         )
-    # torch's CPU allocator raises a plain RuntimeError.
-    if isinstance(error, MemoryError) or "out of memory" in text or "allocate memory" in text:
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(chain):
         return Failure(
-            f"out of memory ({text or 'MemoryError'}). Lower the step's train.micro_batch_size "
-            "and run again: that keeps its checkpoints"
+            f"out of memory{text and f' ({text})'}. In training, lower the step's "
+            "train.micro_batch_size and run again: that keeps its checkpoints. Other work needs "
+            "less data, or a machine with more memory"
         )
-    trace = without_credentials("".join(traceback.format_exception(error)).rstrip())
-    return Failure(f"{type(error).__name__}: {text}\n\n{trace}")
+    return None

@@ -3,12 +3,26 @@
 import atexit
 import gc
 import os
+import platform
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from ml.engine.base.errors import ProjectError
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def require_posix(work: str) -> None:
+    """A step's processes are held together by sessions, signals and pipes."""
+    if platform.system() == "Windows":
+        raise ProjectError(
+            f"{work} does not work on Windows itself. Install Trainwright in WSL "
+            "(`wsl --install`), and run it there. `extract` and `predict` work here"
+        )
 
 
 @contextmanager
@@ -22,6 +36,36 @@ def on_stop_signal(handler: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, earlier in previous.items():
             signal.signal(number, earlier)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """A stop signal ends the block with `KeyboardInterrupt`, whatever a library makes of it.
+
+    One that is half imported may raise another error instead, or print it and carry on.
+    """
+    stopped = threading.Event()
+
+    def stop() -> None:
+        stopped.set()
+        raise KeyboardInterrupt
+
+    def on_unraisable(lost: Any) -> None:
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        else:
+            usual(lost)
+
+    usual, sys.unraisablehook = sys.unraisablehook, on_unraisable
+    try:
+        with on_stop_signal(stop):
+            yield
+    except Exception:
+        if stopped.is_set():
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        sys.unraisablehook = usual
 
 
 _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"

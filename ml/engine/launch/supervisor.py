@@ -14,7 +14,7 @@ from contextlib import nullcontext, suppress
 
 from ml.engine.base.errors import Failure, InputError, Interrupted, StepDied, explain
 from ml.engine.base.file_names import ATTEMPTS
-from ml.engine.base.process import on_stop_signal
+from ml.engine.base.process import on_stop_signal, require_posix
 from ml.engine.launch.attempt import Attempt, command, describe_death
 from ml.engine.launch.job import Job
 from ml.engine.launch.mailbox import SupervisorsEnd, agents_arguments
@@ -36,6 +36,7 @@ def is_launched(step: Step, runtime: Runtime) -> bool:
 
 
 def launch(job: Job) -> dict[str, float]:
+    require_posix(f"the step {job.step}")
     runtime = job.runtime
     if is_launched(job.definition(), runtime):
         return _supervise(job)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from ml.engine.base.errors import EmptyOnDate, ProjectError
+from ml.engine.base.errors import INTERRUPTED, EmptyOnDate, ProjectError
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.running.lineage import name_of_test_set
 from ml.engine.running.registration import outcomes_with_registration
 from pipelines.cli.commands.plan import as_report, open_project
-from pipelines.cli.console.terminal import INTERRUPTED, Terminal, print_json, stdout_reserved
+from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
 Dates = Iterator[tuple[date, dict[str, Outcome]]]
 

@@ -1,6 +1,7 @@
 """Runs a project's Dagster jobs in this process, on the instance that the UI shows."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,7 @@ from typing import Any
 
 import dagster as dg
 
-from ml.engine.base.errors import Failure, ProjectError
+from ml.engine.base.errors import INTERRUPTED, Failure, ProjectError
 from ml.engine.base.journal import Event
 from ml.engine.base.process import repeatedly
 from ml.engine.planning.plan import Outcome, Plan
@@ -18,7 +19,7 @@ from ml.engine.project.project import Project
 from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.registration import registration
-from pipelines.cli.console.terminal import INTERRUPTED, Terminal, stdout_reserved
+from pipelines.cli.console.terminal import Terminal, stdout_reserved
 from pipelines.orchestration.champion import version_config
 from pipelines.orchestration.definitions import definitions_of
 from pipelines.orchestration.failures import announce_failures
@@ -76,6 +77,9 @@ class Execution(Observer):
         self._execute(job_name(project, kind), version_config(project, kind, version))
         return self._results.get("promote")
 
+    def on_start(self) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
     def on_event(self, step: str, event: Event) -> None:
         self._terminal.on_event(step, event)
 
@@ -104,6 +108,10 @@ class Execution(Observer):
         config = {**config, **_QUIET, **run_config(project.overrides)}
         try:
             with repeatedly(self._mention_waiting, 5):
+                # Before the first step, Dagster starts processes that copy the run's output. They
+                # inherit this, or Ctrl-C would end them with a traceback. It still reaches us,
+                # through the thread above.
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
                 result = definitions.resolve_job_def(job).execute_in_process(
                     config, self._instance, raise_on_error=False, **selection
                 )
@@ -111,6 +119,8 @@ class Execution(Observer):
             if not self.interrupted:
                 self.on_failure("run", KeyboardInterrupt("stopped"))
             return
+        finally:
+            self.on_start()
         if not result.success and not self.errors:
             texts = [str(e.event_specific_data) for e in result.all_events if e.is_failure]
             stopped = not texts or "Interrupted" in texts[0]

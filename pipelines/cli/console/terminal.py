@@ -15,8 +15,6 @@ from rich.text import Text
 
 from ml.engine.base.journal import Event, Info, Progress, ProgressLines, Warn
 
-INTERRUPTED = 130
-"""The exit status after Ctrl-C, as shells give it."""
 _STEP_WIDTH = 10
 
 

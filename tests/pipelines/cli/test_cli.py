@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +13,15 @@ import dagster as dg
 import pytest
 
 from ml.engine.store.leases import lease
-from pipelines.orchestration.instance import open_instance
+from pipelines.orchestration.instance import POOL, open_instance
 from tests.support import (
     ROOT,
     build,
     program,
+    start,
     state,
     toy_project,
+    wait_for,
     write_project,
     write_rows,
 )
@@ -224,3 +227,45 @@ def test_a_terminal_gets_a_progress_bar_that_is_erased_again(tmp_path):
         while more := os.read(screen, 4096):
             shown += more
     assert b"\x1b[2K" in shown.rpartition(b"left")[2] and b"30/30" in shown
+
+
+@pytest.mark.parametrize("moment", ["importing", "waiting for the devices"])
+def test_ctrl_c_in_a_terminal_ends_a_command_quietly(tmp_path, moment):
+    (tmp_path / "own.py").write_text(
+        "import pathlib, time\n"
+        "try:\n    pathlib.Path('importing').touch(); time.sleep(200)\n"
+        "except KeyboardInterrupt:\n    raise ImportError('as a C extension does') from None"
+    )
+    log = tmp_path / "log"
+    if moment == "importing":
+        file = write_project(tmp_path / "p.yaml", recipe="own.py:recipe")
+        command = start("run", file, log=log, start_new_session=True)
+        wait_for((tmp_path / "importing").exists, "the import")
+    else:
+        with open_instance(state().home) as instance:
+            instance.event_log_storage.claim_concurrency_slot(POOL, "another run", "train")
+        file = write_project(tmp_path / "p.yaml", recipe="ranking", preset="smoke")
+        command = start("promote", file, log=log, start_new_session=True)
+        wait_for(lambda: "taking turns" in log.read_text(), "the wait")
+    os.killpg(command.pid, signal.SIGINT)
+    assert command.wait(60) == 130
+    assert "Traceback" not in log.read_text() and "error" not in log.read_text()
+
+
+def test_running_out_of_memory_is_one_message_in_any_command(cli, tmp_path):
+    (tmp_path / "greedy.py").write_text(
+        "from dataclasses import replace\nfrom tests.toy_recipe import recipe as toy\n"
+        "def check(*_): bytearray(2**60)\nrecipe = replace(toy, check=check)"
+    )
+    result = cli("check", toy_project(tmp_path, recipe="greedy.py:recipe"))
+    assert (result.status, result.err.count("\n")) == (1, 1) and "out of memory" in result.err
+
+
+def test_on_windows_what_cannot_work_names_wsl_and_the_rest_works(cli, tmp_path, monkeypatch):
+    model = build(toy_project(tmp_path), "model").path
+    (tmp_path / "new.csv").write_text("x\n0.5\n")
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    for command in ("run", "backfill", "sweep", "promote", "compare", "ui"):
+        result = cli(command, "absent.yaml")
+        assert result.status == 2 and "WSL" in result.err
+    assert cli("run", "--help").status == cli("predict", model, "new.csv").status == 0
