@@ -11,8 +11,7 @@ from rich.table import Table
 from ml.engine.base.errors import Failure, ProjectError
 from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.tuning.spaces import as_lines, as_overrides, values_of
-from ml.engine.tuning.sweep import Result, Sweep, signed
-from ml.engine.tuning.trial_runs import log_trials
+from ml.engine.tuning.sweep import Result, Sweep, log_trials, signed
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.execution import Execution, executing
 from pipelines.cli.console.terminal import Terminal, print_json, result_console, shown_path

@@ -1,1 +1,0 @@
-from ml.engine.tuning.sweep import log_trials as log_trials
