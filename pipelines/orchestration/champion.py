@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 import dagster as dg
-from ml.engine.running.versions import Registrar, Versions
 
 from ml.engine.base.errors import Unavailable
 from ml.engine.base.process import library_defaults
@@ -19,6 +18,7 @@ from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import apply_gate
 from ml.engine.running.rollback import release_champion, set_champion
+from ml.engine.running.versions import Registrar, Versions
 from ml.engine.tracking.registry import REASON
 from pipelines.orchestration.failures import run_links, tags_of
 from pipelines.orchestration.instance import POOL
@@ -189,7 +189,8 @@ def _standing(name: str, state: State, decision: Decision | None = None) -> Meta
         if last.samples is not None:
             metadata["samples"] = last.samples
         if last.page and last.page.link:
-            metadata["comparison"] = dg.MetadataValue.url(last.page.link)
+            # As a URL it is so wide that Dagster would cut the reason off.
+            metadata["comparison"] = dg.MetadataValue.md(f"[Open it in MLflow]({last.page.link})")
     return metadata
 
 

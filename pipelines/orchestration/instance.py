@@ -131,9 +131,15 @@ def clear_dead_runs(instance: dg.DagsterInstance, home: Path) -> list[str]:
 
 
 def _sleeping_while_waiting() -> AbstractContextManager[object]:
-    """Dagster 1.13 waits for a pool without sleeping, which takes a core from the run before."""
-    interval = "interval_to_next_pending_claim_check"
-    return patch.object(InstanceConcurrencyContext, interval, lambda _: _SECONDS_BETWEEN_CLAIMS)
+    """Dagster 1.13 waits for a pool at full speed, and deaf to Ctrl-C, however long it takes."""
+
+    def interval(_: object) -> float:
+        with dg.raise_execution_interrupts():
+            return _SECONDS_BETWEEN_CLAIMS
+
+    return patch.object(
+        InstanceConcurrencyContext, "interval_to_next_pending_claim_check", interval
+    )
 
 
 def _limit_pool(instance: dg.DagsterInstance) -> None:

@@ -95,7 +95,7 @@ class Run:
                 raise dg.RetryRequested(once_more, min(5 * 2**waits, _LONGEST_WAIT)) from failure
             if isinstance(failure, ProjectError) and self.overrides:
                 # Dagster would mark every asset of a failed run as failed for its date.
-                context.instance.report_run_canceling(context.run, f"Nothing is run: {failure}")
+                context.instance.report_run_canceling(context.run, str(failure))
             self.observer.on_failure(step, failure)
             raise dg.Failure(str(failure), allow_retries=False) from None
 

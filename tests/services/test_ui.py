@@ -1,5 +1,6 @@
 """`trainwright ui` with its real daemon, driven by a browser and by Dagster's own commands."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import dagster as dg
 import psutil
@@ -72,6 +74,11 @@ def runs(instance, job, status):
     return instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus(status)]))
 
 
+def shown_on_champion(instance):
+    event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "champion"]))
+    return {name: entry.value for name, entry in event.asset_materialization.metadata.items()}
+
+
 def dagster(*arguments):
     environment = {**os.environ, "DAGSTER_HOME": str(dagster_home(state().home))}
     subprocess.run([program("dagster"), *map(str, arguments)], env=environment, check=True)
@@ -124,6 +131,7 @@ def test_a_tick_trains_and_promotes_and_the_next_does_nothing(tmp_path, ui, inst
     ui()
     wait_for(lambda: runs(instance, "toy_promote", "SUCCESS"), "the promotion", seconds=400)
     assert aliases(state().tracker.client, "toy") == {"champion": 1}
+    assert shown_on_champion(instance)["verdict"] == "promoted"
     [schedule] = [s for s in instance.all_instigator_state() if s.instigator_name == "toy_schedule"]
 
     def skipped():
@@ -132,6 +140,38 @@ def test_a_tick_trains_and_promotes_and_the_next_does_nothing(tmp_path, ui, inst
 
     wait_for(skipped, "a tick that skips")
     assert len(runs(instance, "toy_train", "SUCCESS")) == 1
+
+
+def test_a_backfill_of_all_assets_succeeds_and_promotes_nothing(
+    tmp_path, ui, instance, monkeypatch
+):
+    """The recipe is found through the first entry of PYTHONPATH, and the second is the checkout."""
+    (tmp_path / "lib").mkdir()
+    shutil.copy(ROOT / "tests/engine/running/dictated_recipe.py", tmp_path / "lib")
+    (tmp_path / "configs/inbox").mkdir(parents=True)
+    write_project(
+        tmp_path / "configs/toy.yaml",
+        recipe="dictated_recipe:recipe",
+        runtime={"isolate": False},
+        steps={"model": {"scores": [0.5]}},
+        predict={"input": "inbox"},
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path / 'lib'}:{ROOT}")
+    names = ("dataset", "model", "evaluate", "register", "champion", "predictions")
+    backfill = {
+        "assetSelection": [{"path": ["toy", name]} for name in names],
+        "partitionNames": ["2026-02-01", "2026-02-02"],
+    }
+    query = """mutation($it: LaunchBackfillParams!) {
+        launchPartitionBackfill(backfillParams: $it) {__typename}}"""
+    request = json.dumps({"query": query, "variables": {"it": backfill}}).encode()
+    address = f"http://127.0.0.1:{ui()}/graphql"
+    with urlopen(Request(address, request, {"Content-Type": "application/json"})) as answer:
+        assert b"LaunchBackfillSuccess" in answer.read()
+    wait_for(lambda: instance.get_backfills()[0].status.name != "REQUESTED", "the backfill", 400)
+    assert instance.get_backfills()[0].status.name == "COMPLETED_SUCCESS"
+    assert aliases(state().tracker.client, "toy") == {}
+    assert shown_on_champion(instance)["version"] is None
 
 
 def test_new_labels_reach_the_inbox_and_a_broken_drop_is_told_of_once(
