@@ -1,6 +1,7 @@
 """One attempt at a step, complete enough for a process that never reads the project file."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ml.cores import limit_threads
 from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import INIT_FROM, SHARED_WORK, WORK
@@ -16,9 +18,9 @@ from ml.engine.base.files import read_json
 from ml.engine.launch.recipe_copies import Scoring, grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.extension import replaced_by
-from ml.engine.recipe.recipe import Recipe, Step, steps_for
+from ml.engine.recipe.recipe import Recipe, Step, steps_for, uses_devices
 from ml.engine.recipe.references import load_recipe, resolve
-from ml.engine.recipe.runtime import Runtime
+from ml.engine.recipe.runtime import Runtime, torch_settings
 from ml.engine.recipe.source import SourceFiles
 from ml.engine.store.bucket import Bucket, is_url
 from ml.engine.store.sources import BucketFiles, Scanner
@@ -145,6 +147,9 @@ class Job(BaseModel):
 
             seed_globals(context.seed)  # for the module's first weights
         with ExitStack() as stack:
+            if uses_devices(step) or "torch" in sys.modules:
+                stack.enter_context(torch_settings(self.runtime))
+            limit_threads()
             if step._on_all_nodes and rank > 0:
                 context.output = Path(
                     stack.enter_context(TemporaryDirectory(dir=self.output / WORK))
