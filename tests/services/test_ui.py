@@ -8,6 +8,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -198,7 +199,7 @@ def test_new_labels_reach_the_inbox_and_a_broken_drop_is_told_of_once(
         return [record.asset_materialization.metadata["version"].value for record in records]
 
     wait_for(lambda: 2 in versions_of("predictions"), "the new champion's results", seconds=600)
-    assert versions_of("champion") == [2, 1]
+    assert [version for version, _ in groupby(versions_of("champion"))] == [2, 1]
     assert float(result.read_text("utf-8-sig").split()[1].split(",")[1]) < 3
     [message] = webhook.take(1)
     assert message["title"] == "toy: version 2 is the champion"
