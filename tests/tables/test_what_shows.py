@@ -1,11 +1,25 @@
 """A table holds what its page shows, whatever the PDF's text says."""
 
+import io
 import subprocess
 from shutil import which
 
+import pypdfium2
 import pytest
 
-from tests.tables.pdfs import HEIGHT, fill, line, pdf, prose, report, scan, table, text, texts
+from tests.tables.pdfs import (
+    HEIGHT,
+    fill,
+    line,
+    pdf,
+    prose,
+    report,
+    scan,
+    table,
+    text,
+    texts,
+    turned,
+)
 
 SALES = [
     ["Region", "Spring", "Summer", "Autumn"],
@@ -181,11 +195,7 @@ def form(size, xfa="", note=""):
     ]
     listed = " ".join(f"{900 + n} 0 R" for n in range(len(fields)))
     font = "/DR << /Font << /Helv << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-    shown = "BT /Helv 10 Tf 2 4 Td (Ask again) Tj ET"
-    picture = (
-        f"<< /Subtype /Form /BBox [0 0 60 16] {font.replace('/DR', '/Resources')} "
-        f"/Length {len(shown)} >>\nstream\n{shown}\nendstream"
-    )
+    picture = drawing("BT /Helv 10 Tf 2 4 Td (Ask again) Tj ET", 60, 16)
     return pdf(
         prose(90) + table([SALES[0], *([*row[:3], ""] for row in SALES[1:])], 200, left),
         keys=f"/Annots [{note} {listed}]",
@@ -221,3 +231,41 @@ def test_a_small_table_on_a_large_sheet_is_found(ready, size, left, top, is_scan
     drawing = line(left - 300, top - 45, left + 200, top - 45) + fill(300, 300, 700, 500, 0.8)
     document = pdf(frame + drawing + table(SALES, top, left), size=size)
     assert read(ready, scan(document, "PNG", 125) if is_scanned else document) == SALES
+
+
+def drawing(content, width, height):
+    font = "<< /Font << /Helv << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
+    keys = f"/Subtype /Form /BBox [0 0 {width} {height}] /Resources {font} /Length {len(content)}"
+    return f"<< {keys} >>\nstream\n{content}\nendstream"
+
+
+def test_a_figure_that_is_corrected_in_a_viewer_is_the_new_one(ready):
+    rect = f"/F 4 /Rect [190 {HEIGHT - 238} 240 {HEIGHT - 222}]"
+    cover = f"<< /Subtype /Square {rect} /AP << /N 900 0 R >> >>"
+    typed = f"<< /Subtype /FreeText {rect} /Contents (975) /AP << /N 901 0 R >> >>"
+    contents = "1 g 0 0 50 16 re f", "BT /Helv 10 Tf 2 4 Td (975) Tj ET"
+    more = [drawing(content, 50, 16) for content in contents]
+    document = pdf(report(SALES), keys=f"/Annots [{cover} {typed}]", more=more)
+    assert read(ready, document) == with_cell(1, 1, "975")
+
+
+def test_a_drawn_minus_counts_in_a_table_on_its_side(ready):
+    x, y = place(2, 2)
+    signed = line(x + 10, y - 3.3, x + 15, y - 3.3) + text("1,146", x + 16, y)
+    page = turned(table(with_cell(2, 2, ""), 200) + signed)
+    assert read(ready, pdf(page)) == with_cell(2, 2, "-1,146")
+
+
+@pytest.mark.parametrize("mode", ["3 Tr", ""], ids=["over the scan", "under it"])
+def test_a_scan_wins_over_its_ocr_layer(ready, mode):
+    rows = with_cell(3, 1, "1210", with_cell(2, 3, "2,984"))
+    layer = pypdfium2.PdfDocument(pdf(table(rows, 200, before=mode)))
+    page, image = layer[0], pypdfium2.PdfImage.new(layer)
+    image.load_jpeg(io.BytesIO(scan(pdf(table(SALES, 200)), "JPEG", 200)))
+    image.set_matrix(pypdfium2.PdfMatrix().scale(*page.get_size()))
+    page.insert_obj(image)
+    page.gen_content()
+    layer.save(file := io.BytesIO())
+    [found] = ready.extract(file)
+    assert texts(found) == SALES
+    assert [cell.text for cell in found.cells if cell.confidence < 0.6] == ["2,904", "1,210"]

@@ -24,6 +24,8 @@ _DRAWN_AS = {
     0xAD: "-",
     0xF0B7: "•",  # the bullets of Symbol and Wingdings
     0xF0A7: "▪",
+    0xF0FB: "✗",  # and the marks of Wingdings
+    0xF0FC: "✓",
 }
 _VARIANT_FORMS = ((0x2F00, 0x2FDF), (0xFB00, 0xFDFF), (0xFE70, 0xFEFC))
 """Radicals, ligatures and Arabic shapes, which stand for plain characters."""

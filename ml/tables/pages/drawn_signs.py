@@ -1,12 +1,13 @@
 """Signs that a PDF draws as strokes or pictures, and that its text therefore lacks."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
-from ml.tables.boxes import Box, moved, scaled
-from ml.tables.pages.words import Glyph, PageWord
+from ml.tables.boxes import Box, moved, scaled, turned
+from ml.tables.pages.words import Glyph, PageWord, main_direction
 
 _EDGE = 40  # a change of grey
 # All in heights of the text.
@@ -25,6 +26,16 @@ def with_drawn_signs(words: list[PageWord], background: np.ndarray, scale: float
     spots = _spots(background, _LARGEST * height * scale)
     if not 0 < len(spots) <= _MOST:
         return words
+    if quarters := main_direction(words):
+        size = background.shape[1] / scale, background.shape[0] / scale
+        upright = [
+            word.moved(partial(turned, size=size, quarters=quarters), quarters) for word in words
+        ]
+        back = partial(
+            turned, size=(size[1], size[0]) if quarters % 2 else size, quarters=-quarters
+        )
+        signed = with_drawn_signs(upright, np.rot90(background, quarters), scale)
+        return [word.moved(back, -quarters) for word in signed]
     words = list(words)
     boxes = np.array([word.box for word in words])
     places = spots / scale
@@ -40,8 +51,8 @@ def with_drawn_signs(words: list[PageWord], background: np.ndarray, scale: float
             continue
         near = _in_line(boxes, np.array(box), _BESIDE * height)
         for number in sorted(near, key=lambda n: -boxes[n, 0]):  # a sign leads, sooner than trails
-            if signed := _signed(words[number], sign, box):
-                words[number] = signed
+            if whole := _signed(words[number], sign, box):
+                words[number] = whole
                 break
     return words
 

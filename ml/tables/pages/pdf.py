@@ -13,6 +13,7 @@ from PIL import Image
 from pypdfium2 import raw
 
 from ml.reading.parsing import BadRecord
+from ml.tables.pages.annotations import flatten_entries
 from ml.tables.pages.characters import address_of, read_characters
 from ml.tables.pages.drawn_signs import with_drawn_signs
 from ml.tables.pages.page import Page, Window
@@ -26,7 +27,6 @@ _SHARP = 3.0  # pixels to a point
 _SHARPEST_SIDE = 5000  # pixels; a finer scan costs time and reads no better
 _GLYPH = 6  # pixels: the least for the usual glyph, when it is asked whether it shows
 _MOST_PIXELS = 30_000_000
-_UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
 # It advises another build for each form that also has XFA, whose fields read well without that.
 logging.getLogger("pypdfium2._helpers.document").setLevel(logging.ERROR)
@@ -56,7 +56,7 @@ class Pdf:
             self._document = self._open()
         try:
             page = self._document[number - 1]
-            if _flatten_fields(page):  # it shows on the next load
+            if flatten_entries(page):  # it shows on the next load
                 page.close()
                 page = self._document[number - 1]
         except pypdfium2.PdfiumError:
@@ -79,26 +79,6 @@ class Pdf:
             raise BadRecord("the PDF is damaged or cut short, or has no pages") from None
         document.init_forms()
         return document
-
-
-def _flatten_fields(page: pypdfium2.PdfPage) -> bool:
-    """Makes what was typed into a form part of the page, but no note or stamp. False if none."""
-    is_field = []
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        is_widget = raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_WIDGET
-        is_field.append(is_widget and not raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN)
-        raw.FPDFPage_CloseAnnot(annotation)
-    if not any(is_field):
-        return False
-    for index in reversed(range(len(is_field))):
-        if not is_field[index]:
-            raw.FPDFPage_RemoveAnnot(page, index)
-    box = page.get_bbox()  # flattening takes a size that the page inherits for Letter
-    page.set_mediabox(*box)
-    page.set_cropbox(*box)
-    raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
-    return True
 
 
 class PdfPage(Page):

@@ -143,10 +143,14 @@ def _corrected(word: PageWord, votes: Votes) -> PageWord:
 
 
 def _completed(word: PageWord, seen: Cell | None) -> PageWord | None:
-    """It is read from the picture if its font lacks a name, or if drawn ink belongs to it."""
+    """As the picture has it, where the word's font lacks a name or its number lacks some ink."""
     if not (seen and seen.text):
         return None
-    is_longer = len(seen.text) > len(word.text) and not all(glyph.text for glyph in word.glyphs)
-    if UNREADABLE in word.text or (is_longer and is_sure(seen) and is_amount(seen.text)):
+    if UNREADABLE in word.text:
         return word.reading(seen.text, seen.confidence or 0)
-    return None
+    if not (is_sure(seen) and is_amount(seen.text)) or len(seen.text) == len(word.text):
+        return None
+    if word.is_hidden:  # its box is another program's, and may cut the number short
+        return word.reading(max(seen.text, word.text, key=len), _DISPUTED)
+    is_longer = len(seen.text) > len(word.text) and not all(glyph.text for glyph in word.glyphs)
+    return word.reading(seen.text, seen.confidence or 0) if is_longer else None
