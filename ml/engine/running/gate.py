@@ -136,12 +136,13 @@ class Judge:
         return decide("promoted", f"is the {'new' if number else 'first'} champion")
 
     def disputing(self, decision: Decision, older: Difference, since: int, rival: int) -> Decision:
-        """It does well only on the samples that came after version `since`."""
+        """The samples that came after version `since` disagree with that one's."""
         basis = f"on the {older.samples:,} samples that version {since} was tested on too"
-        problem = (
-            "it gains on newer test samples, but is clearly worse on the older ones: "
-            f"{_evidence(self._project.metric, older, f'version {rival}', basis)}"
-        )
+        if older.is_clear_loss:
+            problem = "it is clearly worse on the older test samples"
+        else:
+            problem = "it fits the newer test samples badly, and may have lost on the older"
+        problem += f": {_evidence(self._project.metric, older, f'version {rival}', basis)}"
         return replace(self._overrule(decision, problem), disputed_since=since)
 
     def doubting(self, decision: Decision, rest: Difference, refused: int, rival: int) -> Decision:

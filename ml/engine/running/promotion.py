@@ -34,6 +34,9 @@ from ml.engine.tracking.registry import (
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
+_TOLERATED = 0.2
+"""Of its gain, the share that a candidate may risk on the older samples, if the newer look odd."""
+
 
 class _NoRival(Exception):
     """The other model cannot be fetched or scored."""
@@ -175,29 +178,34 @@ def _check_older_samples(
 ) -> Decision:
     """Corrupt labels enter the test set too, where they reward the model that has learnt them.
 
-    They show as a gain on the newer samples and a loss on the older. As sound data dilutes them,
-    the loss fades before the gain does. So they are remembered, even from a candidate that has
-    lost anyway, and later ones have to win without them.
+    As sound data dilutes them, their harm fades before that reward does. So they are remembered,
+    even from a candidate that has lost anyway, and later ones have to win without them.
     """
-    rival, number = contest.numbers
+    project, (rival, number) = contest.project, contest.numbers
     wins = decision.verdict == "promoted"
-    ids = contest.scores[1].ids(contest.project.metric)
+    ids = contest.scores[1].ids(project.metric)
     disputes = _disputes(contest, versions, ids)
     disputed = frozenset().union(*disputes.values())
+    sound = contest.without(disputed)
+    if sound is None:
+        return decision
     # The last candidate's test set is the larger one, and tells more exactly which data is meant.
     for since in [*[n for n in versions.candidates if rival < n < number][-1:], rival]:
         older = (ids - disputed) & contest.scorer.tested_by(versions.all[since])
-        if older == ids - disputed:
+        before = contest.without(ids - older) if older != ids - disputed else None
+        if before is None:
             continue
-        before = contest.without(ids - older)
-        if not (before and before.is_clear_loss):
-            continue
-        after = contest.without(older | disputed)
-        if (wins and not disputed) or (after and after.is_clear_gain):
+        # No model fits labels that contradict the rest, which shows long before any loss is clear.
+        # Harder data looks the same, and passes if its gain far outweighs the worst loss.
+        is_at_odds = before.stands_out_from(sound, project.better(project.metric))
+        is_at_odds &= before.at_worst < -_TOLERATED * max(sound.gain, 0)
+        if before.is_clear_loss and not is_at_odds:
+            after = contest.without(older | disputed)
+            is_at_odds = sound.gain > 0 or bool(after and after.is_clear_gain)
+        if is_at_odds:
             return judge.disputing(decision, before, since, rival)
-    rest = contest.without(disputed) if wins and disputed else None
-    if rest and rest.verdict != "same" and not rest.is_clear_gain:
-        return judge.doubting(decision, rest, min(disputes), rival)
+    if wins and disputed and sound.verdict != "same" and not sound.is_clear_gain:
+        return judge.doubting(decision, sound, min(disputes), rival)
     return decision
 
 

@@ -15,7 +15,8 @@ from ml.engine.base.files import read_json
 
 START_PREFIX = "start/"
 """A recipe may score its starting model itself, under this prefix."""
-_CLEARLY = 0.9
+_FAR = 2.5
+"""Standard errors. Chance puts one part of a test set in 160 that far above the whole."""
 _ROUNDING = 1e-9
 _RESAMPLES = 4000
 _MANY = 2000
@@ -77,11 +78,13 @@ class Difference:
     """Of the second. Above 0 is better, whichever way the metric runs."""
     samples: int | None = None
     interval: tuple[float, float] | None = None
-    """At 95%. Like the next two, it takes a score for each sample."""
+    """At 95%. Like the rest, it takes a score for each sample."""
     confidence: float | None = None
     """That there is any gain at all."""
-    risk: float | None = None
-    """That there is a loss."""
+    bounds: tuple[float, float] | None = None
+    """The gain is 90% sure to be above the first, and as sure to be below the second."""
+    spread: float = 0.0
+    """The standard deviation of the second's own scores."""
 
     @staticmethod
     def between(first: Scores, second: Scores, metric: str, better: str | None) -> Difference:
@@ -104,10 +107,10 @@ class Difference:
             return Difference(*totals, gain, samples)
         gains = [gain_of(*pair) for pair in pairs]
         means = _resampled_means(gains)
-        low, high = np.quantile(means, [0.025, 0.975]).tolist()
+        low, floor, ceiling, high = np.quantile(means, [0.025, 0.1, 0.9, 0.975]).tolist()
         interval = min(low, fmean(gains)), max(high, fmean(gains))
-        confidence, risk = float(np.mean(means > 0)), float(np.mean(means < 0))
-        return Difference(*totals, gain, samples, interval, confidence, risk)
+        confidence, spread = float(np.mean(means > 0)), float(np.std([own for _, own in pairs]))
+        return Difference(*totals, gain, samples, interval, confidence, (floor, ceiling), spread)
 
     @property
     def verdict(self) -> str:
@@ -118,12 +121,23 @@ class Difference:
         return "better" if self.gain > 0 else "worse"
 
     @property
+    def at_worst(self) -> float:
+        return self.bounds[0] if self.bounds else self.gain
+
+    @property
     def is_clear_gain(self) -> bool:
-        return self.gain >= _ROUNDING and (self.confidence is None or self.confidence >= _CLEARLY)
+        return self.at_worst >= _ROUNDING
 
     @property
     def is_clear_loss(self) -> bool:
-        return self.gain <= -_ROUNDING and (self.risk is None or self.risk >= _CLEARLY)
+        return (self.bounds[1] if self.bounds else self.gain) <= -_ROUNDING
+
+    def stands_out_from(self, whole: Difference, better: str | None) -> bool:
+        """Whether the second does far better on these samples than on the rest of `whole`."""
+        if not (whole.spread and self.samples and whole.samples and self.samples < whole.samples):
+            return False
+        lead = Difference.of((whole.second, self.second), better).gain
+        return lead > _FAR * whole.spread * (1 / self.samples - 1 / whole.samples) ** 0.5
 
 
 def paired(first: Scores, second: Scores, metric: str) -> dict[str, tuple[float, float]]:

@@ -117,6 +117,14 @@ def test_new_data_that_the_champion_is_bad_at_is_no_corruption(tmp_path, home):
     assert gate(tmp_path, **weeks(0.6, 0.7, 0.9)).verdict == "refused"
 
 
+def test_new_samples_that_it_cannot_fit_either_must_not_put_the_old_at_risk(tmp_path):
+    gate(tmp_path, weeks(0.8, 0.1)["scores"], 20)
+    unclear = gate(tmp_path, [0.6, 0.98] * 10 + [0.3] * 20, 40)
+    assert unclear.verdict == "refused" and "fits the newer test samples badly" in unclear.reason
+    client().delete_model_version("p", "2")
+    assert gate(tmp_path, [0.78, 0.818] * 10 + [0.3] * 20, 40).verdict == "promoted"
+
+
 @pytest.mark.parametrize("at_first", [0.9, 0.2], ids=["winning", "losing"])
 def test_a_corrupt_week_that_stays_never_counts_for_a_later_candidate(tmp_path, at_first):
     gate(tmp_path, weeks(0.8, 0.1, 0.8, 0.1)["scores"], 20)
