@@ -80,7 +80,7 @@ def find_totals(rows: Iterable[tuple[int, list[str]]]) -> dict[int, list[str]]:
     Any row with a total's name counts if it adds up. The last needs only the name or the sums.
     Remarks at the file's end come with them.
     """
-    totals = {}
+    totals: dict[int, list[str]] = {}
     last: dict[int, list[str]] = {}
     part, whole = _Sums(), _Sums()
     names = set()

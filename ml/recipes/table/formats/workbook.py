@@ -26,6 +26,7 @@ from ml.recipes.table.formats.extent import (
 from ml.recipes.table.formats.grids import require_size
 from ml.recipes.table.formats.number_formats import display
 from ml.tables.cells import Cell
+from ml.tables.exports.workbook import IMPLIED_PERCENT
 from ml.tables.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
 from ml.tables.table import Table
 from ml.tables.tokens import Marks, tag_runs
@@ -293,7 +294,10 @@ def _content(cell: Any, notes: Notes, decimal: str | None) -> tuple[str, Marks]:
         return tag_runs((_unescaped("".join(map(str, run))), styles) for styles, run in runs)
     try:
         value = _unescaped(value) if isinstance(value, str) else value
-        return display(value, _number_format(cell), notes, decimal), ()
+        code = _number_format(cell)
+        shown = display(value, code, notes, decimal)
+        is_implied = IMPLIED_PERCENT in code and not isinstance(value, str)
+        return shown.replace("%", "") if is_implied else shown, ()
     except BadRecord as error:
         raise BadRecord(f"{cell.coordinate}: {error}") from None
 

@@ -15,7 +15,7 @@ from ml.tables.networks import PARTS, READY
 _NEEDED = (
     *("chardet", "defusedxml", "filelock", "lxml", "numpy", "onnxruntime", "openpyxl"),
     *("pillow", "psutil", "pydantic", "pypdfium2", "rapidfuzz", "rich", "ruamel.yaml"),
-    *("safetensors", "scipy", "tokenizers", "typer"),
+    *("safetensors", "scipy", "threadpoolctl", "tokenizers", "typer"),
 )
 """All that `predict` and `extract` import."""
 

@@ -229,6 +229,17 @@ def test_text_that_looks_like_an_escape_survives_libreoffice(tmp_path):
     assert parse_xlsx(file.read_bytes(), set()) == ESCAPED
 
 
+@pytest.mark.parametrize("is_saved", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_percentage_that_is_printed_without_its_sign_reads_so_again(tmp_path, is_saved):
+    texts = ["Margin", "12.5%", "8.0", "(3.2)", "17.3%"]
+    table = Table(5, 1, tuple(Cell(row, 0, text=text) for row, text in enumerate(texts)), 1)
+    (file := tmp_path / "a.xlsx").write_bytes(table.to_xlsx(typed=True))
+    if is_saved:
+        save_in_libreoffice(file)
+    assert openpyxl.load_workbook(file).active["A3"].value == 0.08
+    assert [cell.text for cell in parse_xlsx(file.read_bytes(), set()).cells] == texts
+
+
 def save_in_libreoffice(file):
     if not shutil.which("soffice"):
         pytest.skip("needs LibreOffice")
