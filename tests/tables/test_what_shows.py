@@ -258,8 +258,9 @@ def test_a_drawn_minus_counts_in_a_table_on_its_side(ready):
 
 @pytest.mark.parametrize("mode", ["3 Tr", ""], ids=["over the scan", "under it"])
 def test_a_scan_wins_over_its_ocr_layer(ready, mode):
-    rows = with_cell(3, 1, "1210", with_cell(2, 3, "2,984"))
-    layer = pypdfium2.PdfDocument(pdf(table(rows, 200, before=mode)))
+    rows = with_cell(3, 1, "", with_cell(2, 3, "2,984"))
+    short = text("1210", *place(3, 1), before=f"{mode} 112 Tz")  # as wide as its ink
+    layer = pypdfium2.PdfDocument(pdf(table(rows, 200, before=mode) + short))
     page, image = layer[0], pypdfium2.PdfImage.new(layer)
     image.load_jpeg(io.BytesIO(scan(pdf(table(SALES, 200)), "JPEG", 200)))
     image.set_matrix(pypdfium2.PdfMatrix().scale(*page.get_size()))

@@ -148,6 +148,8 @@ def _completed(word: PageWord, seen: Cell | None) -> PageWord | None:
         return None
     if UNREADABLE in word.text:
         return word.reading(seen.text, seen.confidence or 0)
+    if word.is_hidden and is_amount(word.text) and not is_sure(seen) and seen.text != word.text:
+        return replace(word, certainty=_DISPUTED)
     if not (is_sure(seen) and is_amount(seen.text)) or len(seen.text) == len(word.text):
         return None
     if word.is_hidden:  # its box is another program's, and may cut the number short
