@@ -59,11 +59,16 @@ def with_drawn_signs(words: list[PageWord], background: np.ndarray, scale: float
 
 def _spots(grey: np.ndarray, largest: float) -> np.ndarray:
     """The boxes of small things that touch nothing. Of one inside another, only the inner."""
-    pixels = grey.astype(np.int16)
+    # Without text, most rows are like the one above, and two of each kind have all their edges.
+    differs = np.r_[True, (grey[1:] != grey[:-1]).any(axis=1), True]
+    rows = np.flatnonzero(differs[:-1] | differs[1:])
+    pixels = grey[rows].astype(np.int16)
     edges = np.abs(pixels[:-1, :-1] - pixels[1:, 1:]) > _EDGE
     edges |= np.abs(pixels[1:, :-1] - pixels[:-1, 1:]) > _EDGE
     found = ndimage.find_objects(ndimage.label(edges, np.ones((3, 3)))[0]) if edges.any() else []
-    spots = np.array([(x.start, y.start, x.stop + 1, y.stop + 1) for y, x in found]).reshape(-1, 4)
+    spots = np.array(
+        [(x.start, rows[y.start], x.stop + 1, rows[y.stop] + 1) for y, x in found]
+    ).reshape(-1, 4)
     spots = spots[(spots[:, 2:] - spots[:, :2]).max(axis=1) <= largest + 2]
     if len(spots) > _MOST:
         return spots

@@ -62,8 +62,9 @@ def look(characters: Sequence[Character], boxes: np.ndarray, draw: Draw) -> Sigh
     for layer in layers:
         own = np.isin(runs, list(layer))
         change = _change(draw(layer), background) if len(layers) > 1 else whole
-        *in_cores, is_near[own] = _holds(change >= _CHANGE, *cores[:, own], rims[own])
-        shows[own] = np.logical_and(*in_cores)
+        shows[own] = np.logical_and(*_holds(change >= _CHANGE, *cores[:, own]))
+        if (unseen := own & ~shows).any():
+            [is_near[unseen]] = _holds(change >= _CHANGE, rims[unseen])
         [is_clear[own]] = _holds(change >= _FAINTEST, rims[own])
     # Faintness is a run's, since a thin point is fainter than the digits around it.
     shows &= np.isin(runs, runs[is_clear])

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageChops, ImageOps
@@ -41,6 +42,18 @@ def text_height_within_limits(grey: Image.Image) -> float:
 
 def text_height(grey: Image.Image) -> float:
     """About the height of a capital, in pixels. The models scale every image by it."""
+    if grey.width * grey.height > _USUAL_PIXELS:
+        return _measure(grey)
+    return _remembered(grey.mode, grey.size, grey.tobytes())
+
+
+@lru_cache(1)
+def _remembered(mode: str, size: tuple[int, int], pixels: bytes) -> float:
+    """Several stages ask about one table's image."""
+    return _measure(Image.frombytes(mode, size, pixels))
+
+
+def _measure(grey: Image.Image) -> float:
     height = letter_height(_strong_ink(grey))
     if height is None:  # any scale will do, so a large blank page gets one that costs little
         return USUAL_TEXT_HEIGHT * math.sqrt(max(1, grey.width * grey.height / _USUAL_PIXELS))
