@@ -38,11 +38,15 @@ def signature(function):
     return str(found.replace(parameters=parameters, return_annotation=found.empty))
 
 
+def is_method(member):
+    return inspect.isroutine(member) and callable(member)  # a `cached_property` is not
+
+
 def members(kind):
     names = (*vars(kind), *(vars(CellGrid) if kind is trainwright.Table else ()))
     own = [name for name in names if not name.startswith(("_", "model_"))]
     found = {
-        name: signature(getattr(kind, name)) if inspect.isroutine(getattr(kind, name)) else "value"
+        name: signature(getattr(kind, name)) if is_method(getattr(kind, name)) else "value"
         for name in own
     }
     found |= dict.fromkeys(getattr(kind, "model_fields", ()), "setting")
