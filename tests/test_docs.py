@@ -18,7 +18,7 @@ from ml.recipes.table.synthetic import generate
 from pipelines.cli import app
 from tests.support import ROOT, program
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

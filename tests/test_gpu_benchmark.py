@@ -13,7 +13,7 @@ from tests.support import ROOT, open_project, write_project
 
 SCRIPT = ROOT / "benchmarks/gpu.py"
 USUAL_IMAGE = """
-filelock fsspec jinja2 lightning lxml matplotlib numpy onnx pandas pillow psutil pyarrow rich
+filelock fsspec jinja2 lightning lxml matplotlib numpy pandas pillow psutil pyarrow rich
 safetensors scikit-learn scipy threadpoolctl tokenizers torch torchmetrics typer
 """
 WITHOUT = """

@@ -1,15 +1,20 @@
 """A torch module as a function of NumPy arrays: on torch itself, or traced as an ONNX graph."""
 
+from __future__ import annotations
+
 import io
 import json
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
+
+if TYPE_CHECKING:
+    import onnx
 
 _OPSET = 18
 
@@ -25,6 +30,8 @@ def on_torch(module: nn.Module, **arrays: np.ndarray) -> dict[str, np.ndarray]:
 @torch.no_grad()
 def trace(module: nn.Module, example: Mapping[str, Tensor]) -> onnx.ModelProto:
     """The module keeps its network as `model`. Axes that are `module.varying` take any length."""
+    import onnx  # training needs only `on_torch`
+
     varying: Mapping[str, tuple[int, ...]] = module.varying  # type: ignore[assignment]
     results = module(**example)
     axes = {name: {n: f"{name}_{n}" for n in varying[name]} for name in (*example, *results)}
@@ -50,6 +57,8 @@ def trace(module: nn.Module, example: Mapping[str, Tensor]) -> onnx.ModelProto:
 
 def point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> None:
     """The graph gives up its own copy of each tensor that this safetensors file has."""
+    from onnx.external_data_helper import set_external_data
+
     data = (folder / location).read_bytes()
     # A safetensors file is 8 bytes with the header's length, the JSON header, and then the tensors.
     first = 8 + int.from_bytes(data[:8], "little")
@@ -57,7 +66,5 @@ def point_at_weights(graph: onnx.ModelProto, folder: Path, location: str) -> Non
     for tensor in graph.graph.initializer:
         start, stop = header.get(tensor.name, {}).get("data_offsets", (0, 0))
         if stop and data[first + start : first + stop] == tensor.raw_data:
-            onnx.external_data_helper.set_external_data(
-                tensor, location, first + start, stop - start
-            )
+            set_external_data(tensor, location, first + start, stop - start)
             tensor.ClearField("raw_data")

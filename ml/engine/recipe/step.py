@@ -26,7 +26,7 @@ class Step:
     """The sources and earlier steps that it reads."""
     description: str = ""
     version: int = 1
-    """Raise it when a change to the code changes the output."""
+    """Raise it when the output changes, unless by a change to a user's code, which is in the key."""
     trains: bool = False
     """It calls `fit`: it runs on the runtime's devices, and its key holds the seed."""
     distributed: bool = False
