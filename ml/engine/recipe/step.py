@@ -26,7 +26,7 @@ class Step:
     """The sources and earlier steps that it reads."""
     description: str = ""
     version: int = 1
-    """Raise it when the output changes, unless by a change to a user's code, which is in the key."""
+    """Raise it when a built-in step's output changes. A user's code is in the key itself."""
     trains: bool = False
     """It calls `fit`: it runs on the runtime's devices, and its key holds the seed."""
     distributed: bool = False
