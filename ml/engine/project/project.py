@@ -1,6 +1,6 @@
 """A project: its preset, file and overrides merged, then validated once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
@@ -56,7 +56,9 @@ class Project:
 
     @property
     def metric(self) -> str:
-        return self.gate.metric or self.recipe.metric
+        stand_ins = self.recipe._stand_ins.items()
+        own = (metric for source, (_, metric) in stand_ins if source in self.sources)
+        return self.gate.metric or next(own, self.recipe.metric)
 
     @property
     def is_experiment(self) -> bool:
@@ -130,8 +132,10 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
 
     # A section whose lines are all commented out is an empty section.
     written = {key: value for key, value in document.values.items() if value is not None}
-    own_options = document.override(written, overrides).get("options")
-    preset = _preset(recipe, chosen.get("preset"), own_options, document)
+    own = document.override(written, overrides)
+    preset = _preset(recipe, chosen.get("preset"), own.get("options"), document)
+    if isinstance(own.get("sources"), dict) and (spared := _spared(recipe, own["sources"])):
+        preset = {**preset, "sources": {**preset.get("sources", {}), **{n: [] for n in spared}}}
 
     def validated(schema: type[BaseModel], **defaults: Any) -> Any:
         base = merge(defaults, preset)
@@ -158,12 +162,13 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     steps = _existing_steps(recipe, all_steps, options, sources)
     lacking = _lacking(recipe, sources, steps)
     steps = {
-        name: replace(step, inputs=[own for own in step.inputs if own not in lacking])
+        name: replace(step, inputs=[n for n in step.inputs if n not in lacking])
         for name, step in steps.items()
         if name not in lacking
     }
     read = {name for step in steps.values() for name in step.inputs}
     read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
+    read -= _spared(recipe, sources)
     paths = [entry.path for entries in sources.values() for entry in entries if entry.path]
     data = [(document.file.parent / Path(path).expanduser()).resolve() for path in paths]
     if settings.predict:
@@ -225,6 +230,12 @@ def _with_starting_point(
     return located, keyed
 
 
+def _spared(recipe: Recipe, sources: Mapping[str, Any]) -> set[str]:
+    """The empty sources for which another stands in."""
+    others = {other for name, (other, _) in recipe._stand_ins.items() if sources.get(name)}
+    return {name for name in others if not sources.get(name)}
+
+
 def _existing_steps(
     recipe: Recipe,
     all_steps: Sequence[Step],
@@ -244,9 +255,13 @@ def _existing_steps(
             else absent.isdisjoint(step.inputs)
         )
     ]
+    spared = _spared(recipe, sources)
     unpaired = {
-        own for own, beside in recipe.pinned.items() if not (sources[own] and sources[beside])
+        own
+        for own, beside in recipe.pinned.items()
+        if not (sources[own] and (sources[beside] or beside in spared))
     }
+    absent |= spared | {own for own in unpaired if recipe.pinned[own] in spared}
     steps = [step for step in steps if not step._reads_only or unpaired.isdisjoint(step.inputs)]
     names = {*recipe.sources, *(step.name for step in steps)} - absent
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
@@ -260,7 +275,12 @@ def _lacking(
     lacking = set()
     for pinned, beside in recipe.pinned.items():
         has_files = any(entry.path for entry in sources[pinned])
-        if pinned in read and has_files and not sources[beside]:
+        if (
+            pinned in read
+            and has_files
+            and not sources[beside]
+            and beside not in _spared(recipe, sources)
+        ):
             lacking.add(beside)
     for name, step in steps.items():
         if lacking.intersection(step.inputs) and not step._needs_any:

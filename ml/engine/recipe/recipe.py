@@ -92,6 +92,10 @@ class Recipe:
     """Names and shows the test samples, where two versions are compared."""
     _other_parts: Mapping[str, float] = field(default_factory=dict, kw_only=True, repr=False)
     """Metrics of parts of the model that `metric` does not see, each with the most it may drop."""
+    _stand_ins: Mapping[str, tuple[str, str]] = field(
+        default_factory=dict, kw_only=True, repr=False
+    )
+    """By source: another that may then be left out, and the metric that then decides promotion."""
     _built_in: Recipe | None = field(default=None, kw_only=True, repr=False)
     """The one that it comes from, by way of `trainwright.recipes`."""
 

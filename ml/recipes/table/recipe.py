@@ -10,7 +10,7 @@ from ml.datasets.settings import CHECKS, DatasetSettings
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
 from ml.recipes.table.detection.settings import DETECTOR, DetectorSettings, detector_preset
-from ml.recipes.table.formats.sources import ImageSource, PageSource, TableSource
+from ml.recipes.table.formats.sources import DocumentSource, ImageSource, PageSource, TableSource
 from ml.recipes.table.pretraining.settings import VqvaeSettings
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
 from ml.recipes.table.steps.settings import Options, VocabSettings
@@ -31,6 +31,7 @@ preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use 
 #   tables:
 #     - {path: ../data/tables}  # images, each with an HTML, XLSX or CSV file beside it
 #     - {synthetic: 2000}
+#   documents: {path: ../data/documents}  # tagged PDFs, DOCX, PPTX, XLSX or HTML: no labels needed
 #   images: {path: ../data/scans}  # images or PDFs without labels, for pretraining
 #   pages: {path: ../data/pages}  # whole pages with COCO boxes, to find tables on
 # options: {init_from: ready}  # with cpu: start from the model that comes with Trainwright
@@ -53,10 +54,16 @@ def _steps(options: Options) -> list[Step]:
             when=lambda _: supplied is not None,
         ),
         Step(
+            "document_set",
+            f"{_HERE}.data.document_set:build_document_set",
+            inputs=["documents"],
+            description="The pages and tables of the documents, labelled by their own tags.",
+        ),
+        Step(
             "dataset",
             f"{_HERE}.data.dataset:build_dataset",
             DatasetSettings,
-            inputs=["tables"],
+            inputs=["tables", "document_set"],
             description="Validated tables in Parquet shards, split into train, val and test.",
             version=3,
             checks=CHECKS,
@@ -73,7 +80,7 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "corpus",
             f"{_HERE}.data.corpus:build_corpus",
-            inputs=["images"],
+            inputs=["images", "document_set"],
             description="A copy of the images for pretraining, without the test images.",
             version=3,
             by_content=True,
@@ -87,7 +94,7 @@ def _steps(options: Options) -> list[Step]:
             description="The corpus's images that show a table which was held out after them.",
             by_content=True,
             when=lambda _: pretrains,
-            _needs_any=["images"],
+            _needs_any=["images", "documents"],
         ),
         Step(
             "vqvae",
@@ -137,16 +144,26 @@ def _steps(options: Options) -> list[Step]:
             DatasetSettings,
             inputs=["pages"],
             description="Validated pages with their tables' boxes, split into train, val and test.",
+            version=2,
             checks=CHECKS,
+        ),
+        Step(
+            "document_pages",
+            f"{_HERE}.data.document_set:split_pages",
+            inputs=["document_set", "dataset"],
+            description="The documents' pages, each in the split of its tables.",
+            by_content=True,
+            _needs_any=["documents"],
         ),
         Step(
             DETECTOR,
             f"{_HERE}.detection.training:train_detector",
             DetectorSettings,
-            inputs=["pages", "page_set", "start"],
+            inputs=["pages", "page_set", "document_set", "document_pages", "start"],
             description="The model that finds the tables on a page.",
             trains=True,
             _is_idle=f"{_HERE}.start:is_untrained",
+            _needs_any=["pages", "documents"],
         ),
         Step(
             "model",
@@ -160,6 +177,7 @@ def _steps(options: Options) -> list[Step]:
                 "start",
                 *parts,
                 "page_set",
+                "document_pages",
                 DETECTOR,
             ],
             description="One self-contained folder that turns images into tables.",
@@ -169,9 +187,9 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "evaluate",
             f"{_HERE}.steps.evaluate:evaluate_model",
-            inputs=["dataset", "model", "start", "page_set"],
+            inputs=["dataset", "model", "start", "page_set", "document_set", "document_pages"],
             description="The saved model's scores on the test split, from the images alone.",
-            version=2,
+            version=3,
             distributed=True,
             checks=["test_set_unseen"],
         ),
@@ -228,7 +246,12 @@ def _encoders_agree(steps: Mapping[str, Any]) -> None:
 
 recipe = Recipe(
     name="table",
-    sources={"tables": TableSource, "images": ImageSource, "pages": PageSource},
+    sources={
+        "tables": TableSource,
+        "images": ImageSource,
+        "pages": PageSource,
+        "documents": DocumentSource,
+    },
     pinned={"images": "tables"},
     options=Options,
     steps=_steps,
@@ -236,7 +259,10 @@ recipe = Recipe(
     default_preset="cpu",
     validate=_encoders_agree,
     metric="teds",
-    metrics=dict.fromkeys((*_SCORES, "detection_f1"), "higher"),
+    metrics={
+        **dict.fromkeys((*_SCORES, "detection_f1", "tables_right"), "higher"),
+        "false_tables": "lower",
+    },
     load=f"{_HERE}.steps.architectures:load_table_model",
     check=f"{_HERE}.steps.checking:check_sources",
     predict="ml.tables.files.images:predict_files",
@@ -245,5 +271,6 @@ recipe = Recipe(
     _shipped={"ready": Path(tables.__file__).with_name("ready")},
     _export=f"{_HERE}.steps.export:export_model",
     _samples=f"{_HERE}.steps.changes:describe",
-    _other_parts={"detection_f1": 0.01},
+    _other_parts={"detection_f1": 0.01, "false_tables": 0.1},
+    _stand_ins={"documents": ("tables", "tables_right")},
 )

@@ -18,7 +18,7 @@ from ml.tables.pages.characters import address_of, read_characters
 from ml.tables.pages.drawn_signs import with_drawn_signs
 from ml.tables.pages.page import Page, Window
 from ml.tables.pages.pdf_words import hidden_words, shown_words
-from ml.tables.pages.visibility import look
+from ml.tables.pages.visibility import Sight, look
 from ml.tables.pages.words import PageWord
 
 _PAGES_AT_A_TIME = 25
@@ -103,6 +103,13 @@ class PdfPage(Page):
         if shown := shown_words(characters, sight):
             shown = with_drawn_signs(shown, sight.background, scale)
         return shown + hidden_words(characters, sight)
+
+    @cached_property
+    def written_words(self) -> Sequence[PageWord]:
+        """All those of its text, whether they show or not. They take a third of the time."""
+        characters = read_characters(self.pdfium, self.to_display)
+        none = np.zeros(len(characters), bool)
+        return shown_words(characters, Sight(~none, none, none, [], np.zeros((0, 0))))
 
     def _with_only(self, scale: float, runs: Collection[int] | None) -> np.ndarray:
         if scale == self.overview_scale and (runs is None or not self.is_typeset):

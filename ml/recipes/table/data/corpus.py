@@ -27,30 +27,35 @@ _VAL_SHARE, _MOST_VAL = 0.03, 256
 
 
 def build_corpus(config: Config, context: Context) -> dict[str, float]:
-    own = [e for e in context.sources["images"] if e.source == "images" and e.settings.path]
-    labelled = [entry for entry in context.sources["images"] if entry.source == "tables"]
+    entries = context.sources.get("images", [])
+    own = [entry for entry in entries if entry.source == "images" and entry.settings.path]
+    labelled = [entry for entry in entries if entry.source == "tables"]
     if own and any(entry.settings.path for entry in labelled):
         # Beside real tables, synthetic ones are never test images, so they need not be drawn.
         labelled = [entry for entry in labelled if entry.settings.path]
     with TemporaryDirectory(dir=context.output) as temporary:
-        folder = Path(temporary) / TABLES
-        intake = take_in(labelled, folder, context)
+        shards = Path(temporary)
+        intake = take_in(labelled, shards / TABLES, context, context.inputs.get("document_set"))
         splits = intake.split(fill=True)
-        index = [placed for placed in splits.index if placed.split == "train"]
+        chosen = {
+            placed.digest: (shards / TABLES, placed)
+            for placed in splits.index
+            if placed.split == "train" and (placed.is_tagged or not own)
+        }
+        offered = len(chosen) if own else len(intake.accepted)
         if own:
-            folder = Path(temporary) / IMAGES
-            tables = intake
-            intake = take_in(own, folder, context)
+            tables, intake = intake, take_in(own, shards / IMAGES, context)
             intake.report(context)
-            index, copies = sift_images(intake, tables, splits, Path(temporary), context)
+            index, copies = sift_images(intake, tables, splits, shards, context)
             attach_copies(copies, context)
-        chosen = {placed.digest: placed for placed in index}
+            chosen |= {placed.digest: (shards / IMAGES, placed) for placed in index}
+            offered += len(intake.accepted)
         if not chosen:
             problem = "no image is left for pretraining"
             rejects = intake.examples()
             raise InputError(f"{problem}:{rejects}" if rejects else problem)
-        _copy(Samples(folder, chosen.values()), list(chosen.values()), context)
-    return {"rows": len(chosen), "left_out": len(intake.accepted) - len(chosen)}
+        _copy(list(chosen.values()), context)
+    return {"rows": len(chosen), "left_out": offered - len(chosen)}
 
 
 def sift_images(
@@ -78,16 +83,16 @@ def sift_images(
     return [placed for placed in index if placed not in copies], names
 
 
-def _copy(samples: Samples, chosen: list[ShardRow], context: Context) -> None:
+def _copy(chosen: list[tuple[Path, ShardRow]], context: Context) -> None:
     """The tables of one document share a split."""
-    documents = sorted({placed.group or placed.digest for placed in chosen})
+    documents = sorted({placed.group or placed.digest for _, placed in chosen})
     count = max(1, min(_MOST_VAL, int(_VAL_SHARE * len(documents))))
     # From the end of the hashes, as the lowest are the likeliest to be test images later.
     val = set(documents[-count:])
     index = []
     with ShardWriter(context.output) as shards:
-        for number, placed in enumerate(chosen):
-            row = shards.add(replace(samples[number], table=None))
+        for folder, placed in chosen:
+            row = shards.add(replace(Samples(folder, [placed])[0], table=None))
             is_val = (placed.group or placed.digest) in val
             own = ShardRow(row, placed.digest, "val", group=placed.group, aliases=placed.aliases)
             if is_val:

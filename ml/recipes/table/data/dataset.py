@@ -16,11 +16,13 @@ SYNTHETIC = "synthetic"
 
 
 def build_dataset(config: DatasetSettings, context: Context) -> dict[str, float]:
-    intake = take_in(context.sources["tables"], context.output, context)
+    entries = context.sources.get("tables", [])
+    intake = take_in(entries, context.output, context, context.inputs.get("document_set"))
     splits = intake.settle(config.max_rejected, context)
     _require_own_test_tables(intake, splits.index, context)
     write_shard_index(context.output, _known_by_text(splits.index, intake.text_ids))
-    names = [entry.settings.path or SYNTHETIC for entry in context.sources["tables"]]
+    names = [entry.settings.path or SYNTHETIC for entry in entries]
+    names += ["documents"] * (max(placed.source for placed in splits.index) + 1 - len(names))
     (context.output / SOURCES).write_text(json.dumps(names), "utf-8")
 
     shown = Samples(context.output, [p for p in splits.index if p.split == "train"][:4])

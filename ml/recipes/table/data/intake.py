@@ -1,24 +1,28 @@
 """Reads sources record by record. A bad record is set aside with its place and its reason."""
 
 import hashlib
+import json
 import os
 import re
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from ml.datasets.intake import Intake
 from ml.datasets.splits import PRIORITY, Splits, Submission
-from ml.engine import Context, SourceFiles
-from ml.reading.parsing import BadRecord, printable
+from ml.engine import Context, Source, SourceFiles
+from ml.reading.parsing import BadRecord, Notes, printable
 from ml.recipes.table.data.copies import HeldOut, Looks
+from ml.recipes.table.data.document_set import ANY_SPLIT, GROUPS, TABLES
 from ml.recipes.table.data.examining import Examined, read_record
 from ml.recipes.table.data.fingerprints import FINGERPRINT_BYTES
-from ml.recipes.table.data.shards import Sample, ShardRow, ShardWriter
+from ml.recipes.table.data.shards import Sample, Samples, ShardRow, ShardWriter, read_shard_index
 from ml.recipes.table.data.sharing import memo_name
-from ml.recipes.table.formats.folder import Folder, UnreadSample
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.listing import counted_records
 
 _MOST_DETAILED = 20
@@ -30,6 +34,9 @@ class TableIntake(Intake[ShardRow]):
         super().__init__("tables")
         self._detailed: Counter[str] = Counter()
         self._stems: list[str] = []
+        self._own_entries = 0
+        """The entries of `documents` are numbered after these."""
+        self._groups: dict[str, str] = {}
         self._looks: list[Looks] = []
         """Without their fingerprints, which would be most of a large set's memory."""
         self._fingerprints = TemporaryFile(buffering=0)  # noqa: SIM115
@@ -41,11 +48,16 @@ class TableIntake(Intake[ShardRow]):
         return [looks.text for looks in self._looks]
 
     def read(
-        self, entries: Sequence[SourceFiles], context: Context
+        self, entries: Sequence[SourceFiles], context: Context, documents: Path | None = None
     ) -> Iterator[tuple[Submission[ShardRow], Sample]]:
-        """Yields each record as it is accepted."""
+        """Yields each record as it is accepted. `documents` is the output of `document_set`."""
         folders = [Folder(files) for files in entries]
         records, total = counted_records(folders)
+        self._own_entries = len(entries)
+        if documents:
+            self._groups = json.loads((documents / GROUPS).read_bytes())
+            tagged = _tagged_tables(documents / TABLES, len(entries))
+            records, total = chain(records, tagged), None if total is None else total + len(tagged)
         results = context._spreader(memo_name()).map(
             read_record,
             records,
@@ -80,12 +92,13 @@ class TableIntake(Intake[ShardRow]):
             own.split,
             own.has_boxes,
             source=record.entry,
-            group=own.group,
-            aliases=_aliases(record, own),
+            group=self._groups.get(own.group, own.group),
+            aliases=(own.group,) if own.group in self._groups else _aliases(record, own),
             is_synthetic=record.synthetic,
+            is_tagged=record.entry >= self._own_entries,
         )
         line = f", line {record.line}" if record.line else ""
-        name = own.id if record.synthetic else f"{own.id} ({file}{line})"
+        name = own.id if record.synthetic or placed.is_tagged else f"{own.id} ({file}{line})"
         submission = Submission(
             placed, name, record.arrival, record.synthetic, own.label, own.is_reserved
         )
@@ -95,7 +108,8 @@ class TableIntake(Intake[ShardRow]):
         self._fingerprints.write(looks.fingerprint)
         self._looks.append(looks._replace(fingerprint=b""))
         image = record.folder.files.read(own.image) if isinstance(own.image, str) else own.image
-        return submission, Sample(own.id, image, own.region, own.text_height, own.table)
+        sample = Sample(own.id, image, own.region, own.text_height, own.table, placed.is_tagged)
+        return submission, sample
 
     def _note_with_details(self, note: str, file: str) -> None:
         """The first files with one kind of note are each named. The rest are counted."""
@@ -139,6 +153,27 @@ class TableIntake(Intake[ShardRow]):
         return copies
 
 
+def _tagged_tables(folder: Path, first_entry: int) -> list[UnreadSample]:
+    index = sorted(read_shard_index(folder, *ANY_SPLIT), key=lambda placed: placed.row)
+    samples = Samples(folder, index)
+    nowhere = Folder(SourceFiles("documents", Source(), folder, {}))
+
+    def load(number: int, _: Notes) -> Labelled:
+        sample, placed = samples[number], index[number]
+        return Labelled(sample.id, sample.image, sample.label(), placed.split, group=placed.group)
+
+    return [
+        UnreadSample(
+            nowhere,
+            f"{placed.group} {placed.digest} {placed.split}",
+            placed.digest,
+            partial(load, number),
+            entry=first_entry + placed.source,
+        )
+        for number, placed in enumerate(index)
+    ]
+
+
 def _aliases(record: UnreadSample, own: Examined) -> tuple[str, ...]:
     """What ties a file without labels to the test tables that `review` took from it."""
     if own.table is None:
@@ -162,11 +197,13 @@ def _name_id(stem: str) -> str:
     return "name-" + hashlib.sha256(printable(stem).encode()).hexdigest()[:24]
 
 
-def take_in(entries: Sequence[SourceFiles], folder: Path, context: Context) -> TableIntake:
+def take_in(
+    entries: Sequence[SourceFiles], folder: Path, context: Context, documents: Path | None = None
+) -> TableIntake:
     intake = TableIntake()
     folder.mkdir(exist_ok=True)
     with ShardWriter(folder) as shards:
-        for _, sample in intake.read(entries, context):
+        for _, sample in intake.read(entries, context, documents):
             shards.add(sample)
     intake.seek_copies_in(folder, context)
     return intake

@@ -59,7 +59,9 @@ def take_in_pages(
 
 
 def boxes_of(sample: Sample) -> list[Box]:
-    return [tuple(box) for box in json.loads(sample.table or "[]")]
+    """The page of a document has more than its boxes."""
+    label = json.loads(sample.table or "[]")
+    return [tuple(box) for box in (label["boxes"] if isinstance(label, dict) else label)]
 
 
 def outlined(page: Image.Image, true: Sequence[Box], found: Sequence[Box] = ()) -> Image.Image:

@@ -13,16 +13,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
 from ml.datasets.splits import Placed
 from ml.reading.images import decode_image
+from ml.recipes.table.data.wear import worn
 from ml.tables.table import Table
 
 INDEX = "index.parquet"
 _SHARD_ROWS, _GROUP_ROWS = 1024, 4
+_WORN = 0.3  # of the times that a typeset sample is trained on
 _SCHEMA = pa.schema(
     [
         ("id", pa.string()),
@@ -30,6 +33,7 @@ _SCHEMA = pa.schema(
         ("region", pa.list_(pa.int32())),
         ("text_height", pa.float32()),
         ("table", pa.string()),
+        ("is_typeset", pa.bool_()),
     ]
 )
 
@@ -40,13 +44,23 @@ class Sample:
     image: bytes
     """The user's file, untouched."""
     region: list[int]
-    """The part of it that is the sample. The table's boxes start from this part's corner."""
+    """The part that is the sample, or empty for all. The table's boxes start from its corner."""
     text_height: float
     table: str | None
+    is_typeset: bool = False
+    """It was drawn from a document, and so can stand for a scan of that too."""
 
     def picture(self) -> Image.Image:
-        left, top, right, bottom = self.region
-        return decode_image(self.image).crop((left, top, right, bottom))
+        image = decode_image(self.image)
+        left, top, right, bottom = self.region or (0, 0, *image.size)
+        return image.crop((left, top, right, bottom))
+
+    def training_picture(self, seed: int | None = None) -> Image.Image:
+        """One that is typeset is worn at times, as by a scanner."""
+        if not self.is_typeset:
+            return self.picture()
+        rng = np.random.default_rng(np.random.randint(2**31) if seed is None else (seed, 1))
+        return worn(self.picture().convert("L"), rng) if rng.random() < _WORN else self.picture()
 
     def label(self) -> Table:
         assert self.table is not None
@@ -60,6 +74,8 @@ class ShardRow(Placed):
     usable_grid: bool = False
     """Whether the label's boxes say where its rows and columns are."""
     is_synthetic: bool = field(default=False, kw_only=True)
+    is_tagged: bool = field(default=False, kw_only=True)
+    """Its label is from a document's own tags."""
 
 
 class ShardWriter:
@@ -110,7 +126,7 @@ def write_shard_index(folder: Path, index: Iterable[ShardRow]) -> None:
     pq.write_table(pa.table(columns), folder / INDEX)
 
 
-def read_shard_index(folder: Path, *splits: str) -> list[ShardRow]:
+def read_shard_index(folder: Path, *splits: str | None) -> list[ShardRow]:
     rows = pq.read_table(folder / INDEX).to_pylist()
     wanted = (row for row in rows if row["split"] in splits)
     return [ShardRow(**row | {"aliases": tuple(row.get("aliases", ()))}) for row in wanted]

@@ -1,4 +1,4 @@
-"""The memo in which `corpus` and `dataset` keep what they found out about each table."""
+"""The memo in which steps keep what they found out about each table or document."""
 
 import hashlib
 from functools import cache
@@ -6,9 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 _ML = Path(__file__).parents[3]
-_FOLDERS = ("data", "formats", "synthetic")
+_FOLDERS = ("data", "documents", "formats", "synthetic")
 _LIBRARIES = (
-    "beautifulsoup4",
+    "chardet",
+    "css-inline",
     "lxml",
     "numpy",
     "openpyxl",
@@ -16,7 +17,6 @@ _LIBRARIES = (
     "pypdfium2",
     "scipy",
     "selectolax",
-    "tinycss2",
 )
 
 

@@ -40,7 +40,8 @@ class PageExamples:
 
     def __getitem__(self, index: int) -> Example:
         sample = self._samples[index]
-        page, boxes = sample.picture().convert("L"), boxes_of(sample)
+        picture = sample.training_picture() if self._is_varied else sample.picture()
+        page, boxes = picture.convert("L"), boxes_of(sample)
         scale = min(1.0, 1.5 * self._side / max(page.size))
         if scale < 1:
             page = page.resize((round(page.width * scale) or 1, round(page.height * scale) or 1))

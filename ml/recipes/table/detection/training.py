@@ -5,9 +5,10 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional
 
-from ml.engine import Context, fit
+from ml.engine import Context, InputError, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
+from ml.recipes.table.data.document_set import PAGES, pages_in
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.examples import Example, PageExamples
 from ml.recipes.table.detection.network import Detector
@@ -47,12 +48,13 @@ def train_detector(config: DetectorSettings, context: Context) -> dict[str, floa
     if start := starting_part(DETECTOR, context):
         config = adopt(config, load_settings(start, DetectorSettings), ["width", "side"], context)
     save_settings(config, context)
-    pages = context.inputs["page_set"]
-    train, val = (Samples(pages, read_shard_index(pages, split)) for split in ("train", "val"))
+    train, val = _pages(context, "train"), _pages(context, "val")
+    if not len(train):
+        raise InputError("no page is left to train on; `trainwright check` says why")
     return fit(
         Detecting(config),
         PageExamples(train, config.side, varied=True),
-        PageExamples(val, config.side, varied=False),
+        PageExamples(val, config.side, varied=False) if len(val) else None,
         config.train,
         context,
         collate=list,
@@ -60,6 +62,15 @@ def train_detector(config: DetectorSettings, context: Context) -> dict[str, floa
         better="higher",
         start_from=start and start / WEIGHTS,
     )
+
+
+def _pages(context: Context, split: str) -> Samples:
+    pages = Samples(context.output, ())
+    if folder := context.inputs.get("page_set"):
+        pages += Samples(folder, read_shard_index(folder, split))
+    if folder := context.inputs.get("document_set"):
+        pages += Samples(folder / PAGES, pages_in(context, split))
+    return pages
 
 
 def _loss(logits: Tensor, example: Example) -> Tensor:

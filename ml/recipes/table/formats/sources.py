@@ -84,6 +84,14 @@ class ImageSource(Source):
     suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, ".pdf")
 
 
+class DocumentSource(Source):
+    path: str
+    """A folder of tagged PDFs, or of DOCX, PPTX, XLSX and HTML files, or an address like s3://…."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (".pdf", ".docx", ".pptx", ".xlsx", ".html", ".htm")
+    _is_optional: ClassVar[bool] = True
+
+
 class PageSource(Source):
     synthetic: PositiveInt | None = None
     """How many pages to generate, in place of a `path`."""

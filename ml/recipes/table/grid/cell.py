@@ -16,6 +16,7 @@ from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.grid.cell_examples import CellExamples, ExampleCutter
 from ml.recipes.table.grid.fine_tuning import (
+    MOST_TAGGED,
     NEW_FONTS,
     NEW_SCRIPT,
     REPLAYED,
@@ -92,10 +93,13 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
     if context.rank == 0:
         vocabulary.save(context.output)
     tables, own = boxed_samples(context, "train"), own_tables(context)
+    labels = len(own_tables(context, MOST_TAGGED["cell"]))
+    pace = _pace(own, phrases) if start else None
+    if start and pace is None and config.train.max_steps is None and config.train.epochs is None:
+        own = own_tables(context, 3 * MOST_TAGGED["cell"])  # more would be cut out, and never seen
     if start and (len(own) or phrases):
         worth = len(own) + len(pages)
         tables = own + replayed_tables(math.ceil(worth * REPLAYED / (1 - REPLAYED)), context)
-    pace = _pace(own, phrases) if start else None
 
     def examples(split: str) -> CellExamples | None:
         cutter = ExampleCutter(config, vocabulary, context)
@@ -116,7 +120,7 @@ def train_cell(config: CellSettings, context: Context) -> dict[str, float]:
         Reading(config, len(vocabulary)),
         train,
         val,
-        fitted("cell", config.train, len(own), context, pace),
+        fitted("cell", config.train, labels, context, pace),
         context,
         collate=_collate,
         sizes=train.widths,

@@ -62,7 +62,7 @@ class ExampleCutter:
         for number in self._context.progress(range(len(samples)), "cutting out cells"):
             sample = samples[number]
             rng = np.random.default_rng(number)
-            grey, table = sample.picture().convert("L"), visible_grid(sample.label())
+            grey, table = sample.training_picture(number).convert("L"), visible_grid(sample.label())
             rows, columns = grid_axes(table, *grey.size)
             height = sample.text_height * rng.uniform(0.93, 1.07)
             grey = on_light_paper(grey) if self._closely else grey

@@ -47,6 +47,8 @@ class Pace:
 
 
 PACES = {"structure": Pace(3, 150, 2000, 1e-3), "cell": Pace(4, 100, 3000, 3e-4)}
+MOST_TAGGED = {"structure": 150, "cell": 50}
+"""Documents give tables by the thousand, and much alike. No more than these count as labels."""
 NEW_FONTS = Pace(4, 500, 3000, 3e-4, growth=0)
 """For a reader that also has the text of PDFs."""
 NEW_SCRIPT = Pace(4, 2000, 3000, 1.5e-3, growth=0)
@@ -98,8 +100,8 @@ def mixed(own: Samples, replayed: Samples) -> Samples:
     return own * max(1, round(ratio)) + replayed * max(1, round(1 / ratio)) if ratio else own
 
 
-def own_tables(context: Context, split: str = "train") -> Samples:
-    return boxed_samples(context, split, with_synthetic=False)
+def own_tables(context: Context, most_tagged: int | None = None) -> Samples:
+    return boxed_samples(context, "train", with_synthetic=False, most_tagged=most_tagged)
 
 
 def _own_validation_tables(context: Context) -> int:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from ml.engine import Context
 from ml.recipes.table.data.pdf_text import phrases_of, usable_pages
 from ml.recipes.table.data.shards import Samples
+from ml.recipes.table.data.wear import worn
 from ml.tables.boxes import grown, scaled
-from ml.tables.pixels.images import as_jpeg, on_light_paper, resize, text_height
+from ml.tables.pixels.images import on_light_paper, resize, text_height
 from ml.tables.pixels.strips import Strip, cut_strips
 
 _MOST_PHRASES = 60_000
@@ -50,12 +51,4 @@ def worn_phrases(
 
 def _scanned(grey: Image.Image, scale: float, rng: np.random.Generator) -> Image.Image:
     grey = resize(grey, scale, scale)
-    if rng.random() < 0.2:
-        return grey
-    paper = np.asarray(grey.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 0.7))), np.float32)
-    paper /= 255
-    paper **= rng.uniform(0.75, 1.6)
-    paper += rng.standard_normal(paper.shape, np.float32) * rng.uniform(0, 0.04)
-    pixels = paper.clip(0, 1) * rng.uniform(205, 255)
-    scanned = Image.fromarray(pixels.astype(np.uint8))
-    return Image.open(as_jpeg(scanned, quality=int(rng.integers(45, 92))))
+    return grey if rng.random() < 0.2 else worn(grey, rng)

@@ -10,7 +10,14 @@ from ml.engine import Context, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
 from ml.recipes.table.data.aligned import samples_of
-from ml.recipes.table.grid.fine_tuning import REPLAYED, fitted, mixed, own_tables, replayed_tables
+from ml.recipes.table.grid.fine_tuning import (
+    MOST_TAGGED,
+    REPLAYED,
+    fitted,
+    mixed,
+    own_tables,
+    replayed_tables,
+)
 from ml.recipes.table.grid.settings import BeitSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.stages import as_splitter
@@ -64,7 +71,8 @@ def train_structure(config: StructureSettings, context: Context) -> dict[str, fl
         config = adopt(config, load_settings(pretrained, BeitSettings), ["encoder"], context)
     save_settings(config, context)
     samples, own = boxed_samples(context, "train"), own_tables(context)
-    training = fitted("structure", config.train, len(own), context)
+    labels = len(own_tables(context, MOST_TAGGED["structure"]))
+    training = fitted("structure", config.train, labels, context)
     if start and len(own):
         seen = (training.max_steps or 0) * training.batch_size or len(own)
         samples = mixed(own, replayed_tables(math.ceil(REPLAYED * seen), context))

@@ -1,6 +1,7 @@
 """Labelled tables as the split-and-merge model trains on them."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,15 @@ def _shaken(axis: Axis) -> np.ndarray:
     return np.sort(axis.lines + np.r_[0, shifts[1:-1], 0])
 
 
-def boxed_samples(context: Context, split: str, with_synthetic: bool = True) -> Samples:
+def boxed_samples(
+    context: Context, split: str, with_synthetic: bool = True, most_tagged: int | None = None
+) -> Samples:
     """The tables that came with boxes, and those that `align` has given some."""
+    tagged = count(1)
 
     def counts(placed: ShardRow) -> bool:
+        if placed.is_tagged and most_tagged is not None and next(tagged) > most_tagged:
+            return False
         return placed.usable_grid and (with_synthetic or not placed.is_synthetic)
 
     given, aligned = (
@@ -136,7 +142,7 @@ class GridExamples(PlainExamples):
 
 
 def _at_another_scale(sample: Sample, table: Table) -> tuple[np.ndarray, Axis, Axis]:
-    whole = on_light_paper(sample.picture().convert("L"))
+    whole = on_light_paper(sample.training_picture().convert("L"))
     grey, (left, top) = without_margin(whole)
     scale_y = TEXT_HEIGHT / sample.text_height * np.exp(np.random.uniform(-0.2, 0.2))
     scale_x = scale_y * np.exp(np.random.uniform(-0.12, 0.12))

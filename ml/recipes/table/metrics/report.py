@@ -8,11 +8,12 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from ml.recipes.table.metrics.pages import ShownPage, box_of, coincide, placed_texts
 from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
 from ml.tables.cells import Cell
-from ml.tables.exports.pictures import overlay
+from ml.tables.exports.pictures import mark_cells, overlay
 from ml.tables.exports.text import to_html
 from ml.tables.table import Table
 
@@ -48,6 +49,8 @@ def write_report(
     by_source: Mapping[str, Sequence[TableScore]],
     before: Sequence[TableScore],
     worst: Sequence[Shown],
+    totals: Mapping[str, float],
+    pages: Sequence[ShownPage],
 ) -> None:
     scores = [score for part in by_source.values() for score in part]
     slices = {
@@ -68,6 +71,8 @@ def write_report(
             for title, group in (("Slice", slices), ("Source", by_source))
         },
         worst=[(shown, *_panels(shown)) for shown in worst],
+        totals=totals,
+        pages=[(page, *_page_panels(page)) for page in pages],
     )
     file.write_text(page, "utf-8")
 
@@ -77,6 +82,26 @@ def _panels(shown: Shown) -> tuple[str, Markup, Markup]:
     picture = overlay(shown.image, shown.predicted, wrong)
     missed = wrong_cells(shown.true, shown.predicted)
     return embedded(picture), marked(shown.predicted, wrong), marked(shown.true, missed)
+
+
+def _page_panels(page: ShownPage) -> tuple[str, list[Markup], list[Markup]]:
+    """Its picture with the found cells, and the found and the true tables that differ."""
+    missed = [table for table, right in zip(page.true, page.score.right, strict=True) if not right]
+    picture = page.image.convert("RGB")
+    found, true = [], []
+    for table in page.found:
+        is_right = placed_texts(table) in map(placed_texts, page.true)
+        wrong = set() if is_right else wrong_cells(table, _counterpart(table, missed))
+        mark_cells(picture, table.cells, table.header_rows, wrong)
+        found += [] if is_right else [marked(table, wrong)]
+    for table in missed:
+        ImageDraw.Draw(picture).rectangle(box_of(table), outline="black", width=3)
+        true.append(marked(table, wrong_cells(table, _counterpart(table, page.found))))
+    return embedded(picture), found, true
+
+
+def _counterpart(table: Table, others: Sequence[Table]) -> Table:
+    return next((other for other in others if coincide(table, other)), Table(0, 0, ()))
 
 
 def embedded(picture: Image.Image) -> str:

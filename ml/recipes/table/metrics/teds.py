@@ -1,7 +1,7 @@
 """TEDS (Zhong et al. 2020): one minus the tree edit distance over the larger node count.
 
-The values are those of PubTabNet's reference, but for three of its faults: a bare `<table>` is
-scored, the text of `<th>` counts, and two empty tables score 1.
+The values are those of PubTabNet's reference, but for four of its faults: a bare `<table>` is
+scored, the text of `<th>` counts, two empty tables score 1, and no score is below 0.
 """
 
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def similarity(predicted: TableTree | None, true: TableTree | None) -> dict[str,
     if predicted != true:
         costs = map(np.maximum, _kind_costs(predicted, true), _text_costs(predicted, true))
         scores["teds"] -= tree_distance(first, second, costs) / size
-    return scores
+    return {name: max(0.0, score) for name, score in scores.items()}
 
 
 def teds(predicted: str, true: str) -> dict[str, float]:

@@ -27,7 +27,7 @@ class Crops:
         """(crops, 3, side, side), RGB in [0, 1]."""
         sample = self._samples[index]
         side = self._side
-        picture = sample.picture()
+        picture = sample.training_picture()
         scale = TEXT_HEIGHT / sample.text_height * np.random.uniform(0.85, 1.2)
         reach = round(side / scale)
         crops = []

@@ -12,6 +12,8 @@ from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
 from ml.recipes.table.data.dataset import SOURCES, SYNTHETIC
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.scoring import score_detector
+from ml.recipes.table.detection.whole_pages import score_pages
+from ml.recipes.table.metrics.pages import ShownPage
 from ml.recipes.table.metrics.preview import as_preview, share_of_digits
 from ml.recipes.table.metrics.report import RESULTS, Shown, write_report
 from ml.recipes.table.metrics.scores import (
@@ -80,8 +82,15 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         if before:
             detector = load_detector(context.inputs["start"], str(context.device))
             metrics |= score_detector(detector, "start/", context)
+    pages: list[ShownPage] = []
+    if "document_pages" in context.inputs:
+        own, pages = score_pages(load_table_model(folder).to(context.device), "", context)
+        metrics |= own
+        if before:
+            model = load_table_model(context.inputs["start"]).to(context.device)
+            metrics |= score_pages(model, "start/", context)[0]
     if context.rank == 0:
-        _publish(results, before, samples, context)
+        _publish(results, before, samples, metrics, pages, context)
     return metrics
 
 
@@ -118,7 +127,12 @@ def _score(
 
 
 def _publish(
-    results: list[_Result], before: list[TableScore], samples: Samples, context: Context
+    results: list[_Result],
+    before: list[TableScore],
+    samples: Samples,
+    metrics: dict[str, float],
+    pages: list[ShownPage],
+    context: Context,
 ) -> None:
     def show(result: _Result) -> Shown:
         sample = samples[result.number]
@@ -144,6 +158,8 @@ def _publish(
         by_source,
         before,
         worst,
+        metrics,
+        pages,
     )
 
     # The median table and the three worst: neither flatters the model.

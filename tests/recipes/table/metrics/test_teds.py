@@ -54,6 +54,8 @@ def test_the_faults_of_the_reference_are_not_repeated():
     assert teds(row("a", tag="th"), row("b", tag="th")) == {"teds": 0.5, "s_teds": 1}
     assert teds("<table></table>", "<table></table>")["teds"] == 1
     assert teds("", row("a"))["teds"] == 0
+    wide, tall = "<tr>" + "<td>a</td>" * 3 + "</tr>", "<tr><td>b</td></tr>" * 3
+    assert teds(f"<table>{wide}</table>", f"<table>{tall}</table>")["teds"] == 0
 
 
 @needs_real_data
