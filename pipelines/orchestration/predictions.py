@@ -62,8 +62,8 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
                 reason = "Nothing is read: that takes a champion, and `predict`."
                 context.log.warning(reason)
                 if is_selected:  # or a backfill that includes it would count as failed
-                    metadata = {"version": None, "inputs": 0, "reason": reason}
-                    yield dg.MaterializeResult(asset_key=key, metadata=metadata)
+                    idle = {"version": None, "inputs": 0, "reason": reason}
+                    yield dg.MaterializeResult(asset_key=key, metadata=idle)
                 return
             inbox = Inbox(project, champion)
             listener = run.listener(PREDICTIONS, context.log)

@@ -190,6 +190,7 @@ def test_new_labels_reach_the_inbox_and_a_broken_drop_is_told_of_once(
     (configs / "inbox/offers.csv").write_text("x\n0.5\n")
     cli("run", file, "--set", "steps.model.offset=5.0")
     cli("promote", file, "--version", 1)
+    cli("promote", file, "--release")
     webhook.take(1)
     write_rows(configs / "data/2026-02-01/rows.csv", range(100, 140))
     ui()

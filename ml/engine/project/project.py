@@ -300,8 +300,8 @@ def _check_agreement(project: Project) -> None:
                 ["promote", "guard", name], f"should be one of {choices}, or a slice of one"
             )
     if project.inbox:
-        if taken := {"champion", "predictions"}.intersection(project.names()):
-            raise error(["predict"], f"needs the name '{min(taken)}', which a step or source has")
+        if "predictions" in project.names():
+            raise error(["predict"], "needs the name 'predictions', which a step or source has")
         inbox, out = project.inbox.folders(project.file.parent)
         if inbox.is_relative_to(out):
             raise error(["predict", "out"], "should be apart from `input`, or a folder inside it")
