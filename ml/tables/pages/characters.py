@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,6 +19,8 @@ from ml.tables.tokens import UNREADABLE
 
 _SMALL_LETTER = 0.5  # of the font's size
 _STRAIGHT = 10  # degrees
+_BOLD = re.compile(rb"bold|black|heavy|demi|medi(?!um)|[-.,]bd?(it?)?$|bx(ti)?\d", re.IGNORECASE)
+"""In a font's name. The weight that a PDF states is too often made up."""
 _DRAWN_AS = {
     0x02: "-",  # PDFium's marks for a hyphen at the end of a line
     0xFFFE: "-",
@@ -41,6 +44,7 @@ class Run(NamedTuple):
     along: tuple[float, float]
     """The direction of writing on the displayed page."""
     quarters: int | None
+    is_bold: bool = False
 
 
 class Character(NamedTuple):
@@ -73,6 +77,7 @@ def _characters(text: raw.FPDF_TEXTPAGE, to_display: np.ndarray) -> Iterator[Cha
     (a, b, c), (d, e, f) = to_display.tolist()
     left, right, bottom, top, x, y = (ctypes.c_double() for _ in range(6))
     runs: dict[int, Run] = {}
+    bold_fonts: dict[int, bool] = {}
     shapes: dict[object, int] = {}
     follows_space = False
     for index in range(raw.FPDFText_CountChars(text)):
@@ -83,7 +88,7 @@ def _characters(text: raw.FPDF_TEXTPAGE, to_display: np.ndarray) -> Iterator[Cha
             continue
         owner = address_of(raw.FPDFText_GetTextObject(text, index))
         if owner not in runs:
-            runs[owner] = _run(text, index, to_display)
+            runs[owner] = _run(text, index, to_display, bold_fonts)
         run = runs[owner]
         raw.FPDFText_GetCharBox(text, index, left, right, bottom, top)
         raw.FPDFText_GetCharOrigin(text, index, x, y)
@@ -126,7 +131,9 @@ def _letter(text: raw.FPDF_TEXTPAGE, index: int) -> str:
     return UNREADABLE if unicodedata.category(letter) in ("Cc", "Co") else letter
 
 
-def _run(text: raw.FPDF_TEXTPAGE, index: int, to_display: np.ndarray) -> Run:
+def _run(
+    text: raw.FPDF_TEXTPAGE, index: int, to_display: np.ndarray, bold_fonts: dict[int, bool]
+) -> Run:
     matrix = raw.FS_MATRIX()
     raw.FPDFText_GetMatrix(text, index, matrix)
     font_size = raw.FPDFText_GetFontSize(text, index)
@@ -135,10 +142,17 @@ def _run(text: raw.FPDF_TEXTPAGE, index: int, to_display: np.ndarray) -> Run:
     quarters = round(angle / (math.pi / 2))
     is_straight = abs(math.degrees(angle) - 90 * quarters) < _STRAIGHT
     owner = raw.FPDFText_GetTextObject(text, index)
+    font = raw.FPDFTextObj_GetFont(owner)
+    address = address_of(font)
+    if address not in bold_fonts:
+        name = ctypes.create_string_buffer(256)
+        raw.FPDFFont_GetBaseFontName(font, name, len(name))
+        bold_fonts[address] = _BOLD.search(name.value) is not None
     return Run(
         address_of(owner),
-        address_of(raw.FPDFTextObj_GetFont(owner)),
+        address,
         abs(font_size) * math.hypot(matrix.c, matrix.d),
         (math.cos(angle), math.sin(angle)),
         quarters % 4 if is_straight else None,
+        bold_fonts[address],
     )

@@ -106,7 +106,8 @@ def _as_word(group: list[Character]) -> PageWord:
             text = f"{RAISE}{text}{LOWER}"
         glyphs.append(Glyph(text, character.box, character.run.address, character.shape))
     whole = (Glyph(_paired(text), box, run, shape) for text, box, run, shape in glyphs)
-    return PageWord(tuple(whole), level.run.quarters)
+    run = level.run
+    return PageWord(tuple(whole), run.quarters, size=run.size, is_bold=run.is_bold)
 
 
 def _paired(text: str) -> str:
@@ -122,5 +123,5 @@ def _without_leaders(word: PageWord) -> Iterator[PageWord]:
     start = 0
     for first, after in (*(m.span() for m in _LEADER.finditer(letters)), (len(letters), 0)):
         if first > start:
-            yield PageWord(word.glyphs[start:first], word.quarters, word.is_hidden)
+            yield replace(word, glyphs=word.glyphs[start:first])
         start = after

@@ -30,6 +30,9 @@ class PageWord:
     is_hidden: bool = False
     """It does not show, but lies on ink: as the words do that OCR lays over a scan."""
     certainty: float = 1.0
+    size: float = 0.0
+    """Of its font on the page, where a PDF says so."""
+    is_bold: bool = False
 
     @cached_property
     def text(self) -> str:
