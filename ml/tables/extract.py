@@ -78,6 +78,11 @@ def extract(
                 pieces += read_page(page, detector, recogniser, choices.text, to_join)
             except (BadRecord, InvalidTable) as error:
                 raise BadRecord(f"page {number}: {error}") from None
+    return finish(pieces, to_join, warn)
+
+
+def finish(pieces: list[Piece], to_join: bool, warn: Callable[[TableWarning], None]) -> list[Table]:
+    """The stages that need all the pages. `review` gives it corrected pieces too."""
     tables = join(pieces) if to_join else [piece.table for piece in pieces]
     tables = _without_slight_ones(tables, warn)
     mark = decimal_mark(tables) or "."

@@ -41,6 +41,10 @@ class Page:
         """Where a box lies for the user. Only a levelled page differs."""
         return box
 
+    def as_levelled(self, box: Box) -> Box:
+        """The other way."""
+        return box
+
     def window(self, scale: float, box: Box | None = None) -> Window:
         width, height = (max(1, math.floor(side * scale)) for side in self.size)
         x0, y0, x1, y1 = scaled(box or (0, 0, *self.size), scale)
@@ -98,7 +102,7 @@ class _LevelledPage(Page):
 
     @cached_property
     def words(self) -> Sequence[PageWord]:
-        return [word.moved(self._brought_in) for word in self._given.words]
+        return [word.moved(self.as_levelled) for word in self._given.words]
 
     def render(self, scale: float, window: Window, in_colour: bool = False) -> Image.Image:
         needed = grown(self.displayed(scaled(window, 1 / scale), enclosing=True), 2 / scale)
@@ -120,6 +124,6 @@ class _LevelledPage(Page):
         x, y = (self._back @ middle(box) + self._shift).tolist()
         return common((x - across, y - down, x + across, y + down), (0, 0, *self._given.size))
 
-    def _brought_in(self, box: Box) -> Box:
+    def as_levelled(self, box: Box) -> Box:
         centre = np.array(middle(box))
         return moved(box, *(self._back.T @ (centre - self._shift) - centre).tolist())
