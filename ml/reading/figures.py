@@ -12,7 +12,7 @@ from typing import Any
 from ml.reading.parsing import BadRecord
 from ml.reading.values import readings
 
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"(?<!\w)(grand |sub-? ?|zwischen|gesamt)?(tota(l|ls|le|al|ux)|sum(me|ma|a)?|somme|gesamt"
     r"|insgesamt|ergebnis|average|razem|celkem|toplam|итого|всего|合計|合计|总计|합계)(?!\w):?",
     re.IGNORECASE,
@@ -87,9 +87,9 @@ def find_totals(rows: Iterable[tuple[int, list[str]]]) -> dict[int, list[str]]:
     for line, row in rows:
         figures = {place: found for place, text in enumerate(row) if (found := _figure(text))}
         words = [text for place, text in enumerate(row) if text and place not in figures]
-        name = words[0] if len(words) == 1 and _TOTAL.search(words[0]) else ""
+        name = words[0] if len(words) == 1 and TOTAL.search(words[0]) else ""
         # A name that recurs, such as that of a shop, is a value like any other.
-        is_named = bool(_TOTAL.fullmatch(name)) and name not in names
+        is_named = bool(TOTAL.fullmatch(name)) and name not in names
         if not (figures or is_named):
             is_below = last or (totals and not part.rows)
             if len(words) == 1 < len(row) and (is_below or _REMARK.match(words[0])):

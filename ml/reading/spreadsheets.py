@@ -6,10 +6,14 @@ cell after each semicolon or line break in a field, and runs that cell on over t
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
+import shutil
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
 
 _SEPARATOR = re.compile(r"(?<=[;|\t\r\n])")
 _STARTS_A_FORMULA = re.compile(r'[\s"]*[=+\-@＝＋－＠]')
@@ -42,3 +46,16 @@ def csv_text(rows: Iterable[Sequence[str]]) -> str:
 def as_csv_file(text: str) -> bytes:
     """Excel reads UTF-8 only after a byte-order mark, which plain ASCII can do without."""
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def write_csv_file(file: Path, rows: Iterable[Sequence[str]]) -> None:
+    """The same for more rows than memory holds."""
+    is_ascii = True
+    with TemporaryFile() as body, file.open("wb") as whole:
+        for row in rows:
+            line = csv_text([row])
+            is_ascii &= line.isascii()
+            body.write(line.encode(errors="backslashreplace"))
+        body.seek(0)
+        whole.write(b"" if is_ascii else codecs.BOM_UTF8)
+        shutil.copyfileobj(body, whole)

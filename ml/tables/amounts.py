@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal
 
 Mark = Literal[".", ","]
@@ -12,7 +13,11 @@ _CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZ
 _CURRENCY = rf"[A-Z]{{0,2}}\$|[€£¥￥₹₩₽₺₪₫฿₴₦₱¢]|{_CODES}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
 MINUS = "-−–‐‑‒－"
 _AROUND = rf"(?:{_CURRENCY}|[{MINUS}+()% ])*"
-_AMOUNT = re.compile(rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_AROUND})")
+_SIDE = r"\(?(?:[CD][Rr]|[cd]r)\.?\)?"
+_POWER = rf" ?[×x·⋅∙*] ?10\^[{MINUS}+]? ?[0-9][0-9]?|[eE][{MINUS}+][0-9][0-9]?"
+_AMOUNT = re.compile(
+    rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_POWER})?({_AROUND}?)({_SIDE})?"
+)
 _SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
 _NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
 YEAR = re.compile(r"(19|20)\d\d")
@@ -38,6 +43,8 @@ class Amount:
     decimals: str
     after: str
     is_negative: bool
+    power: int | None = None
+    """Of ten."""
     implied: str = ""
     """A unit that it has from its column, and that is not printed with it."""
 
@@ -51,28 +58,34 @@ class Amount:
 
     @property
     def value(self) -> Decimal:
-        """12% is 0.12."""
+        """12% is 0.12, and 5 Dr is -5."""
         whole = re.sub(r"\D", "", self.whole) or "0"
         sign = "-" if self.is_negative else ""
-        shift = len(self.decimals)
+        shift = len(self.decimals) - (self.power or 0)
         if "%" in self.before + self.after + self.implied:
             shift += 2
         return Decimal(f"{sign}{whole}{self.decimals}").scaleb(-shift)
 
 
+@lru_cache(4096)
 def read_amount(text: str, mark: Mark) -> Amount | None:
     """None unless the whole text is one amount, with that decimal mark."""
     text = " ".join(text.split())
     if len(text) > _LONGEST or not (parts := _AMOUNT.fullmatch(text)):
         return None
-    before, digits, after = parts.groups()
+    before, digits, power, after, side = parts.groups("")
     units = re.findall(f"{_CURRENCY}|%", before + after)
     signs = re.sub(f"{_CURRENCY}|[% ]", "", f"{before}0{after}")
     sign = _SIGNS.get(re.sub(f"[{MINUS}]", "-", signs))
     number = _DIGITS[mark].fullmatch(digits)
     if not (sign and number) or len(units) > 1 or sum(map(str.isdigit, digits)) > _MOST_DIGITS:
         return None
-    return Amount(before, number["whole"], number["decimals"] or "", after, sign < 0)
+    exponent = re.sub(f"[{MINUS}] ?", "-", re.split(r"[\^eE]", power)[-1]).replace(" ", "")
+    is_negative = sign < 0 or "d" in side.lower()
+    whole, decimals = number["whole"], number["decimals"] or ""
+    return Amount(
+        before, whole, decimals, after + side, is_negative, int(exponent) if power else None
+    )
 
 
 def is_amount(text: str) -> bool:

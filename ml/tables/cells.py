@@ -4,13 +4,16 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from ml.tables.amounts import Mark
 from ml.tables.boxes import Box, middle, rounded
 from ml.tables.limits import MAX_SLOTS
 from ml.tables.tokens import TAGS, Marks, pair_tags
 from ml.tables.warnings import TableWarning
+
+DateOrder = Literal["day", "month"]
+"""What comes first in a date like 03/04/2026."""
 
 
 class InvalidTable(ValueError):
@@ -41,6 +44,8 @@ class Cell:
     """The box that hugs its text."""
     confidence: float | None = None
     """For a predicted cell, from 0 to 1: how sure the model is of its place and its text."""
+    is_bold: bool = field(default=False, compare=False, repr=False)
+    """As a PDF's fonts say. It hints at a row's role, and is no part of the text."""
 
     def __post_init__(self) -> None:
         if min(self.row, self.column) < 0 or min(self.rowspan, self.colspan) < 1:
@@ -91,6 +96,15 @@ class CellGrid:
     """Where a document has it. Its cells' boxes are then in their pages too."""
     usual_mark: Mark = field(default=".", repr=False)
     """The decimal mark of its document."""
+    usual_order: DateOrder | None = field(default=None, repr=False)
+    title: str | None = None
+    section: str | None = None
+    """The nearest heading above it."""
+    unit: str | None = None
+    """Such as "in thousands of euros". Values are never multiplied by it."""
+    notes: tuple[str, ...] = ()
+    _meaning: Any = field(default=None, init=False, compare=False, repr=False)
+    """Kept for `interpret`."""
 
     def __post_init__(self) -> None:
         if min(self.rows, self.columns) < 0 or self.rows * self.columns > MAX_SLOTS:
@@ -130,7 +144,8 @@ class CellGrid:
         return next(part.page for part in reversed(self.parts) if part.first_row <= cell.row)
 
     def to_json(self) -> str:
-        cells = [{name: getattr(cell, name) for name in Cell.__slots__} for cell in self.cells]
+        names = [name for name in Cell.__slots__ if name != "is_bold"]
+        cells = [{name: getattr(cell, name) for name in names} for cell in self.cells]
         shape = {"rows": self.rows, "columns": self.columns, "header_rows": self.header_rows}
         unplaced = [{"text": word.text, "bbox": word.box} for word in self.unplaced]
         values = {**shape, "cells": cells, "unplaced": unplaced, "warnings": self.warnings}

@@ -44,7 +44,7 @@ class Piece:
     table: Table
     page_size: tuple[float, float]
     around: Sequence[Word] = ()
-    """The words of its page that are in no table. They matter only if it may be joined."""
+    """The words of its page that are in no table. Of a scan, all only if it may be joined."""
 
     @property
     def page(self) -> int:
@@ -273,4 +273,12 @@ def _stacked(tables: list[Table]) -> Table:
         parts.append(replace(table.parts[0], first_row=rows))
         rows += table.rows - dropped
     warnings = tuple(dict.fromkeys(warning for table in tables for warning in table.warnings))
-    return replace(first, rows=rows, cells=tuple(cells), parts=tuple(parts), warnings=warnings)
+    return replace(
+        first,
+        rows=rows,
+        cells=tuple(cells),
+        parts=tuple(parts),
+        warnings=warnings,
+        unit=next((table.unit for table in tables if table.unit), None),
+        notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+    )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from rich.console import Console
 from rich.progress import Progress
@@ -17,18 +17,23 @@ from ml.errors import InputError
 from ml.reading.images import MAX_PIXELS
 from ml.reading.parsing import BadRecord
 from ml.tables.cells import InvalidTable
+from ml.tables.choices import Areas, Choices
 from ml.tables.exports.pictures import ImageLike, bytes_of, name_of, open_image
-from ml.tables.extract import Choices, extract
+from ml.tables.extract import extract
 from ml.tables.grid.recogniser import ready_recogniser
 from ml.tables.networks import READY, Graph, graph_file
 from ml.tables.pages.document import Pages
 from ml.tables.pixels.images import OutsizeImage, text_height_within_limits
 from ml.tables.recogniser import Recogniser, Request
 from ml.tables.regions.detector import Detector
+from ml.tables.schema import load_schema
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text
 from ml.tables.warnings import TableWarning
 from ml.tables.words.files import Words, load_words
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Crashed(InputError):
@@ -102,6 +107,8 @@ class TableModel:
         join: bool = True,
         text: Text = "auto",
         password: str | None = None,
+        title: str | None = None,
+        area: Areas = None,
     ) -> list[Table]:
         """All tables of a PDF, a TIFF of many pages or a page's image, each with its `parts`."""
         name = name_of(document, "the document")
@@ -111,12 +118,37 @@ class TableModel:
 
         try:
             source = Path(document) if isinstance(document, str | PathLike) else bytes_of(document)
-            choices = Choices(pages, join, text, password)
+            choices = Choices(pages, join, text, password, title, area)
             return extract(source, self.detector, self.recogniser, choices, warn)
         except (BadRecord, ValueError) as error:
             raise InputError(f"{name}: {error}") from None
         except OSError as error:
             raise InputError(f"{name}: {error.strerror or error}") from None
+
+    def extract_rows(
+        self, documents: Iterable[str | Path], schema: str | Path, **choices: Any
+    ) -> "pd.DataFrame":
+        """One table of all the tables that have a schema's columns. `choices` are `extract`'s.
+
+        Each document that fails gives a warning, and is in the frame's `attrs["failed"]`.
+        """
+        import pandas as pd
+
+        wanted = load_schema(Path(schema))
+        rows, failed = [], {}
+        for document in [documents] if isinstance(documents, str | PathLike) else documents:
+            try:
+                own = wanted.rows_of(self.extract(document, **choices))
+                rows += [[*values, str(document), page, doubt] for *values, page, doubt in own]
+            except (BadRecord, InputError) as error:
+                is_named = isinstance(error, InputError)
+                failed[str(document)] = str(error) if is_named else f"{document}: {error}"
+                warnings.warn(failed[str(document)], stacklevel=2)
+        types = {"number": "float64", "date": "datetime64[ms]", "page": "int64"}
+        frame = pd.DataFrame(rows, columns=list(wanted.types))
+        frame = frame.astype({n: types[kind] for n, kind in wanted.types.items() if kind in types})
+        frame.attrs["failed"] = failed
+        return frame
 
     def serve(self, request: Any) -> list[str]:
         """For MLflow: HTML for each image, given as bytes or base64, in a list or a frame.

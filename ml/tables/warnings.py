@@ -20,6 +20,7 @@ _WORDS = {
     ),
     "too_long_to_join": "it goes on from the table before, which has reached {limit:,} cells",
     "kept_as_text": "{text!r} in row {row}, column {column} stays text{more}: {reason}",
+    "does_not_add_up": "it does not add up: {complaint}{more}",
     "structure_cut_off": f"its structure is {_CUT_OFF}",
     "boxes_cut_off": f"its boxes are {_CUT_OFF}",
     "text_cut_off": f"the text of {{count}} cells is {_CUT_OFF}",
@@ -30,6 +31,7 @@ _WORDS = {
     "fewer_pages": "it has only {pages}, fewer than were asked for",
     "too_slight": "what seemed a table on {pages} has only one row or column, and is left out",
     "no_table": "no table was found in it",
+    "no_such_title": "none of its tables has {pattern!r} in its title, section or header",
     # Of a model
     "lossy_vocabulary": (
         "this model has UniTable's published text vocabulary, which is lossy: it drops accents, "

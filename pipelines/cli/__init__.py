@@ -283,10 +283,12 @@ def extract(
         typer.Option(
             "--format",
             metavar="F",
-            help="xlsx (default), csv, html, md, json or png. Repeat it for several.",
+            help="xlsx (default), csv, parquet, html, md, json or png. Repeat it for several.",
         ),
     ] = None,
-    out: Out = Path("predictions"),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the results; - is standard output.")
+    ] = Path("predictions"),
     pages: Annotated[str | None, typer.Option(metavar="1-3,7", help="Only these pages.")] = None,
     no_join: Annotated[
         bool, typer.Option("--no-join", help="Leave a table that runs on over pages in pieces.")
@@ -298,6 +300,22 @@ def extract(
             help="auto takes the PDF's words where they are sound, and else the model's reader.",
         ),
     ] = "auto",
+    title: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Only tables whose title, section or header matches."),
+    ] = None,
+    area: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PAGE:]X0,Y0,X1,Y1", help="Read this box as a table. Repeat it for several."
+        ),
+    ] = None,
+    schema: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Make one table of all tables that have this file's columns."
+        ),
+    ] = None,
     as_json: Json = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -314,9 +332,12 @@ def extract(
         out,
         overwrite,
         as_json,
+        schema,
         pages=pages,
         join=not no_join,
         text=text,
+        title=title,
+        area=area,
     )
     raise typer.Exit(exit_status)
 

@@ -1,16 +1,19 @@
 """The `predictions` asset, in which the champion reads the inbox, and the sensor that starts it."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import dagster as dg
 
 from ml.engine.base.config import digest
+from ml.engine.base.errors import ProjectError
 from ml.engine.base.process import library_defaults
 from ml.engine.project.project import Project, load_project
+from ml.engine.project.schema import InboxSettings
 from ml.engine.running.notices import Notifier
 from ml.engine.serving.champion import champion_or_stand_in
 from ml.engine.serving.inbox import Documents, Inbox
@@ -67,7 +70,8 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
                 return
             inbox = Inbox(project, champion)
             listener = run.listener(PREDICTIONS, context.log)
-            entries = inbox.read(listener, documents_for(champion.name)) if is_selected else []
+            documents = documents_for(champion.name, project.inbox, inbox.schema_file)
+            entries = inbox.read(listener, documents) if is_selected else []
             expected = champion.test_scores().get("confidence")
         if is_selected:
             metadata = {"version": champion.version, "path": dg.MetadataValue.path(inbox.out)}
@@ -78,15 +82,37 @@ def predictions_asset(defined: Project) -> dg.AssetsDefinition:
     return predictions
 
 
-def documents_for(name: str) -> Documents:
+def documents_for(name: str, settings: InboxSettings, schema_file: Path | None) -> Documents:
     """A table model reads PDFs and whole pages as `extract` does."""
+    from ml.tables.files.combined import ROWS, combine, combined_formats
     from ml.tables.files.documents import NUMBERING, extract_files, is_document
     from ml.tables.model import TableModel
+    from ml.tables.schema import load_schema
+
+    schema = load_schema(schema_file) if schema_file else None
+    kinds = combined_formats(settings.formats) if schema else []
+    choices: dict[str, Any] = {"schema": schema, "title": settings.title, "area": settings.area}
+
+    def is_one(model: Any, file: Path) -> bool:
+        if isinstance(model, TableModel):
+            return bool(settings.choices) or is_document(model, file)
+        if settings.choices:
+            raise ProjectError("predict: `title`, `area` and `schema` are for table models")
+        return False
+
+    def combine_all(results: Mapping[str, Path], folder: Path) -> list[Path]:
+        assert schema and schema_file
+        shares = {n: f for n, f in results.items() if f.suffix == f".{ROWS}" and f.is_file()}
+        files = [folder / f"{schema_file.stem}.{kind}" for kind in kinds]
+        for file in files:
+            combine(schema, ((source, own.read_bytes()) for source, own in shares.items()), file)
+        return files
 
     return Documents(
-        lambda model, file: isinstance(model, TableModel) and is_document(model, file),
-        lambda model: partial(extract_files, model, name=name, ask=lambda _: None),
+        is_one,
+        lambda model: partial(extract_files, model, name=name, ask=lambda _: None, **choices),
         NUMBERING,
+        combine_all if schema else None,
     )
 
 

@@ -13,7 +13,7 @@ from ml.engine import InputError
 from ml.reading.parsing import BadRecord, printable
 from ml.tables.cells import InvalidTable
 from ml.tables.exports.pictures import as_png
-from ml.tables.exports.typed import DOUBTFUL
+from ml.tables.interpret.meaning import DOUBTFUL
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import Crop
 from ml.tables.pixels.images import window_of

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from ml.tables.boxes import Box, moved
 from ml.tables.cells import Cell, with_boxes_moved
-from ml.tables.exports.typed import doubts_of, numbers_of
+from ml.tables.interpret.meaning import interpret
 from ml.tables.limits import MAX_CELL_CHARACTERS
 from ml.tables.pixels.grid_lines import NoGrid, grid_axes, visible_grid, with_cell_boxes
 from ml.tables.table import Table
@@ -61,7 +61,7 @@ def draft_of(table: Table, box: Box) -> dict[str, Any]:
         ys, xs = (axis.lines for axis in grid_axes(inner, width, height))
     except NoGrid:
         ys, xs = np.linspace(0, height, table.rows + 1), np.linspace(0, width, table.columns + 1)
-    doubts = doubts_of(table, numbers_of(table))
+    doubts = interpret(table).doubts
     return {
         "xs": (xs + left).round(2).tolist(),
         "ys": (ys + top).round(2).tolist(),

@@ -14,7 +14,7 @@ from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.formats.sources import TableSource
 from ml.tables.cells import InvalidTable
-from ml.tables.extract import PASSWORD_VARIABLE
+from ml.tables.choices import PASSWORD_VARIABLE
 from ml.tables.model import TableModel
 from ml.tables.pages.pdf import WrongPassword
 from pipelines.review.app import make_app

@@ -76,6 +76,7 @@ def pdf(*pages, keys="", size=(WIDTH, HEIGHT), catalog="", more=()):
         f"/Plain << {helvetica} >> /Garbled << {helvetica} /ToUnicode 3 0 R >> "
         f"/Cyrillic << {helvetica} /ToUnicode 4 0 R >> "
         f"/Swapped << {helvetica} /ToUnicode 898 0 R >> "
+        "/Bold << /Type /Font /Subtype /Type1 /BaseFont /Helvetica-Bold >> "
         "/Slanted << /Type /Font /Subtype /Type1 /BaseFont /Times-Italic >>"
     )
     kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))

@@ -37,8 +37,12 @@ def test_by_default_it_writes_a_workbook_with_numbers_and_a_sheet_for_each_table
         "model": "ready",
     }
     book = openpyxl.load_workbook("predictions/report.xlsx")
-    assert book.sheetnames == ["Table 1, page 1", "Table 2, page 3"]
-    assert list(book.active.values)[3:5] == [
+    assert book.sheetnames == [
+        "Index",
+        "Table 1. What w…ter of the year",
+        "Table 1. What…r of the year (2)",
+    ]
+    assert list(book.worksheets[1].values)[3:5] == [
         ("Desk lamp", "125", 80000, 60000),
         ("Discount", "300", 2, -118.3),
     ]
@@ -123,6 +127,10 @@ def test_a_second_run_removes_its_own_stale_files_and_keeps_a_corrected_one(cli)
         ("--pages=one", "named like 1-3,7"),
         ("--format=doc", "not 'doc'"),
         ("--text=guess", "not 'guess'"),
+        ("--title=(", "no regular expression"),
+        ("--area=10,10,5,50", "[PAGE:]X0,Y0,X1,Y1"),
+        ("--area=0:1,1,5,5", "[PAGE:]X0,Y0,X1,Y1"),
+        ("--schema=none.yaml", "none.yaml: No such file"),
     ],
 )
 def test_a_wrong_option_is_refused(cli, option, cause):

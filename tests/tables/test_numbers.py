@@ -5,6 +5,7 @@ import io
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import date, datetime
 from decimal import Decimal
 
 import openpyxl
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 
 from ml.tables.cells import Cell
-from ml.tables.numbers import find_numbers
+from ml.tables.interpret.meaning import interpret
 from ml.tables.table import Table
 
 
@@ -23,6 +24,10 @@ def table_of(*rows, header_rows=1):
 
 def column(*texts):
     return table_of(["Amount"], *([text] for text in texts))
+
+
+def find_numbers(table):
+    return interpret(table).numbers
 
 
 def values(table):
@@ -52,6 +57,15 @@ def sheet_of(table, typed=True):
         "CHF 1'234.50": "1234.50",
         "₹12,34,567": "1234567",
         "0": "0",
+        "3,25,557.00 Cr": "325557.00",
+        "371.50 Dr": "-371.50",
+        "12.00DR": "-12.00",
+        "1.5E-05": "0.000015",
+        "3.3 × 10⁻⁸": "3.3E-8",
+        "10⁻³": "0.001",
+        "3,613¹": "3613",
+        "(12.5)*": "-12.5",
+        "45 (a)": "45",
     }.items(),
 )
 def test_an_amount_has_its_value(text, value):
@@ -60,7 +74,10 @@ def test_an_amount_has_its_value(text, value):
 
 @pytest.mark.parametrize(
     "text",
-    ["007", "1.2.3", "2024-03-01", "1-2", "12 ± 3", "<5", "1e5", "(12", "5 kg", "٣", "1" * 16, "–"],
+    [
+        *("007", "1.2.3", "1-2", "12 ± 3", "<5", "1e5", "(12", "5 kg", "٣", "1" * 16, "–"),
+        *("10²", "12 (3)", "$12⁹⁹", "03/04/2026", "31/02/2026", "1.2.26", "20-45-77"),
+    ],
 )
 def test_what_is_unclear_stays_text(text):
     assert values(column(text)) == [None]
@@ -119,8 +136,9 @@ def test_a_frame_has_unique_names_and_goes_to_parquet(tmp_path):
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
 def test_libreoffice_shows_values_as_printed_and_sums_them(tmp_path):
     printed = ["$ 1,234.50", "(1,234)", "−5", "12%", "—", "0.50", "300 €", "+2"]
+    printed += ["3,25,557.00 Cr", "3,25,550.00 Dr", "3¹"]
     sheet = sheet_of(column(*printed))
-    sheet["A10"] = "=SUM(A2:A9)"
+    sheet["A13"] = "=SUM(A2:A12)"
     sheet.parent.save(tmp_path / "book.xlsx")
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     as_shown = "csv:Text - txt - csv (StarCalc):44,34,76"
@@ -128,7 +146,7 @@ def test_libreoffice_shows_values_as_printed_and_sums_them(tmp_path):
     _, *shown, total = (
         row[0] for row in csv.reader(io.StringIO((tmp_path / "book.csv").read_text()))
     )
-    assert (shown, Decimal(total)) == (printed, Decimal("298.12"))
+    assert (shown, Decimal(total)) == (printed, Decimal("308.12"))
 
 
 @pytest.mark.parametrize(
@@ -179,3 +197,55 @@ def test_a_spaced_minus_is_a_sign_where_the_table_writes_all_so():
 
 def test_a_footnote_mark_that_joined_its_number_does_not_rescale_the_others():
     assert values(column("8,483", "3,4763", "1,700", "830")) == ["8483", None, "1700", "830"]
+
+
+def dates(table):
+    return [value and str(value) for value in map(table.value_of, table.cells[table.columns :])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2026-03-31", "31/03/2026", "3/31/2026", "31.03.26", "31 Mar 2026", "31-MAR-26"),
+        *("March 31, 2026", "31st March 2026", "31. März 2026", "31 de marzo de 2026"),
+        "2026年3月31日",
+    ],
+)
+def test_a_date_has_its_value(text):
+    assert dates(column(text)) == ["2026-03-31"]
+    assert sheet_of(column(text))["A2"].value == datetime(2026, 3, 31)
+
+
+def test_a_column_decides_what_comes_first_in_a_date_and_then_its_table():
+    assert dates(column("03/04/2026", "13/04/2026")) == ["2026-04-03", "2026-04-13"]
+    assert dates(column("03/04/2026", "04/13/2026")) == ["2026-03-04", "2026-04-13"]
+    assert dates(table_of(["A", "B"], ["03/04/2026", "04/13/2026"])) == ["2026-03-04", "2026-04-13"]
+
+
+@pytest.mark.parametrize("other", ["05/05/2026", "13/04/2026\n04/13/2026"])
+def test_dates_that_nothing_decides_stay_text_and_are_doubtful(other):
+    table = column("03/04/2026", *other.split())
+    assert not any(dates(table))
+    assert "Kept as text" in sheet_of(table)["A2"].comment.text
+
+
+def test_dates_are_dates_in_csv_and_pandas():
+    table = table_of(["Day", "Sum"], ["31 Mar 2026", "1"], ["–", "2"])
+    assert table.to_csv(typed=True).split() == ["Day,Sum", "2026-03-31,1", ",2"]
+    assert table.to_pandas(typed=True)["Day"].dt.date[0] == date(2026, 3, 31)
+
+
+def test_a_footnote_mark_is_told_from_an_exponent_and_from_a_share():
+    def raised(row, text, start):
+        return Cell(row, 0, text=text, marks=((start, "<sup>"), (len(text), "</sup>")))
+
+    cells = [raised(0, "Area in m2", 9), raised(1, "Sales(1)(b)", 5), raised(2, "3,6131,2", 5)]
+    cells += [Cell(3, 0, text="12 (1)"), Cell(4, 0, text="12 (7)")]
+    table = Table(5, 1, tuple(cells), 1, notes=("(1) Restated.",))
+    assert [(table.value_of(cell), table.marks_of(cell)) for cell in table.cells] == [
+        (None, []),
+        (None, ["1", "b"]),
+        (3613, ["1", "2"]),
+        (12, ["1"]),
+        (None, []),
+    ]

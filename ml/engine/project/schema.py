@@ -91,6 +91,17 @@ class InboxSettings(Config):
     """One format or a list, as for `predict --format`."""
     typed: bool = False
     """For images of tables: write numbers as numbers, as documents always are."""
+    title: str | None = None
+    """For tables: only those whose title, section or header matches, as for `extract --title`."""
+    area: str | tuple[str, ...] | None = None
+    """For tables: one box or a list, as for `extract --area`."""
+    schema_file: Annotated[str | None, Field(alias="schema")] = None
+    """For tables: a file of columns, from this file. All inputs then make one table."""
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Those that are set, of the settings with which every input is read as a document."""
+        return self.model_dump(include={"title", "area", "schema_file"}, exclude_none=True)
 
     @property
     def formats(self) -> list[str]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from filelock import FileLock
@@ -29,6 +30,7 @@ from ml.reading.inputs import unpacked_name
 from ml.reading.receipts import Receipts
 
 _UNFINISHED = (".crdownload", ".download", ".filepart", ".part", ".partial", ".tmp")
+_ADVICE = "move it away to have it written"
 _STEADY_MEAN = 20  # inputs
 
 
@@ -49,6 +51,8 @@ class Documents(NamedTuple):
     """Given the model."""
     numbering: str
     """A pattern for how the stems of one document's results end."""
+    combine: Callable[[Mapping[str, Path], Path], list[Path]] | None = None
+    """Given each input's result and an empty folder, it makes files of all the results there."""
 
 
 class Inbox:
@@ -58,6 +62,8 @@ class Inbox:
         self._settings = project.inbox
         self._champion = champion
         self.folder, self.out = project.inbox.folders(project.file.parent)
+        schema = project.inbox.schema_file
+        self.schema_file = project.file.parent / Path(schema).expanduser() if schema else None
         self._ledger = Ledger(self.out)
 
     def waiting(self, with_failed: bool = False) -> list[Arrival]:
@@ -74,7 +80,13 @@ class Inbox:
                 name.lower().endswith(_UNFINISHED) or (self.folder / name).is_relative_to(self.out)
             )
         }
-        settings = self._champion.key, self._settings.formats, self._settings.typed
+        settings: list[Any] = [self._champion.key, self._settings.formats, self._settings.typed]
+        settings += [self._settings.choices] if self._settings.choices else []
+        if self.schema_file:
+            if not self.schema_file.is_file():
+                problem = f"{self.schema_file} is no file; paths start from this file"
+                raise self._project.document.error(["predict", "schema"], problem)
+            settings.append(sha256_of(self.schema_file))
         for name, content in scanner.hash_readable(self.folder, stamps).items():
             attempt = digest([content, *settings])
             last = self._ledger.entries.get(name)
@@ -102,6 +114,7 @@ class Inbox:
                 self._ledger.add(replace(last, status="kept", attempt=arrival.attempt, time=_now()))
             if unread:
                 self._read_all(unread, listener, documents)
+            self._combine(documents)
         return [self._ledger.entries[arrival.name] for arrival in arrivals]
 
     def recent_confidence(self, at_least: int) -> tuple[float, int] | None:
@@ -110,6 +123,16 @@ class Inbox:
         known = [e.confidence for e in own if e.status == "written" and e.confidence is not None]
         last = known[-max(at_least, _STEADY_MEAN) :]
         return (fmean(last), len(last)) if last else None
+
+    def _combine(self, documents: Documents) -> None:
+        """Also of the inputs that have left the folder since."""
+        read = [e for e in self._ledger.entries.values() if e.status != "failed" and e.outputs]
+        results = {entry.input: self.out / entry.outputs[0] for entry in read}
+        if documents.combine and results:
+            with TemporaryDirectory() as scratch:
+                files = documents.combine(dict(sorted(results.items())), Path(scratch))
+                outputs = Outputs(self.out, False, _ADVICE)
+                outputs.write({self.out / file.name: file for file in files})
 
     def _is_corrected(self, name: str, receipts: Receipts) -> bool:
         last = self._ledger.entries.get(name)
@@ -172,7 +195,7 @@ class Inbox:
             if arrival := by_file.pop(file, None):
                 self._ledger.add(self._entry(arrival, place, prediction))
 
-        outputs = Outputs(self.out / place, False, "move it away to have it written")
+        outputs = Outputs(self.out / place, False, _ADVICE)
         prediction = Prediction(outputs, listener, lambda why: listener(Warn(why)), on_done)
         try:
             if reader:

@@ -6,6 +6,7 @@ That is any file that `predict` did not write, or that has changed since it did.
 import errno
 import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ml.engine.base.errors import InputError
-from ml.engine.base.files import sha256_of, write_atomically
+from ml.engine.base.files import replacing, sha256_of
 from ml.reading.receipts import RECEIPTS, Receipts
 
 Files = Mapping[Path, bytes | Path | None]
@@ -44,9 +45,14 @@ class Outputs:
         # The result comes last, so that it never names a side file that is not there yet.
         for file, content in reversed(allowed.items()):
             if content is not None:
-                self._replace(file, _as_bytes(content))
+                self._replace(file, content)
             elif file.is_file():
                 file.unlink(missing_ok=True)
+
+    def require_free(self, file: Path) -> None:
+        """Raises what `write` would, before the work is done."""
+        if objection := self._objection(file):
+            raise InputError(objection)
 
     @contextmanager
     def guarding(self) -> Iterator[None]:
@@ -100,22 +106,26 @@ class Outputs:
         )
         return f"{file} {cause}. It is kept: {self._advice}"
 
-    def _replace(self, file: Path, data: bytes) -> None:
+    def _replace(self, file: Path, content: bytes | Path) -> None:
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             # Noted first: after a crash, the old bytes and the new both count as ours.
-            self._receipts.add(file, hashlib.sha256(data).hexdigest())
-            write_atomically(file, data)
+            self._receipts.add(file, _digest(content))
+            with replacing(file) as sibling:
+                if isinstance(content, Path):
+                    shutil.copyfile(content, sibling)
+                else:
+                    sibling.write_bytes(content)
         except OSError as error:
             raise InputError(f"{file} cannot be written: {error.strerror}") from None
 
 
-def _as_bytes(content: bytes | Path) -> bytes:
-    return content.read_bytes() if isinstance(content, Path) else content
+def _digest(content: bytes | Path) -> str:
+    return sha256_of(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
 
 
 def _holds(file: Path, content: bytes | Path) -> bool:
-    return file.is_file() and file.read_bytes() == _as_bytes(content)
+    return file.is_file() and sha256_of(file) == _digest(content)
 
 
 @cache

@@ -58,6 +58,11 @@ def to_markdown(table: CellGrid) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * table.columns, *slots))
 
 
+def markdown_paragraph(text: str) -> str:
+    """Nothing in it starts a heading or a list."""
+    return re.sub(r"^(\d*)([#+=.)-])", r"\1\\\2", _escaped(Cell(0, 0, text=text), _MARKDOWN))
+
+
 def csv_field(cell: Cell) -> str:
     return defused(plain_text(cell))
 

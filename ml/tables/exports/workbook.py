@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import io
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.comments import Comment
+from openpyxl.packaging.custom import StringProperty
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import get_column_letter, quote_sheetname
+from openpyxl.worksheet.hyperlink import Hyperlink
 
 from ml.tables.amounts import MINUS, Amount, is_nil
 from ml.tables.cells import Cell, CellGrid
-from ml.tables.exports.typed import doubts_of, numbers_of, plain
+from ml.tables.exports.typed import plain
+from ml.tables.interpret.footnotes import RAISED
+from ml.tables.interpret.meaning import interpret
 from ml.tables.tokens import style_runs
 
 _LONGEST = 32_767
+_MOST_ROWS = 2**20 - 1  # of a sheet, below its header
 _WIDEST_COLUMN = 60
+_LONGEST_NAME, _LONGEST_PROPERTY = 31, 250
 IMPLIED_PERCENT = '%""'
 """In a number format: a percentage whose page prints no sign. A label leaves it out again."""
 _DOUBT = "FFF2B3"
@@ -29,22 +38,133 @@ _SIGN = re.compile(f"[{MINUS}+()]")
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 OF_A_DOCUMENT = "Tables that Trainwright found in a document"
 """A workbook's subject, by which it is known as a label whatever its sheets are renamed to."""
+ABOUT = "FF3F4041"
+"""The colour of the title, unit and notes below a table. Each program keeps it, so it tells them
+from a label's cells."""
+INDEX = ("Sheet", "Title", "Section", "Unit", "Place", "Rows", "Checks")
+AS_PRINTED = "As printed "
+"""With a number, the name of the properties that together hold a JSON list. It has the value, the
+number format, and the text and tags of each cell that no format can show as it is printed."""
+_BOLD = Font(name="Calibri", size=11, bold=True)
 
 
 def to_xlsx(tables: Mapping[str, CellGrid], typed: bool) -> bytes:
-    """A sheet for each, by its title."""
-    book = Workbook()
+    """A sheet for each, named after its title. The keys say where they are: "Table 2, page 3"."""
+    book: Any = Workbook()
     book.remove(book.worksheets[0])
     if any(table.parts for table in tables.values()):
         book.properties.subject = OF_A_DOCUMENT
-    for title, table in tables.items():
-        sheet = book.create_sheet(title)
+    names = _sheet_names(tables)
+    if len(tables) > 1:
+        _write_index(book.create_sheet("Index"), tables, names)
+    printed: list[Any] = []
+    for (place, table), name in zip(tables.items(), names, strict=True):
+        sheet = book.create_sheet(name)
         _write_text(sheet, table)
+        if table.parts:
+            sheet.oddFooter.center.text = place
         if typed:
-            _write_numbers(sheet, table)
+            printed += _write_values(sheet, table)
+            _write_rows_and_doubts(sheet, table)
+            _write_context(sheet, table)
+    listed = json.dumps(list(dict.fromkeys(printed)), separators=(",", ":"), default=str)
+    listed = listed.replace(" ", "\\u0020")  # or a space at a property's end would be lost
+    for start in range(0, len(listed) if printed else 0, _LONGEST_PROPERTY):
+        value = listed[start : start + _LONGEST_PROPERTY]
+        book.custom_doc_props.append(StringProperty(f"{AS_PRINTED}{start:08}", value))
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()
+
+
+def write_rows(types: dict[str, str], batches: Iterable[list[list[Any]]], file: Path) -> None:
+    """Rows whose last field is a doubt. Those past a sheet's end go on in another sheet."""
+    book = Workbook(write_only=True)
+
+    def add(sheet: Any, values: Iterable[Any], **style: Any) -> None:
+        cells: list[Any] = []
+        for value in values:
+            is_text = isinstance(value, str)
+            cells.append(WriteOnlyCell(sheet, _escaped(value)[:_LONGEST] if is_text else value))
+            for name, own in (style | ({"data_type": "s"} if is_text else {})).items():
+                setattr(cells[-1], name, own)
+        sheet.append(cells)
+
+    def new_sheet() -> Any:
+        sheet = book.create_sheet("Rows")
+        sheet.freeze_panes = "A2"
+        for number, kind in enumerate(types.values(), 1):
+            sheet.column_dimensions[get_column_letter(number)].width = 40 if kind == "text" else 14
+        add(sheet, types, font=_BOLD)
+        return sheet
+
+    sheet, shaded = new_sheet(), {"fill": PatternFill("solid", fgColor=_DOUBT)}
+    for number, row in enumerate(row for batch in batches for row in batch):
+        if number and number % _MOST_ROWS == 0:
+            sheet = new_sheet()
+        add(sheet, row, **(shaded if row[-1] else {}))
+    book.save(file)
+
+
+def _sheet_names(tables: Mapping[str, CellGrid]) -> list[str]:
+    """As Excel allows them. "Page 2" in a name would say where a label's table is."""
+    names, taken = [], {"index", "history"}
+    for place, table in tables.items():
+        words = re.sub(r"[][:*?/\\\x00-\x1f\ufffe\uffff]|_(?=x)", " ", table.title or "")
+        words = re.sub(r"(?i)\bpages? (?=\d)", "p. ", " ".join(words.split()))
+        base = words.strip("' ") or place
+        name, count = _shortened(base, _LONGEST_NAME), 1
+        while name.casefold() in taken:
+            count += 1
+            name = f"{_shortened(base, _LONGEST_NAME - len(f' ({count})'))} ({count})"
+        names.append(name)
+        taken.add(name.casefold())
+    return names
+
+
+def _shortened(text: str, most: int) -> str:
+    """Excel counts in UTF-16. The middle goes, since titles often differ only at their end."""
+    if len(text.encode("utf-16-le")) <= 2 * most:
+        return text
+    text = re.sub("[\U00010000-\U0010ffff]", "", text).strip("' ") or "Table"
+    start = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:start]}…{text[start + 1 - most :]}"
+
+
+def _write_index(sheet: Any, tables: Mapping[str, CellGrid], names: Sequence[str]) -> None:
+    for cell in _write_row(sheet, 1, INDEX):
+        cell.font = _BOLD
+    for row, ((place, table), name) in enumerate(zip(tables.items(), names, strict=True), 2):
+        holding = [finding.check.holds for finding in interpret(table).findings]
+        checks = f"{sum(holding):,} of {len(holding):,} hold" if holding else ""
+        texts = name, table.title, table.section, table.unit, place, f"{table.rows:,}", checks
+        link, *_, verdict = _write_row(sheet, row, texts)
+        link.hyperlink = Hyperlink(link.coordinate, location=f"{quote_sheetname(name)}!A1")
+        link.font = Font(name="Calibri", size=11, color="0563C1", underline="single")
+        if not all(holding):
+            verdict.fill = PatternFill("solid", fgColor=_DOUBT)
+    for column in sheet.columns:
+        longest = max(len(cell.value or "") for cell in column)
+        sheet.column_dimensions[column[0].column_letter].width = min(_WIDEST_COLUMN, longest + 3)
+    sheet.freeze_panes = "A2"
+
+
+def _write_context(sheet: Any, table: CellGrid) -> None:
+    """Below the table, which programs expect to start in A1."""
+    texts = filter(None, (table.title, table.unit, *table.notes))
+    for row, text in enumerate(texts, table.rows + 2):
+        _write_row(sheet, row, [text])[0].font = Font(name="Calibri", size=11, color=ABOUT)
+
+
+def _write_row(sheet: Any, row: int, texts: Iterable[str | None]) -> list[Any]:
+    cells = []
+    for column, text in enumerate(texts, 1):
+        cell = sheet.cell(row, column)
+        if text:
+            cell.value = _escaped(text)[:_LONGEST]
+            cell.data_type = "s"
+        cells.append(cell)
+    return cells
 
 
 def _write_text(sheet: Any, table: CellGrid) -> None:
@@ -60,7 +180,7 @@ def _write_text(sheet: Any, table: CellGrid) -> None:
         target.border = Border(rule, rule, rule, rule)
         target.alignment = Alignment(vertical="top", wrap_text=True)
         if cell.row < table.header_rows:
-            target.font = Font(name="Calibri", size=11, bold=True)
+            target.font = _BOLD
         if cell.colspan == 1:
             widths[cell.column] = min(_WIDEST_COLUMN, max(widths[cell.column], len(cell.text) + 2))
         if cell.rowspan * cell.colspan > 1:
@@ -71,32 +191,64 @@ def _write_text(sheet: Any, table: CellGrid) -> None:
         sheet.print_title_rows = f"1:{table.header_rows}"
 
 
-def _write_numbers(sheet: Any, table: CellGrid) -> None:
-    numbers = numbers_of(table)
-    numeric = {cell.column for cell in numbers.amounts}
+def _write_values(sheet: Any, table: CellGrid) -> list[Any]:
+    """Returns the entries for `AS_PRINTED`."""
+    meaning = interpret(table)
+    typed = {cell.column for cell in meaning.values}
     right = Alignment(horizontal="right", vertical="top")
+    printed = []
     for cell in table.cells:
         target = sheet.cell(cell.row + 1, cell.column + 1)
-        if amount := numbers.amounts.get(cell):
-            target.value = plain(amount.value)
-            target.number_format = _as_printed(amount)
-        elif not cell.text:  # or a number that is typed in later would be text
+        if not cell.text:  # or a number that is typed in later would be text
             target.number_format = "General"
-        if amount or cell in numbers.flags or (cell.column in numeric and is_nil(cell.text)):
+            continue
+        marks = _raised(meaning.bare[cell].marks)
+        if amount := meaning.numbers.amounts.get(cell):
+            target.value = plain(amount.value)
+            target.number_format = _as_printed(amount, marks)
+            differs = amount.power is not None
+        elif day := meaning.dates.days.get(cell):
+            target.value = day.value
+            english = "[$-409]" if "mmm" in day.pattern else ""
+            pattern = english + (day.pattern or r"yyyy\-mm\-dd")
+            target.number_format = f'{pattern}"{marks}"' if marks else pattern
+            differs = not day.pattern
+        if cell in meaning.values and (marks or differs):
+            printed.append((target.value, target.number_format, cell.text, cell.marks))
+        is_a_gap = cell.column in typed and is_nil(cell.text)
+        if cell in meaning.values or cell in meaning.flags or is_a_gap:
             target.alignment = right
-    for cell, doubt in doubts_of(table, numbers).items():
+    return printed
+
+
+def _raised(marks: Sequence[str]) -> str:
+    """As a number format can show footnote marks."""
+    return " ".join("".join(RAISED.get(c, c) for c in mark.lower()) for mark in marks)
+
+
+def _write_rows_and_doubts(sheet: Any, table: CellGrid) -> None:
+    meaning = interpret(table)
+    for cell in table.cells:
+        target = sheet.cell(cell.row + 1, cell.column + 1)
+        if meaning.roles[cell.row] in ("subtotal", "total"):
+            target.font = _BOLD
+        if cell.column == 0 and (level := meaning.levels[cell.row]):
+            target.alignment = Alignment("left", "top", wrap_text=True, indent=level)
+    for cell, doubt in meaning.doubts.items():
         target = sheet.cell(cell.row + 1, cell.column + 1)
         target.fill = PatternFill("solid", fgColor=_DOUBT)
-        target.comment = Comment(doubt, "Trainwright", width=260)
+        target.comment = Comment(_escaped(doubt), "Trainwright", width=260)
     if table.warnings and table.cells:
         corner = sheet.cell(1, 1)
         notes = [*table.warnings, *([corner.comment.text] if corner.comment else [])]
         corner.comment = Comment(_escaped("\n".join(notes)), "Trainwright", 160, 320)
 
 
-def _as_printed(amount: Amount) -> str:
+def _as_printed(amount: Amount, marks: str) -> str:
     """The number format that shows it as printed. If a person changes its sign, that shows too."""
-    if amount.is_grouped:
+    if re.search(r",\d\d,", amount.whole):  # lakhs, which no region but India groups so
+        digits = re.sub(r"\d", "#", amount.whole[:-1]).replace(",", r"\,") + "0"
+    elif amount.is_grouped:
         digits = "#,##0"
     elif amount.whole:
         digits = "0"
@@ -104,15 +256,21 @@ def _as_printed(amount: Amount) -> str:
         digits = "#"
     if amount.decimals:
         digits += "." + "0" * len(amount.decimals)
-
+    if amount.power is not None:
+        digits = f"0.{'0' * len((amount.whole + amount.decimals)[1:])}".rstrip(".") + "E+00"
     if amount.implied:
         digits += IMPLIED_PERCENT
 
     def section(before: str, after: str) -> str:
-        quoted = (re.sub(r"[^%]+", r'"\g<0>"', text) for text in (before, after))
+        quoted = (re.sub(r"[^%]+", r'"\g<0>"', text) for text in (before, after + marks))
         return digits.join(quoted)
 
     printed = section(amount.before, amount.after)
+    if side := re.search("[CcDd](?=[Rr]\\.?\\)?$)", amount.after):
+        swapped = side[0].translate(str.maketrans("CcDd", "DdCc"))
+        other = section(amount.before, amount.after.replace(side[0], swapped))
+        if (side[0] in "Dd") == amount.is_negative:
+            return f"{other};{printed}" if amount.is_negative else f"{printed};{other}"
     unsigned = section(*(_SIGN.sub("", text) for text in (amount.before, amount.after)))
     if amount.is_negative:
         return f"{unsigned};{printed}"

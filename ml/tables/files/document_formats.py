@@ -13,14 +13,17 @@ from PIL import ImageDraw
 from ml.reading.spreadsheets import as_csv_file
 from ml.tables.boxes import scaled
 from ml.tables.exports import text as as_text
+from ml.tables.exports.parquet import to_parquet
 from ml.tables.exports.pictures import mark_cells
-from ml.tables.exports.typed import doubts_of, numbers_of, typed_fields
+from ml.tables.exports.typed import typed_fields
 from ml.tables.exports.workbook import to_xlsx
+from ml.tables.interpret.meaning import interpret
 from ml.tables.pages.document import open_document
 from ml.tables.table import Table
 
-NUMBERED = {"csv": "-table-", "png": "-page-"}
+NUMBERED = {"csv": "-table-", "parquet": "-table-", "png": "-page-"}
 """The formats with several files, and what stands before each one's number."""
+TEXT_FORMATS = ["csv", "html", "md", "json"]
 _PICTURE = 1.4  # times an overview
 
 
@@ -54,17 +57,34 @@ def _csv(found: Extraction) -> dict[str, bytes]:
     }
 
 
+def _parquet(found: Extraction) -> dict[str, bytes]:
+    return {
+        f"{NUMBERED['parquet']}{number}.parquet": to_parquet(table)
+        for number, table in enumerate(found.tables, 1)
+    }
+
+
 def _html(found: Extraction) -> dict[str, bytes]:
+    def paragraphs(*texts: str | None) -> str:
+        return "".join(f"<p>{html.escape(text)}</p>" for text in texts if text)
+
     sections = (
-        f"<h2>{html.escape(title)}</h2>{as_text.with_warnings(table)}"
-        for title, table in _titled(found).items()
+        f"<h2>{place}</h2>{paragraphs(table.title, table.unit)}"
+        f"{as_text.with_warnings(table)}{paragraphs(*table.notes)}"
+        for place, table in _titled(found).items()
     )
     return {".html": as_text.as_page("".join(sections)).encode()}
 
 
 def _markdown(found: Extraction) -> dict[str, bytes]:
-    sections = (f"## {title}\n\n{table.to_markdown()}" for title, table in _titled(found).items())
-    return {".md": "\n".join(sections).encode()}
+    def paragraphs(*texts: str | None) -> list[str]:
+        return [f"{as_text.markdown_paragraph(text)}\n" for text in texts if text]
+
+    blocks = []
+    for place, table in _titled(found).items():
+        above, below = paragraphs(table.title, table.unit), paragraphs(*table.notes)
+        blocks += [f"## {place}\n", *above, table.to_markdown(), *below]
+    return {".md": "\n".join(blocks).encode()}
 
 
 def _json(found: Extraction) -> dict[str, bytes]:
@@ -84,7 +104,7 @@ def _as_json(table: Table) -> dict[str, Any]:
 
 
 def _png(found: Extraction) -> dict[str, bytes]:
-    doubts = [doubts_of(table, numbers_of(table)) for table in found.tables]
+    doubts = [interpret(table).doubts for table in found.tables]
     files = {}
     with open_document(found.source, found.password) as document:
         for number in sorted({part.page for table in found.tables for part in table.parts}):
@@ -106,6 +126,7 @@ def _png(found: Extraction) -> dict[str, bytes]:
 WRITERS: dict[str, Callable[[Extraction], dict[str, bytes]]] = {
     "xlsx": _xlsx,
     "csv": _csv,
+    "parquet": _parquet,
     "html": _html,
     "md": _markdown,
     "json": _json,

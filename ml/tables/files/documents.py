@@ -13,19 +13,23 @@ from ml.errors import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord
 from ml.reading.receipts import Receipts
-from ml.tables.exports.typed import flag_warnings, numbers_of
-from ml.tables.extract import PASSWORD_VARIABLE, Choices, extract
+from ml.tables.choices import PASSWORD_VARIABLE, Choices
+from ml.tables.exports.parquet import require_parquet
+from ml.tables.extract import extract
+from ml.tables.files.combined import ROWS, share_of
 from ml.tables.files.document_formats import NUMBERED, WRITERS, Extraction, title_of
 from ml.tables.files.images import ResultFiles
 from ml.tables.files.workers import OnPage, Stopped, Workers
+from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.document import Images, open_document
 from ml.tables.pages.pdf import WrongPassword
+from ml.tables.schema import Schema
 from ml.tables.warnings import TableWarning
 
 Files = dict[Path, bytes | None]
 """None removes what an earlier run wrote."""
-NUMBERING = rf"({'|'.join(NUMBERED.values())})\d+$"
+NUMBERING = rf"({'|'.join(dict.fromkeys(NUMBERED.values()))})\d+$"
 """How the stems of a document's several results end."""
 _TRIES = 3  # at a password
 
@@ -58,12 +62,19 @@ def extract_files(
     *,
     name: str,
     ask: Callable[[str], str | None],
+    schema: Schema | None = None,
     **chosen: Any,
 ) -> Iterator[dict[Path, Callable[[], Files]]]:
-    """For each document, what waits for its files. `ask` gets a password from the user, if any."""
+    """For each document, what waits for its files. `ask` gets a password from the user, if any.
+
+    With a schema, its one file is its share of the table that `combine` makes.
+    """
     kinds = [kind.lower().replace("markdown", "md") for kind in kinds or ["xlsx"]]
     if unknown := [kind for kind in kinds if kind not in WRITERS]:
         raise InputError(f"--format should be one of {', '.join(WRITERS)}, not '{unknown[0]}'")
+    if "parquet" in kinds:
+        require_parquet()
+    kinds = [ROWS] if schema else kinds
     try:
         choices = Choices(**chosen)
         # No name of a numbered file is an input's own, and `_files` checks the rest.
@@ -74,7 +85,8 @@ def extract_files(
     model.detector  # noqa: B018  (loaded once, before the workers start)
     tasks = [(file, choices.password) for file in found.outputs]
     device = model.recogniser.best_device()
-    workers = Workers(partial(_work, model, device, name, kinds, choices), tasks, device != "cpu")
+    work = partial(_work, model, device, name, schema or kinds, choices)
+    workers = Workers(work, tasks, device != "cpu")
 
     def files_of(file: Path) -> Files:
         if file in found.refused:
@@ -114,28 +126,34 @@ def _work(
     model: TableModel,
     device: str,
     name: str,
-    kinds: Sequence[str],
+    wanted: Sequence[str] | Schema,
     choices: Choices,
     task: tuple[Path, str | None],
     on_page: OnPage,
 ) -> _Result:
     file, password = task
     model.to(device)
-    warnings: list[str] = list(model.warnings if choices.text == "model" else ())
+    warnings: list[TableWarning] = list(model.warnings if choices.text == "model" else ())
     choices = replace(choices, password=password)
     tables = extract(file, model.detector, model.recogniser, choices, warnings.append, on_page)
-    for number, table in enumerate(tables, 1):
-        own = *table.warnings, *flag_warnings(numbers_of(table))
-        warnings += [f"{title_of(table, number)}: {warning}" for warning in own]
-    if not tables:
+    confidences = [table.confidence for table in tables]
+    if isinstance(wanted, Schema):  # each row has its own doubts
+        if titles := [warning for warning in warnings if warning.kind == "no_such_title"]:
+            raise BadRecord(titles[0])
+        return _Result({f".{ROWS}": share_of(wanted, tables)}, list(warnings), confidences)
+    if not (tables or any(warning.kind == "no_such_title" for warning in warnings)):
         warnings.append(TableWarning.of("no_table"))
+    said = list(map(str, warnings))
+    for number, table in enumerate(tables, 1):
+        own = *table.warnings, *interpret(table).warnings
+        said += [f"{title_of(table, number)}: {warning}" for warning in own]
     found = Extraction(tables, name, file, password, partial(on_page, 0, 0, 0))
     files: dict[str, bytes] = {}
-    for kind in kinds:
+    for kind in wanted:
         found.still_working()
         if tables or kind == "json":
             files |= WRITERS[kind](found)
-    return _Result(files, warnings, [table.confidence for table in tables])
+    return _Result(files, said, confidences)
 
 
 def _files(stem: Path, kinds: Sequence[str], contents: dict[str, bytes]) -> Files:

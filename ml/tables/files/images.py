@@ -18,7 +18,8 @@ from ml.reading.spreadsheets import as_csv_file
 from ml.tables.cells import InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import open_image, overlay
 from ml.tables.exports.text import to_page
-from ml.tables.exports.typed import doubts_of, flag_warnings, numbers_of, typed_fields
+from ml.tables.exports.typed import typed_fields
+from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import Crop
 from ml.tables.table import Table
@@ -37,7 +38,7 @@ class ResultFiles(dict[Path, bytes | None]):
 
 
 def _picture(table: Table, image: Path, typed: bool = False) -> bytes:
-    doubted = doubts_of(table, numbers_of(table)) if typed else ()
+    doubted = interpret(table).doubts if typed else ()
     file = io.BytesIO()
     overlay(open_image(image), table, doubted).save(file, "PNG")
     return file.getvalue()
@@ -157,7 +158,7 @@ def _read_by_ocr(model: TableModel, image: Path) -> Table:
 def _files(
     table: Table, image: Path, file: Path, warn: Callable[[str], None], typed: bool
 ) -> dict[Path, bytes | None]:
-    flags = flag_warnings(numbers_of(table)) if typed else []
+    flags = interpret(table).warnings if typed else []
     for warning in (*table.warnings, *flags):
         warn(f"{image}: {warning}")
     if table.unplaced:

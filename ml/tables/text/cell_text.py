@@ -1,6 +1,6 @@
 """Reads the table in a box of a page, with text from the PDF, our reader or OCR."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -64,7 +64,20 @@ def _filled(recogniser: Recogniser, image: Image.Image, words: list[PageWord]) -
     if settled != words:
         table = recogniser.read(image, [word.plain for word in settled], is_upright=True)
     doubted = [word for word in settled if word.certainty < 1]
-    return replace(table, cells=tuple(_finished(cell, doubted) for cell in table.cells))
+    cells = [_finished(cell, doubted) for cell in table.cells]
+    return replace(table, cells=tuple(_with_bold_marked(cells, words)))
+
+
+def _with_bold_marked(cells: list[Cell], words: Sequence[PageWord]) -> Iterator[Cell]:
+    """A cell is bold if most of its words are."""
+    boxes = np.array([word.box for word in words if word.is_bold]).reshape(-1, 4)
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    for cell in cells:
+        if len(boxes) and (box := cell.text_box):
+            is_within = ((middles > box[:2]) & (middles < box[2:])).all(axis=1)
+            if is_within.sum() >= len(cell.text.split()) / 2:
+                cell = replace(cell, is_bold=True)
+        yield cell
 
 
 def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:

@@ -21,7 +21,7 @@ from ml.tables.tokens import UNREADABLE
 
 _SAMPLE = 16  # words
 _LOOKS, _MORE_LOOKS = 2, 6  # at each outline, and at one that is in doubt
-_SURE = 0.9
+SURE = 0.9
 _DISPUTED = 0.5  # the certainty of a word on which one look and the PDF disagree
 _UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
 _LOOK_ALIKES = (
@@ -72,7 +72,7 @@ def _look_at(words: Sequence[PageWord], image: Image.Image) -> dict[PageWord, Ce
 
 
 def is_sure(seen: Cell) -> bool:
-    return (seen.confidence or 0) >= _SURE
+    return (seen.confidence or 0) >= SURE
 
 
 def _is_garbage(words: Sequence[PageWord], readings: Readings) -> bool:

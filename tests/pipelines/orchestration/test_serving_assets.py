@@ -12,7 +12,7 @@ from ml.recipes.table.synthetic import generate
 from pipelines.orchestration import predictions
 from pipelines.orchestration.instance import POOL, open_instance
 from tests.support import build, state, toy_project, write_project
-from tests.tables.pdfs import pdf, report
+from tests.tables.pdfs import PRICES, pdf, report, table
 from trainwright.definitions import for_projects
 
 INBOX = {"input": "inbox", "out": "inbox/results"}
@@ -154,6 +154,30 @@ def test_ready_reads_documents_and_images_until_there_is_a_champion(tmp_path, in
         openpyxl.load_workbook(tmp_path / "results/report.xlsx").sheetnames[0].startswith("Table 1")
     )
     assert ledger(tmp_path / "results")["crop.png"]["outputs"] == ["crop.xlsx"]
+
+
+def test_an_inbox_with_a_schema_keeps_one_table_of_all_that_has_arrived(tmp_path, instance):
+    settings = {"input": "inbox", "out": "results", "format": "csv", "schema": "items.yaml"}
+    file = write_project(
+        tmp_path / "p.yaml",
+        recipe="table",
+        options={"init_from": "ready"},
+        predict=settings | {"title": "bought"},
+    )
+    inbox, schema = tmp_path / "inbox", tmp_path / "items.yaml"
+    inbox.mkdir()
+    schema.write_text("columns: {item: {}, amount: {type: number}}")
+    (inbox / "a.pdf").write_bytes(pdf(report()))
+    (inbox / "untitled.pdf").write_bytes(pdf(table(PRICES, 200)))
+    assert read(file, instance)[0]["failed"] == 1
+    (inbox / "a.pdf").rename(inbox / "b.pdf")
+    assert read(file, instance)[0]["inputs"] == 1
+    lines = (tmp_path / "results/items.csv").read_text().splitlines()
+    assert lines[1::5] == ["Office chair,5292.16,a.pdf,1,", "Office chair,5292.16,b.pdf,1,"]
+    schema.write_text("columns: {code: {}}")
+    read(file, instance)
+    lines = (tmp_path / "results/items.csv").read_text().splitlines()
+    assert (len(lines), lines[1]) == (6, "007,b.pdf,1,")
 
 
 def test_results_may_not_hold_the_inbox(cli, tmp_path):

@@ -13,7 +13,8 @@ from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.metrics.pages import PageScore, ShownPage, score_page
 from ml.tables.boxes import scaled
 from ml.tables.cells import with_boxes_moved
-from ml.tables.extract import Choices, extract
+from ml.tables.choices import Choices
+from ml.tables.extract import extract
 from ml.tables.model import TableModel
 from ml.tables.table import Table
 

@@ -163,7 +163,7 @@ def _for_chromium(data: bytes, suffix: str, folder: Path) -> list[str]:
 def _as_web_page(workbook: bytes) -> str:
     sheets = parse_sheets(workbook, set())
     inches = max(8.5, *(min(40, table.columns) for table in sheets.values()))
-    parts = (f"<h3>{html.escape(title)}</h3>{_as_section(own)}" for title, own in sheets.items())
+    parts = (f"<h3>{html.escape(s.title)}</h3>{_as_section(own)}" for s, own in sheets.items())
     return _SHEET_STYLE.format(width=inches) + "".join(parts)
 
 

@@ -18,7 +18,7 @@ from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.grids import as_printed, without_columns
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
 from ml.recipes.table.formats.sources import TableSource
-from ml.recipes.table.formats.workbook import parse_sheets
+from ml.recipes.table.formats.workbook import Sheet, parse_sheets
 from ml.tables.boxes import Box, enclose
 from ml.tables.cells import Cell, InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import as_png
@@ -93,14 +93,14 @@ def _of_workbook(
     decimal = settings.decimal or (found[0].usual_mark if found else None)
     sheets = parse_sheets(folder.read_label(name), notes, decimal)
     pieces, problems = [], []
-    for title, own in _match_sheets(sheets, found).items():
+    for which, own in _match_sheets(sheets, found).items():
         if not own:
             problems.append(
-                f"no table that was found in its document has the text of the sheet '{title}'. "
-                "Hide that sheet, or mark the table in `trainwright review`"
+                "no table that was found in its document has the text of the sheet "
+                f"'{which.title}'. Hide that sheet, or mark the table in `trainwright review`"
             )
             continue
-        sheet = _without_additions(as_printed(sheets[title]), own, notes)
+        sheet = _without_additions(as_printed(sheets[which]), own, notes)
         for piece, table in zip(own, _part_sheet(sheet, own), strict=True):
             if table.cells:
                 pieces.append(_Piece(piece.parts[0].page, piece.parts[0].box, table))
@@ -143,8 +143,10 @@ def _pictured(pieces: Sequence[_Piece], data: bytes, name: str) -> list[tuple[by
     return pictured
 
 
-def _match_sheets(sheets: Mapping[str, Table], found: Sequence[Table]) -> dict[str, list[Table]]:
-    """By their text, among the pages that a title names. `found` are not joined over pages.
+def _match_sheets(
+    sheets: Mapping[Sheet, Table], found: Sequence[Table]
+) -> dict[Sheet, list[Table]]:
+    """By their text, among the pages that a sheet names. `found` are not joined over pages.
 
     The best pairs go first, and use up their text. So a table whose sheet is hidden or deleted
     cannot take rows from the sheet of a table that is like it.
@@ -157,7 +159,7 @@ def _match_sheets(sheets: Mapping[str, Table], found: Sequence[Table]) -> dict[s
         for title in sheets
         if _may_be_on(title, piece.parts[0].page)
     }
-    owners: dict[int, str] = {}
+    owners: dict[int, Sheet] = {}
     for title, number in sorted(shares, key=shares.__getitem__, reverse=True):
         own = runs[number]
         if title in owners.values():  # each page may repeat the header, which the sheet has once
@@ -252,8 +254,8 @@ def _owners(rows: Sequence[str], pieces: Sequence[str]) -> list[int]:
     return list(accumulate(votes.argmax(axis=1).tolist(), max))
 
 
-def _may_be_on(title: str, page: int) -> bool:
-    named = _PAGES.search(title)
+def _may_be_on(sheet: Sheet, page: int) -> bool:
+    named = _PAGES.search(sheet.title) or _PAGES.search(sheet.footer)
     return not named or int(named[1]) <= page <= int(named[2] or named[1])
 
 

@@ -5,7 +5,15 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
 from ml.recipes.table.formats.grids import as_printed, require_size
@@ -28,7 +36,11 @@ class _Cell(_Fields):
     rowspan: PositiveInt = 1
     colspan: PositiveInt = 1
     text: str | None
-    marks: tuple[tuple[NonNegativeInt, str], ...] = ()
+    marks: Annotated[
+        tuple[tuple[NonNegativeInt, str], ...],
+        Field(validation_alias=AliasChoices("tags", "marks")),
+    ] = ()
+    """Beside `tags`, the key `marks` has footnote marks, which are part of the text."""
     box: Box | None = None
     text_box: Box | None = None
     page: PositiveInt | None = None

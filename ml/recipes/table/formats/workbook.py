@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import io
+import json
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
 from openpyxl.cell.rich_text import CellRichText
@@ -26,7 +28,7 @@ from ml.recipes.table.formats.extent import (
 from ml.recipes.table.formats.grids import require_size
 from ml.recipes.table.formats.number_formats import display
 from ml.tables.cells import Cell
-from ml.tables.exports.workbook import IMPLIED_PERCENT
+from ml.tables.exports.workbook import ABOUT, AS_PRINTED, IMPLIED_PERCENT, INDEX
 from ml.tables.limits import MAX_LABEL_BYTES, MAX_SLOTS, MAX_UNPACKED_BYTES
 from ml.tables.table import Table
 from ml.tables.tokens import Marks, tag_runs
@@ -58,13 +60,21 @@ def parse_xlsx(data: bytes, notes: Notes, decimal: str | None = None) -> Table:
         return _table(sheets[0], notes, decimal, ends_at_borders=True)
 
 
-def parse_sheets(data: bytes, notes: Notes, decimal: str | None = None) -> dict[str, Table]:
-    """A table for each sheet, by its title."""
+class Sheet(NamedTuple):
+    title: str
+    footer: str
+    """Where `extract` names the table's pages."""
+
+
+def parse_sheets(data: bytes, notes: Notes, decimal: str | None = None) -> dict[Sheet, Table]:
+    """A table for each sheet."""
     tables = {}
     with _opened(data) as book:
         for sheet in _sheets_with_tables(book, notes):
             try:
-                tables[sheet.title] = _table(sheet, notes, decimal)
+                tables[Sheet(sheet.title, sheet.oddFooter.center.text or "")] = _table(
+                    sheet, notes, decimal
+                )
             except BadRecord as error:
                 raise BadRecord(f"the sheet '{sheet.title}': {error}") from None
     return tables
@@ -137,8 +147,12 @@ def _require_results(book: Any, formulas: Any) -> None:
 def _sheets_with_tables(book: Any, notes: Notes) -> list[Any]:
     """A sheet with text in one column alone, beside a sheet with more, holds notes."""
     columns = {
-        s: {cell.column for cell in _cells(s) if _text(cell).strip()} for s in _visible(book)
+        sheet: {cell.column for cell in _cells(sheet) if _text(cell).strip()}
+        for sheet in _visible(book)
+        if tuple(cell.value for cell in _cells(sheet)[: len(INDEX)]) != INDEX
     }
+    if not columns:
+        raise BadRecord("it has no sheet besides its index")
     filled = [sheet for sheet in columns if columns[sheet]]
     tables = [sheet for sheet in filled if len(columns[sheet]) > 1] or filled
     if others := [sheet.title for sheet in filled if sheet not in tables]:
@@ -161,15 +175,30 @@ def _table(sheet: Any, notes: Notes, decimal: str | None, ends_at_borders: bool 
     rows = {y: place for place, y in enumerate(shown_ys)}
 
     singles = [(x, y, x, y) for y in rows for x in columns if (x, y) not in covered]
+    printed = _as_printed(sheet.parent, decimal)
     cells = []
     for left, top, right, bottom in (*merges, *singles):
         across = [columns[x] for x in range(left, right + 1) if x in columns]
         down = [rows[y] for y in range(top, bottom + 1) if y in rows]
         if across and down:
             text, marks = _content(sheet.cell(top, left), notes, decimal)
+            if not isinstance(sheet.cell(top, left).value, str):
+                text, marks = printed.get(text, (text, marks))
             cells.append(Cell(down[0], across[0], len(down), len(across), text, marks))
     header_end = _header_end(sheet)
     return Table(len(rows), len(columns), tuple(cells), sum(y <= header_end for y in rows))
+
+
+def _as_printed(book: Any, decimal: str | None) -> dict[str, tuple[str, Marks]]:
+    """By what a cell shows. A value that a person has corrected shows something else."""
+    parts = {
+        own.name: own.value for own in book.custom_doc_props if own.name.startswith(AS_PRINTED)
+    }
+    printed = {}
+    for value, code, text, marks in json.loads("".join(parts[n] for n in sorted(parts)) or "[]"):
+        value = date.fromisoformat(value) if isinstance(value, str) else value
+        printed[_shown_value(value, code, Notes(), decimal)] = text, tuple(map(tuple, marks))
+    return printed
 
 
 def _extent(
@@ -294,12 +323,16 @@ def _content(cell: Any, notes: Notes, decimal: str | None) -> tuple[str, Marks]:
         return tag_runs((_unescaped("".join(map(str, run))), styles) for styles, run in runs)
     try:
         value = _unescaped(value) if isinstance(value, str) else value
-        code = _number_format(cell)
-        shown = display(value, code, notes, decimal)
-        is_implied = IMPLIED_PERCENT in code and not isinstance(value, str)
-        return shown.replace("%", "") if is_implied else shown, ()
+        return _shown_value(value, _number_format(cell), notes, decimal), ()
     except BadRecord as error:
         raise BadRecord(f"{cell.coordinate}: {error}") from None
+
+
+def _shown_value(value: Any, code: str, notes: Notes, decimal: str | None) -> str:
+    shown = display(value, code, notes, decimal)
+    return (
+        shown.replace("%", "") if IMPLIED_PERCENT in code and not isinstance(value, str) else shown
+    )
 
 
 def _unescaped(text: str) -> str:
@@ -342,6 +375,10 @@ def _visible(book: Any) -> list[Any]:
     return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
-def _cells(sheet: Any) -> Iterator[Any]:
+def _cells(sheet: Any) -> list[Any]:
     """Those in the file. `iter_rows` would also make every empty one up to the furthest."""
-    return iter(list(sheet._cells.values()))
+    return [cell for cell in sheet._cells.values() if not _is_about_the_table(cell)]
+
+
+def _is_about_the_table(cell: Any) -> bool:
+    return isinstance(cell.value, str) and getattr(cell.font.color, "rgb", None) == ABOUT

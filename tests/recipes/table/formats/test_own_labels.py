@@ -111,8 +111,8 @@ def test_a_workbook_beside_its_document_labels_each_table(cli, scanned_as):
     name = "report.tif" if scanned_as == "TIFF" else "report.pdf"
     extracted(cli, name, scan(document, scanned_as) if scanned_as else document, "xlsx")
     book = openpyxl.load_workbook("data/report.xlsx")
-    book.worksheets[0]["D2"] = 5292.61
-    book.move_sheet(book.worksheets[0], 1)
+    book.worksheets[1]["D2"] = 5292.61
+    book.move_sheet(book.worksheets[1], 1)
     book.save("data/report.xlsx")
     found = own_samples()
     first, second = (found[f"report-page-{page}-table-1"] for page in (1, 2))
@@ -152,8 +152,8 @@ def edit_workbook(file, edit):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda book: setattr(book.worksheets[0], "sheet_state", "hidden"),
-        lambda book: book.remove(book.worksheets[0]),
+        lambda book: setattr(book.worksheets[1], "sheet_state", "hidden"),
+        lambda book: book.remove(book.worksheets[1]),
     ],
     ids=["hidden", "deleted"],
 )

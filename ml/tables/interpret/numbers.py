@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 from ml.tables.amounts import MINUS, YEAR, Amount, Mark, is_amount, is_nil, read_amount
 from ml.tables.cells import Cell, CellGrid, quarters_of
-from ml.tables.tokens import style_runs
 
 _CODE = re.compile(r"0\d[\d. ]*")
 _THOUSANDS, _ONE_MORE_DIGIT = (
@@ -35,12 +34,11 @@ class Numbers:
     """Why a cell's value may be another than the one that it is given."""
 
 
-def find_numbers(table: CellGrid, usual: Mark = ".") -> Numbers:
-    """`usual` decides where neither a column nor its table shows its decimal mark."""
-    columns = _columns(table)
-    usual = decimal_mark([table]) or usual
-    numbers = Numbers(flags=dict.fromkeys(_fused(table), _TWO))
-    for texts in columns:
+def find_numbers(table: CellGrid, body: Mapping[Cell, str]) -> Numbers:
+    """Its document decides where neither a column nor the table shows its decimal mark."""
+    usual = decimal_mark([body]) or table.usual_mark
+    numbers = Numbers(flags=dict.fromkeys(_fused(table, body), _TWO))
+    for texts in _columns(body):
         texts = {cell: text for cell, text in texts.items() if cell not in numbers.flags}
         mark = _shown_mark(texts.values()) or _commoner_mark(texts.values()) or usual
         _read_column(texts, mark, numbers)
@@ -48,21 +46,26 @@ def find_numbers(table: CellGrid, usual: Mark = ".") -> Numbers:
     return numbers
 
 
-def decimal_mark(tables: Iterable[CellGrid]) -> Mark | None:
-    """The one that most of their numbers show beyond doubt."""
-    columns = [column for table in tables for column in _columns(table)]
+def decimal_mark(bodies: Iterable[Mapping[Cell, str]]) -> Mark | None:
+    """The one that most numbers of these tables show beyond doubt."""
+    columns = [column for body in bodies for column in _columns(body)]
     return _shown_mark([text for column in columns for text in column.values()])
 
 
-def _columns(table: CellGrid) -> list[dict[Cell, str]]:
-    """The texts below the header that are numbers by either mark, less those that are codes."""
+def _columns(body: Mapping[Cell, str]) -> list[dict[Cell, str]]:
+    """The texts that are numbers by either mark, less those that are codes."""
     columns: dict[int, dict[Cell, str]] = defaultdict(dict)
-    for cell in table.cells:
-        runs = style_runs(cell.text, cell.marks)
-        is_level = not any({"sup", "sub"} & set(styles) for _, styles in runs)
-        if cell.row >= table.header_rows and is_level:
-            columns[cell.column][cell] = cell.text.strip()
-    return [_without_codes(texts) for texts in columns.values()]
+    for cell, text in body.items():
+        columns[cell.column][cell] = text
+    return [_without_codes(_with_whole_powers(texts)) for texts in columns.values()]
+
+
+def _with_whole_powers(texts: Mapping[Cell, str]) -> Mapping[Cell, str]:
+    """`10³` is a power beside others. Alone it may be 10 with a footnote, but `10⁻³` may not."""
+    powers = [text for text in texts.values() if "10^" in text]
+    if len(powers) < 2 and not any(re.search(rf"\^[{MINUS}]", text) for text in powers):
+        return texts
+    return {cell: re.sub(r"^10\^", "1×10^", text) for cell, text in texts.items()}
 
 
 def _without_codes(texts: Mapping[Cell, str]) -> dict[Cell, str]:
@@ -118,9 +121,8 @@ def _read_column(texts: Mapping[Cell, str], mark: Mark, numbers: Numbers) -> Non
             numbers.amounts[cell] = amounts[cell]
 
 
-def _fused(table: CellGrid) -> list[Cell]:
+def _fused(table: CellGrid, body: Mapping[Cell, str]) -> list[Cell]:
     """The cells that hold two numbers, or a number and the dash of an empty row or column."""
-    body = [cell for cell in table.cells if cell.row >= table.header_rows and cell.text]
     is_sideways = quarters_of(table) % 2
     sizes = {
         cell: (box[2] - box[0], box[3] - box[1])[:: -1 if is_sideways else 1]
@@ -132,7 +134,7 @@ def _fused(table: CellGrid) -> list[Cell]:
     spaces_its_signs = spaced > 1 and not any(re.fullmatch(_DASH, cell.text) for cell in body)
 
     def is_fused(cell: Cell) -> bool:
-        text = " ".join(cell.text.split())
+        text = " ".join(body[cell].split())
         if not re.search(r"\d", text) or len(text) > 60:
             return False
         width, height = sizes.get(cell, (0, 0))
@@ -140,6 +142,8 @@ def _fused(table: CellGrid) -> list[Cell]:
         is_stacked = "\n" in cell.text.strip() or height > max(_TWO_LINES * digit, 3 * each)
         if not is_amount(text):
             return _are_several(text, is_stacked)
+        if body[cell] != cell.text.strip() or re.search(r"[CD]r", text, re.IGNORECASE):
+            return False  # a mark, an exponent or a `Cr` makes it taller
         is_wide = each > _WIDE * digit
         if _SPACED_DASH.search(text) and not is_stacked:
             return (is_wide or cell not in sizes) and not spaces_its_signs

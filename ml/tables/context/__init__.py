@@ -1,0 +1,1 @@
+"""What a page says around a table: its title, section, unit and notes."""
