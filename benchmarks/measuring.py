@@ -33,7 +33,7 @@ class Measured:
         return [name for name, step in self.json["steps"].items() if step["status"] == status]
 
 
-def trainwright(home: Path, *arguments: object) -> Measured:
+def trainwright(home: Path, *arguments: object, may_fail: bool = False) -> Measured:
     command = [str(PROGRAM), *map(str, arguments)]
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
     with TemporaryFile("w+") as output:
@@ -46,7 +46,7 @@ def trainwright(home: Path, *arguments: object) -> Measured:
                 root = psutil.Process(process.pid)
                 peak = max(peak, sum(p.memory_info().rss for p in [root, *root.children(True)]))
         seconds = time.monotonic() - started
-        if process.returncode:
+        if process.returncode and not may_fail:
             sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
         output.seek(0)
         return Measured(seconds, peak / 1e9, output.read())
