@@ -32,7 +32,7 @@ from ml.recipes.table.formats.document_labels import take_rows
 from ml.recipes.table.formats.folder import Labelled
 from ml.recipes.table.formats.markup import parse_html
 from ml.tables.table import Table
-from pipelines.review.queue import by_worth
+from pipelines.review.order import by_worth, profile_of
 from trainwright import load_model
 
 POOL, SIZES = 600, (25, 50, 100, 200)
@@ -156,7 +156,7 @@ def curve(
 
     pool = boxed_pool(work, tables)
     model = load_model(start)
-    order = by_worth([model.predict(sample.picture()) for sample in pool])
+    order = list(by_worth([profile_of(model.predict(sample.picture())) for sample in pool]))
     before = s_teds(start)
     curves = {}
     for name, chosen in {"review": [pool[n] for n in order], "random": pool}.items():

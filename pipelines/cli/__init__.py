@@ -362,10 +362,10 @@ def review(
     ],
     port: Annotated[int, typer.Option(min=1, max=65535, help="For the page.")] = 3100,
     for_testing: Annotated[
-        bool, typer.Option("--test", help="Label tables at random, for the test set.")
+        bool, typer.Option("--test", help="Label pages at random, for the test set.")
     ] = False,
 ) -> None:
-    """Correct the champion's least sure tables in a browser. Each becomes a label at once."""
+    """Correct the champion's least sure pages in a browser. Each becomes a label at once."""
     from pipelines.cli.commands.review import review_tables
 
     review_tables(file, inputs, port, for_testing)

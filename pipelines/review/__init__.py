@@ -1,1 +1,1 @@
-"""`trainwright review`: a page on loopback where a person corrects the least sure tables."""
+"""`trainwright review`: a page on loopback where a person corrects what `extract` gives."""

@@ -1,26 +1,21 @@
 """The routes of the review page."""
 
-import threading
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from flask import Flask, Response, abort, request
-from pydantic import ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 from werkzeug.exceptions import HTTPException
+from werkzeug.routing import BaseConverter
 
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, printable
 from ml.tables.cells import InvalidTable
-from ml.tables.exports.pictures import as_png
-from ml.tables.interpret.meaning import DOUBTFUL
 from ml.tables.model import TableModel
-from ml.tables.pages.crop import Crop
-from ml.tables.pixels.images import window_of
-from pipelines.review.drafts import Draft, draft_of
-from pipelines.review.labels import Labels
-from pipelines.review.queue import Item
-from pipelines.review.scenes import Scene, read_cells, read_table
+from pipelines.review.drafts import Sheet
+from pipelines.review.queue import Queue
+from pipelines.review.reading import read_box, read_cells
+from pipelines.review.workbench import Change, Conflict, Workbench
+from pipelines.review.workbook import workbook_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -29,84 +24,94 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _LARGEST_REQUEST = 32_000_000  # bytes
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+_EXPLAINED = (
+    HTTPException,
+    ValidationError,
+    BadRecord,
+    InvalidTable,
+    InputError,
+    OSError,
+    Conflict,
+)
+
+Json = dict[str, Any]
 
 
-def make_app(
-    model: TableModel, items: Sequence[Item], labels: Labels, about: str, password: str | None
-) -> Flask:
-    """`about` says what the accepted tables are for."""
+class _PageId(BaseConverter):
+    regex = r"[0-9a-f]{32}-[1-9][0-9]{0,5}|[0-9a-f]{12}"
+
+
+class _Drawn(BaseModel):
+    sheet: Sheet
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+def make_app(model: TableModel, bench: Workbench, queue: Queue, about: Json) -> Flask:
+    """`about` is what the page says of the project."""
     app = Flask(__name__, static_folder="page", static_url_path="")
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_LARGEST_REQUEST)
+    app.url_map.converters["page"] = _PageId
     app.before_request(_refuse_other_origins)
     app.after_request(_with_headers)
-    for kind in (HTTPException, ValidationError, BadRecord, InvalidTable, InputError, OSError):
+    for kind in _EXPLAINED:
         app.register_error_handler(kind, _explain)
-    by_id = {item.id: item for item in items}
-    one_at_a_time = threading.Lock()
-
-    @lru_cache(3)
-    def opened(scene: Scene) -> Crop:
-        return scene.open(password)
-
-    def item_of(name: str) -> Item:
-        return by_id.get(name) or abort(404, "there is no such table; reload the page")
-
-    def posted() -> Draft:
-        return Draft.model_validate(request.get_json())
+    changes = {"draft": bench.keep_draft, "accept": bench.accept, "withdraw": bench.withdraw}
 
     @app.get("/")
-    def page() -> Response:
+    def index() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/tables")
-    def queue() -> dict[str, Any]:
-        listed = [{"id": i.id, "title": i.title, "accepted": i.id in labels.saved} for i in items]
-        return {"tables": listed, "about": about, "folder": printable(str(labels.folder))}
+    @app.get("/progress")
+    def progress() -> Json:
+        queue.hear(request.args.get("tab", ""), request.args.get("page", ""))
+        folder = printable(str(bench.labels.source))
+        return {**about, "use": bench.use, "folder": folder, **queue.progress()}
 
-    @app.get("/tables/<name>")
-    def table(name: str) -> dict[str, Any]:
-        item = item_of(name)
-        return {"size": item.size, "draft": draft_of(item.table, item.box)}
+    @app.get("/lists/<any(waiting, accepted, skipped):which>")
+    def listing(which: str) -> Json:
+        return queue.listing(which, request.args.get("search", "").lower())
 
-    @app.get("/tables/<name>/picture")
-    def picture(name: str) -> Response:
-        with one_at_a_time:
-            return Response(as_png(opened(item_of(name).scene).image), mimetype="image/png")
+    @app.get("/next")
+    def next_page() -> Json:
+        return queue.next_for(request.args.get("tab", ""), request.args.get("after", ""))
 
-    @app.post("/tables/<name>/grid")
-    def grid(name: str) -> dict[str, Any]:
-        with one_at_a_time:
-            scene = opened(item_of(name).scene)
-            box = window_of(posted().box, scene.image)
-            return draft_of(read_table(model, scene, box), box)
+    @app.get("/pages/<page:page_id>")
+    def view(page_id: str) -> Json:
+        return bench.view(page_id)
 
-    @app.post("/tables/<name>/text")
-    def text(name: str) -> list[dict[str, Any]]:
-        draft = posted()
-        with one_at_a_time:
-            cells = read_cells(model, opened(item_of(name).scene), draft.box, draft.as_table())
-        doubt = "The model is unsure of its text."
-        return [
-            {
-                "text": c.text,
-                "marks": c.marks,
-                "doubt": doubt if c.text and (c.confidence or 0) < DOUBTFUL else None,
-            }
-            for c in cells
-        ]
+    @app.get("/pages/<page:page_id>/picture")
+    def picture(page_id: str) -> Response:
+        return Response(bench.picture(page_id), mimetype="image/png")
 
-    @app.put("/tables/<name>/label")
-    def accept(name: str) -> dict[str, Any]:
-        item = item_of(name)
-        with one_at_a_time:
-            labels.save(item, opened(item.scene).image, posted())
-        return {}
+    @app.get("/pages/<page:page_id>/versions")
+    def versions(page_id: str) -> list[Json]:
+        return bench.versions(page_id)
 
-    @app.delete("/tables/<name>/label")
-    def withdraw(name: str) -> dict[str, Any]:
-        with one_at_a_time:
-            labels.withdraw(item_of(name))
-        return {}
+    @app.get("/pages/<page:page_id>/workbook")
+    def workbook(page_id: str) -> Response:
+        data, lacking = workbook_of(bench, page_id)
+        return Response(data, mimetype=_XLSX, headers={"Lacking-Pages": str(len(lacking))})
+
+    @app.post("/pages/<page:page_id>/<any(draft, accept, withdraw):kind>")
+    def change(page_id: str, kind: str) -> Json:
+        return changes[kind](page_id, Change.model_validate(request.get_json()))
+
+    @app.post("/pages/<page:page_id>/skip")
+    def skip(page_id: str) -> Json:
+        return bench.skip(page_id)
+
+    @app.post("/pages/<page:page_id>/table")
+    def table(page_id: str) -> Json:
+        drawn = _Drawn.model_validate(request.get_json())
+        with bench.opened(page_id, drawn.sheet) as (page, sheet):
+            return read_box(model, page, sheet, drawn.box).model_dump()
+
+    @app.post("/pages/<page:page_id>/cells")
+    def cells(page_id: str) -> list[list[Json]]:
+        with bench.opened(page_id, Sheet.model_validate(request.get_json())) as (page, sheet):
+            read = [read_cells(model, page, sheet, draft) for draft in sheet.tables]
+        return [[cell.model_dump() for cell in own] for own in read]
 
     return app
 
@@ -130,5 +135,6 @@ def _explain(error: Exception) -> tuple[dict[str, str], int]:
     if isinstance(error, ValidationError):
         return {"error": error.errors()[0]["msg"].removeprefix("Value error, ")}, 400
     if isinstance(error, OSError):
-        return {"error": printable(f"{error.filename}: {error.strerror}")}, 500
-    return {"error": printable(str(error))}, 400
+        place = f"{error.filename}: " if error.filename else ""
+        return {"error": printable(f"{place}{error.strerror}")}, 500
+    return {"error": printable(str(error))}, 409 if isinstance(error, Conflict) else 400

@@ -1,150 +1,137 @@
-"""The tables in the files that `review` is given, and the order in which they teach the most."""
+"""Which page comes next, the lists of pages, and how far the work has come."""
 
-import hashlib
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
-import numpy as np
-from scipy.stats import rankdata
+from ml.reading.parsing import BadRecord
+from pipelines.review.documents import place_of
+from pipelines.review.order import by_worth
+from pipelines.review.workbench import Workbench
 
-from ml.reading.parsing import BadRecord, printable
-from ml.tables.boxes import Box, grown
-from ml.tables.cells import InvalidTable, quarters_of
-from ml.tables.files.documents import is_document
-from ml.tables.model import TableModel
-from ml.tables.pages.crop import cut_out
-from ml.tables.pages.document import choose_pages, open_document
-from ml.tables.pages.page import Page
-from ml.tables.pixels.images import window_of
-from ml.tables.regions.detector import find_tables
-from ml.tables.table import Table
-from pipelines.review.scenes import Scene, read_table, turned_to, whole_page
-
-ID_LENGTH = 12
-_MARGIN = 2  # pixels
+_LISTS = {
+    "waiting": ("draft", "new"),
+    "accepted": ("changed", "accepted"),
+    "skipped": ("skipped", "withdrawn"),
+}
+_LONGEST_LIST = 300
+_PRESENT = 90  # seconds after a tab was last heard of. A hidden one asks once a minute.
+_PATIENCE = 2  # seconds
 
 
-@dataclass(frozen=True)
-class Item:
-    id: str
-    """By its file's content and its place there, so that it outlasts a restart or a renaming."""
-    document: str
-    """The start of its file's SHA-256. All tables of one document share a split."""
-    title: str
-    scene: Scene
-    size: tuple[int, int]
-    box: Box
-    table: Table
+class Queue:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._pile = bench, bench.pile
+        self._tabs: dict[str, tuple[str, float]] = {}
+        """The page that each shows, and when it last said so."""
 
+    def is_wanted(self, page_id: str) -> bool:
+        """Whether the model's reading of it is waited for."""
+        return self._bench.status_of(page_id) == "new" and self._waits(page_id)
 
-def gather(
-    model: TableModel,
-    file: Path,
-    done: Collection[str],
-    password: str | None,
-    warn: Callable[[str], None],
-) -> Iterator[Item]:
-    """All but the tables and documents that are `done`. A bad page costs no other."""
-    with file.open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    if _id(digest, 0, 0) in done or digest[:32] in done:
-        return
-    if is_document(model, file):
-        with open_document(file, password) as document:
-            for number in choose_pages(None, len(document))[0]:
-                try:
-                    yield from _of_page(model, file, document.page(number), digest, done)
-                except (BadRecord, InvalidTable) as error:
-                    warn(f"{file}, page {number}: {error}")
-        return
-    scene = Scene(file, None, quarters_of(model.predict(file)))
-    picture = scene.open(password)
-    table = read_table(model, picture, picture.box)
-    yield Item(
-        _id(digest, 0, 0),
-        digest[:32],
-        printable(file.name),
-        scene,
-        picture.image.size,
-        picture.box,
-        table,
-    )
+    def hear(self, tab: str, page_id: str) -> None:
+        self._tabs[tab] = page_id, time.monotonic()
 
+    def next_for(self, tab: str, after: str) -> dict[str, Any]:
+        """Its `id` is None if nothing waits, or if nothing has been read yet."""
+        self._bench.refresh()
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            is_reading = self._pile.is_reading
+            now = time.monotonic()
+            shown = {
+                p for t, (p, at) in list(self._tabs.items()) if t != tab and at > now - _PRESENT
+            }
+            others = (page_id for page_id in self._in_order(shown, is_reading) if page_id != after)
+            chosen = next(filter(self._can_open, others), None)
+            if chosen or not is_reading or now > deadline:
+                self.hear(tab, chosen or "")
+                return {"id": chosen, "is_reading": is_reading}
+            self._pile.wait(0.2)
 
-def _of_page(
-    model: TableModel, file: Path, given: Page, digest: str, done: Collection[str]
-) -> Iterator[Item]:
-    number = given.number
-    page, boxes = find_tables(given, model.detector)
-    wanted = {n: box for n, box in enumerate(boxes, 1) if _id(digest, number, n) not in done}
-    if not wanted:
-        return
-    whole = whole_page(page)
-    for count, box in wanted.items():
-        crop = cut_out(page, box, for_reading=False)
-        quarters = crop.quarters if crop.words else quarters_of(model.recogniser.read(crop.image))
-        picture = turned_to(whole, quarters)
-        inner = window_of(grown(picture.in_image(crop.box), _MARGIN), picture.image)
-        yield Item(
-            _id(digest, number, count),
-            digest[:32],
-            f"{printable(file.name)}, page {number}, table {count}",
-            Scene(file, number, quarters),
-            picture.image.size,
-            inner,
-            read_table(model, picture, inner),
+    def listing(self, which: str, search: str) -> dict[str, Any]:
+        rows = [
+            row for row in map(self._row, self._lists()[which]) if search in row["name"].lower()
+        ]
+        rows.sort(key=lambda r: (r["status"] != _LISTS[which][0], r["name"].lower(), r["number"]))
+        return {"pages": rows[:_LONGEST_LIST], "more": max(0, len(rows) - _LONGEST_LIST)}
+
+    def progress(self) -> dict[str, Any]:
+        lists = self._lists()
+        counts = {use: Counter(pages=0, tables=0) for use in ("train", "test")}
+        for saved in self._bench.labels.saved.values():
+            if not saved.is_withdrawn:
+                counts[saved.use].update(pages=int(place_of(saved.id)[1] > 0), tables=saved.tables)
+        unread = sum(map(self.is_wanted, set(lists["waiting"]) - self._pile.readings.keys()))
+        uses = [self._bench.labels.use_of(own) for own in list(self._pile.documents.values())]
+        return {
+            "labels": counts,
+            "reserved": sum(use not in (None, self._bench.use) for use in uses),
+            "lists": {name: len(pages) for name, pages in lists.items()},
+            "unread": unread,
+            "is_reading": self._pile.is_reading,
+            "problems": list(self._pile.problems.values())[:_LONGEST_LIST],
+        }
+
+    def _lists(self) -> dict[str, list[str]]:
+        bench = self._bench
+        bench.refresh()
+        drafts = (name for name, note in bench.notebook.notes.items() if note.name)
+        statuses = {
+            p: bench.status_of(p) for p in {*self._pile.turns, *bench.labels.saved, *drafts}
+        }
+        listed = [p for p, status in statuses.items() if status != "new" or self._waits(p)]
+        return {name: [p for p in listed if statuses[p] in own] for name, own in _LISTS.items()}
+
+    def _row(self, page_id: str) -> dict[str, Any]:
+        bench, (document, number) = self._bench, place_of(page_id)
+        saved, note = bench.labels.saved.get(page_id), bench.notebook.notes.get(page_id)
+        reading = self._pile.readings.get(page_id)
+        name, tables = "", reading and len(reading.tables)
+        if note and note.name:
+            name, tables = note.name, note.tables
+        elif saved:
+            name, tables = saved.name, saved.tables
+        name = self._pile.documents[document].name if document in self._pile.documents else name
+        facts = {"status": bench.status_of(page_id), "use": bench.use_of(page_id)}
+        return {"id": page_id, "name": name, "number": number, "tables": tables, **facts}
+
+    def _waits(self, page_id: str) -> bool:
+        """Not if its document has the other use, or if its tables were saved one by one."""
+        name, number = place_of(page_id)
+        document, reading = self._pile.documents.get(name), self._pile.readings.get(page_id)
+        if not document or self._pile.problem_of(page_id):
+            return False
+        singles = self._bench.labels.singles_of(document).get(number)
+        is_labelled = singles and reading and len(singles) >= len(reading.tables)
+        return self._bench.use_of(page_id) == self._bench.use and not is_labelled
+
+    def _in_order(self, shown: set[str], is_reading: bool) -> Iterator[str]:
+        """Drafts come first. What another tab shows comes last."""
+        bench, readings = self._bench, dict(self._pile.readings)
+        drafts = [p for p in bench.notebook.notes if bench.status_of(p) == "draft"]
+        yield from sorted(
+            p for p in drafts if p not in shown and self._can_open(p) and self._waits(p)
         )
+        new = sorted(
+            filter(self.is_wanted, readings.keys() - shown), key=self._pile.turns.__getitem__
+        )
+        if bench.use == "train":
+            tables = [(p, profile) for p in new for profile in readings[p].profiles]
+            done = readings.keys() & bench.labels.saved.keys()
+            taken = [profile for page_id in done for profile in readings[page_id].profiles]
+            yield from (tables[n][0] for n in by_worth([own for _, own in tables], taken))
+        if bench.use == "test" or not is_reading:
+            yield from new
+        if not is_reading:
+            statuses = _LISTS["waiting"]
+            yield from (
+                p for p in sorted(shown) if bench.status_of(p) in statuses and self._waits(p)
+            )
 
-
-def _id(digest: str, page: int, count: int) -> str:
-    return hashlib.sha256(f"{digest} {page} {count}".encode()).hexdigest()[:ID_LENGTH]
-
-
-def by_worth(tables: Sequence[Table]) -> list[int]:
-    """The tables' numbers, in the order of review.
-
-    Each turn takes the table with the highest product of its doubt and its distance from the
-    nearest table that was already taken.
-    """
-    if not tables:
-        return []
-    doubts = rankdata([_doubt(table) for table in tables]) / len(tables)
-    traits = np.array([_traits(table) for table in tables])
-    traits = traits / (traits.std(axis=0) + 1e-6)
-    distances = np.full(len(tables), 1e6)
-    order: list[int] = []
-    waiting = np.ones(len(tables), bool)
-    while waiting.any():
-        # Tables that are all alike still go by their doubt.
-        worth = np.where(waiting, doubts * (distances + 0.1), -1)
-        chosen = int(worth.argmax())
-        order.append(chosen)
-        waiting[chosen] = False
-        distances = np.minimum(distances, np.linalg.norm(traits - traits[chosen], axis=1))
-    return order
-
-
-def _doubt(table: Table) -> float:
-    """Between the share of the cells that may be wrong and their number: each costs a look."""
-    chances = [0 if cell.confidence is None else 1 - cell.confidence for cell in table.cells]
-    return sum(chances) / np.sqrt(len(chances)) if chances else 1.0
-
-
-def _traits(table: Table) -> list[float]:
-    count = max(1, len(table.cells))
-    text = "".join(cell.text for cell in table.cells)
-    boxes = np.array([cell.box for cell in table.cells if cell.box] or [(0, 0, 1, 1)])
-    widths, heights = (boxes[:, 2:] - boxes[:, :2]).clip(1).T
-    return [
-        np.log1p(table.rows),
-        np.log1p(table.columns),
-        min(table.header_rows, 4),
-        np.sqrt(sum(cell.colspan > 1 for cell in table.cells) / count),
-        np.sqrt(sum(cell.rowspan > 1 for cell in table.cells) / count),
-        sum(not cell.text for cell in table.cells) / count,
-        sum(map(str.isdigit, text)) / max(1, len(text)),
-        np.log1p(len(text) / count),
-        np.log(np.median(widths) / np.median(heights)),
-        np.log(heights).std(),
-    ]
+    def _can_open(self, page_id: str) -> bool:
+        with suppress(BadRecord):
+            return bool(self._pile.document(page_id))
+        return False

@@ -1,30 +1,31 @@
-"""Serves `trainwright review`: reads the inputs, puts their tables in order, and shows the page."""
+"""Serves `trainwright review`: puts its parts together, and shows the page."""
 
 import logging
 import os
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from datetime import date
 from pathlib import Path
+from typing import Any
 
-from werkzeug.serving import make_server
+from flask import Flask
+from werkzeug.serving import BaseWSGIServer, make_server
 
 from ml.engine import InputError, Recipe, Source
 from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs
-from ml.reading.parsing import BadRecord
+from ml.recipes.table.formats.reviewed import Use
 from ml.recipes.table.formats.sources import TableSource
-from ml.tables.cells import InvalidTable
-from ml.tables.choices import PASSWORD_VARIABLE
 from ml.tables.model import TableModel
-from ml.tables.pages.pdf import WrongPassword
 from pipelines.review.app import make_app
-from pipelines.review.labels import Labels
-from pipelines.review.queue import Item, by_worth, gather
+from pipelines.review.labels import OWN, Labels
+from pipelines.review.notebook import Notebook
+from pipelines.review.pile import Pile
+from pipelines.review.queue import Queue
+from pipelines.review.workbench import Workbench
 
-_ABOUT = {
-    "train": "Least sure and most unlike first. Accepted tables are trained on.",
-    "test": "Documents in random order. Accepted tables are the test set: skip only non-tables.",
-}
+_IN_A_ROW = {"train": 1, "test": 10}
+"""Pages of one document. A test page keeps its whole document from training, so few are opened."""
 
 
 def can_review(recipe: Recipe) -> bool:
@@ -35,49 +36,58 @@ def serve(
     model: TableModel,
     inputs: Sequence[Path],
     entries: Mapping[Path, Source],
+    about: dict[str, Any],
     *,
     today: Callable[[], date],
     port: int,
-    for_testing: bool,
+    use: Use,
     say: Callable[[str], None],
     warn: Callable[[str], None],
-    show: Callable[[int, int], None],
 ) -> None:
     """Until it is interrupted. `entries` are the project's, by their locations."""
-    use = "test" if for_testing else "train"
-    source = _source_to_write(entries)
-    labels = Labels(source, today, use)
-    password = os.environ.get(PASSWORD_VARIABLE) or None
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(f"port {port}: {error.strerror}. Choose another --port") from None
-    with listener:
-        files = _files(inputs, source, warn)
-        items = _read(model, files, labels.earlier_ids(), password, warn, show)
-        if not items:
-            raise InputError(
-                "these files have no table that is still to be reviewed. A document's tables are "
-                "all for training or all for the test set"
-            )
-        if for_testing:
-            items.sort(key=lambda item: (item.document, item.id))
-        else:
-            items = [items[number] for number in by_worth([item.table for item in items])]
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        app = make_app(model, items, labels, _ABOUT[use], password)
-        server = make_server("127.0.0.1", port, app, threaded=True, fd=listener.fileno())
-        say(f"open http://127.0.0.1:{port} for {_counted(len(items))}. Ctrl-C stops it")
+    folders = label_folders(entries)
+    with workbench(model, inputs, folders, use, today, warn) as (bench, queue):
+        server = listen(port, make_app(model, bench, queue, about))
+        bench.pile.start(queue.is_wanted)
+        say(f"open http://127.0.0.1:{port}. Ctrl-C stops it")
         server.serve_forever()
-    say(f"saved {_counted(len(labels.saved))} in {labels.folder}")
+        train, test = (own["tables"] for own in queue.progress()["labels"].values())
+    say(f"it has labelled {train:,} tables for training and {test:,} for testing, in {folders[0]}")
 
 
-def _counted(tables: int) -> str:
-    return "1 table" if tables == 1 else f"{tables:,} tables"
+@contextmanager
+def workbench(
+    model: TableModel,
+    inputs: Sequence[Path],
+    folders: Sequence[Path],
+    use: Use,
+    today: Callable[[], date],
+    warn: Callable[[str], None],
+) -> Iterator[tuple[Workbench, Queue]]:
+    """Its pile is still to be started."""
+    try:
+        found = find_inputs(inputs, (".pdf", *IMAGE_SUFFIXES), "documents", folders[0], ["json"])
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    files = [file for file in found.outputs if not _is_a_label(file, folders)]
+    if files and not any(file.exists() for file in files):
+        raise InputError(f"{files[0]} does not exist")
+    model.detector  # noqa: B018  (loaded once, before its process starts)
+    with closing(Pile(model, files, _IN_A_ROW[use], warn)) as pile:
+        for file, reason in found.refused.items():
+            pile.note(str(file), reason)
+        labels, notebook = Labels(folders, today, pile.note), Notebook(folders[0] / OWN, pile.note)
+        bench = Workbench(pile, labels, notebook, use)
+        try:
+            with notebook.lock:
+                bench.refresh()
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from None
+        yield bench, Queue(bench)
 
 
-def _source_to_write(entries: Mapping[Path, Source]) -> Path:
-    """Prefers a source that already has date folders, or that is still empty."""
+def label_folders(entries: Mapping[Path, Source]) -> list[Path]:
+    """The first is written to: one that was before, or else one with date folders or none."""
     folders = [
         folder
         for folder, entry in entries.items()
@@ -90,45 +100,28 @@ def _source_to_write(entries: Mapping[Path, Source]) -> Path:
             "the project has no folder for your tables. Under sources.tables, add an entry such "
             "as {path: data/tables}, on this machine and without a `format` or a `limit`"
         )
-    return max(folders, key=lambda f: not any(f.glob("*")) or any(f.glob("????-??-??/")))
+
+    def fitness(folder: Path) -> tuple[bool, bool]:
+        is_dated = not any(folder.glob("*")) or any(folder.glob("????-??-??/"))
+        return (folder / OWN).exists(), is_dated
+
+    return sorted(folders, key=fitness, reverse=True)
 
 
-def _files(inputs: Sequence[Path], source: Path, warn: Callable[[str], None]) -> list[Path]:
-    """Without the images that `review` itself has saved, where the source lies in an input."""
+def _is_a_label(file: Path, folders: Sequence[Path]) -> bool:
+    """As where a source lies in an input."""
+    is_inside = any(map(file.resolve().is_relative_to, folders))
+    return is_inside and file.with_suffix(".json").exists()
+
+
+def listen(port: int, app: Flask) -> BaseWSGIServer:
     try:
-        found = find_inputs(inputs, (".pdf", *IMAGE_SUFFIXES), "documents", source, ["json"])
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    for reason in found.refused.values():
-        warn(reason)
-    return [
-        file
-        for file in found.outputs
-        if not (file.resolve().is_relative_to(source) and file.with_suffix(".json").exists())
-    ]
-
-
-def _read(
-    model: TableModel,
-    files: Sequence[Path],
-    done: set[str],
-    password: str | None,
-    warn: Callable[[str], None],
-    show: Callable[[int, int], None],
-) -> list[Item]:
-    items: dict[str, Item] = {}
-    for number, file in enumerate(files):
-        show(number, len(files))
-        try:
-            for item in gather(model, file, done | set(items), password, warn):
-                items[item.id] = item
-        except WrongPassword as error:
-            warn(f"{file}: {error}. Give it in {PASSWORD_VARIABLE}")
-        except (BadRecord, InvalidTable) as error:
-            warn(f"{file}: {error}")
-        except InputError as error:
-            warn(str(error))
-        except OSError as error:
-            warn(f"{file}: {error.strerror}")
-    show(len(files), len(files))
-    return list(items.values())
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise InputError(f"port {port}: {error.strerror}. Choose another --port") from None
+    with listener:
+        server = make_server("127.0.0.1", port, app, threaded=True, fd=listener.fileno())
+    if hasattr(os, "register_at_fork"):  # or the reading process would hold the port after a crash
+        os.register_at_fork(after_in_child=server.socket.close)
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    return server

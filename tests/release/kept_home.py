@@ -60,16 +60,17 @@ def trainwright(*arguments):
 
 
 def accept_in_review(project, image, *flags):
+    def ask(path, body=None):
+        data, kind = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
+        return json.load(urllib.request.urlopen(urllib.request.Request(url + path, data, kind)))
+
     port = free_port()
-    tables = f"http://127.0.0.1:{port}/tables"
+    url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(command("review", project, image, "--port", port, *flags)) as server:
         try:
-            wait_for(lambda: answers(tables), "the review page")
-            name = json.load(urllib.request.urlopen(tables))["tables"][0]["id"]
-            draft = json.dumps(json.load(urllib.request.urlopen(f"{tables}/{name}"))["draft"])
-            kind = {"Content-Type": "application/json"}
-            url = f"{tables}/{name}/label"
-            urllib.request.urlopen(urllib.request.Request(url, draft.encode(), kind, method="PUT"))
+            wait_for(lambda: answers(url), "the review page")
+            page = f"/pages/{wait_for(lambda: ask('/next')['id'], 'a page')}"
+            ask(f"{page}/accept", ask(page) | {"writer": "kept", "sequence": 1})
         finally:
             server.terminate()
 

@@ -250,7 +250,7 @@ def _existing_steps(
         step
         for step in steps
         if (
-            any(map(sources.get, step._needs_any))
+            any(_is_given(need, sources) for need in step._needs_any)
             if step._needs_any
             else absent.isdisjoint(step.inputs)
         )
@@ -265,6 +265,12 @@ def _existing_steps(
     steps = [step for step in steps if not step._reads_only or unpaired.isdisjoint(step.inputs)]
     names = {*recipe.sources, *(step.name for step in steps)} - absent
     return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
+
+
+def _is_given(need: str, sources: dict[str, tuple[Source, ...]]) -> bool:
+    """`name` is met by any entry of that source, and `name.path` only by one with files."""
+    name, _, setting = need.partition(".")
+    return any(not setting or getattr(entry, setting) for entry in sources[name])
 
 
 def _lacking(

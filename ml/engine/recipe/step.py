@@ -54,7 +54,10 @@ class Step:
     It then exists only where both that source and the one beside it have entries.
     """
     _needs_any: Sequence[str] = field(default=(), kw_only=True, repr=False)
-    """Sources. It exists only if one of them has entries, and does without its absent inputs."""
+    """Sources. It exists only if one of them has entries, and does without its absent inputs.
+
+    For `tables.path`, an entry must also have that setting.
+    """
 
 
 def changed_steps(

@@ -45,6 +45,8 @@ def _steps(options: Options) -> list[Step]:
     pretrains = options.pretrain and supplied in (None, "vqvae")
     architecture = ARCHITECTURES[options.architecture]
     parts = [step.name for step in architecture.fine_tunings]
+    # `review` saves whole pages among the tables. They are enough to fine-tune a model with.
+    reviewed = ["tables.path"] if supplied == "model" else []
     return [
         Step(
             "start",
@@ -149,11 +151,11 @@ def _steps(options: Options) -> list[Step]:
         ),
         Step(
             "document_pages",
-            f"{_HERE}.data.document_set:split_pages",
-            inputs=["document_set", "dataset"],
-            description="The documents' pages, each in the split of its tables.",
+            f"{_HERE}.data.labelled_pages:split_pages",
+            inputs=["tables", "document_set", "dataset"],
+            description="Whole pages from documents and `review`, each in its tables' split.",
             by_content=True,
-            _needs_any=["documents"],
+            _needs_any=["documents", *reviewed],
         ),
         Step(
             DETECTOR,
@@ -162,8 +164,8 @@ def _steps(options: Options) -> list[Step]:
             inputs=["pages", "page_set", "document_set", "document_pages", "start"],
             description="The model that finds the tables on a page.",
             trains=True,
-            _is_idle=f"{_HERE}.start:is_untrained",
-            _needs_any=["pages", "documents"],
+            _is_idle=f"{_HERE}.data.labelled_pages:keeps_its_detector",
+            _needs_any=["pages", "documents", *reviewed],
         ),
         Step(
             "model",
@@ -271,6 +273,6 @@ recipe = Recipe(
     _shipped={"ready": Path(tables.__file__).with_name("ready")},
     _export=f"{_HERE}.steps.export:export_model",
     _samples=f"{_HERE}.steps.changes:describe",
-    _other_parts={"detection_f1": 0.01, "false_tables": 0.1},
+    _other_parts={"detection_f1": 0.01, "tables_right": 0.02, "false_tables": 0.1},
     _stand_ins={"documents": ("tables", "tables_right")},
 )

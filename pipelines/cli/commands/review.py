@@ -1,11 +1,11 @@
 """`trainwright review`."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from ml.engine.base.errors import ProjectError
 from ml.engine.base.file_names import MODEL_MANIFEST
-from ml.engine.base.journal import Progress
 from ml.engine.project.project import Project
 from ml.engine.project.starting_point import location_in
 from ml.engine.recipe.model_folder import load_folder
@@ -21,35 +21,43 @@ def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bo
     if not can_review(project.recipe):
         raise ProjectError(f"{file} is no table project, so it has nothing to review")
     terminal = Terminal()
-
-    def say(text: str) -> None:
-        terminal.clear()
-        terminal.say("review", text)
-
+    folder, model = _model_of(project)
+    terminal.say("review", f"the pages are read by {model}")
     entries = (entry for entries in project.sources.values() for entry in entries)
     local = [entry for entry in entries if entry.path and not project.in_bucket(entry)]
+    about = {
+        "project": project.name,
+        "model": model,
+        "least_tested": project.gate.min_samples,
+        "review": shlex.join(["trainwright", "review", *map(str, (file, *inputs))]),
+        "run": shlex.join(["trainwright", "run", str(file)]),
+        "trains_finder": "document_pages" in project.steps,
+    }
     serve(
-        load_folder(_model_of(project, terminal)),
+        load_folder(folder),
         inputs,
         {project.location(entry): entry for entry in local},
+        about,
         today=project.today,
         port=port,
-        for_testing=for_testing,
-        say=say,
+        use="test" if for_testing else "train",
+        say=lambda text: terminal.say("review", text),
         warn=lambda text: terminal.warn("review", text),
-        show=lambda done, total: terminal.on_event("review", Progress("reading", done, total, "")),
     )
 
 
-def _model_of(project: Project, terminal: Terminal) -> Path:
+def _model_of(project: Project) -> tuple[Path, str]:
+    """Its folder, and what to call it."""
     tracker = project.state.tracker
     if not tracker.is_unused:
         with tracker.connected() as client:
-            has_champion = CHAMPION in aliases(client, project.name)
-        if has_champion:
-            return fetch(f"models:/{project.name}@{CHAMPION}", tracker, project.state.store)
+            version = aliases(client, project.name).get(CHAMPION)
+        if version:
+            folder = fetch(f"models:/{project.name}/{version}", tracker, project.state.store)
+            return folder, f"the champion, version {version}"
     start = location_in(project.options)
     folder = start if start and (start / MODEL_MANIFEST).exists() else READY
-    name = "`ready`" if folder == READY else "its starting model"
-    terminal.say("review", f"{project.name} has no champion yet, so {name} reads the tables")
-    return folder
+    return (
+        folder,
+        f"{'ready' if folder == READY else 'the starting model'}, until there is a champion",
+    )

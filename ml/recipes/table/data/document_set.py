@@ -1,4 +1,4 @@
-"""The steps `document_set`, which labels the documents, and `document_pages`, which splits pages.
+"""The `document_set` step, which labels the documents.
 
 document_set/pages/      each page's overview with its label, also of those that are set aside
 document_set/tables/     each sound table, cut out. `dataset` takes these in, and splits them.
@@ -12,7 +12,7 @@ import marshal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from PIL import Image, ImageDraw
 
 from ml.datasets.intake import Intake
 from ml.datasets.settings import split_named
-from ml.datasets.splits import PRIORITY, Submission, assign_splits
+from ml.datasets.splits import PRIORITY
 from ml.engine import Config, Context, InputError, SourceFiles
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, printable
@@ -203,36 +203,6 @@ def _groups(sketches: dict[str, bytes], sizes: Counter[str], context: Context) -
         first = min(totals, key=lambda name: (totals[name] if name in large else 0, name))
         chosen[first] = f"00{first[2:]}"
     return {name: chosen.get(template, template) for name, template in templates.items()}
-
-
-def split_pages(config: Config, context: Context) -> dict[str, float]:
-    """A page has the split of its document's tables, unless it shows one of another split."""
-    folder = context.inputs["document_set"]
-    groups = json.loads((folder / GROUPS).read_bytes())
-    tables = read_shard_index(context.inputs["dataset"], "train", "val", "test")
-    of_group = {placed.group: placed.split for placed in tables}
-    of_table = {placed.digest: placed.split for placed in tables}
-    pages = [
-        replace(page, group=groups[page.group], aliases=(page.group, *page.aliases))
-        for page in read_shard_index(folder / PAGES, *ANY_SPLIT)
-    ]
-    others = [Submission(page, "", "", False) for page in pages if page.group not in of_group]
-    pages = [replace(page, split=of_group[page.group]) for page in pages if page.group in of_group]
-    pages += assign_splits(others, fill=False, merge=False).index
-    index = {
-        page.digest: page
-        for page in sorted(pages, key=lambda page: PRIORITY[page.split])
-        if all(of_table.get(digest) == page.split for digest in page.aliases[1:])
-    }
-    write_shard_index(context.output, index.values())
-    counts = Counter(page.split for page in index.values())
-    return {f"{split}_rows": counts[split] for split in ("train", "val", "test")}
-
-
-def pages_in(context: Context, *splits: str) -> list[ShardRow]:
-    """For a later step. A page's aliases are its document, and then the digests of its tables."""
-    folder = context.inputs.get("document_pages")
-    return read_shard_index(folder, *splits) if folder else []
 
 
 def label_of(page: Sample) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from ml.engine import Config, TrainConfig
 
 DETECTOR = "detector"
 """The step, and the folder of a model that holds its network."""
+GENTLY = {"epochs": 12, "lr": 3e-4}
+"""So that a few pages do not undo a trained one."""
 
 
 class DetectorSettings(Config):
@@ -23,6 +25,6 @@ def detector_preset(name: str, from_ready: bool) -> dict[str, Any]:
     train = {"batch_size": 8, "optimizer": "muon", "weight_decay": 0.05, "clip": 5.0}
     if name == "smoke":
         return {"width": 2, "side": 128, "train": {**train, "max_steps": 4, "batch_size": 2}}
-    if from_ready:  # gently, so that a few pages do not undo it
-        return {"train": {**train, "max_steps": 1000, "epochs": 12, "lr": 3e-4}}
+    if from_ready:
+        return {"train": {**train, "max_steps": 1000, **GENTLY}}
     return {"train": {**train, "max_steps": 400 if name == "demo" else 2500, "lr": 3e-3}}

@@ -1,20 +1,28 @@
 """The `detector` step."""
 
+import shutil
+
 import torch
 from lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional
 
 from ml.engine import Context, InputError, fit
-from ml.engine.base.file_names import WEIGHTS
+from ml.engine.base.file_names import SETTINGS, WEIGHTS
 from ml.nn.saved import load_settings, save_settings
-from ml.recipes.table.data.document_set import PAGES, pages_in
+from ml.recipes.table.data.labelled_pages import (
+    has_only_reviewed,
+    keeps_its_detector,
+    pages_in,
+    samples_of,
+)
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.examples import Example, PageExamples
 from ml.recipes.table.detection.network import Detector
-from ml.recipes.table.detection.settings import DETECTOR, DetectorSettings
+from ml.recipes.table.detection.settings import DETECTOR, GENTLY, DetectorSettings
 from ml.recipes.table.metrics.boxes import match
-from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
+from ml.recipes.table.start import adopt, starting_part
+from ml.tables.networks import READY
 from ml.tables.regions.detector import boxes_in
 
 _OVERLAPS = (0.6, 0.7, 0.8, 0.9)
@@ -43,9 +51,17 @@ class Detecting(LightningModule):
 
 
 def train_detector(config: DetectorSettings, context: Context) -> dict[str, float]:
-    if keep_as_it_is(DETECTOR, config.train, context):
+    start = starting_part(DETECTOR, context)
+    if has_only_reviewed(context.inputs):  # which are too few to train one anew
+        start = start or READY / DETECTOR
+        if config.train.epochs is None:
+            config = config.model_copy(update={"train": config.train.model_copy(update=GENTLY)})
+    if start and keeps_its_detector(config, context.inputs):
+        if context.rank == 0:
+            for name in (SETTINGS, WEIGHTS):
+                shutil.copyfile(start / name, context.output / name)
         return {"steps": 0}
-    if start := starting_part(DETECTOR, context):
+    if start:
         config = adopt(config, load_settings(start, DetectorSettings), ["width", "side"], context)
     save_settings(config, context)
     train, val = _pages(context, "train"), _pages(context, "val")
@@ -68,9 +84,7 @@ def _pages(context: Context, split: str) -> Samples:
     pages = Samples(context.output, ())
     if folder := context.inputs.get("page_set"):
         pages += Samples(folder, read_shard_index(folder, split))
-    if folder := context.inputs.get("document_set"):
-        pages += Samples(folder / PAGES, pages_in(context, split))
-    return pages
+    return pages + samples_of(pages_in(context, split), context)
 
 
 def _loss(logits: Tensor, example: Example) -> Tensor:

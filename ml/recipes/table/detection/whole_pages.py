@@ -1,4 +1,4 @@
-"""The part of `evaluate` that runs `extract` on the test pages of the documents."""
+"""The part of `evaluate` that runs `extract` on whole test pages."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +8,8 @@ from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Context
 from ml.engine.base.file_names import TESTED_ON
 from ml.reading.parsing import BadRecord
-from ml.recipes.table.data.document_set import PAGES, label_of, pages_in
-from ml.recipes.table.data.shards import Samples
+from ml.recipes.table.data.document_set import label_of
+from ml.recipes.table.data.labelled_pages import document_of, pages_in, samples_of
 from ml.recipes.table.metrics.pages import PageScore, ShownPage, score_page
 from ml.tables.boxes import scaled
 from ml.tables.cells import with_boxes_moved
@@ -28,13 +28,12 @@ def score_pages(
     index = [page for page in pages_in(context, "test") if context.excluded.isdisjoint(page.ids)]
     if not index:
         return {}, []
-    folder = context.inputs["document_set"]
-    samples = Samples(folder / PAGES, index)
+    samples = samples_of(index, context)
     own = {}
     for number in context.progress(context.share(len(index)), "extracting from test pages"):
         label = label_of(samples[number])
-        pdf = folder / f"{index[number].aliases[0]}.pdf"
-        found = extracted(model, pdf, label["number"], label["scale"])
+        document = document_of(index[number], context)
+        found = extracted(model, document, label["number"], label["scale"])
         own[number] = score_page(found, label["tables"]), [table.to_json() for table in found]
     results = dict(sorted(item for part in context.gather(own) for item in part.items()))
     scores: dict[str, dict[str, float]] = {"tables_right": {}, "false_tables": {}}

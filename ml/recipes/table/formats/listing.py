@@ -11,7 +11,7 @@ from functools import partial
 
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table import synthetic
-from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet
+from ml.recipes.table.formats import otsl, pairs, pubtables1m, pubtabnet, reviewed
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
 from ml.recipes.table.formats.sources import LABEL_SUFFIXES, ImageSource, TableSource
 from ml.tables.exports.pictures import as_png
@@ -74,7 +74,10 @@ def _lot(record: UnreadSample) -> bytes:
 def _labelled(folder: Folder, settings: TableSource) -> Iterator[UnreadSample]:
     for name in folder.files.hashes:
         folder.begin_label()
-        if (kind := settings.format_of(name)) and _is_label(folder, name, kind):
+        kind = settings.format_of(name)
+        if kind and reviewed.is_page_label(name):
+            yield from reviewed.records(folder, name)
+        elif kind and _is_label(folder, name, kind):
             records = _READERS[kind](folder, name)
             yield next(records, None) or folder.bad_record(name, "it is empty")
             yield from records
@@ -124,7 +127,7 @@ def _has_documents(folder: Folder) -> bool:
     return any(
         pairs.find_document(folder, name)
         for name in files.hashes
-        if not name.endswith("_words.json")
+        if not name.endswith(("_words.json", reviewed.ENDING))
     )
 
 

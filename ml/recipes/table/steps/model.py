@@ -7,7 +7,7 @@ from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context
 from ml.engine.base.file_names import PRETRAINED_ON, SETTINGS, TRAINED_ON, WEIGHTS
 from ml.recipes.table.data.corpus import later_copies, pretrained_ids, pretrained_rows
-from ml.recipes.table.data.document_set import pages_in
+from ml.recipes.table.data.labelled_pages import pages_in
 from ml.recipes.table.data.pdf_text import usable_pages
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.settings import DETECTOR

@@ -12,6 +12,7 @@ from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.metrics.pages import score_page
 from ml.tables.cells import Cell
 from ml.tables.table import Table
+from tests.pipelines.review.reviewing import pile
 from tests.recipes.table.data.test_reviewed_documents import accept
 from tests.recipes.table.documents.tagged import LEFT, paragraph, table, tagged_pdf
 from tests.support import build, open_project, texts, write_project
@@ -91,12 +92,14 @@ def test_a_document_with_a_reviewed_test_table_trains_nothing(ready):
     before = build(project(), "dataset").path
     index = read_shard_index(before, "train")
     name = min(splits_by_name(before, index))
-    accept(ready, f"documents/{name}-0.pdf", "test", 1)
+    pile(reviewed=Path(f"documents/{name}-0.pdf").read_bytes())
+    accept(ready, "reviewed.pdf", "test", 1)
     file = project(tables={"path": "data"})
     dataset, pages = (build(file, step).path for step in ("dataset", "document_pages"))
     assert splits_by_name(dataset, read_shard_index(dataset, *SPLITS))[name] == {"test"}
     shards = build(file, "document_set").path / "pages"
-    assert splits_by_name(shards, read_shard_index(pages, *SPLITS))[name] == {"test"}
+    tagged = [page for page in read_shard_index(pages, *SPLITS) if page.source >= 0]
+    assert splits_by_name(shards, tagged)[name] == {"test"}
 
 
 def test_only_new_files_are_read(monkeypatch):

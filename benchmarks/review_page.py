@@ -1,0 +1,145 @@
+"""How soon the review page shows its first table, and an edit.
+
+Usage: review_page.py NEW_FOLDER [PDFS]
+
+It needs Chromium. The pile has 500 pages: those of the PDFs in that folder, or else made-up ones.
+"""
+
+import io
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import pypdfium2
+from matplotlib.figure import Figure
+from measuring import PROGRAM, new_folder, report, trainwright
+from playwright.sync_api import Page, sync_playwright
+
+PAGES, IN_A_FILE, ROWS, COLUMNS, PORT = 500, 10, 100, 20, 3177
+PROJECT = """recipe: table
+options: {init_from: ready}
+sources: {tables: {path: tables}}
+"""
+EDITS = {
+    "type": ["x", "Enter"],
+    "merge": ["Shift+ArrowRight", "Alt+m"],
+    "split_row": ["Alt+r"],
+    "join_rows": ["Alt+j"],
+    "split_column": ["Alt+Shift+r"],
+    "delete_column": ["Alt+Shift+x"],
+    "clear_all": ["Control+a", "Delete"],
+}
+# From a key's own time stamp until the frame after it has been painted.
+TIMING = """() => addEventListener("keydown", (event) => {
+    window.shown = new Promise((resolve) => requestAnimationFrame(() => {
+        const channel = new MessageChannel();
+        channel.port1.onmessage = () => resolve(performance.now() - event.timeStamp);
+        channel.port2.postMessage(0);
+    }));
+}, true)"""
+
+
+def ruled_table(rows: int, columns: int, seed: int) -> bytes:
+    figure = Figure((max(8.5, columns * 0.7), max(11, rows * 0.2)))
+    height = rows * 0.18 / figure.get_figheight()
+    axes = figure.add_axes((0.05, 0.95 - height, 0.9, height))
+    axes.set(xlim=(0, columns), ylim=(rows, 0))
+    axes.axis("off")
+    axes.hlines(range(rows + 1), 0, columns, "black", linewidth=0.5, clip_on=False)
+    axes.vlines(range(columns + 1), 0, rows, "black", linewidth=0.5, clip_on=False)
+    for row, column in itertools.product(range(rows), range(columns)):
+        number = (seed + 37 * row + 101 * column) ** 2 % 9973
+        axes.text(column + 0.1, row + 0.75, f"{number:,}", fontsize=8)
+    figure.savefig(file := io.BytesIO(), format="pdf")
+    return file.getvalue()
+
+
+def write_pile(folder: Path, given: str | None) -> None:
+    sources = sorted(Path(given).glob("*.pdf")) if given else [ruled_table(20, 6, 0)]
+    documents = [pypdfium2.PdfDocument(source) for source in sources]
+    pages = itertools.cycle((own, index) for own in documents for index in range(len(own)))
+    folder.mkdir()
+    for number in range(PAGES // IN_A_FILE):
+        pdf = pypdfium2.PdfDocument.new()
+        for document, index in itertools.islice(pages, IN_A_FILE):
+            pdf.import_pages(document, [index])
+        pdf.save(file := io.BytesIO())
+        (folder / f"{number}.pdf").write_bytes(file.getvalue() + f"%{number}\n".encode())
+
+
+@contextmanager
+def first_table(page: Page, work: Path, pile: str) -> Iterator[float]:
+    """The seconds from the command until the table is on the screen."""
+    command = [PROGRAM, "review", work / "p.yaml", work / pile, "--port", str(PORT)]
+    environment = {**os.environ, "TRAINWRIGHT_HOME": str(work / "home")}
+    page.goto("about:blank")
+    started = time.monotonic()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment
+    ) as server:
+        try:
+            assert server.stdout and any(b"Ctrl-C" in line for line in server.stdout)
+            page.goto(f"http://127.0.0.1:{PORT}")
+            page.locator("#cells td").first.wait_for(timeout=120_000)
+            yield time.monotonic() - started
+        finally:
+            server.terminate()
+
+
+def seconds_to_first_table(page: Page, work: Path) -> list[float]:
+    seconds = []
+    for _ in range(3):
+        with first_table(page, work, "pile") as own:
+            seconds.append(round(own, 2))
+    return seconds
+
+
+def edit_milliseconds(page: Page) -> dict[str, dict[str, int]]:
+    def timed(*keys: str) -> float:
+        for key in keys:
+            page.keyboard.press(key)
+            milliseconds = page.evaluate("window.shown")
+        page.locator("#state", has_text="Draft saved").wait_for()
+        page.locator("#cells .stale").first.wait_for(state="detached", timeout=120_000)
+        page.wait_for_timeout(400)
+        return milliseconds
+
+    page.evaluate(TIMING)
+    times: dict[str, list[float]] = {name: [] for name in (*EDITS, "undo")}
+    for _, (name, keys) in itertools.product(range(5), EDITS.items()):
+        page.locator("#cells td").nth(2 * COLUMNS + 2).click()
+        times[name].append(timed(*keys))
+        times["undo"].append(timed("Control+z"))
+    return {n: {"median": round(median(own)), "most": round(max(own))} for n, own in times.items()}
+
+
+def main(folder: str, pdfs: str | None = None) -> None:
+    work = new_folder(folder)
+    (work / "p.yaml").write_text(PROJECT)
+    write_pile(work / "pile", pdfs)
+    (work / "large.pdf").write_bytes(ruled_table(ROWS, COLUMNS, 1))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1920, "height": 1080})
+        report(first_table_seconds=seconds_to_first_table(page, work), load=os.getloadavg()[0])
+        with first_table(page, work, "large.pdf"):
+            cells = page.locator("#cells td").count()
+            report(cells=cells, edit_milliseconds=edit_milliseconds(page), load=os.getloadavg()[0])
+        # A champion is looked up in MLflow, which takes time to import.
+        untrained = {"max_steps": 0}
+        quick = ["preset=smoke", "sources.tables=[{synthetic: 12}]"]
+        quick += [f"steps.{step}.train={untrained}" for step in ("structure", "cell")]
+        trainwright(work / "home", "run", work / "p.yaml", *(f"--set={own}" for own in quick))
+        trainwright(work / "home", "promote", work / "p.yaml", "--version", 1)
+        report(with_a_champion=seconds_to_first_table(page, work), load=os.getloadavg()[0])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if len(sys.argv) in (2, 3) else sys.exit(__doc__)

@@ -1,0 +1,117 @@
+"""What the stages of `extract` make of a page, of a box on it, and of given cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ml.reading.parsing import BadRecord
+from ml.tables.boxes import Box, scaled
+from ml.tables.cells import with_boxes_moved
+from ml.tables.continuations import Piece
+from ml.tables.extract import finish, read_page
+from ml.tables.files.documents import is_document
+from ml.tables.grid.recogniser import GridRecogniser, ready_recogniser
+from ml.tables.interpret.meaning import interpret
+from ml.tables.model import TableModel
+from ml.tables.pages.crop import cut_out
+from ml.tables.pages.page import Page
+from ml.tables.recogniser import Recogniser, Request
+from ml.tables.regions.detector import as_read
+from ml.tables.table import Table
+from ml.tables.text.cell_text import read_by_words, read_table
+from ml.tables.words.placement import fill_from_words
+from pipelines.review.documents import Document, frame_of
+from pipelines.review.drafts import Draft, DraftCell, Sheet, cell_of, draft_of_prediction
+from pipelines.review.order import Profile, profile_of
+
+
+@dataclass(frozen=True)
+class Reading:
+    """It holds no pixels, so that a large pile takes little memory."""
+
+    frame: Sheet
+    """Without its tables."""
+    tables: list[Table]
+    """With their boxes in its picture."""
+    profiles: list[Profile]
+    pieces: list[Piece]
+    """For the document's workbook."""
+
+    @property
+    def sheet(self) -> Sheet:
+        drafts = [draft_of_prediction(table, self.frame.size) for table in self.tables]
+        return self.frame.model_copy(update={"tables": drafts})
+
+
+def read_whole(model: TableModel, document: Document, number: int) -> Reading:
+    """An image of one table in which `extract` finds none is read as `predict` reads it."""
+    with document.open(number) as given:
+        pieces = read_page(given, model.detector, model.recogniser, "auto", document.pages > 1)
+        page = as_read(given)
+        size, scale = frame_of(page)
+        tables = [
+            with_boxes_moved(table, lambda box: scaled(page.as_levelled(box), scale))
+            for table in finish(pieces, False, lambda _: None)
+        ]
+        if not tables and document.pages == 1 and not is_document(model, document.file):
+            whole = _read_in(model, page, (0, 0, *page.size), scale)
+            tables = [whole] if any(cell.text for cell in whole.cells) else []
+    frame = Sheet(name=document.name, size=size, scale=scale, tables=[])
+    return Reading(frame, tables, list(map(profile_of, tables)), pieces)
+
+
+def read_box(model: TableModel, page: Page, sheet: Sheet, box: Box) -> Draft:
+    """The box is in the sheet's picture."""
+    table = _read_in(model, page, scaled(box, 1 / sheet.scale), sheet.scale)
+    if not table.cells:
+        raise BadRecord("there is no text in that box")
+    return draft_of_prediction(table, sheet.size)
+
+
+def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> list[DraftCell]:
+    """Its cells in reading order, each with the text that lies between its lines."""
+
+    def on_page(box: Box) -> Box:
+        return scaled(draft.unturned(box, sheet.size), 1 / sheet.scale)
+
+    def read(by_words: bool) -> Table | None:
+        crop = cut_out(page, scaled(draft.box_in(sheet.size), 1 / sheet.scale), not by_words)
+        crop = crop.turned((draft.quarters - crop.quarters) % 4)
+        grid = _GivenGrid(model, with_boxes_moved(blank, lambda box: crop.in_image(on_page(box))))
+        return read_by_words(grid, crop, "auto") if by_words else grid.read(crop.image)
+
+    given = draft.as_table()
+    cells = (replace(cell, text="", marks=(), confidence=1.0) for cell in given.cells)
+    blank = replace(given, cells=tuple(cells))
+    table = (read(by_words=True) if page.words else None) or read(by_words=False)
+    assert table
+    doubts = interpret(table).doubts
+    return [cell_of(cell, doubts.get(cell)) for cell in table.cells]
+
+
+def _read_in(model: TableModel, page: Page, box: Box, scale: float) -> Table:
+    table, crop = read_table(page, box, model.recogniser, "auto")
+    return with_boxes_moved(table, lambda own: scaled(crop.on_page(own), scale))
+
+
+class _GivenGrid(Recogniser):
+    """It takes a person's lines for the structure, and reads only the text."""
+
+    def __init__(self, model: TableModel, grid: Table) -> None:
+        is_grid = isinstance(model.recogniser, GridRecogniser)
+        self._reader = model.recogniser if is_grid else ready_recogniser()
+        self._grid = grid
+
+    def read_all(self, requests: Sequence[Request]) -> list[Table]:
+        [(image, words, height, _)] = requests
+        if words is not None:
+            return [fill_from_words(self._grid, words, image)]
+        assert isinstance(self._reader, GridRecogniser)
+        boxes = [cell.box for cell in self._grid.cells if cell.box]
+        seen = self._reader.read_boxes(image.convert("L"), height, boxes)
+        cells = (
+            replace(cell, text=own.text, marks=own.marks, confidence=own.confidence)
+            if own
+            else cell
+            for cell, own in zip(self._grid.cells, seen, strict=True)
+        )
+        return [replace(self._grid, cells=tuple(cells))]
