@@ -17,7 +17,7 @@ from ml.tables.pages.page import Page
 from ml.tables.recogniser import Recogniser, Request
 from ml.tables.regions.detector import as_read
 from ml.tables.table import Table
-from ml.tables.text.cell_text import read_by_words, read_table
+from ml.tables.text.cell_text import read_by_words
 from ml.tables.words.placement import fill_from_words
 from pipelines.review.documents import Document, frame_of
 from pipelines.review.drafts import Draft, DraftCell, Sheet, cell_of, draft_of_prediction
@@ -48,27 +48,24 @@ def read_whole(model: TableModel, document: Document, number: int) -> Reading:
         pieces = read_page(given, model.detector, model.recogniser, "auto", document.pages > 1)
         page = as_read(given)
         size, scale = frame_of(page)
-        tables = [
-            with_boxes_moved(table, lambda box: scaled(page.as_levelled(box), scale))
-            for table in finish(pieces, False, lambda _: None)
-        ]
+        tables = [_in_picture(own, page, scale) for own in finish(pieces, False, lambda _: None)]
         if not tables and document.pages == 1 and not is_document(model, document.file):
-            whole = _read_in(model, page, (0, 0, *page.size), scale)
-            tables = [whole] if any(cell.text for cell in whole.cells) else []
+            whole = _read_in(model, given, (0, 0, *page.size), scale)
+            tables = [table for table in whole if any(cell.text for cell in table.cells)]
     frame = Sheet(name=document.name, size=size, scale=scale, tables=[])
     return Reading(frame, tables, list(map(profile_of, tables)), pieces)
 
 
 def read_box(model: TableModel, page: Page, sheet: Sheet, box: Box) -> Draft:
     """The box is in the sheet's picture."""
-    table = _read_in(model, page, scaled(box, 1 / sheet.scale), sheet.scale)
-    if not table.cells:
+    if not (tables := _read_in(model, page, scaled(box, 1 / sheet.scale), sheet.scale)):
         raise BadRecord("there is no text in that box")
-    return draft_of_prediction(table, sheet.size)
+    return draft_of_prediction(tables[0], sheet.size)
 
 
 def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> list[DraftCell]:
     """Its cells in reading order, each with the text that lies between its lines."""
+    page = as_read(page)
 
     def on_page(box: Box) -> Box:
         return scaled(draft.unturned(box, sheet.size), 1 / sheet.scale)
@@ -88,9 +85,15 @@ def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> lis
     return [cell_of(cell, doubts.get(cell)) for cell in table.cells]
 
 
-def _read_in(model: TableModel, page: Page, box: Box, scale: float) -> Table:
-    table, crop = read_table(page, box, model.recogniser, "auto")
-    return with_boxes_moved(table, lambda own: scaled(crop.on_page(own), scale))
+def _read_in(model: TableModel, given: Page, box: Box, scale: float) -> list[Table]:
+    """As `extract --area` does, but the box is on the page as it is levelled."""
+    page = as_read(given)
+    pieces = read_page(given, model.detector, model.recogniser, "auto", areas=[page.displayed(box)])
+    return [_in_picture(piece.table, page, scale) for piece in pieces]
+
+
+def _in_picture(table: Table, page: Page, scale: float) -> Table:
+    return with_boxes_moved(table, lambda box: scaled(page.as_levelled(box), scale))
 
 
 class _GivenGrid(Recogniser):

@@ -16,7 +16,6 @@ from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.formats.reviewed import Use
 from ml.tables.pages.page import ImagePage, Page
-from ml.tables.regions.detector import as_read
 from pipelines.review.documents import AT_WORK, Document, Gone, picture_of, place_of
 from pipelines.review.drafts import Sheet
 from pipelines.review.labels import Labels, Saved
@@ -95,7 +94,7 @@ class Workbench:
         """For reading on it. Without its file, its picture has to do."""
         if document := self._document(page_id):
             with document.open(place_of(page_id)[1]) as page:
-                yield as_read(page), sheet
+                yield page, sheet
         else:
             picture = decode_image(self.picture(page_id))
             with AT_WORK:
@@ -113,15 +112,13 @@ class Workbench:
     def accept(self, page_id: str, change: Change) -> dict[str, Any]:
         change.sheet.require_sound()
         files, document = {".png": self.picture(page_id)}, self._document(page_id)
+        if pdf := document and document.as_one_page(place_of(page_id)[1]):
+            files[".pdf"] = pdf
         with self._locked():
             if entry := self._admit(page_id, change):
-                use = self.use_of(page_id)
-                if use == "test" and document:
-                    pdf = document.as_one_page(place_of(page_id)[1])
-                    files |= {".pdf": pdf} if pdf else {}
                 if (saved := self._saved(page_id)) and not self.notebook.versions(page_id):
                     self.notebook.keep(page_id, "accepted", saved.open())
-                self.labels.save(page_id, change.sheet, use, files)
+                self.labels.save(page_id, change.sheet, self.use_of(page_id), files)
                 self.notebook.keep(page_id, "accepted", change.sheet)
                 self.notebook.write(page_id, Entry(writer=entry.writer, sequence=entry.sequence))
             return self._state(page_id)

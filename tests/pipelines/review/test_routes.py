@@ -45,6 +45,12 @@ def test_a_page_shows_what_extract_gives_and_its_tables_are_saved_upright(ready)
             [read] = review.client.post(f"/pages/{page['id']}/cells", json=page["sheet"]).json
             assert [cell["text"] for cell in read[4:8]] == PRICES[1]
 
+            if not draft["quarters"]:
+                box = [draft["xs"][0] - 4, draft["ys"][0] - 4, draft["xs"][-1], draft["ys"][3]]
+                asked = {"sheet": page["sheet"], "box": box}
+                drawn = review.client.post(f"/pages/{page['id']}/table", json=asked).json
+                assert rows_of(drawn)[1:] == PRICES[1:3]
+
             file = review.accept(name)
             [saved] = PageLabel.parse(file.read_bytes()).tables
             image, label = saved.cut_from(open_image(file.with_suffix(".png")))
@@ -171,10 +177,10 @@ def test_the_workbook_is_that_of_extract_with_the_corrections_in_it(ready, cli):
         assert sheets(review.client.get(f"/pages/{page['id']}/workbook").data) == expected
 
 
-def test_a_test_page_is_kept_as_a_pdf_that_reads_as_its_document_does(ready):
+def test_a_page_is_kept_as_a_pdf_that_reads_as_its_document_does(ready):
     hidden = f"/OC /Off BDC {text('999', 330, 234)} EMC\n"
     pile(a=pdf(prose(90), report() + hidden, table(OTHER, 200)))
-    with Review(ready, "test") as review:
+    with Review(ready) as review:
         file = review.accept("a.pdf", 2)
     [alone] = ready.extract(file.with_suffix(".pdf"))
     assert (texts(alone), alone.parts[0].page) == (PRICES, 1)

@@ -1,7 +1,7 @@
 """The label of a whole page, as `review` saves it: `NAME.page.json` beside `NAME.page.png`.
 
-It has every table of its page, so one without any says that the page has none. A test page of a
-PDF also has `NAME.page.pdf`, from which it is scored as `extract` reads it.
+It has every table of its page, so one without any says that the page has none. A page of a PDF
+also has `NAME.page.pdf`, so that it can be read again as `extract` reads it.
 """
 
 from collections.abc import Iterator
