@@ -18,6 +18,7 @@ from ml.datasets.splits import (
 from ml.engine import Context, InputError
 from ml.reading.parsing import printable
 
+_FEWEST_FOR_A_DAY = 10  # records
 _SOUND = {
     "splits_filled": "no split is empty",
     "splits_disjoint": "no sample is in two splits",
@@ -35,15 +36,23 @@ class Intake(Generic[Kind]):
     find_copies: FindCopies[Kind] | None = None
     accepted: list[Submission[Kind]] = field(default_factory=list)
     rejected: list[dict[str, Any]] = field(default_factory=list)
+    by_date: Counter[str] = field(default_factory=Counter)
+    """The accepted records of each date, where the rejected ones are given theirs."""
+    _rejected_by_date: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     _notes: Counter[str] = field(default_factory=Counter)
     _first_noted: dict[str, str] = field(default_factory=dict)
 
-    def reject(self, file: str, line: int | None, error: Exception) -> None:
+    def count(self, real: bool = False) -> int:
+        return sum(not (real and submission.synthetic) for submission in self.accepted)
+
+    def reject(self, file: str, line: int | None, error: Exception, date: str = "") -> None:
         reason = printable(str(error))
         self.rejected.append({"file": printable(file), "line": line, "reason": reason})
+        if date:
+            self._rejected_by_date.setdefault(date, []).append(self.rejected[-1])
 
-    def note(self, note: str, file: str) -> None:
-        self._notes[note] += 1
+    def note(self, note: str, file: str, count: int = 1) -> None:
+        self._notes[note] += count
         self._first_noted.setdefault(note, printable(file))
 
     def settle(self, allowed: float, context: Context) -> Splits[Kind]:
@@ -80,23 +89,46 @@ class Intake(Generic[Kind]):
         return "".join(lines) + (f"\n  and {more:,} more" if more > 0 else "")
 
     def split(self, fill: bool) -> Splits[Kind]:
-        splits = assign_splits(self.accepted, self.noun, fill, self.merge)
+        return self.split_among(self.accepted, fill)
+
+    def split_among(self, submissions: list[Submission[Kind]], fill: bool) -> Splits[Kind]:
+        splits = assign_splits(submissions, self.noun, fill, self.merge)
         if self.stratified:
-            stratify(splits, self.accepted)
+            stratify(splits, submissions)
         if self.find_copies:
             leave_out_copies(splits, self.accepted, self.find_copies, fill)
         return splits
 
+    def require_days(self, splits: Splits[Kind], tested: set[str]) -> None:
+        """`tested` has the dates of `test_days`, if that is set."""
+        earlier = sum(count for day, count in self.by_date.items() if day not in tested)
+        counts = splits.counts()
+        if tested and min(earlier, counts["train"] + counts["val"]) < 2:
+            raise InputError(
+                f"`test_days` leaves nothing to train on before {min(tested)}. Lower it, widen "
+                "the `window`, or wait for more days"
+            )
+
     def _judge(self, allowed: float, context: Context) -> str | None:
         """Reports the check `rejected_share`, and returns the problem if it fails."""
         # Among the user's own records: synthetic ones would only water it down.
-        real = sum(not submission.synthetic for submission in self.accepted)
-        share = len(self.rejected) / max(1, real + len(self.rejected))
+        share = len(self.rejected) / max(1, self.count(real=True) + len(self.rejected))
         verdict = (
             f"{share:.1%} of the records were set aside, and {allowed:.1%} may be (max_rejected)"
         )
-        context.check("rejected_share", share <= allowed, verdict)
-        return verdict if share > allowed else None
+        is_sound = share <= allowed
+        # One day among ninety is a small share of all, even where a changed column spoils it.
+        for day, own in sorted(self._rejected_by_date.items()) if is_sound else ():
+            total = len(own) + self.by_date[day]
+            if len(own) >= _FEWEST_FOR_A_DAY and len(own) > max(allowed, 0.5) * total:
+                is_sound = False
+                verdict = (
+                    f"{len(own):,} of the {total:,} records of {day} were set aside, such as "
+                    f"{own[0]['file']}, line {own[0]['line']}: {own[0]['reason']}. Mend them, or "
+                    "`exclude` the date"
+                )
+        context.check("rejected_share", is_sound, verdict)
+        return None if is_sound else verdict
 
     def _warn_of_notes(self, context: Context) -> None:
         for note, count in self._notes.items():
@@ -119,9 +151,9 @@ def _listed(copies: list[tuple[str, str]]) -> list[dict[str, Any]]:
 
 
 def _check_splits(splits: Splits[Kind], context: Context) -> None:
-    count = len({placed.unit for placed in splits.index})
+    count = splits.unit_count()
     if count < 3:
-        noun = splits.noun if count == len(splits.index) else "values of `split_by`"
+        noun = splits.noun if count == sum(splits.counts().values()) else "values of `split_by`"
         problem = f"training needs at least 3 different {noun}, and there are {count}"
         if splits.copies:
             problem += f". {splits.problems()['splits_disjoint']}"
@@ -137,7 +169,7 @@ def _check_splits(splits: Splits[Kind], context: Context) -> None:
 def dataset_metrics(splits: Splits[Kind], intake: Intake[Kind]) -> dict[str, float]:
     """The metrics of a `dataset` step."""
     return {
-        "rows": len(splits.index),
+        "rows": sum(splits.counts().values()),
         **{f"{split}_rows": count for split, count in splits.counts().items()},
         "rejected": len(intake.rejected),
         "replaced": splits.replaced,
@@ -149,7 +181,7 @@ def findings(splits: Splits[Kind], intake: Intake[Kind], **more: Any) -> dict[st
     """The result of `trainwright check`."""
     statistics = splits.counts()
     statistics |= {"duplicates": splits.replaced, "in_two_splits": len(splits.shared), **more}
-    found = {"accepted": len(intake.accepted), "rejected": intake.rejected}
+    found = {"accepted": intake.count(), "rejected": intake.rejected}
     if splits.copies is not None:
         statistics["copies"] = len(splits.copies)
     listed = {"copies": _listed(splits.copies)} if splits.copies else {}

@@ -6,19 +6,22 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 from ml.datasets.intake import Intake
 from ml.datasets.settings import RowSource
-from ml.datasets.splits import Placed, Splits, Submission
+from ml.datasets.splits import PRIORITY, Placed, Splits, Submission
 from ml.datasets.stored import write_index, write_rows
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
 from ml.reading.values import as_name, is_missing
 
-_TIME_OF_DAY = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]\d\d:\d\d.*")
+TIME_OF_DAY = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d.*"
+"""A date, and what then makes it a time."""
+_TIME_OF_DAY = re.compile("(?<=^{}){}".format(*TIME_OF_DAY))
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,9 @@ class RowRules:
     """Parts a long record into several."""
     split_by: Sequence[str] = ()
     """Records that agree in these columns share a split, whatever their inputs."""
-    aliases: Callable[[Record], tuple[str, ...]] = lambda record: ()
-    """Other ids by which a model may know a record."""
-    numbers: Mapping[str, str | None] | None = None
-    """The columns of numbers, each with its `decimal` setting."""
+    id: str | None = None
+    """The column by which a later record replaces an earlier one."""
+    test_days: int | None = None
 
 
 def digest_of(given: Any) -> str:
@@ -59,12 +61,51 @@ def group_of(record: Mapping[str, Any], columns: Sequence[str]) -> str:
     return digest_of(values) if values else ""
 
 
+def tested_dates(entries: Sequence[SourceFiles], days: int | None) -> set[str]:
+    """Those of the files that lie within so many days of the newest."""
+    if days is None:
+        return set()
+    for entry in entries:
+        if entry.settings.sql and entry.hashes and not any(map(entry.arrival, entry.hashes)):
+            raise InputError(
+                "`test_days` needs the date of each row: give the query a `date_column`"
+            )
+    dates = {entry.arrival(name) for entry in entries for name in entry.hashes} - {""}
+    if not dates:
+        raise InputError("`test_days` needs files in date folders, like 2026-01-04/")
+    newest = date.fromisoformat(max(dates))
+    return {own for own in dates if (newest - date.fromisoformat(own)).days < days}
+
+
+def lacking_note(setting: str) -> str:
+    fate = "replaces no other record" if setting == "id" else "is split on its own"
+    return f"it has no value for `{setting}`, and {fate}"
+
+
 class RowIntake(Intake[Placed]):
     def __init__(self, rules: RowRules, merge: bool = True, stratified: bool = False) -> None:
         super().__init__("records", merge, stratified)
         self._rules = rules
         self.labels: list[Any] = []
         """Of each accepted row, if they are stratified."""
+        self.tested: set[str] = set()
+        """The dates of `test_days`."""
+
+    def split(self, fill: bool) -> Splits[Placed]:
+        latest = {
+            own.placed.aliases or own.placed.row: own
+            for own in sorted(self.accepted, key=lambda own: own.arrival)
+        }
+        # What has once been given for a held-out split is not trained on after a correction.
+        for own in self.accepted:
+            last = latest.get(own.placed.aliases)
+            if last and own.arrival not in self.tested:
+                split = max(own.placed.split, last.placed.split, key=PRIORITY.__getitem__)
+                latest[own.placed.aliases] = replace(last, placed=replace(last.placed, split=split))
+        splits = self.split_among(sorted(latest.values(), key=lambda own: own.placed.row), fill)
+        splits.replaced += len(self.accepted) - len(latest)
+        self.require_days(splits, self.tested)
+        return splits
 
     def store(
         self, entries: Sequence[SourceFiles], allowed: float, context: Context
@@ -99,6 +140,7 @@ class RowIntake(Intake[Placed]):
     def _read(self, entries: Sequence[SourceFiles], context: Context) -> Iterator[Record]:
         """Yields each record as it is accepted."""
         drawn = 0
+        self.tested = tested_dates(entries, self._rules.test_days)
         for entry in entries:
             source = entry.settings
             assert isinstance(source, RowSource)
@@ -114,11 +156,11 @@ class RowIntake(Intake[Placed]):
     def _read_file(self, entry: SourceFiles, name: str, split: str | None) -> Iterator[Record]:
         path = str(entry.root / name)
         notes = Notes()
-        columns = list(dict.fromkeys([*self._rules.columns, *self._rules.split_by]))
+        rules = self._rules
+        columns = list(dict.fromkeys(filter(None, [*rules.columns, *rules.split_by, rules.id])))
         try:
             with entry.open(name) as file:
-                records = read_records(file, name, columns, notes, numbers=self._rules.numbers)
-                for line, record in records:
+                for line, record in read_records(file, name, columns, notes):
                     try:
                         if isinstance(record, BadRecord):
                             raise record
@@ -126,7 +168,7 @@ class RowIntake(Intake[Placed]):
                             place = f"{path}, line {line}"
                             yield self._accept(part, place, split, entry.arrival(name))
                     except BadRecord as fault:
-                        self.reject(path, line, fault)
+                        self.reject(path, line, fault, entry.arrival(name))
         except BadRecord as fault:
             raise InputError(fault.at(path)) from None
         for note in notes:
@@ -137,8 +179,14 @@ class RowIntake(Intake[Placed]):
         is_synthetic = arrival is None
         group = "" if is_synthetic else group_of(record, self._rules.split_by)
         if self._rules.split_by and not is_synthetic and not group:
-            self.note("it has no value for `split_by`, and is split on its own", place)
-        aliases = self._rules.aliases(record)
+            self.note(lacking_note("split_by"), place)
+        own_id = values_of(record, [self._rules.id]) if self._rules.id else {}
+        if self._rules.id and not is_synthetic and not own_id:
+            self.note(lacking_note("id"), place)
+        aliases = (digest_of(own_id),) if own_id else ()
+        if arrival in self.tested:  # its group's earlier records are still trained on
+            split, group = "test", ""
+        self.by_date[arrival or ""] += 1
         placed = Placed(len(self.accepted), digest_of(given), split, group=group, aliases=aliases)
         checksum = zlib.crc32(ascii(label).encode())
         self.accepted.append(Submission(placed, place, arrival or "", is_synthetic, checksum))

@@ -34,12 +34,26 @@ class DatasetSettings(Config):
 class GroupedSettings(DatasetSettings):
     split_by: str | tuple[str, ...] | None = None
     """A column, such as a user or a date, or a list of them. Rows that agree share a split."""
+    id: str | None = None
+    """A column. A later record with the same value in it replaces the earlier one."""
+    test_days: PositiveInt | None = None
+    """The newest this many days are the test set, and nothing trains on them."""
+
+    @property
+    def _counts_days(self) -> bool:
+        return self.test_days is not None
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        return (self.id,) if self.id else ()
 
     @property
     def group_columns(self) -> tuple[str, ...]:
         return (self.split_by,) if isinstance(self.split_by, str) else self.split_by or ()
 
     def refuse_split_by(self, *labels: str) -> None:
+        if self.id in labels:
+            raise ValueError(f"`id` cannot name the label '{self.id}'")
         if named := [label for label in labels if label in self.group_columns]:
             raise ValueError(
                 f"`split_by` cannot name the label '{named[0]}', or a split would lack some of "
@@ -60,8 +74,8 @@ class RowSource(SplitSource):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if (self.path is None) == (self.synthetic is None):
-            raise ValueError("an entry has either a `path` or a count of `synthetic` rows")
+        if (self.path is None and self.sql is None) == (self.synthetic is None):
+            raise ValueError("an entry has either a `path`, `sql` or a count of `synthetic` rows")
         if self.synthetic and self.split:
             raise ValueError("`split` goes with `path`, not with `synthetic`")
         return self

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Generic, TypeVar
 
-_TEST_SHARE, _VAL_SHARE = 0.1, 0.05
+TEST_SHARE, VAL_SHARE = 0.1, 0.05
 PRIORITY = {"test": 3, "val": 2, "train": 1, None: 0}
 
 
@@ -77,6 +77,9 @@ class Splits(Generic[Kind]):
         """How many samples each split has."""
         counts = Counter(placed.split for placed in self.index)
         return {split: counts[split] for split in ("train", "val", "test")}
+
+    def unit_count(self) -> int:
+        return len({placed.unit for placed in self.index})
 
     def problems(self) -> dict[str, str]:
         """By the name of the check that each fails."""
@@ -160,7 +163,7 @@ def stratify(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> N
     by_row = {s.placed.row: s for s in submissions}
     index = splits.index
     given = {submission.placed.split for submission in submissions}
-    carved = [split for split in ("test", "val") if _is_carved(split, given)]
+    carved = [split for split in ("test", "val") if is_carved(split, given)]
     has_real = not all(submission.synthetic for submission in submissions)
     classes = defaultdict(list)
     for place, placed in enumerate(index):
@@ -179,7 +182,7 @@ def stratify(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> N
                     _move(index, taken, wanted)
 
 
-def _is_carved(split: str, given: set[str | None]) -> bool:
+def is_carved(split: str, given: set[str | None]) -> bool:
     """A source's only held-out split serves as test, so val is carved unless it gives both."""
     return len(given & {"val", "test"}) < (1 if split == "test" else 2)
 
@@ -190,9 +193,9 @@ def _split_of(placed: Placed, given: set[str | None]) -> str:
     if placed.split == "val":
         return "val"
     place = int((placed.group or placed.digest)[:8], 16) / 2**32  # evenly from 0 to 1
-    if place < _TEST_SHARE:
-        return "test" if _is_carved("test", given) else "train"
-    return "val" if place < _TEST_SHARE + _VAL_SHARE and _is_carved("val", given) else "train"
+    if place < TEST_SHARE:
+        return "test" if is_carved("test", given) else "train"
+    return "val" if place < TEST_SHARE + VAL_SHARE and is_carved("val", given) else "train"
 
 
 def _unite_groups(splits: Splits[Kind], submissions: Sequence[Submission[Kind]]) -> None:

@@ -68,19 +68,13 @@ def note_training(context: Context, *folders: Path) -> None:
     """For the gate, which compares two models only on samples that neither was trained on."""
     ids: set[str] = set()
     for folder in folders:
-        tested = set(read_index(folder, "test").values())
-        for placed in read_placed(folder, "train", "val"):
-            # A digest that test rows have too does not tell rows apart, where an alias can.
-            if placed.aliases and placed.digest in tested:
-                ids |= {placed.group, *placed.aliases} - {""}
-            else:
-                ids |= placed.ids
+        ids.update(*(placed.ids for placed in read_placed(folder, "train", "val")))
     write_ids(context.output / TRAINED_ON, ids)
 
 
-def note_testing(context: Context, folder: Path, without: frozenset[str] = frozenset()) -> None:
+def note_testing(context: Context, folder: Path) -> None:
     """Each test sample, under every id by which a model may know it."""
-    tested = read_placed(folder, "test", without=context.excluded | without)
+    tested = read_placed(folder, "test", without=context.excluded)
     if context.rank == 0:
         write_ids(context.output / TESTED_ON, {name for placed in tested for name in placed.ids})
 

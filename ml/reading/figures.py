@@ -12,11 +12,11 @@ from typing import Any
 from ml.reading.parsing import BadRecord
 from ml.reading.values import readings
 
-TOTAL = re.compile(
-    r"(?<!\w)(grand |sub-? ?|zwischen|gesamt)?(tota(l|ls|le|al|ux)|sum(me|ma|a)?|somme|gesamt"
-    r"|insgesamt|ergebnis|average|razem|celkem|toplam|итого|всего|合計|合计|总计|합계)(?!\w):?",
-    re.IGNORECASE,
+TOTAL_NAMES = (
+    r"(grand |sub-? ?|zwischen|gesamt)?(tota(l|ls|le|al|ux)|sum(me|ma|a)?|somme|gesamt"
+    r"|insgesamt|ergebnis|average|razem|celkem|toplam|итого|всего|合計|合计|总计|합계)"
 )
+TOTAL = re.compile(rf"(?<!\w){TOTAL_NAMES}(?!\w):?", re.IGNORECASE)
 _REMARK = re.compile(r"(sources?|notes?|quellen?|fuente) ?:", re.IGNORECASE)
 _SIGNS = " $€£¥%"
 _Figures = dict[int, tuple[float, float]]
@@ -129,12 +129,12 @@ class _Sums:
     def fitting(self, figures: _Figures) -> int:
         """How many of these are the sum of their column, but for rounding."""
         return sum(
-            self.counts[place] > 1 and any(map(_is_close, both, self._sums[place]))
+            self.counts[place] > 1 and any(map(is_close, both, self._sums[place]))
             for place, both in figures.items()
         )
 
 
-def _is_close(figure: float, total: float) -> bool:
+def is_close(figure: float, total: float) -> bool:
     return math.isclose(figure, total, rel_tol=1e-3, abs_tol=0.006)
 
 

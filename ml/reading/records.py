@@ -12,7 +12,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.implementations.zip import ZipFileSystem
 
+from ml.reading.columns import python_values
 from ml.reading.delimited import Misquoted, folded, read_rows
 from ml.reading.figures import DecimalMarks, find_totals
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, unpacked_name
@@ -39,7 +40,6 @@ Numbered = Iterator[tuple[int, Record | BadRecord]]
 """Each record by its first line, or in Parquet its row."""
 
 MAX_FILE_BYTES = 2_000_000_000
-_NO_PYTHON_VALUE = (OverflowError, ValueError, LookupError, pa.ArrowException)
 # By their first bytes, since a download often unpacks a file and leaves its name, or the reverse.
 _PACKINGS = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh.1AY&SY)|(?P<xz>\xfd7zXZ)|(?P<zstd>\(\xb5/\xfd)|(?P<zip>PK\x03\x04)"
@@ -74,13 +74,13 @@ def _reader(
         raise BadRecord("it should end in .csv, .tsv, .jsonl, .parquet or .txt")
     if kind == ".parquet":
         is_plain = name.lower().endswith(kind)
-        return partial(_parquet, file if is_plain else io.BytesIO(_unpacked(file)), columns), ","
-    text = decode_text(_unpacked(file), notes)
+        return partial(_parquet, file if is_plain else io.BytesIO(unpacked(file)), columns), ","
+    text = decode_text(unpacked(file), notes)
     if not text.strip():
         notes.add("it is empty")
         return lambda: iter(()), ","
     if kind in TEXT_SUFFIXES:
-        _require(["text"], columns)
+        require_columns(["text"], columns)
         if "\xa0" in text:
             notes.add("it has no-break spaces, which stay other characters than spaces")
         if kind == ".txt":  # in Markdown, spaces at a line's end are a line break
@@ -98,7 +98,7 @@ def _reader(
     return partial(_csv, text, columns, notes, totals), delimiter
 
 
-def _unpacked(file: BinaryIO) -> bytes:
+def unpacked(file: BinaryIO) -> bytes:
     packing = _PACKINGS.match(file.read(10))
     file.seek(0)
     try:
@@ -129,8 +129,8 @@ def _csv(text: str, columns: Sequence[str], notes: Notes, totals: Container[int]
     _, header = next(rows, (0, []))
     if isinstance(header, BadRecord):
         raise header
-    names = _named(header, columns)
-    _require(names, columns)
+    names = named_columns(header, columns)
+    require_columns(names, columns)
     line = 0
     for line, row in rows:
         if line in totals:
@@ -179,7 +179,7 @@ def _json_lines(text: str, columns: Sequence[str]) -> Numbered:
         seen |= dict.fromkeys(record)
         yield line, dict.fromkeys(column for column in columns if column not in record) | record
     if seen:
-        _require(list(seen), columns)
+        require_columns(list(seen), columns)
 
 
 def _json_record(text: str, columns: Sequence[str]) -> Record:
@@ -194,7 +194,7 @@ def _json_record(text: str, columns: Sequence[str]) -> Record:
 
     if not isinstance(parse_json(text, object_pairs_hook=keep_pairs, parse_int=whole_number), dict):
         raise BadRecord("it should be one JSON object")
-    names = _named((printable(name) for name, _ in objects[-1]), columns)
+    names = named_columns((printable(name) for name, _ in objects[-1]), columns)
     record = dict(zip(names, (value for _, value in objects[-1]), strict=True))
     if "\\ud" in text.lower():  # an emoji that was cut in half could not be written out again
         for name in record.keys() - set(columns):
@@ -205,29 +205,22 @@ def _json_record(text: str, columns: Sequence[str]) -> Record:
 
 
 def _parquet(file: BinaryIO, columns: Sequence[str]) -> Numbered:
-    try:
+    with reading_parquet():
         table = pq.ParquetFile(file)
-        names = _named(table.schema_arrow.names, columns)
-        _require(names, columns)
-        batches = (map(_python_values, batch.columns) for batch in table.iter_batches(4096))
+        names = named_columns(table.schema_arrow.names, columns)
+        require_columns(names, columns)
+        batches = (map(python_values, batch.columns) for batch in table.iter_batches(4096))
         rows = (row for batch in batches for row in zip(*batch, strict=True))
         for number, row in enumerate(rows, 1):
             yield number, _parquet_record(dict(zip(names, row, strict=True)), columns)
+
+
+@contextmanager
+def reading_parquet() -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise BadRecord(f"it cannot be read as Parquet: {error}") from None
-
-
-def _python_values(column: pa.Array) -> list[Any]:
-    """A value that Python has none for, such as an infinite date, gives its error instead."""
-    with suppress(*_NO_PYTHON_VALUE):
-        return list(column.to_pylist())
-    values = []
-    for value in column:
-        try:
-            values.append(value.as_py())
-        except _NO_PYTHON_VALUE as error:
-            values.append(error)
-    return values
 
 
 def _parquet_record(values: Record, columns: Sequence[str]) -> Record | BadRecord:
@@ -239,7 +232,7 @@ def _parquet_record(values: Record, columns: Sequence[str]) -> Record | BadRecor
     return values
 
 
-def _named(found: Iterable[str], columns: Sequence[str]) -> list[str]:
+def named_columns(found: Iterable[str], columns: Sequence[str]) -> list[str]:
     """Wanted columns get their wanted spelling. Others that share a name get a number."""
     names = list(found)
     absent = {folded(column): column for column in columns if column not in names}
@@ -254,7 +247,7 @@ def _named(found: Iterable[str], columns: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def _require(names: list[str], columns: Sequence[str]) -> None:
+def require_columns(names: list[str], columns: Sequence[str]) -> None:
     if missing := [column for column in columns if column not in names]:
         close = difflib.get_close_matches(missing[0], [n for n in names if n not in columns], 1)
         hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(names):.300}"

@@ -19,6 +19,7 @@ from ml.engine.base.journal import CheckResult, Event, Info
 from ml.engine.planning.keys import nodes_of
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
+from ml.engine.planning.warm_start import takes_start
 from ml.engine.project.project import Project, load_project
 from ml.engine.recipe.recipe import uses_devices
 from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
@@ -50,16 +51,26 @@ def dates_of(project: Project) -> dg.DailyPartitionsDefinition:
 
 
 def assets_of(project: Project) -> list[dg.AssetsDefinition]:
-    # Keys made from the settings alone, so that the UI marks all that a change reaches as stale.
+    variants, dates = project.variants(), dates_of(project)
+    assets = {}
+    for variant in variants:
+        for name, version in _code_versions(variant).items():
+            if name not in assets:
+                assets[name] = _asset(variant, name, version, _deps(variants, name), dates)
+    return list(assets.values())
+
+
+def _code_versions(project: Project) -> dict[str, str]:
+    """Keys made from the settings alone, so that the UI marks what a change reaches as stale."""
     settings = {
         name: digest([entry.model_dump(mode="json", exclude={"deps"}) for entry in entries])
         for name, entries in project.sources.items()
     }
-    versions = settings | {name: node.key for name, node in nodes_of(project, settings).items()}
+    nodes = nodes_of(project, settings, project.start)
+    versions = settings | {name: node.key for name, node in nodes.items()}
     if project.makes_a_model:
         versions["register"] = versions["evaluate"]
-    dates = dates_of(project)
-    return [_asset(project, name, versions[name], dates) for name in project.names()]
+    return versions
 
 
 def train_job(project: Project) -> Any:
@@ -67,9 +78,10 @@ def train_job(project: Project) -> Any:
     # The engine gives training a process of its own; one more for each step would cost seconds.
     # But a step's own tags are for an executor that starts it elsewhere, so the deployment decides.
     executor = None if tags.keys() - {"run"} else dg.in_process_executor
+    names = dict.fromkeys(name for variant in project.variants() for name in variant.names())
     return dg.define_asset_job(
         job_name(project, "train"),
-        dg.AssetSelection.assets(*([project.name, name] for name in project.names())),
+        dg.AssetSelection.assets(*([project.name, name] for name in names)),
         description="Builds what the store lacks for a date, and registers the model.",
         run_tags={**tags.get("run", {}), **tags_of(project)},
         executor_def=executor,
@@ -77,7 +89,11 @@ def train_job(project: Project) -> Any:
 
 
 def _asset(
-    project: Project, name: str, version: str, dates: dg.DailyPartitionsDefinition
+    project: Project,
+    name: str,
+    version: str,
+    deps: list[dg.AssetDep],
+    dates: dg.DailyPartitionsDefinition,
 ) -> dg.AssetsDefinition:
     key = dg.AssetKey([project.name, name])
     step = project.steps.get(name)
@@ -91,7 +107,7 @@ def _asset(
         kinds = {"pytorch"}
     spec = dg.AssetSpec(
         key,
-        deps=_deps(project, name),
+        deps=deps,
         description=_description(project, name),
         group_name=identifier(project.name),
         code_version=version,
@@ -129,7 +145,7 @@ def _asset(
         if outcome:
             run.observer.on_result(name, outcome)
         if key in context.selected_asset_keys:
-            unused = {"status": "unused", "reason": "this run's overrides leave the step out"}
+            unused = {"status": "unused", "reason": "this run's overrides or start leave it out"}
             yield dg.MaterializeResult(
                 asset_key=key,
                 metadata=metadata_of(name, outcome, plan) if outcome else unused,
@@ -140,9 +156,15 @@ def _asset(
     return materialize
 
 
-def _deps(project: Project, name: str) -> list[dg.AssetDep]:
+def _deps(variants: list[Project], name: str) -> list[dg.AssetDep]:
+    having = [variant for variant in variants if name in variant.names()]
+    project = having[0]
     if name not in project.sources:
-        return [dg.AssetDep([project.name, upstream]) for upstream in project.inputs_of(name)]
+        inputs = [upstream for variant in having for upstream in variant.inputs_of(name)]
+        step = project.steps.get(name)
+        if project.follows_champion and step and (takes_start(step) or len(having) < len(variants)):
+            inputs += variants[0].sources  # their snapshots decide on the start
+        return [dg.AssetDep([project.name, upstream]) for upstream in dict.fromkeys(inputs)]
     keys = {key for _, entry in Snapshots(project).entries(name) for key in entry.deps or ()}
     # A date holds the files of all earlier dates, however the upstream asset is partitioned.
     return [
@@ -157,6 +179,8 @@ def _plan_for(
     project = defined
     if overrides != defined.overrides:
         project = load_project(defined.file, defined.state, overrides)
+    if project.follows_champion:
+        project = project.starting_from(None)
     if project.runtime.debug:
         raise ProjectError(DEBUG_NEEDS_RUN)
     day = _date_of(project, context)

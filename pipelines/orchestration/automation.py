@@ -17,7 +17,7 @@ from ml.engine.project.state import State
 from ml.engine.recipe.source import arrival
 from ml.engine.running.notices import Notifier
 from ml.engine.running.promotion import is_judged
-from ml.engine.running.registration import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration, whole_plan
 from pipelines.orchestration.champion import version_config
 from pipelines.orchestration.failures import announce_failures
 from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
@@ -142,7 +142,9 @@ def _request(
 def _nothing_to_do(
     project: Project, day: date, instance: dg.DagsterInstance
 ) -> dg.SkipReason | None:
-    outcomes = outcomes_with_registration(project, day)
+    if any(entry.sql for entry in project.entries):
+        return None  # only the query can tell, and a tick has no time for it
+    outcomes = outcomes_with_registration(whole_plan(project, day))
     if all(outcome.status == "cached" for outcome in outcomes.values()):
         if not project.makes_a_model:
             return dg.SkipReason("Nothing has changed: every step is in the store.")

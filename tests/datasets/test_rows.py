@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ml.datasets.stored import read_index, read_rows
+from ml.datasets.digests import Seen
+from ml.recipes.ranking.rows import Rows
+from tests.datasets.reading import stored_rows
 from tests.support import build, write_project
 
 SPLITS = ("train", "val", "test")
@@ -41,11 +43,11 @@ def project(rows, recipe="ranking", **dataset):
 
 def by_split(file, column="price"):
     folder = build(file, "dataset").path
-    return [{str(row[column]) for row in read_rows(folder, split)} for split in SPLITS]
+    return [{str(row[column]) for row in stored_rows(folder, split)} for split in SPLITS]
 
 
 def digests(file):
-    return set(read_index(build(file, "dataset").path, *SPLITS).values())
+    return {f"{unit:016x}" for unit in Rows(build(file, "dataset").path).array("units")}
 
 
 def released_digest(row):
@@ -57,7 +59,7 @@ def released_digest(row):
 def test_an_unused_column_moves_no_row_and_plain_files_keep_their_digests():
     rows = sales(300)
     plain = rows[["price", "sold"]]
-    assert digests(project(plain)) == set(map(released_digest, plain.to_dict("records")))
+    assert digests(project(plain)) == {released_digest(r)[:16] for r in plain.to_dict("records")}
     before = by_split(project(plain))
     assert by_split(project(rows)) == by_split(project(rows.assign(shop="east"))) == before
 
@@ -162,6 +164,10 @@ def test_the_gate_leaves_out_what_a_released_champion_knows(cli):
     features = json.loads((model / "features.json").read_text())
     del features["columns"]["split_by"]
     (model / "features.json").write_text(json.dumps(features))
+    Seen(None).save(model)
+    record = json.loads((model / "step.json").read_text())
+    record["files"] = {name: (model / name).stat().st_size for name in record["files"]}
+    (model / "step.json").write_text(json.dumps(record))
     file = project(rows)
     test = by_split(file)[2]
     assert test & train and judged(cli, file) == len(test - train - val)
@@ -180,3 +186,10 @@ def test_the_gate_leaves_out_a_user_whose_other_texts_the_champion_has_seen(cli)
     unseen = by_split(file, "user")[2]
     file = project({"test.csv": rows[150:225]}, "text", split_by="user")
     assert judged(cli, file) == 2 * len(unseen & set(rows["user"][:75]))
+
+
+def test_records_that_fill_the_memory_are_named(cli, monkeypatch):
+    monkeypatch.setattr("ml.datasets.intake.assign_splits", lambda *_: bytearray(2**62))
+    rows = sales(50).assign(text=lambda r: r["price"], label=lambda r: r["shop"])
+    result = cli("check", project(rows, "text"))
+    assert result.status == 1 and "the memory is full after 50 records" in result.err

@@ -20,6 +20,11 @@ class Config(BaseModel):
     unkeyed: ClassVar[frozenset[str]] = frozenset()
     """Fields that do not change the result, such as how often to log."""
 
+    @property
+    def _counts_days(self) -> bool:
+        """Its step goes by how far apart its files' dates are, and not only by their order."""
+        return False
+
 
 def keyed_settings(config: Config) -> dict[str, Any]:
     return _keyed(config, config.model_dump(mode="json"))

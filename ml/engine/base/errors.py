@@ -30,7 +30,7 @@ class ProjectError(InputError):
 
 
 class EmptyOnDate(ProjectError):
-    """A source has files, but none yet on this date."""
+    """A source gives nothing on this date, and may on others."""
 
     def __init__(self, message: str, source: str) -> None:
         super().__init__(message)

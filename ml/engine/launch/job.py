@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 from ml.cores import limit_threads
 from ml.engine.base.config import Config
 from ml.engine.base.errors import Failure
-from ml.engine.base.file_names import INIT_FROM, SHARED_WORK, WORK
+from ml.engine.base.file_names import INIT_FROM, QUERY_RESULT, SHARED_WORK, WORK
 from ml.engine.base.files import read_json
 from ml.engine.launch.recipe_copies import Scoring, grafted_recipe, own_recipe
 from ml.engine.recipe.context import Context
@@ -22,7 +23,8 @@ from ml.engine.recipe.recipe import Recipe, Step, steps_for, uses_devices
 from ml.engine.recipe.references import load_recipe, resolve
 from ml.engine.recipe.runtime import Runtime, torch_settings
 from ml.engine.recipe.source import SourceFiles
-from ml.engine.store.bucket import Bucket, is_url
+from ml.engine.store.bucket import is_url
+from ml.engine.store.other_clouds import source_at
 from ml.engine.store.sources import BucketFiles, Scanner
 from ml.engine.store.store import Store
 
@@ -36,8 +38,11 @@ class JobSource(BaseModel):
 
     def files(self, recipe: Recipe) -> list[SourceFiles]:
         files = []
-        for listed, (settings, root) in zip(read_json(self.manifest), self.entries, strict=True):
+        for number, listed in enumerate(read_json(self.manifest)):
+            settings, root = self.entries[number]
             source = recipe.sources[listed["source"]](**settings)
+            if source.sql:
+                root = self.manifest.parent / QUERY_RESULT.format(number)
             files.append(SourceFiles(listed["source"], source, root, listed["hashes"]))
         return files
 
@@ -48,7 +53,7 @@ class JobSource(BaseModel):
         for number, listed in enumerate(read_json(self.manifest)):
             settings, _ = self.entries[number]
             if is_url(settings["path"] or ""):
-                remote = BucketFiles(Bucket.at(settings["path"]), store, scanner)
+                remote = BucketFiles(source_at(settings["path"]), store, scanner)
                 hashes = listed["hashes"].items()
                 remote.fetch({name: sha for name, sha in hashes if name.lower().endswith(ending)})
                 self.entries[number] = settings, remote.root
@@ -70,6 +75,7 @@ class Job(BaseModel):
     output: Path
     excluded: frozenset[str]
     title: str
+    day: date | None = None
     scoring: Scoring = "today"
     shared_work: Path | None = None
     reads_only: str = ""
@@ -137,6 +143,7 @@ class Job(BaseModel):
             excluded=self.excluded,
             title=self.title,
             _seed=self.seed,
+            _date=self.day,
             _replaced=replaced_by(step),
             _has_own_copy=self.node > 0 and rank == self.first_rank,
             _shared_work=self.shared_work,

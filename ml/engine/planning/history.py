@@ -6,8 +6,10 @@ from datetime import date
 from typing import Any
 
 from ml.engine.base.config import flatten
+from ml.engine.base.file_names import INIT_FROM
 from ml.engine.planning.keys import FORCED, Node
 from ml.engine.planning.snapshot import Snapshot, Snapshots
+from ml.engine.planning.warm_start import Start, takes_start
 from ml.engine.project.project import Project
 
 _REMEMBERED = 20
@@ -18,10 +20,14 @@ class History:
     """The keys that a project file has used lately. They explain work, and never decide it."""
 
     def __init__(
-        self, project: Project, nodes: Mapping[str, Node], snapshots: Mapping[str, Snapshot]
+        self,
+        project: Project,
+        nodes: Mapping[str, Node],
+        snapshots: Mapping[str, Snapshot],
+        start: Start | None,
     ) -> None:
         self._project, self._nodes, self._snapshots = project, nodes, snapshots
-        self._store = project.state.store
+        self._store, self._start = project.state.store, start
 
     def remember(self, node: Node, day: date) -> None:
         if self._project.is_experiment:
@@ -33,7 +39,14 @@ class History:
         self._store.write_note(self._project.name, f"history/{node.name}.json", used)
 
     def reason(self, node: Node) -> str:
-        """Why the step has to be built: what has changed since the most similar earlier build.
+        """Why the step has to be built."""
+        step = self._project.steps.get(node.name)
+        if self._start and step and takes_start(step):
+            return f"{self._change(node)}; it {self._start.said}"
+        return self._change(node)
+
+    def _change(self, node: Node) -> str:
+        """What has changed since the most similar earlier build.
 
         That is chosen among the last build of each date, if any of those is remembered.
         """
@@ -63,12 +76,15 @@ class History:
             section, _, rest = path.partition(".")
             if section == FORCED:
                 causes.append(f"{node.name} was run with --force")
+            elif self._start and path == f"options.{INIT_FROM}":
+                pass  # only another change can have brought that about
             elif section in ("code", "measure"):
                 causes.append(f"the code of {node.name} changed")
             elif section != "inputs":
                 label = {
                     "config": f"steps.{node.name}.{rest}",
                     "settings": f"sources.{node.name}",
+                    "date": f"the date of {node.name}",
                     "version": f"the version of {node.name}",
                 }.get(section, path)
                 old, new = json.dumps(before.get(path)), json.dumps(now.get(path))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from ml.engine.base.config import digest, keyed_settings
@@ -25,13 +26,13 @@ class Node:
         return self.identity.get("inputs", {})
 
 
-def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node]:
+def nodes_of(project: Project, source_keys: Mapping[str, str], day: date) -> dict[str, Node]:
     """Every step that these sources suffice for."""
     keys = dict(source_keys)
     nodes = {}
     for name, step in project.steps.items():
         if set(step.inputs) <= set(keys):
-            nodes[name] = node_of(project, name, keys)
+            nodes[name] = node_of(project, name, keys, day)
             keys[name] = nodes[name].key
             if step.by_content and FORCED not in nodes[name].identity:
                 keys[name] = known_as(project.state.store, name, keys[name])
@@ -39,7 +40,11 @@ def nodes_of(project: Project, source_keys: Mapping[str, str]) -> dict[str, Node
 
 
 def node_of(
-    project: Project, name: str, keys: Mapping[str, str], excluded: frozenset[str] = frozenset()
+    project: Project,
+    name: str,
+    keys: Mapping[str, str],
+    day: date,
+    excluded: frozenset[str] = frozenset(),
 ) -> Node:
     step = project.steps[name]
     options = project.keyed_options
@@ -54,6 +59,8 @@ def node_of(
     }
     if step.trains or step.seeded:
         identity["seed"] = project.seed
+    if step.dated:
+        identity["date"] = str(day)
     code = project.code.key_parts(name)
     if code and project.code.imported:
         plain = _node(project, identity, excluded)

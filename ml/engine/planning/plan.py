@@ -14,6 +14,7 @@ from ml.engine.base.journal import Validated
 from ml.engine.planning.history import History
 from ml.engine.planning.keys import Node, forced_note, key_before_forcing, nodes_of
 from ml.engine.planning.snapshot import Snapshot, Snapshots
+from ml.engine.planning.warm_start import Start, choose_start
 from ml.engine.project.project import Project
 from ml.engine.project.starting_point import location_in
 from ml.engine.store.leases import Address
@@ -81,26 +82,54 @@ class Plan:
         self.is_hopeless: Callable[[str, Validated], bool] = lambda *_: False
         """Asked at each validation of a step. If it says so, the step is given up."""
         self.snapshots: dict[str, Snapshot] = {}
-        sources = Snapshots(project)
-        for name in project.sources:
+        self.start: Start | None = None
+        """For a project that follows its champion, once a step is wanted."""
+        self._sources, self._taken, self._given = Snapshots(project), taken, snapshots or {}
+        self.nodes: dict[str, Node] = {}
+        needs_start = project.follows_champion and not project.sources.keys() >= set(wanted)
+        # The choice of a start goes by all sources.
+        self._take(project.sources if needs_start and taken is None else wanted)
+        if needs_start:
+            self.choose_start()
+        self.work_out_keys()
+
+    @property
+    def history(self) -> History:
+        return History(self.project, self.nodes, self.snapshots, self.start)
+
+    def choose_start(self, anew: bool = False) -> None:
+        """The start may bring steps of its own, and make others needless."""
+        before = self.project
+        keys = {name: snapshot.key for name, snapshot in self.snapshots.items()}
+        self.project, self.start = choose_start(before.starting_from(None), keys, self.day, anew)
+        wanted = set(self.wanted)
+        for name in wanted.intersection(before.names(), self.project.names()):
+            if wanted.issuperset(before.names(name)):
+                wanted.update(self.project.names(name))
+        self.wanted = [name for name in self.project.names() if name in wanted]
+        self.nodes = {name: self.nodes[name] for name in self.snapshots}
+        self._sources = Snapshots(self.project)
+        self._take(self.wanted)
+
+    def _take(self, fresh: Collection[str]) -> None:
+        for name in (name for name in self.project.sources if name not in self.snapshots):
             snapshot: Snapshot | None
-            if snapshots and name in snapshots:
-                snapshot = snapshots[name]
-            elif name in wanted:
-                snapshot = sources.take(name, day)
-            elif taken and name in taken:
-                snapshot = sources.recall(name, taken[name])
+            if name in self._given:
+                snapshot = self._given[name]
+            elif name in fresh:
+                snapshot = self._sources.take(name, self.day)
+            elif self._taken and name in self._taken:
+                snapshot = self._sources.recall(name, self._taken[name])
             else:
-                snapshot = sources.pointed_at(name, day)
+                snapshot = self._sources.pointed_at(name, self.day)
             if snapshot:
                 self.snapshots[name] = snapshot
-        self.nodes = {name: Node(name, s.key, s.identity) for name, s in self.snapshots.items()}
-        self.work_out_keys()
-        self.history = History(project, self.nodes, self.snapshots)
+                self.nodes[name] = Node(name, snapshot.key, snapshot.identity)
 
     def work_out_keys(self) -> None:
         """Call it again after a step that is `by_content`, whose output may be a known one."""
-        self.nodes |= nodes_of(self.project, {name: s.key for name, s in self.snapshots.items()})
+        keys = {name: snapshot.key for name, snapshot in self.snapshots.items()}
+        self.nodes |= nodes_of(self.project, keys, self.day)
 
     def addresses(self) -> list[Address]:
         """All that it uses, which `gc` must leave alone."""
@@ -125,8 +154,12 @@ class Plan:
 def force(plan: Plan, steps: Collection[str]) -> None:
     """`run --force`. Stored work never changes, so each step gets a new key, which then stays.
 
-    The same command carries on a rebuild that it did not finish.
+    The same command carries on a rebuild that it did not finish. A forced training starts from
+    today's champion, whichever it started from before.
     """
+    if plan.start and any(own.trains for own in map(plan.project.steps.get, steps) if own):
+        plan.choose_start(anew=True)
+        plan.work_out_keys()
     project = plan.project
     store = project.state.store
     wanted = [name for name in project.steps if name in plan.wanted]

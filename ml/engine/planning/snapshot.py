@@ -3,23 +3,36 @@
 The digest holds neither the date nor the folder's place, so dates with equal data share all work.
 Renaming date folders without changing their order keeps the key that the files first had.
 A pinned source is taken at its cutoff instead, together with its companion source, and stays as it
-was once a step has been built from it.
+was once a step has been built from it. A query has no files of its own, so its snapshot holds them.
 """
 
 import re
-from dataclasses import dataclass, replace
+import shutil
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ml.engine.base.config import digest, keyed_settings
 from ml.engine.base.errors import EmptyOnDate, ProjectError
-from ml.engine.base.file_names import SNAPSHOT_FILES
+from ml.engine.base.file_names import QUERY_RESULT, SHARED_WORK, SNAPSHOT_FILES
 from ml.engine.base.files import read_json, write_json
 from ml.engine.planning.keys import nodes_of
 from ml.engine.project.project import Project
-from ml.engine.recipe.source import DATE_FOLDER, Source, SourceFiles, arrival
+from ml.engine.recipe.source import (
+    DATE_FOLDER,
+    SELECTING,
+    Source,
+    SourceFiles,
+    arrival,
+    first_day,
+    has_files,
+    is_due,
+    is_excluded,
+)
+from ml.engine.store.shared_folders import SharedFolders, link
 from ml.engine.store.sources import Stamp
 from ml.engine.store.store import StepRecord
 
@@ -35,6 +48,8 @@ class Snapshot:
     """Each entry's `source`, its `settings` and the `hashes` of its files."""
     pin: str | None = None
     """For a pinned source: the note that holds its key once a step has been built from it."""
+    results: TemporaryDirectory[str] | None = field(default=None, compare=False)
+    """Where the files of its queries wait until it is saved."""
 
     @cached_property
     def listed_as(self) -> str:
@@ -78,26 +93,30 @@ class Snapshots:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._store = project.state.store
-        self._listings: dict[tuple[str, tuple[str, ...]], dict[str, Stamp]] = {}
+        self._listings: dict[tuple[object, ...], dict[str, Stamp]] = {}
+        self._shared = SharedFolders(self._store.root / SHARED_WORK)
+        self._results: list[TemporaryDirectory[str]] = []
 
     def take(self, source: str, day: date) -> Snapshot:
         """Raises `ProjectError` for a missing or empty source. Stores nothing."""
-        pin = None
+        pin, run_day = None, day
         if source in self._project.recipe.pinned:
             day = self.cutoff(source, day)
             pin = f"pins/{self._address(source)}/{day}.json"
             pinned = self._store.read_note(self._project.name, pin, "")
             if pinned and self._store.find(source, pinned):
                 snapshot = self.stored(source, pinned, pin)
-                if self._still_serves(snapshot, day):
+                if self._still_serves(snapshot, day, run_day):
                     return snapshot
-        entries: list[dict[str, Any]] = []
-        for owner, entry in self.entries(source):
-            hashes = self._hashes(owner, entry, day)
-            entries.append({"source": owner, "settings": keyed_settings(entry), "hashes": hashes})
-        for owner in {entry["source"] for entry in entries}:
-            self._require_files(owner, day, [e["hashes"] for e in entries if e["source"] == owner])
-        snapshot = Snapshot(source, "", entries, pin)
+        files, results = self._files(self.entries(source), day)
+        entries: list[dict[str, Any]] = [
+            {"source": own.source, "settings": keyed_settings(own.settings), "hashes": own.hashes}
+            for own in files
+        ]
+        if any(config._counts_days for config in self._project.configs.values()):
+            days = sorted(map(date.fromisoformat, _dates_of(files)))
+            entries[0]["ages"] = [(days[-1] - own).days for own in days]
+        snapshot = Snapshot(source, "", entries, pin, results)
         twin = self._store.read_note(_CONTENTS, f"{snapshot.contents}.json", "")
         if twin and self._store.find(source, twin):
             return replace(snapshot, key=twin)
@@ -105,11 +124,7 @@ class Snapshots:
 
     def current_files(self, source: str, day: date) -> list[SourceFiles]:
         """The source's own files on that date, pinned or not."""
-        files = [
-            SourceFiles(source, entry, self.root(entry), self._hashes(source, entry, day))
-            for entry in self._project.sources[source]
-        ]
-        self._require_files(source, day, [entry.hashes for entry in files])
+        files, _ = self._files([(source, entry) for entry in self._project.sources[source]], day)
         for entry in files:
             if remote := self._project.in_bucket(entry.settings):
                 remote.fetch(entry.hashes)
@@ -120,6 +135,10 @@ class Snapshots:
         with self._store.claim(snapshot.source, snapshot.listed_as) as claim:
             is_new = claim.record is None
             if is_new:
+                if results := snapshot.results:
+                    shutil.copytree(
+                        results.name, claim.folder, copy_function=link, dirs_exist_ok=True
+                    )
                 write_json(claim.folder / SNAPSHOT_FILES, snapshot.entries, indent=None)
                 files = sum(len(entry["hashes"]) for entry in snapshot.entries)
                 claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)
@@ -176,29 +195,79 @@ class Snapshots:
         return min(day, max([first, *refreshes]))
 
     def listing(self, source: str, entry: Source) -> dict[str, Stamp]:
-        """The entry's files of all dates."""
+        """The entry's files of all dates. A query has none until it is run."""
         if entry.path is None:
             return {}
-        if (entry.path, entry.suffixes) not in self._listings:
-            self._listings[entry.path, entry.suffixes] = self._list(source, entry)
-        return self._listings[entry.path, entry.suffixes]
+        key = entry.path, entry.suffixes, entry.exclude
+        if key not in self._listings:
+            self._listings[key] = self._list(source, entry)
+        return self._listings[key]
 
-    def _still_serves(self, pinned: Snapshot, day: date) -> bool:
+    def _files(
+        self, entries: list[tuple[str, Source]], day: date
+    ) -> tuple[list[SourceFiles], TemporaryDirectory[str] | None]:
+        """With the folder of their queries' results, which lasts while it or this is in use."""
+        files, results = [], None
+        for number, (owner, entry) in enumerate(entries):
+            if entry.sql:
+                results = results or self._shared.temporary()
+                self._results.append(results)
+                root = Path(results.name, QUERY_RESULT.format(number))
+                hashes = self._query(owner, entry, day, root)
+            else:
+                hashes, root = self._hashes(owner, entry, day), self.root(entry)
+            if (
+                entry.window
+                and hashes
+                and not any(map(arrival, self.listing(owner, entry) or hashes))
+            ):
+                lack = "no `date_column`" if entry.sql else "no date folders like 2026-01-04/"
+                raise self._error(owner, f"has a `window`, but {lack}")
+            files.append(SourceFiles(owner, entry, root, hashes))
+        for owner in dict.fromkeys(own.source for own in files):
+            self._require_files(owner, day, [own for own in files if own.source == owner])
+        return files, results
+
+    def _query(self, source: str, entry: Source, day: date, folder: Path) -> dict[str, str]:
+        from ml.engine.planning.queries import QueryFailed, run_query  # slow to import
+
+        def is_wanted(dated: str) -> bool:
+            return is_due(entry, dated, day) and not (dated and is_excluded(entry, f"{dated}/"))
+
+        try:
+            return run_query(entry, day, is_wanted, folder, self._shared)
+        except QueryFailed as problem:
+            raise EmptyOnDate(str(self._error(source, str(problem))), source) from None
+
+    def _still_serves(self, pinned: Snapshot, day: date, run_day: date) -> bool:
         """False if a step has to be built from it again, and files that it reads have changed."""
-        nodes = nodes_of(self._project, {pinned.source: pinned.key}).values()
+        nodes = nodes_of(self._project, {pinned.source: pinned.key}, run_day).values()
         readers = [node for node in nodes if pinned.source in node.inputs]
         unbuilt = [node.name for node in readers if not self._store.find(node.name, node.key)]
         endings = tuple(self._project.steps[name]._reads_only for name in unbuilt)
         for (owner, entry), listed in zip(self.entries(pinned.source), pinned.entries, strict=True):
             needed = {n: sha for n, sha in listed["hashes"].items() if n.lower().endswith(endings)}
-            if needed and not needed.items() <= self._hashes(owner, entry, day).items():
+            if (
+                needed
+                and entry.path
+                and not needed.items() <= self._hashes(owner, entry, day).items()
+            ):
                 return False
         return True
 
-    def _require_files(self, source: str, day: date, hashes: list[dict[str, str]]) -> None:
-        if not any(hashes) and any(e.path is not None for e in self._project.sources[source]):
-            error = self._error(source, f"is empty on {day}: all its files are dated later")
-            raise EmptyOnDate(str(error), source)
+    def _require_files(self, source: str, day: date, files: list[SourceFiles]) -> None:
+        entries = [own.settings for own in files if has_files(own.settings)]
+        if (windowed := [entry for entry in entries if entry.window]) and not _dates_of(files):
+            problem = f"has nothing in its window, from {first_day(windowed[0], day)} to {day}"
+            known = (arrival(name) for entry in windowed for name in self.listing(source, entry))
+            if newest := max((own for own in known if own <= str(day)), default=""):
+                problem += f": its newest files are of {newest}"
+        elif entries and not any(own.hashes for own in files):
+            cause = "the query gives no rows" if entries[0].sql else "all its files are dated later"
+            problem = f"is empty on {day}: {cause}"
+        else:
+            return
+        raise EmptyOnDate(str(self._error(source, problem)), source)
 
     def _first_usable(self, source: str) -> str:
         """The first date on which an entry has the files that it needs, not just a stray one."""
@@ -229,6 +298,9 @@ class Snapshots:
         if not files:
             kinds = f" ending in {', '.join(entry.suffixes)}" if entry.suffixes else ""
             raise self._error(source, f"{location} is empty: it has no files{kinds}")
+        files = {name: stamp for name, stamp in files.items() if not is_excluded(entry, name)}
+        if not files:
+            raise self._error(source, f"`exclude` leaves no file of {location}")
         if problem := entry.problem(list(files)):
             raise self._error(source, f"{location} {problem}")
         for folder in set(map(arrival, files)) - {""}:
@@ -239,8 +311,8 @@ class Snapshots:
         return files
 
     def _hashes(self, source: str, entry: Source, day: date) -> dict[str, str]:
-        limit = str(day)
-        stamps = {n: s for n, s in self.listing(source, entry).items() if arrival(n) <= limit}
+        listing = self.listing(source, entry)
+        stamps = {n: stamp for n, stamp in listing.items() if is_due(entry, arrival(n), day)}
         try:
             if remote := self._project.in_bucket(entry):
                 return remote.hash_files(stamps)
@@ -249,7 +321,10 @@ class Snapshots:
             raise self._error(source, f"{error.filename}: {error.strerror}") from None
 
     def _address(self, source: str) -> str:
-        settings = [[entry.path, keyed_settings(entry)] for _, entry in self.entries(source)]
+        settings = []
+        for _, entry in self.entries(source):
+            choice = entry.model_dump(include=set(SELECTING), exclude_none=True)
+            settings.append([entry.path, keyed_settings(entry) | choice])
         return f"{source}-{digest(settings)}"
 
     def _pointer(self, source: str, day: date) -> str:
@@ -258,3 +333,7 @@ class Snapshots:
 
     def _error(self, source: str, problem: str) -> ProjectError:
         return self._project.document.error(["sources", source], problem)
+
+
+def _dates_of(files: list[SourceFiles]) -> set[str]:
+    return {arrival(name) for own in files for name in own.hashes} - {""}

@@ -1,8 +1,10 @@
 """A project: its preset, file and overrides merged, then validated once."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from inspect import get_annotations
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,6 +13,8 @@ from pydantic import BaseModel, create_model
 
 from ml.engine.base.config import Config, keyed_settings, nested_defaults
 from ml.engine.base.errors import ProjectError
+from ml.engine.base.file_names import MODEL_MANIFEST, STEP_RECORD
+from ml.engine.base.files import read_note
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.recipe_code import RecipeCode
@@ -21,9 +25,11 @@ from ml.engine.recipe.extension import built_in_loader
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
 from ml.engine.recipe.references import anchor, load_recipe
 from ml.engine.recipe.runtime import Runtime
-from ml.engine.recipe.source import Source
-from ml.engine.store.bucket import Bucket, is_url
+from ml.engine.recipe.source import SELECTING, Source, has_files
+from ml.engine.store.bucket import is_url
+from ml.engine.store.other_clouds import source_at
 from ml.engine.store.sources import BucketFiles
+from ml.engine.tracking.registry import CHAMPION
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Project:
     gate: Gate
     notify: tuple[Notice, ...]
     inbox: InboxSettings | None
+    follows_champion: bool
+    """Its `init_from` is `champion`. As it is loaded it has no start, and a plan gives it one."""
 
     @property
     def file(self) -> Path:
@@ -74,6 +82,32 @@ class Project:
         """One with unlabelled data alone ends earlier, and has no `register`."""
         return "evaluate" in self.steps
 
+    @property
+    def entries(self) -> list[Source]:
+        return [entry for entries in self.sources.values() for entry in entries]
+
+    def starting_from(self, start: str | None) -> "Project":
+        """Of one that follows its champion: with that folder as its `init_from`, or with none."""
+        if start == getattr(self.options, starting_point.OPTION):
+            return self
+        project = _project_in(self.document, self.state, self.overrides, start)
+        return replace(project, code=project.code.as_on_disk()) if self.code.is_reread else project
+
+    def variants(self) -> list["Project"]:
+        """Between them they have every step that a run may take."""
+        if not self.follows_champion:
+            return [self]
+        variants = [self.starting_from(None)]
+        with suppress(ProjectError, OSError):  # the recipe looks into a folder that is not there
+            variants.append(self.starting_from(CHAMPION))
+        return variants
+
+    def is_own_model(self, model: Path) -> bool:
+        """A user's recipe stays the same one through a move of its file, or a change of name."""
+        name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
+        reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
+        return name == self.recipe.name or reference == self.recipe_reference
+
     def better(self, metric: str) -> str | None:
         """`higher` or `lower`. A slice, such as `spanning/teds`, goes as its metric does."""
         return self.recipe.metrics.get(metric) or self.recipe.metrics.get(metric.rpartition("/")[2])
@@ -88,7 +122,7 @@ class Project:
     def in_bucket(self, entry: Source) -> BucketFiles | None:
         if not (entry.path and is_url(entry.path)):
             return None
-        return BucketFiles(Bucket.at(entry.path), self.state.store, self.state.scanner)
+        return BucketFiles(source_at(entry.path), self.state.store, self.state.scanner)
 
     def inputs_of(self, name: str) -> Sequence[str]:
         if name == "register":
@@ -119,7 +153,14 @@ class Project:
 
 
 def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Project:
-    document = read_document(file)
+    return _project_in(read_document(file), state, overrides, None)
+
+
+def _project_in(
+    document: Document, state: State, overrides: Sequence[str], start: str | None
+) -> Project:
+    """`start` takes the place of `init_from: champion`."""
+    file = document.file
     first = [item for item in overrides if item.partition("=")[0].strip() in ("recipe", "preset")]
     chosen = document.override(document.values, first)
     if not isinstance(chosen.get("recipe"), str):
@@ -130,10 +171,15 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     except ProjectError as error:
         raise document.error(["recipe"], str(error)) from None
 
+    _require_own_names(recipe, document)
+
     # A section whose lines are all commented out is an empty section.
     written = {key: value for key, value in document.values.items() if value is not None}
     own = document.override(written, overrides)
-    preset = _preset(recipe, chosen.get("preset"), own.get("options"), document)
+    asked = dict(own["options"]) if isinstance(own.get("options"), dict) else {}
+    if not start and starting_point.names_champion(asked.get(starting_point.OPTION), file.parent):
+        del asked[starting_point.OPTION]
+    preset = _preset(recipe, chosen.get("preset"), asked, document)
     if isinstance(own.get("sources"), dict) and (spared := _spared(recipe, own["sources"])):
         preset = {**preset, "sources": {**preset.get("sources", {}), **{n: [] for n in spared}}}
 
@@ -145,6 +191,9 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
     # The options come first, since they decide which steps there are to set.
     only_options = create_model("Options", options=(recipe.options, ...))
     options = validated(only_options, options=nested_defaults(recipe.options)).options
+    given = getattr(options, starting_point.OPTION, None)
+    if follows_champion := starting_point.names_champion(given, file.parent):
+        options = options.model_copy(update={starting_point.OPTION: start})
     options, keyed_options = _with_starting_point(options, document, state)
     try:
         all_steps = steps_for(recipe, options)
@@ -193,19 +242,29 @@ def load_project(file: Path, state: State, overrides: Sequence[str] = ()) -> Pro
         gate=settings.promote,
         notify=settings.notify,
         inbox=settings.predict,
+        follows_champion=follows_champion,
     )
     _check_agreement(project)
     return project
 
 
-def _preset(recipe: Recipe, name: Any, options: Any, document: Document) -> Any:
+def _require_own_names(recipe: Recipe, document: Document) -> None:
+    """A setting that hid one of ours would choose files, and be in no key."""
+    for name, kind in recipe.sources.items():
+        for own in kind.mro()[: kind.mro().index(Source)]:
+            if taken := get_annotations(own).keys() & set(SELECTING):
+                problem = f"rename the setting `{min(taken)}` of its source '{name}'"
+                raise document.error(["recipe"], f"{problem}, as every source has one of that name")
+
+
+def _preset(recipe: Recipe, name: Any, options: dict[str, Any], document: Document) -> Any:
     name = recipe.default_preset if name is None else name
     if name is not None and str(name) not in recipe.presets:
         choices = ", ".join(recipe.presets) or "none"
         raise document.error(["preset"], f"there is no preset '{name}'; the recipe has {choices}")
     preset = recipe.presets.get(name, {})
     try:
-        return preset(options if isinstance(options, dict) else {}) if callable(preset) else preset
+        return preset(options) if callable(preset) else preset
     except ValueError as problem:
         raise document.error(["preset"], str(problem)) from None
 
@@ -215,7 +274,8 @@ def _with_starting_point(
 ) -> tuple[Config, dict[str, Any]]:
     """The options as steps get them, and as keys hold them."""
     name = starting_point.OPTION
-    if (given := getattr(options, name, None)) is None:
+    given = getattr(options, name, None)
+    if given is None or starting_point.names_champion(given, document.file.parent):
         return options, keyed_settings(options)
     try:
         location = starting_point.locate(given, document.file.parent, state)
@@ -280,10 +340,9 @@ def _lacking(
     read = {name for step in steps.values() for name in step.inputs}
     lacking = set()
     for pinned, beside in recipe.pinned.items():
-        has_files = any(entry.path for entry in sources[pinned])
         if (
             pinned in read
-            and has_files
+            and any(map(has_files, sources[pinned]))
             and not sources[beside]
             and beside not in _spared(recipe, sources)
         ):
@@ -324,6 +383,8 @@ def _check_agreement(project: Project) -> None:
             raise error(["sources", name], str(problem)) from None
         if own := own_assets.intersection(key for entry in entries for key in entry.deps or ()):
             raise error(["sources", name], f"cannot depend on {min(own)}, an asset of this project")
+        if any((entry.window or entry.exclude) and not has_files(entry) for entry in entries):
+            raise error(["sources", name], "`window` and `exclude` go with `path` or `sql`")
         if name in recipe.pinned:
             continue
         if not entries:
@@ -335,3 +396,10 @@ def _check_agreement(project: Project) -> None:
             recipe.validate(project.configs)
     except ValueError as problem:
         raise error(["steps"], str(problem)) from None
+    start = starting_point.location_in(project.options)
+    if recipe._misfit and start and start.is_absolute():
+        misfit: str | None = f"{start} is no model of the recipe {recipe.name}"
+        if (start / MODEL_MANIFEST).is_file() and project.is_own_model(start):
+            misfit = recipe._misfit(start, project.configs, project.options)
+        if misfit:
+            raise error(["options", starting_point.OPTION], misfit)

@@ -31,6 +31,7 @@ class RecipeCode:
         self._recipe = recipe
         self._steps = steps
         self._barred = barred
+        self.is_reread = False
         # Options may choose another `evaluate`, which a model's code names with its version.
         evaluations = [
             (getattr(step.run, "__qualname__", None), step.version)
@@ -45,7 +46,7 @@ class RecipeCode:
     def as_on_disk(self) -> Self:
         """For a process that lives long and only plans. A run would import the recipe anew."""
         fresh = copy(self)
-        fresh.imported = self.on_disk()
+        fresh.imported, fresh.is_reread = self.on_disk(), True
         return fresh
 
     def key_parts(self, step: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The option `init_from`, in any recipe that has it: it becomes a path, keyed by its files."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,9 +9,14 @@ from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import INIT_FROM, STEP_RECORD
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import shipped_model
-from ml.engine.tracking.registry import fetch
+from ml.engine.tracking.registry import CHAMPION, fetch
 
 OPTION = INIT_FROM
+
+
+def names_champion(given: object, folder: Path) -> bool:
+    """A file or folder of that name comes first, as with a model of the package."""
+    return given == CHAMPION and not os.path.lexists(folder / CHAMPION)
 
 
 def locate(given: str, folder: Path, state: State) -> Path:
@@ -24,8 +30,8 @@ def locate(given: str, folder: Path, state: State) -> Path:
         return location
     if not re.fullmatch(r"models:/[\w-]+/\d+/?", given):
         raise ValueError(
-            f"'{given}' should be a numbered version, as in models:/NAME/3. An alias would cause "
-            "a retraining each time that it moves"
+            f"'{given}' should be a numbered version, as in models:/NAME/3, or `champion` for "
+            "this project's own. An alias would cause a retraining each time that it moves"
         )
     try:
         return fetch(given, state.tracker, state.store)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,6 +19,7 @@ from ml.engine.base.files import read_json, write_atomically, write_json
 from ml.engine.recipe.runtime import Runtime, choose_device
 from ml.engine.recipe.source import SourceFiles
 from ml.engine.store.memo import Memo
+from ml.engine.store.shared_folders import SharedFolders
 from ml.engine.store.store import remove
 
 if TYPE_CHECKING:
@@ -49,6 +51,7 @@ class Context:
     title: str = ""
     """The project and the date, to head a report. It is in no key: others may reuse the output."""
     _seed: int | None = None
+    _date: datetime.date | None = None
     _shown_at: float = 0.0
     _next_steps: dict[str, int] = field(default_factory=dict)
     _fits: int = 0
@@ -62,6 +65,13 @@ class Context:
         if self._seed is None:
             raise InputError("a step that reads the seed needs `trains=True` or `seeded=True`")
         return self._seed
+
+    @property
+    def date(self) -> datetime.date:
+        """The run's date."""
+        if self._date is None:
+            raise InputError("a step that reads the date needs `dated=True`")
+        return self._date
 
     @property
     def device(self) -> torch.device:
@@ -159,6 +169,22 @@ class Context:
         folder = self._shared_work if self.rank == 0 else None
         memo = Memo(folder / f"{name}-{sys.implementation.cache_tag}.db") if folder else None
         return Spreader(memo, self.share, self.gather, self.world_size, not self.runtime.debug)
+
+    def _fill_once(
+        self, folders: Sequence[str], fill: Callable[[str, int], None], label: str
+    ) -> None:
+        """Fills these folders of the output, on all cores, unless some run has done so before.
+
+        Each one's name is a digest of all that goes into it. `fill` gets a number of threads.
+        """
+        from ml.engine.recipe.spreading import each_on_a_core
+
+        shared = SharedFolders(self._shared_work) if self._shared_work else None
+        new = [name for name in folders if not (shared and shared.recall(self.output / name))]
+        done = each_on_a_core(fill, new, alone=self.runtime.debug)
+        for name in self.progress(done, label, len(new)) if new else ():
+            if shared:
+                shared.keep(self.output / name)
 
     def _pass_on(self, file: Path) -> None:
         """Every rank calls it, and can then read that file of rank 0's."""

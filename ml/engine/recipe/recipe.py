@@ -96,6 +96,10 @@ class Recipe:
         default_factory=dict, kw_only=True, repr=False
     )
     """By source: another that may then be left out, and the metric that then decides promotion."""
+    _misfit: Callable[[Path, Mapping[str, Any], Any], str | None] | None = field(
+        default=None, kw_only=True, repr=False
+    )
+    """Given a model of its own, the steps' configs and the options: why it is no start for them."""
     _built_in: Recipe | None = field(default=None, kw_only=True, repr=False)
     """The one that it comes from, by way of `trainwright.recipes`."""
 

@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 _BATCH = 1024  # items that are looked up in the memo together
 _CHUNK = 8  # items that a worker takes at once
 _FEWEST_TO_FORK = 48  # items
+_MOST_THREADS = 4  # for one item; more would only wait for the interpreter
 _MEMORY_EACH = 500_000_000  # bytes for each worker
 _task: Callable[[int], bytes]
 """In a forked process: what it does for an item's number."""
@@ -83,13 +84,32 @@ class Spreader:
             yield from (parts[n % len(parts)][n // len(parts)] for n in range(len(items)))
 
 
+def each_on_a_core(
+    work: Callable[[Item, int], None], items: Sequence[Item], alone: bool
+) -> Iterator[Item]:
+    """For large items, each given as it is done. With few, `work` is told to use more threads."""
+    workers = 1 if alone or sys.platform != "linux" else min(_workers(), len(items))
+    threads = max(1, min(_workers() // max(workers, 1), _MOST_THREADS))
+
+    def task(number: int) -> bytes:
+        work(items[number], threads)
+        return b""
+
+    numbers = range(len(items))
+    done = _forked(task, numbers, workers, 1) if workers > 1 else map(task, numbers)
+    yield from (item for item, _ in zip(items, done, strict=True))
+
+
+def _workers() -> int:
+    return min(usable_cores(), free_memory() // _MEMORY_EACH)
+
+
 def _unpacked(data: bytes) -> Any:
     return marshal.loads(zlib.decompress(data))
 
 
 def _on_all_cores(task: Callable[[int], bytes], numbers: range, alone: bool) -> Iterator[bytes]:
-    """Forked, so that the items need not be sent, nor the libraries imported again."""
-    workers = min(usable_cores(), free_memory() // _MEMORY_EACH)
+    workers = _workers()
     if not numbers:
         return
     with threadpool_limits(1):  # or sums could differ in their last bits
@@ -97,14 +117,21 @@ def _on_all_cores(task: Callable[[int], bytes], numbers: range, alone: bool) -> 
             yield from map(task, numbers)
             return
         yield task(numbers[0])  # what it loads, the workers then have
-        forking = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(workers, forking, _start_worker, (task, os.getpid()))
-        try:
-            yield from pool.map(_do, numbers[1:], chunksize=_CHUNK)
-        except BrokenExecutor:
-            raise StepDied("a process that read records was killed, perhaps for memory") from None
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from _forked(task, numbers[1:], workers, _CHUNK)
+
+
+def _forked(
+    task: Callable[[int], bytes], numbers: range, workers: int, chunk: int
+) -> Iterator[bytes]:
+    """So that the items need not be sent, nor the libraries imported again."""
+    forking = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, forking, _start_worker, (task, os.getpid()))
+    try:
+        yield from pool.map(_do, numbers, chunksize=chunk)
+    except BrokenExecutor:
+        raise StepDied("a process that read records was killed, perhaps for memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _start_worker(task: Callable[[int], bytes], parent: int) -> None:

@@ -41,6 +41,8 @@ class Step:
     """The names that it passes to `Context.check`."""
     by_content: bool = False
     """If it writes the very files that it once wrote from other inputs, later steps are reused."""
+    dated: bool = False
+    """It reads `Context.date`, so its key holds the date, and it is built for each."""
     _extension: str | None = field(default=None, kw_only=True, repr=False)
     """The name that was given to `Recipe.extend` with it."""
     _replaces: Step | None = field(default=None, kw_only=True, repr=False)
@@ -88,6 +90,7 @@ def _in_place_of(old: Step, new: Step) -> Step:
         trains=old.trains or new.trains,
         distributed=old.distributed or new.distributed,
         seeded=old.seeded or new.seeded,
+        dated=old.dated or new.dated,
         by_content=old.by_content or new.by_content,
         when=new.when or old.when,
         _reads_only=old._reads_only,

@@ -33,6 +33,7 @@ from ml.engine.planning import twins
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
+from ml.engine.planning.warm_start import takes_start
 from ml.engine.project import starting_point
 from ml.engine.recipe.model_folder import code_of, inherit_seen
 from ml.engine.recipe.references import resolve
@@ -48,6 +49,7 @@ from ml.engine.tracking.outbox import Outbox, RunLog
 class Builder:
     def __init__(self, plan: Plan, listener: Listener, protect: Protect) -> None:
         self._plan, self._listener, self._protect = plan, listener, protect
+        self.day = plan.day
         self._project = plan.project
         self._store = plan.project.state.store
         self._snapshots = Snapshots(plan.project)
@@ -65,6 +67,8 @@ class Builder:
         if name in plan.snapshots:
             outcome = self._save_snapshot(node)
         else:
+            if plan.start and takes_start(self._project.steps[name]):
+                plan.start.keep(self._project)
             outcome = self.ensure(node, lambda: plan.history.reason(node))
             if self._project.steps[name].by_content:
                 twins.offer_as_first(self._store, name, node.key)
@@ -267,6 +271,7 @@ class Builder:
             output=claim.folder,
             excluded=node.excluded,
             title=f"{self._project.name}, {self._plan.day}",
+            day=node.identity.get("date"),
             scoring=scoring,
             reads_only=step._reads_only,
             store=self._store.url if is_elsewhere else None,

@@ -150,10 +150,11 @@ def compare_versions(
     old, new = _named(project, first, second)
     needed = [name for name in project.names("evaluate")[:-1] if name in _test_inputs(project)]
     plan = Plan(project, project.today(), needed)
+    project = plan.project
     with lease(project.state.store) as protect:
-        for name in needed:
+        for name in plan.wanted:
             Builder(plan, listener_for(name), protect).build(name)
-        inputs = {n: plan.nodes[n].key for n in project.inputs_of("evaluate") if n != "model"}
+        inputs = {n: plan.nodes[n].key for n in project.inputs_of("evaluate") if n in plan.wanted}
         scorer = Scorer(project, Builder(plan, listener_for("evaluate"), protect), inputs)
         comparison = Comparison(Contest(scorer, old, new))
     if comparison.samples == 0 or project.metric not in comparison.metrics:

@@ -18,7 +18,6 @@ from ml.engine.base.file_names import (
     STEP_RECORD,
     TESTED_ON,
 )
-from ml.engine.base.files import read_note
 from ml.engine.base.process import transferring_a_model
 from ml.engine.launch.recipe_copies import ways_to_score
 from ml.engine.planning.keys import Node, node_of
@@ -84,7 +83,7 @@ class Scorer:
                 copy = download(self.project.state.tracker, self._store, version)
                 shutil.copytree(copy, claim.folder, dirs_exist_ok=True)
                 claim.publish()
-        if not self._is_own(self._store.folder("model", key)):
+        if not self.project.is_own_model(self._store.folder("model", key)):
             raise InputError(f"it is a model of another recipe than {self.project.recipe.name}")
         return key
 
@@ -93,7 +92,7 @@ class Scorer:
         location = starting_point.location_in(self.project.options)
         if location is None or not (location / MODEL_MANIFEST).is_file():
             return None
-        if not self._is_own(location):
+        if not self.project.is_own_model(location):
             return None
         key = self.project.keyed_options[starting_point.OPTION]
         with self._store.claim("model", key) as claim:
@@ -110,7 +109,8 @@ class Scorer:
 
     def _evaluate(self, model: str, why: str, excluded: frozenset[str]) -> Outcome:
         """Where there are two ways to score it, those that work have to agree."""
-        node = node_of(self.project, "evaluate", {**self._inputs, "model": model}, excluded)
+        inputs = {**self._inputs, "model": model}
+        node = node_of(self.project, "evaluate", inputs, self._builder.day, excluded)
         outcomes, failures = [], []
         ways = ways_to_score(self._store.folder("model", model), self.project.code.imported)
         for way in ways:
@@ -135,12 +135,6 @@ class Scorer:
                 f"own. If today's is right for it, give that Step `version={version}`"
             )
         return outcomes[0]
-
-    def _is_own(self, model: Path) -> bool:
-        """A user's recipe stays the same one through a move of its file, or a change of name."""
-        name = read_note(model / STEP_RECORD, {}).get("identity", {}).get("recipe")
-        reference = read_note(model / MODEL_MANIFEST, {}).get("recipe")
-        return name == self.project.recipe.name or reference == self.project.recipe_reference
 
 
 class Contest:

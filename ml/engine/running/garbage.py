@@ -1,14 +1,17 @@
 """What the store can do without.
 
 Kept, each with all that it was built from: every registered model, every project's newest date, the
-copies made from pinned sources, and whatever a live run has touched.
+copies made from pinned sources, and whatever a live run has touched. A version whose data came
+through a window or a query keeps only its model and its scores, unless it has an alias.
 """
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
@@ -18,12 +21,15 @@ from ml.engine.base.files import read_note
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.project.state import State
 from ml.engine.store.leases import Address, collection_lock, leased
+from ml.engine.store.shared_folders import SharedFolders
 from ml.engine.store.store import Store, Stored, discard, if_free, size_of, whole_record
 from ml.engine.tracking.client import Tracker
 from ml.engine.tracking.registry import (
     COPIES,
     EVALUATE_KEY,
     MODEL_KEY,
+    PASSING_DATA,
+    aliases,
     all_versions,
     copies_folder,
     has_files,
@@ -60,9 +66,8 @@ def collect(
         versions = _versions(state.tracker)
         registered = {version.tags[MODEL_KEY]: version for version in versions}
         roots = {*wanted, *_newest_dates(store), *leased(store)}
-        roots |= {("model", key) for key in registered}
-        roots |= {("evaluate", version.tags[EVALUATE_KEY]) for version in versions}
-        unknown = _unknown_models(state.tracker, records, roots)
+        roots |= _outputs_of(_with_their_data(state.tracker, versions))
+        unknown = _unknown_models(state.tracker, records, roots | _outputs_of(versions))
         if unknown:
             problem = f"keeping {len(unknown):,} models that this MLflow has no record of"
             listener(Warn(f"{problem}: they may be registered in another, or in one that was lost"))
@@ -73,10 +78,47 @@ def collect(
             reads_a_pinned_source = any(input_key in pins for _, input_key in its_inputs)
             if scores_an_unknown_model or reads_a_pinned_source:
                 roots.add((step, key))
-        kept = _with_all_inputs(roots, inputs)
+        kept = _with_all_inputs(roots, inputs) | _outputs_of(versions)
         unwanted = {name: own for name, own in stored.items() if _address(name) not in kept}
         copies = list(_sweep_copies(state, registered, kept, delete))
-        return [*copies, *_sweep_store(store, unwanted, delete), *_sweep_memos(store, delete)]
+        shared = SharedFolders(store.root / SHARED_WORK).root
+        # Hard links take their space once, so it counts where the last of them goes.
+        linked = {folder.name for folder in shared.glob("*/")}
+        for name, own in unwanted.items():
+            files = own.record.get("files", {}).items()
+            size = sum(size for file, size in files if linked.intersection(file.split("/")))
+            unwanted[name] = replace(own, size=own.size - (0 if store.url else size))
+        held = (name for a in kept & records.keys() for name in records[a].get("files", ()))
+        return [
+            *copies,
+            *_sweep_store(store, unwanted, delete),
+            *_sweep_shared(shared, {part for name in held for part in name.split("/")}, delete),
+            *_sweep_memos(store, delete),
+        ]
+
+
+def _outputs_of(versions: list[ModelVersion]) -> set[Address]:
+    steps = {"model": MODEL_KEY, "evaluate": EVALUATE_KEY}
+    return {(step, version.tags[tag]) for version in versions for step, tag in steps.items()}
+
+
+def _with_their_data(tracker: Tracker, versions: list[ModelVersion]) -> list[ModelVersion]:
+    live = {}
+    for name in {version.name for version in versions if PASSING_DATA in version.tags}:
+        with tracker.connected() as client:
+            live[name] = aliases(client, name).values()
+    return [v for v in versions if PASSING_DATA not in v.tags or int(v.version) in live[v.name]]
+
+
+def _sweep_shared(root: Path, held: set[str], delete: bool) -> Iterator[Garbage]:
+    """A live run has links of its own. A temporary folder may be its query's, for a day."""
+    for folder in sorted(root.glob("*/")):
+        with suppress(FileNotFoundError):
+            is_fresh = time.time() - folder.stat().st_mtime < 86_400
+            if folder.name not in held and not (folder.name.startswith("tmp") and is_fresh):
+                yield Garbage(SHARED_WORK, folder.name, str(folder), size_of(folder))
+                if delete:
+                    discard(folder)
 
 
 def _with_all_inputs(roots: set[Address], inputs: dict[Address, set[Address]]) -> set[Address]:

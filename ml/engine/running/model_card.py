@@ -15,7 +15,7 @@ from ml.engine.running.gate import command
 from ml.engine.running.lineage import UNDATED, files_by_date, name_of_test_set
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import as_params
-from ml.engine.tracking.registry import COMMIT, DIRTY
+from ml.engine.tracking.registry import COMMIT, DIRTY, STARTED_FROM
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -44,7 +44,7 @@ def _log_data(
     inputs = []
     for name, snapshot in snapshots.items():
         by_date = files_by_date(snapshot)
-        places = [entry.path for entry in project.sources[name] if entry.path]
+        places = [place for entry in project.sources[name] if (place := entry.path or entry.sql)]
         dataset = Dataset(
             name,
             snapshot.key,
@@ -81,6 +81,8 @@ def _card(
         "",
         f"- **Recipe:** {project.recipe.name}, with seed {project.seed}",
     ]
+    if STARTED_FROM in tags:
+        lines.append(f"- **Started from:** version {tags[STARTED_FROM]}")
     for name, snapshot in snapshots.items():
         lines.append(f"- **Data in `{name}`:** {describe_files(files_by_date(snapshot))}")
     scores = [name for name in project.recipe.metrics if name in evaluation.metrics]

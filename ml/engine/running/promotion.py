@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING
 
 from ml.engine.base.config import digest, keyed_settings
@@ -62,7 +63,8 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             raise InputError(
                 f"the evaluation of version {number} is not in this store; run the project again"
             )
-        builder = Builder(Plan(project, project.today(), ()), listener, protect)
+        day = date.fromisoformat(evaluation.identity.get("date", str(project.today())))
+        builder = Builder(Plan(project, day, ()), listener, protect)
         scorer = Scorer(project, builder, evaluation.inputs)
         try:
             if champion:
@@ -253,6 +255,9 @@ def _judge_first(scorer: Scorer, candidate: ModelVersion, listener: Listener) ->
             try:
                 with _scoring_rival("the starting model is no rival, as it cannot be scored"):
                     rival = scorer.score(start, "the starting model", excluded)
+                    if rival.tested and scores.tested is not None and rival.tested - scores.tested:
+                        excluded |= rival.tested - scores.tested  # it found them seen by itself
+                        rival = scorer.score(start, "the starting model", excluded)
             except _NoRival as cause:
                 listener(Warn(str(cause)))
         if project.metric in rival.metrics:

@@ -25,11 +25,14 @@ from ml.engine.tracking.outbox import deliver_overdue
 from ml.engine.tracking.registry import (
     CODE,
     COMMIT,
+    DATA_UNTIL,
     DIRTY,
     EVALUATE_KEY,
     EXPERIMENT,
     MODEL_KEY,
     NEWEST_DATA,
+    PASSING_DATA,
+    STARTED_FROM,
     TEST_SET,
     registered_model,
     versions,
@@ -58,9 +61,12 @@ def registration(project: Project, model_key: str, version: ModelVersion | None)
     return Outcome("cached", model_key, path, reason, {"version": number})
 
 
-def outcomes_with_registration(project: Project, day: date) -> dict[str, Outcome]:
-    project = replace(project, code=project.code.as_on_disk())
-    outcomes = Plan(project, day, project.names()).outcomes()
+def whole_plan(project: Project, day: date) -> Plan:
+    return Plan(replace(project, code=project.code.as_on_disk()), day, project.names())
+
+
+def outcomes_with_registration(plan: Plan) -> dict[str, Outcome]:
+    project, outcomes = plan.project, plan.outcomes()
     if not project.makes_a_model:
         return outcomes
     key = outcomes["model"].key
@@ -81,6 +87,14 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         NEWEST_DATA: newest or UNDATED,
         EXPERIMENT: str(project.is_experiment).lower(),
     }
+    if any(entry.window or entry.sql for entry in project.entries):
+        tags[PASSING_DATA] = "true"
+    if plan.start and plan.start.version:
+        tags[STARTED_FROM] = str(plan.start.version)
+    is_dated = any(e.sql for e in project.entries) or any(s.dated for s in project.steps.values())
+    until = max(str(plan.day) * is_dated, plan.start.until if plan.start else "")
+    if until > newest:
+        tags[DATA_UNTIL] = until
     if project.metric in evaluation.metrics:
         metric_tag = accepted_names([project.metric])[project.metric]
         tags[metric_tag] = f"{evaluation.metrics[project.metric]:.6g}"

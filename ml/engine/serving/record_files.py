@@ -7,13 +7,14 @@ The model's `predict` takes a list of records and returns one result for each. I
 import io
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ from PIL import Image
 
 from ml.engine.base.errors import InputError
 from ml.engine.serving.outputs import Outputs
+from ml.engine.serving.record_columns import as_csv, as_parquet, predicted_table
+from ml.reading.batches import plain_batches
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
@@ -51,6 +54,9 @@ def predict_records(
     def write(source: Path) -> list[Path]:
         if source in found.refused:
             raise InputError(found.refused[source])
+        takes_columns = _takes_columns(model) and "jsonl" not in kinds
+        if takes_columns and _predict_columns(model, source, found.outputs[source], outputs):
+            return found.outputs[source]
         # Pictures and arrays wait there, so that a refusal leaves every earlier file as it was.
         with TemporaryDirectory() as waiting:
             targets = found.outputs[source]
@@ -58,6 +64,43 @@ def predict_records(
         return found.outputs[source]
 
     return {source: partial(write, source) for source in (*found.outputs, *found.refused)}
+
+
+def _takes_columns(model: Any) -> bool:
+    """Not if a user's code has wrapped or replaced its `predict`."""
+    return "_predict_columns" in vars(type(model)) and "predict" not in vars(model)
+
+
+def _predict_columns(model: Any, source: Path, targets: list[Path], outputs: Outputs) -> bool:
+    """False for a file that has to be read record by record."""
+    with _opened(source) as file:
+        batches = plain_batches(file, source.name, model.columns, model._numbers)
+        if batches is None:
+            return False
+        table, faults = predicted_table(model, batches)
+    writers = {".csv": partial(as_csv, table, _as_text), ".parquet": partial(as_parquet, table)}
+    outputs.write({target: writers[target.suffix]() for target in targets})
+    _report(faults, len(table), source, targets[0])
+    return True
+
+
+@contextmanager
+def _opened(source: Path) -> Iterator[BinaryIO]:
+    try:
+        with source.open("rb") as file:
+            yield file
+    except BadRecord as fault:
+        raise InputError(fault.at(source)) from None
+    except OSError as error:
+        raise InputError(f"{error.filename or source}: {error.strerror}") from None
+
+
+def _report(faults: list[str], rows: int, source: Path, target: Path) -> None:
+    if faults:
+        raise InputError(
+            f"{source}, {faults[0]}. {len(faults):,} of {rows:,} records failed; {target} has "
+            "their errors, and the results of the others"
+        )
 
 
 def _predict_file(
@@ -74,36 +117,27 @@ def _predict_file(
     rows: list[Record] = []
     faults = []
     apart = waiting / targets[0].stem
-    try:
-        with source.open("rb") as file:
-            columns = getattr(model, "columns", ())
-            numbers = getattr(model, "_numbers", None)
-            numbered = read_records(file, source.name, columns, notes, "", numbers)
-            while batch := dict(islice(numbered, _AT_ONCE)):
-                results = iter(_results(model, [r for r in batch.values() if isinstance(r, dict)]))
-                for line, record in batch.items():
-                    result = next(results) if isinstance(record, dict) else record
-                    if isinstance(result, Exception):
-                        faults.append(f"line {line}: {result}")
-                        result = {"error": faults[-1]}
-                    if isinstance(result, Mapping) and isinstance(result.get("confidence"), Real):
-                        confidences.append(float(result["confidence"]))
-                    own = record if isinstance(record, dict) else {}
-                    rows.append(_joined(own, result, apart / str(len(rows) + 1)))
-    except BadRecord as fault:
-        raise InputError(fault.at(source)) from None
-    except OSError as error:
-        raise InputError(f"{error.filename or source}: {error.strerror}") from None
+    with _opened(source) as file:
+        columns = getattr(model, "columns", ())
+        numbers = getattr(model, "_numbers", None)
+        numbered = read_records(file, source.name, columns, notes, "", numbers)
+        while batch := dict(islice(numbered, _AT_ONCE)):
+            results = iter(_results(model, [r for r in batch.values() if isinstance(r, dict)]))
+            for line, record in batch.items():
+                result = next(results) if isinstance(record, dict) else record
+                if isinstance(result, Exception):
+                    faults.append(f"line {line}: {result}")
+                    result = {"error": faults[-1]}
+                if isinstance(result, Mapping) and isinstance(result.get("confidence"), Real):
+                    confidences.append(float(result["confidence"]))
+                own = record if isinstance(record, dict) else {}
+                rows.append(_joined(own, result, apart / str(len(rows) + 1)))
     for note in notes:
         warn(f"{source}: {note}")
     row_files = {target: _WRITERS[target.suffix[1:]](rows) for target in targets}
     side_files = {targets[0].with_suffix("") / file.name: file for file in apart.glob("*")}
     outputs.write({**row_files, **side_files})
-    if faults:
-        raise InputError(
-            f"{source}, {faults[0]}. {len(faults):,} of {len(rows):,} records failed; {targets[0]} "
-            "has their errors, and the results of the others"
-        )
+    _report(faults, len(rows), source, targets[0])
     return confidences
 
 

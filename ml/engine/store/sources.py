@@ -11,6 +11,7 @@ from pathlib import Path
 from ml.engine.base.config import digest
 from ml.engine.base.files import read_note, sha256_of, write_json
 from ml.engine.store.bucket import Bucket
+from ml.engine.store.other_clouds import Container
 from ml.engine.store.store import Store
 
 Stamp = list[int]
@@ -63,7 +64,7 @@ class Scanner:
 class BucketFiles:
     """An object is downloaded to be hashed only when its ETag is new."""
 
-    bucket: Bucket
+    bucket: Bucket | Container
     """The source: a folder of objects, or one object."""
     store: Store
     """It remembers the hashes, so that they outlive this machine's disk."""
@@ -106,13 +107,13 @@ class BucketFiles:
         here = self.scanner.list_files(self.root, ()) if self.root.is_dir() else {}
         at_hand = self.scanner.hash_files(self.root, {n: here[n] for n in hashes if n in here})
 
-        def download(bucket: Bucket, name: str) -> None:
+        def download(bucket: Bucket | Container, name: str) -> None:
             with suppress(FileNotFoundError):
                 self._download(bucket, name)
 
         self.bucket.each(download, [n for n, sha in hashes.items() if at_hand.get(n) != sha])
 
-    def _download(self, bucket: Bucket, name: str) -> str:
+    def _download(self, bucket: Bucket | Container, name: str) -> str:
         is_itself = name == self._own_name and bucket.etag(name) is None
         try:
             bucket.download("" if is_itself else name, self.root / name)

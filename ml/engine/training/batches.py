@@ -99,7 +99,10 @@ class BatchOrder:
         steps: int,
         context: Context,
         sizes: Sequence[float] | np.ndarray | None = None,
+        shuffle: Callable[[np.random.Generator], np.ndarray] | None = None,
     ) -> None:
+        """`shuffle` orders an epoch, for samples that are best read with their neighbours."""
+        self._own_shuffle = shuffle
         self.steps = steps
         self.start = 0
         self.batch_size = config.batch_size
@@ -133,7 +136,8 @@ class BatchOrder:
         return math.ceil(epoch * max(self._samples, self.batch_size) / self.batch_size)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._seed, 0, epoch]).permutation(self._samples)
+        rng = np.random.default_rng([self._seed, 0, epoch])
+        return self._own_shuffle(rng) if self._own_shuffle else rng.permutation(self._samples)
 
     def _group(self, block: int) -> np.ndarray:
         """(steps, batch size). With sizes, samples of a like size share a batch: less padding."""

@@ -75,7 +75,8 @@ class IndexedFeed:
         assert count is not None
         if samples.loader is None:
             self.steps = total_steps(config, count)
-            self._order = BatchOrder(count, config, self.steps, context, sizes)
+            shuffle = getattr(samples.data, "_epoch_order", None)
+            self._order = BatchOrder(count, config, self.steps, context, sizes, shuffle)
         else:
             self.steps = _steps_of_whole_epochs(config, count)
             self._order = SamplerOrder(samples.loader.sampler, count, config, self.steps, context)

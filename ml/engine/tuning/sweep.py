@@ -72,9 +72,9 @@ class Sweep:
         metric: str | None,
     ) -> None:
         """Raises `ProjectError` for any value that the project would refuse."""
-        self.project, self.day = project, day
         self.space = parse_space(tries)
         self._base = Plan(project, day, project.names())
+        self.project, self.day = self._base.project, day
         variants = [
             self._plan({key: value}) for key, own in self.space.items() for value in extremes(own)
         ]
@@ -82,7 +82,7 @@ class Sweep:
         self.changed = _changed_among(plans)
         """The sources and steps that trials do not share."""
         in_all = [name for name in self.changed if all(name in plan.nodes for plan in plans)]
-        self.ranking = Ranking.of(project, in_all, metric)
+        self.ranking = Ranking.of(self.project, in_all, metric)
         self._grid = self._combinations(count)
         self.count = len(self._grid) if self._grid else count or _TRIALS_FOR_A_RANGE
         space = {key: distribution_to_json(own) for key, own in self.space.items()}

@@ -1,10 +1,13 @@
 """The flow recipe."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml.datasets.settings import CHECKS
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
+from ml.nn.starting import StartOptions, other_size
 from ml.recipes.flow import settings
 
 _HERE = "ml.recipes.flow"
@@ -61,9 +64,15 @@ _PRESETS = {
     ),
 }
 
+
+def _misfit(model: Path, steps: Mapping[str, Any], options: Any) -> str | None:
+    return other_size(model, steps["train"], ["patch", "width", "depth", "heads"])
+
+
 recipe = Recipe(
     name="flow",
     sources={"images": settings.ClassSource},
+    options=StartOptions,
     steps=[
         Step(
             "dataset",
@@ -81,6 +90,7 @@ recipe = Recipe(
             inputs=["dataset"],
             description="A DiT that gives each patch's velocity and its variance.",
             trains=True,
+            options=["init_from"],
         ),
         Step(
             "model",
@@ -106,4 +116,5 @@ recipe = Recipe(
     load=f"{_HERE}.model:Generator",
     check=f"{_HERE}.dataset:check_sources",
     example=_EXAMPLE,
+    _misfit=_misfit,
 )

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ml.engine import Context, InputError, fit
 from ml.nn.saved import save_settings
+from ml.nn.starting import by_name, starting_model, take_weights
 from ml.recipes.flow.dataset import Samples, load_domain
 from ml.recipes.flow.dit import DiT
 from ml.recipes.flow.samplers import sample_grid
@@ -82,6 +83,10 @@ def train_flow(config: TrainSettings, context: Context) -> dict[str, float]:
     if any(side % config.patch for side in domain.shape[1:]):
         raise InputError(f"steps.train.patch, {config.patch}, does not divide {domain.shape[1:]}")
     module = Matching(config, domain)
+    if start := starting_model(context):
+        old = load_domain(start).classes  # a new class starts as no class, which comes last
+        rows = by_name([*old, None], [*domain.classes, None], [len(old)])
+        take_weights(module.model, start, {"classes.weight": rows}, context)
     train, val = (Noised(Samples(dataset, split)) for split in ("train", "val"))
     metrics = fit(module, train, val, config.train, context)
     save_settings(config, context)

@@ -1,10 +1,13 @@
 """The lm recipe."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml.datasets.settings import CHECKS
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, SHARDED, TWO_CORES
+from ml.nn.starting import other_size
 from ml.recipes.lm import settings
 
 _HERE = "ml.recipes.lm"
@@ -89,6 +92,16 @@ def _fine_tunes(options: settings.Options) -> bool:
     return options.finetune
 
 
+def _misfit(model: Path, steps: Mapping[str, Any], options: settings.Options) -> str | None:
+    shape = settings.Shape.model_validate_json((model / settings.SHAPE).read_bytes())
+    if bool(shape.codebooks) != (options.mode == "semantic"):
+        return f"it was not trained in the mode {options.mode}"
+    if shape.tokens > steps["tokenizer"].tokens:
+        return f"it has {shape.tokens:,} tokens, which is more than steps.tokenizer.tokens"
+    sizes = ["width", "depth", "heads", "kv_heads", "hidden", "fast_depth", "rope_base"]
+    return other_size(model, steps["pretrain"], sizes)
+
+
 recipe = Recipe(
     name="lm",
     sources={"texts": settings.TextSource, "finetune_texts": settings.TextSource},
@@ -101,7 +114,7 @@ recipe = Recipe(
             settings.TokenizerSettings,
             inputs=["corpus"],
             description="Byte-level BPE, learnt from the training split.",
-            options=["mode"],
+            options=["mode", "init_from"],
         ),
         _packing(""),
         _reading("finetune_", _fine_tunes),
@@ -111,8 +124,9 @@ recipe = Recipe(
             f"{_HERE}.training:pretrain",
             settings.PretrainSettings,
             inputs=["tokenizer", "dataset"],
-            description="A Llama-style transformer, trained from scratch.",
+            description="A Llama-style transformer, trained from scratch or from `init_from`.",
             trains=True,
+            options=["init_from"],
         ),
         Step(
             "finetune",
@@ -146,4 +160,5 @@ recipe = Recipe(
     load=f"{_HERE}.model:LanguageModel",
     check=f"{_HERE}.corpus:check_sources",
     example=_EXAMPLE,
+    _misfit=_misfit,
 )

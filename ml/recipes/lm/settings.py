@@ -6,8 +6,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ml.datasets.settings import DatasetSettings, Dropout, RowSource
 from ml.engine import Config, TrainConfig
+from ml.nn.starting import StartOptions
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES
 
+SHAPE = "shape.json"
 _TRAIN = TrainConfig(betas=(0.9, 0.95), min_lr_ratio=0.1, clip=1.0, weight_decay=0.1)
 
 
@@ -15,7 +17,7 @@ class TextSource(RowSource):
     suffixes: ClassVar[tuple[str, ...]] = TEXT_SUFFIXES + RECORD_SUFFIXES
 
 
-class Options(Config):
+class Options(StartOptions):
     mode: Literal["text", "semantic"] = "text"
     """`text` learns to continue a text; `semantic` learns to give a text's codes."""
     finetune: bool = False

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from ml.engine import Context, InputError, TrainConfig, fit
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.saved import load_settings, save_settings
+from ml.nn.starting import starting_model, take_weights
 from ml.recipes.lm.llama import Guesses, Llama
 from ml.recipes.lm.sequences import PADDING, WholeRows, Windows, stack
 from ml.recipes.lm.settings import FinetuneSettings, PretrainSettings
@@ -61,8 +62,12 @@ def _train(
     start: Path | None,
     context: Context,
 ) -> dict[str, float]:
-    shape = Vocabulary(context.inputs["tokenizer"]).shape
+    vocabulary = Vocabulary(context.inputs["tokenizer"])
+    shape = vocabulary.shape
     module = Continuing(Llama(network, shape))
+    if earlier := starting_model(context):
+        rows = {"tokens.weight": vocabulary.spelt_in(Vocabulary(earlier))}
+        take_weights(module.model, earlier, rows, context)
     save_settings(network, context)
     if not shape.codebooks:
         texts = [Windows(dataset, split, network.context) for split in ("train", "val")]

@@ -31,6 +31,10 @@ class MaskNet(nn.Module):
 
 
 class _Inputs(nn.Module):
+    _ramps: Tensor
+    _ramped: Tensor
+    """Each ramp's start, span and mean, and its feature."""
+
     def __init__(self, features: Features, embedding: int) -> None:
         super().__init__()
         columns = features.columns
@@ -43,11 +47,19 @@ class _Inputs(nn.Module):
             nn.Sequential(_table(len(features.categories[name]) + 1, embedding), _norm(embedding))
             for name in columns.categorical
         )
-        self._sizes.append(len(features.ramps))
-        self.width = sum(self._sizes) + embedding * len(columns.categorical)
+        ramps = [(own.start, own.stop - own.start, own.mean) for own in features.ramps]
+        self.register_buffer(
+            "_ramps", torch.tensor(ramps).reshape(-1, 3).T.clone(), persistent=False
+        )
+        ramped = torch.tensor([own.feature for own in features.ramps], dtype=torch.long)
+        self.register_buffer("_ramped", ramped, persistent=False)
+        self.width = sum(self._sizes) + len(ramps) + embedding * len(columns.categorical)
 
     def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
-        continuous, binary, *vectors, ramps = dense.split(self._sizes, dim=1)
+        continuous, binary, *vectors = dense.split(self._sizes, dim=1)
+        start, span, mean = self._ramps
+        ramps = dense.index_select(1, self._ramped).sub_(start).div_(span).clamp_(0, 1)
+        ramps = ramps.sub_(mean).mul_(2)
         if self._sizes[0]:
             self.spread.train(self.training and len(dense) > 1)  # one row has no spread
             continuous = self.spread(continuous.sign() * continuous.abs().log1p()).clamp(-5, 5)

@@ -1,12 +1,22 @@
 """The ranking recipe."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU
-from ml.recipes.ranking.settings import Columns, ScoreSettings, TrainSettings, VocabSettings
+from ml.nn.starting import StartOptions, other_setting, other_size
+from ml.recipes.ranking.settings import (
+    FEATURES,
+    Columns,
+    EvaluateSettings,
+    ScoreSettings,
+    TrainSettings,
+    VocabSettings,
+)
 
 _HERE = "ml.recipes.ranking"
 _EXAMPLE = """\
@@ -67,9 +77,18 @@ def _labels_are_known(steps: Mapping[str, Any]) -> None:
             raise ValueError(f"{setting} has '{unknown[0]}'; the labels are {', '.join(labels)}")
 
 
+def _misfit(model: Path, steps: Mapping[str, Any], options: Any) -> str | None:
+    saved = json.loads((model / FEATURES).read_bytes())["columns"]
+    columns = ("labels", "continuous", "binary", "categorical", "vectors")
+    sizes = ("embedding", "arrangement", "blocks", "block_width", "mask_width", "hidden", "tower")
+    problem = other_setting(saved, steps["dataset"].or_built_in(), columns)
+    return problem or other_size(model, steps["train"], sizes)
+
+
 recipe = Recipe(
     name="ranking",
     sources={"rows": RowSource},
+    options=StartOptions,
     steps=[
         Step(
             "dataset",
@@ -77,7 +96,7 @@ recipe = Recipe(
             Columns,
             inputs=["rows"],
             description="Validated rows, split into train, val and test.",
-            version=3,
+            version=4,
             checks=CHECKS,
         ),
         Step(
@@ -86,6 +105,8 @@ recipe = Recipe(
             VocabSettings,
             inputs=["dataset"],
             description="The categories of each feature, from the training split.",
+            version=2,
+            options=["init_from"],
         ),
         Step(
             "train",
@@ -93,7 +114,9 @@ recipe = Recipe(
             TrainSettings,
             inputs=["dataset", "vocab"],
             description="A MaskNet with a tower for each label.",
+            version=2,
             trains=True,
+            options=["init_from"],
         ),
         Step(
             "model",
@@ -101,22 +124,25 @@ recipe = Recipe(
             ScoreSettings,
             inputs=["dataset", "vocab", "train"],
             description="One self-contained folder that gives rows probabilities and a score.",
-            version=2,
+            version=3,
+            options=["init_from"],
         ),
         Step(
             "evaluate",
             f"{_HERE}.evaluation:evaluate_model",
+            EvaluateSettings,
             inputs=["dataset", "model"],
-            description="AUROC, RCE and calibration on the test split.",
-            version=2,
+            description="AUROC, RCE, calibration and, by group, NDCG and MRR on the test split.",
+            version=3,
         ),
     ],
     presets=_PRESETS,
     default_preset="demo",
     validate=_labels_are_known,
     metric="rce",
-    metrics={"auroc": "higher"},
+    metrics=dict.fromkeys(("auroc", "ndcg", "mrr"), "higher"),
     load=f"{_HERE}.model:Ranker",
     check=f"{_HERE}.dataset:check_sources",
     example=_EXAMPLE,
+    _misfit=_misfit,
 )

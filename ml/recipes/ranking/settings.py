@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,6 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from ml.datasets.settings import Dropout, GroupedSettings
 from ml.engine import Config, TrainConfig
 
+FEATURES = "features.json"
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -38,10 +40,22 @@ class Columns(GroupedSettings):
     """The decimal mark of a file whose numbers do not show it, as `1,200` alone does not."""
     sampled: dict[str, PositiveFloat] = Field(default_factory=dict)
     """For a label whose rows were thinned: the share of 0s kept, divided by that of 1s kept."""
+    group: str | None = None
+    """A column, such as a request's id. Rows that agree are ranked together: `ndcg` and `mrr`."""
 
     @property
     def features(self) -> tuple[str, ...]:
         return self.continuous + self.binary + self.categorical + self.vectors
+
+    @property
+    def unit_columns(self) -> tuple[str, ...]:
+        """Rows that agree in these share a split."""
+        return self.group_columns or ((self.group,) if self.group else ())
+
+    @property
+    def required(self) -> list[str]:
+        names = [*self.labels, *self.features, *self.group_columns, self.id, self.group]
+        return list(dict.fromkeys(filter(None, names)))
 
     @property
     def numbers(self) -> dict[str, str | None]:
@@ -55,8 +69,13 @@ class Columns(GroupedSettings):
             raise ValueError(f"the column '{twice[0]}' is named twice")
         if len(set(map(tower_name, self.labels))) < len(self.labels):
             raise ValueError("two labels differ only in their punctuation; rename one")
+        if self.group in self.labels:
+            raise ValueError(f"`group` cannot name the label '{self.group}'")
         self.refuse_split_by(*self.labels)
         return self
+
+    def others(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name not in self.labels + self.features]
 
     def or_built_in(self) -> Columns:
         return self if self.labels else self.model_copy(update=_BUILT_IN)
@@ -106,6 +125,11 @@ class TrainSettings(Config):
 class ScoreSettings(Config):
     weights: dict[str, float] = Field(default_factory=dict)
     """The factor of each label's probability in the score. A label that is left out has 1."""
+
+
+class EvaluateSettings(Config):
+    max_rows: PositiveInt = 200_000
+    """The most test rows that are scored. They are chosen by a hash, in whole groups."""
 
 
 def tower_name(label: str) -> str:

@@ -1,26 +1,37 @@
 """The `train` step."""
 
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
 import numpy as np
-import torch
 from lightning import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from ml.datasets.stored import read_rows
 from ml.engine import Context, InputError, fit
 from ml.nn.saved import save_settings
-from ml.recipes.ranking.features import Features, read_labels
+from ml.nn.starting import by_name, starting_model, take_weights
+from ml.reading.columns import columns_of
+from ml.recipes.ranking.features import UNKNOWN, Features
 from ml.recipes.ranking.masknet import MaskNet
+from ml.recipes.ranking.prepared import read_labels
+from ml.recipes.ranking.rows import SPLITS, TRAIN, VAL, Rows
 from ml.recipes.ranking.settings import Task, TrainSettings
+from ml.recipes.ranking.shards import Shards, write_shards
 
 Batch = list[Tensor]
 """Dense features, category ids, labels, and each label's weight."""
 
 
 class Ranking(LightningModule):
-    def __init__(self, config: TrainSettings, features: Features) -> None:
+    def __init__(
+        self, config: TrainSettings, features: Features, start: Path | None, context: Context
+    ) -> None:
         super().__init__()
         self.model = MaskNet(config, features)
+        if start:
+            _go_on_from(start, self.model, features, context)
         self._labels = features.columns.labels
         for place, name in enumerate(self._labels):
             task = config.tasks.get(name, Task())
@@ -40,51 +51,70 @@ class Ranking(LightningModule):
         return losses.mean()
 
 
-class Rows:
-    def __init__(self, *arrays: np.ndarray) -> None:
-        self._arrays = arrays
-
-    def __len__(self) -> int:
-        return len(self._arrays[0])
-
-    def __getitems__(self, indices: list[int]) -> Batch:
-        return [torch.from_numpy(array[indices]) for array in self._arrays]
-
-
 def train_ranker(config: TrainSettings, context: Context) -> dict[str, float]:
-    dataset = context.inputs["dataset"]
     features = Features.load(context.inputs["vocab"])
-    columns = features.columns
-
-    def arrays(split: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        labels = np.array([read_labels(row, columns) for row in read_rows(dataset, split)], "f4")
-        return *features.encode(read_rows(dataset, split)), labels
-
-    try:
-        train, val = arrays("train"), arrays("val")
-    except MemoryError:
-        raise InputError(
-            "the training rows do not fit in memory: use fewer rows, fewer features or "
-            "`steps.vocab.ramps`, or more memory"
-        ) from None
-    tasks = [config.tasks.get(name, Task()) for name in columns.labels]
-    weights = _down_sampled(train[2], tasks, context.seed)
-    kept = weights.any(axis=1)
-    restored = np.where(val[2], 1, [1 / columns.sampled.get(name, 1) for name in columns.labels])
+    rows = Rows(context.inputs["dataset"])
+    module = Ranking(config, features, starting_model(context), context)
+    tasks = [config.tasks.get(name, Task()) for name in features.columns.labels]
+    shards = {}
+    for split in (TRAIN, VAL):
+        write = partial(_write_split, rows, split, features, tasks, context)
+        shards[split] = Shards(context.scratch(SPLITS[split], write))
     save_settings(config, context)
-    return fit(
-        Ranking(config, features),
-        Rows(*(array[kept] for array in (*train, weights))),
-        Rows(*val, (restored / restored.mean(axis=0)).astype("f4")),
-        config.train,
-        context,
-        collate=list,
-    )
+    return fit(module, shards[TRAIN], shards[VAL], config.train, context, collate=list)
 
 
-def _down_sampled(labels: np.ndarray, tasks: list[Task], seed: int) -> np.ndarray:
+def _write_split(
+    rows: Rows, split: int, features: Features, tasks: list[Task], context: Context, folder: Path
+) -> None:
+    columns, mask = features.columns, rows.splits == split
+    rng = np.random.default_rng([context.seed, split])
+    tables = rows.tables(mask, columns.labels)
+    labels = np.concatenate([read_labels(columns_of(table), columns, {}) for _, table in tables])
+    if split == TRAIN:
+        weights = _down_sampled(labels, tasks, rng)
+    else:
+        weights = np.where(labels, 1, [1 / columns.sampled.get(name, 1) for name in columns.labels])
+        weights = (weights / weights.mean(axis=0)).astype("f4")
+    is_used = weights.any(axis=1)
+    if not is_used.any():
+        raise InputError("`tasks` keeps none of the training rows")
+    mask[mask.copy()] = is_used
+    labels, weights = labels[is_used], weights[is_used]
+
+    def parts() -> Iterator[dict[str, np.ndarray]]:
+        done = 0
+        for _, table in rows.tables(mask, columns.features):
+            dense, ids = features.encode(columns_of(table), {})
+            own, done = slice(done, done + len(table)), done + len(table)
+            yield {
+                "dense": dense,
+                "ids": ids.astype("i4"),
+                "labels": labels[own].astype("f4"),
+                "weights": weights[own],
+            }
+
+    write_shards(folder, context.progress(parts(), f"shuffling {SPLITS[split]}"), len(labels), rng)
+
+
+def _down_sampled(labels: np.ndarray, tasks: list[Task], rng: np.random.Generator) -> np.ndarray:
     """A row that one task drops has the weight 0 there, and still serves the others."""
-    rates = np.where(labels, [t.keep_positives for t in tasks], [t.keep_negatives for t in tasks])
-    kept = np.random.default_rng(seed).random((len(labels), 1)) < rates
-    shares = kept.sum(axis=0).clip(1) / max(1, kept.any(axis=1).sum())
-    return (kept / shares * np.where(labels, [t.positive_weight for t in tasks], 1)).astype("f4")
+    draws, weights = rng.random(len(labels), "f4"), np.empty(labels.shape, "f4")
+    for own, task, weight in zip(labels.T, tasks, weights.T, strict=True):
+        weight[:] = np.where(own, draws < task.keep_positives, draws < task.keep_negatives)
+    weights *= weights.any(axis=1).sum() / np.count_nonzero(weights, axis=0).clip(1)
+    for own, task, weight in zip(labels.T, tasks, weights.T, strict=True):
+        weight[own] *= task.positive_weight
+    return weights
+
+
+def _go_on_from(start: Path, network: MaskNet, features: Features, context: Context) -> None:
+    """A new category starts as the unseen one, which is what the old model took it for."""
+    old = Features.load(start).categories
+    rows = {
+        f"inputs.categories.{place}.0.weight": by_name(
+            [None, *old[name]], [None, *features.categories[name]], [UNKNOWN]
+        )
+        for place, name in enumerate(features.columns.categorical)
+    }
+    take_weights(network, start, rows, context)

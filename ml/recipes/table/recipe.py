@@ -224,6 +224,8 @@ def _preset(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 def _supplied(options: Options) -> str | None:
     if options.init_from is None:
         return None
+    if options.init_from == "champion":  # only the steps are asked for, before any is chosen
+        return "model"
     start = inspect_start(Path(options.init_from))
     if start.architecture != options.architecture:
         raise ValueError(

@@ -74,7 +74,14 @@ def _intake(config: Columns) -> RowIntake:
         return {**dict.fromkeys(config.text), config.text[0]: text, config.label: team}
 
     columns = (*config.text, config.label)
-    rules = RowRules(columns, examine, synthetic, split_by=config.group_columns)
+    rules = RowRules(
+        columns,
+        examine,
+        synthetic,
+        split_by=config.group_columns,
+        id=config.id,
+        test_days=config.test_days,
+    )
     return RowIntake(rules, stratified=True)
 
 
@@ -87,7 +94,9 @@ def _problem_with_labels(splits: Splits[Placed], intake: RowIntake, context: Con
         if len(alike) > 1:
             context.warn(f"{' and '.join(map(repr, alike))} count as different classes")
     for placed in splits.index:
-        if (label := intake.labels[placed.row]) not in known:
+        # A class that first shows in the newest days is learnt once they are older.
+        is_late = intake.accepted[placed.row].arrival in intake.tested
+        if (label := intake.labels[placed.row]) not in known and not is_late:
             return (
                 f"{intake.accepted[placed.row].id}: the label '{label}' is in no training record; "
                 f"those have {', '.join(sorted(known)):.300}"

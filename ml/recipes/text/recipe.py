@@ -1,10 +1,13 @@
 """The text recipe."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource
 from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU
+from ml.nn.starting import StartOptions, other_size
 from ml.recipes.text.settings import Columns, EncoderSource, FinetuneSettings, VocabSettings
 
 _HERE = "ml.recipes.text"
@@ -44,9 +47,15 @@ _PRESETS = {
     ),
 }
 
+
+def _misfit(model: Path, steps: Mapping[str, Any], options: Any) -> str | None:
+    return other_size(model, steps["finetune"], ["pooling"])
+
+
 recipe = Recipe(
     name="text",
     sources={"texts": RowSource, "encoder": EncoderSource},
+    options=StartOptions,
     steps=[
         Step(
             "dataset",
@@ -77,6 +86,7 @@ recipe = Recipe(
             inputs=["dataset", "pretrained", "vocab"],
             description="The encoder, fine-tuned with a linear classifier.",
             trains=True,
+            options=["init_from"],
         ),
         Step(
             "model",
@@ -100,5 +110,6 @@ recipe = Recipe(
     load=f"{_HERE}.model:TextClassifier",
     check=f"{_HERE}.dataset:check_sources",
     example=_EXAMPLE,
+    _misfit=_misfit,
     requirements=["transformers>=5"],
 )

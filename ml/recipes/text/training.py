@@ -1,5 +1,8 @@
 """The `finetune` step."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import torch
 from lightning import LightningModule
@@ -8,7 +11,9 @@ from torch.nn.functional import cross_entropy
 
 from ml.datasets.stored import read_rows
 from ml.engine import Context, fit
+from ml.engine.base.file_names import STEP_RECORD
 from ml.nn.saved import load_settings, save_settings
+from ml.nn.starting import by_name, starting_model, take_weights
 from ml.reading.values import as_name
 from ml.recipes.text.model import Classifier
 from ml.recipes.text.pretrained import load_encoder
@@ -36,6 +41,15 @@ class Classifying(LightningModule):
         return self.model(texts).float(), torch.tensor(labels, device=self.device)
 
 
+def _go_on_from(start: Path, model: Classifier, classes: list[str], context: Context) -> None:
+    inputs = json.loads((start / STEP_RECORD).read_bytes())["identity"]["inputs"]
+    if inputs.get("pretrained") != context.inputs["pretrained"].name:
+        context.warn("starting afresh, as the starting model has another encoder")
+        return
+    rows = by_name(Vocabulary(start).classes, classes)
+    take_weights(model, start, {"head.weight": rows, "head.bias": rows}, context)
+
+
 def finetune(config: FinetuneSettings, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
     vocabulary = Vocabulary(context.inputs["vocab"])
@@ -48,6 +62,8 @@ def finetune(config: FinetuneSettings, context: Context) -> dict[str, float]:
         return [(np.array(text.ids), ids[as_name(record[label], label)]) for text, record in pairs]
 
     model = Classifier(load_encoder(context.inputs["pretrained"]), config, len(ids))
+    if start := starting_model(context):
+        _go_on_from(start, model, vocabulary.classes, context)
     train = examples("train")
     save_settings(config, context)
     return fit(

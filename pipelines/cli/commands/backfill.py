@@ -10,7 +10,7 @@ from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.runtime import DEBUG_NEEDS_RUN
 from ml.engine.running.lineage import name_of_test_set
-from ml.engine.running.registration import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration, whole_plan
 from pipelines.cli.commands.plan import as_report, open_project
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
 
@@ -26,7 +26,8 @@ def run_backfill(
         raise ProjectError(f"--to {last} is before --from {first}")
     if project.runtime.debug:
         raise ProjectError(DEBUG_NEEDS_RUN)
-    Plan(project, last, project.names())  # a mistake that every date shares is reported once
+    if not any(entry.window or entry.sql for entry in project.entries):
+        Plan(project, last, project.names())  # a mistake that every date shares is reported once
     days = [first + timedelta(days=n) for n in range((last - first).days + 1)]
     results: dict[date, dict[str, Outcome]] = {}
     if dry_run:
@@ -72,7 +73,7 @@ def _rehearse(project: Project, days: list[date]) -> Dates:
     builders: dict[tuple[str, str], date] = {}
     for day in days:
         try:
-            outcomes = outcomes_with_registration(project, day)
+            outcomes = outcomes_with_registration(whole_plan(project, day))
         except EmptyOnDate as error:
             yield day, _without_data(error)
             continue

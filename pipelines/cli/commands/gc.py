@@ -39,7 +39,8 @@ def _wanted_today(state: State) -> Iterator[Address]:
     for file in project_files():
         try:
             project = load_project(file, state)
-            plan = Plan(project, project.today(), project.names())
+            has_query = any(entry.sql for entry in project.entries)  # which is not run for this
+            plan = Plan(project, project.today(), () if has_query else project.names())
             yield from plan.addresses()
         except ProjectError as error:
             Terminal().warn("gc", f"keeping only what it last ran for {error}")

@@ -8,7 +8,7 @@ from typing import Any
 from ml.engine.planning.plan import Outcome
 from ml.engine.project.project import Project, load_project
 from ml.engine.project.state import State
-from ml.engine.running.registration import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration, whole_plan
 from pipelines.cli.console.terminal import print_json, stdout_reserved
 from pipelines.orchestration.cron import require_valid_schedule
 
@@ -30,11 +30,12 @@ def as_report(day: date, outcomes: Mapping[str, Outcome], promoted: bool = False
 def show_plan(file: Path, day: date | None, overrides: Sequence[str], as_json: bool) -> None:
     project, day = open_project(file, day, overrides)
     with stdout_reserved():
-        outcomes = outcomes_with_registration(project, day)
+        plan = whole_plan(project, day)
+        outcomes = outcomes_with_registration(plan)
     if as_json:
         print_json(as_report(day, outcomes))
         return
-    print(f"{project.name} on {day}")
+    print(f"{project.name} on {day}" + (f" {plan.start.said}" if plan.start else ""))
     width = max(map(len, outcomes))
     for name, outcome in outcomes.items():
         verdict = "cached" if outcome.status == "cached" else f"would run: {outcome.reason}"

@@ -52,7 +52,7 @@ def run_project(
         if decision:
             Terminal().say("promote", decision.reason)
     elif status == 0:
-        print_summary(project, outcomes, decision)
+        print_summary(plan.project, outcomes, decision)
     return status
 
 

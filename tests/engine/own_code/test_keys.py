@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ml.engine.base.errors import InputError
-from ml.engine.running.registration import outcomes_with_registration
+from ml.engine.running.registration import outcomes_with_registration, whole_plan
 from tests.engine.own_code.team import edit, team_project
 from tests.support import DAY, build, open_project, planned
 
@@ -165,7 +165,7 @@ def test_an_edit_after_the_import_is_seen_by_a_tick_and_stored_under_no_old_key(
     build(file, "prepare")
     source = Path("src/prices.py")
     source.write_text(source.read_text().replace("5.5", "6.5").replace("RATE = 2", "RATE = 3"))
-    outcome = outcomes_with_registration(open_project(file), DAY)["prepare"]
+    outcome = outcomes_with_registration(whole_plan(open_project(file), DAY))["prepare"]
     assert (outcome.status, outcome.reason) == ("missing", "the code of prepare changed")
     with pytest.raises(InputError, match="the code of train has changed since the run began"):
         build(file, "train")

@@ -3,10 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import ndcg_score
 
-from ml.datasets.stored import read_rows
 from ml.recipes.ranking.dataset import impression
-from ml.recipes.ranking.evaluation import score_task
+from ml.recipes.ranking.evaluation import score_groups, score_task
+from ml.recipes.ranking.shards import Shards, write_shards
+from tests.datasets.reading import stored_rows
 from tests.support import build, write_project
 from trainwright import load_model
 
@@ -47,9 +49,11 @@ def test_calibration_restores_the_rates_and_each_tower_has_its_own_label(tmp_pat
     weights = {"weights": {"sold": 3.0, "item.liked": -1.0}}
     file = project(tmp_path, sales(6000), train=learning(**settings), model=weights)
     rows = [{"price": 2, "shop": "north"}, {"price": 8, "shop": "south"}]
-    north, south = load_model(build(file, "model").path).predict(rows)
-    assert north["sold_probability"] == pytest.approx(0.3, abs=0.06)
-    assert south["sold_probability"] == pytest.approx(0.05, abs=0.03)
+    model = load_model(build(file, "model").path)
+    north, south = model.predict(rows)
+    for shop, rate, error in (("north", 0.3, 0.04), ("south", 0.05, 0.02)):
+        found = model.predict([{"price": price / 10, "shop": shop} for price in range(100)])
+        assert np.mean([own["sold_probability"] for own in found]) == pytest.approx(rate, abs=error)
     assert north["item.liked_probability"] < 0.1 < 0.9 < south["item.liked_probability"]
     score = 3 * south["sold_probability"] - south["item.liked_probability"]
     assert south["score"] == pytest.approx(score)
@@ -139,7 +143,7 @@ def test_a_european_export_with_a_total_gives_the_data_set_of_a_clean_file(tmp_p
 
     def stored():
         folder = build(file, "dataset").path
-        splits = (read_rows(folder, split) for split in ("train", "val", "test"))
+        splits = (stored_rows(folder, split) for split in ("train", "val", "test"))
         return [[float(row["price"]) for row in split] for split in splits]
 
     clean = stored()
@@ -150,7 +154,56 @@ def test_a_european_export_with_a_total_gives_the_data_set_of_a_clean_file(tmp_p
     assert "1.200;" in text and stored() == clean
 
 
-def test_records_that_fill_the_memory_are_named(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("ml.datasets.intake.assign_splits", lambda *_: bytearray(2**62))
-    result = cli("check", project(tmp_path, sales(50)))
-    assert result.status == 1 and "the memory is full after 50 records" in result.err
+def test_ndcg_and_mrr_go_by_group():
+    rng = np.random.default_rng(0)
+    true, chances = rng.random((40, 5)) < 0.3, rng.random((40, 5))
+    mixed = rng.permutation(200)
+    rows = (own.ravel()[mixed] for own in (true, chances, np.arange(40).repeat(5)))
+    scores, counts = score_groups(*rows)
+    assert scores["ndcg"].sum() / counts.sum() == pytest.approx(
+        ndcg_score(true[counts], chances[counts])
+    )
+    firsts = np.take_along_axis(true, (-chances).argsort(), 1).argmax(axis=1) + 1
+    assert scores["mrr"] == pytest.approx(counts / firsts)
+    tied, _ = score_groups(np.arange(1000) % 2 == 0, np.zeros(1000), np.arange(1000) // 2)
+    assert tied["mrr"].mean() == pytest.approx(0.75, abs=0.05)
+
+
+def test_a_group_stays_whole_in_its_split_and_in_a_sample_of_the_test_set(tmp_path):
+    rows = sales(2000).assign(request=np.arange(2000) // 5)
+    file = project(tmp_path, rows, COLUMNS | {"group": "request"}, evaluate={"max_rows": 48})
+    evaluation = build(file, "evaluate")
+    assert evaluation.metrics["rows"] == 50 and 0 < evaluation.metrics["sold/mrr"] <= 1
+    by_sample = json.loads((evaluation.path / "sample_scores.json").read_text())
+    for metric in ("ndcg", "mrr"):
+        assert len(by_sample[metric]) == 10
+        assert np.mean([*by_sample[metric].values()]) == pytest.approx(evaluation.metrics[metric])
+
+
+def test_an_epoch_over_shards_has_each_row_once_and_mixes_the_days(tmp_path, monkeypatch):
+    monkeypatch.setattr("ml.recipes.ranking.shards._SHARD_BYTES", 800)
+    rng = np.random.default_rng(0)
+    days = (
+        {"row": own[:, None], "none": np.zeros((100, 0))}
+        for own in np.arange(1000).reshape(10, 100)
+    )
+    write_shards(tmp_path, days, 1000, rng)
+    shards = Shards(tmp_path)
+    batches = [shards.__getitems__(own)[0] for own in shards._epoch_order(rng).reshape(-1, 50)]
+    assert sorted(np.concatenate(batches).ravel()) == list(range(1000))
+    assert all(len(np.unique(batch // 100)) >= 8 for batch in batches) and len(shards._held) == 2
+
+
+def test_predict_writes_the_same_from_columns_as_from_records(cli, tmp_path):
+    model = build(project(tmp_path, sales(100)), "model").path
+    rows = sales(20).assign(score=1, price=lambda own: own["price"].astype(str))
+    rows.loc[3, "price"] = "cheap"
+    rows.to_parquet("new.parquet")
+    by_column = cli("predict", model, "new.parquet", "--format", "csv", "--format", "parquet")
+    cli("predict", model, "new.parquet", "--format", "csv", "--format", "jsonl", "--out", "other")
+    assert by_column.status == 1 and "line 4: 'price' should be a number" in by_column.err
+    expected = pd.read_csv("other/new.csv")
+    assert expected["error"].count() == 1 and expected["predicted_score"].count() == 19
+    pd.testing.assert_frame_equal(pd.read_csv("predictions/new.csv"), expected)
+    found = pd.read_parquet("predictions/new.parquet")
+    pd.testing.assert_series_equal(found["predicted_score"], expected["predicted_score"])

@@ -13,7 +13,7 @@ class Options(Config):
     pretrain: bool = True
     """Train the image encoder on images without labels first."""
     init_from: str | None = None
-    """Weights to start from: a model, a numbered version, a `beit` output, or UniTable's files."""
+    """What to start from: `champion`, a model or version, a `beit` output, or UniTable's files."""
     init_heads: PositiveInt | None = None
     """The number of attention heads in UniTable's files, if their width is no published one."""
 

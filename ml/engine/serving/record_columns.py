@@ -1,0 +1,110 @@
+"""`predict` for a model that takes whole columns: the same files as row by row, far sooner.
+
+Such a model has `_predict_columns`, which gives columns of results, and notes the rows that fail.
+"""
+
+import codecs
+import io
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ml.cores import usable_cores
+from ml.reading.batches import Batch
+from ml.reading.columns import (
+    Faults,
+    as_names,
+    columns_of,
+    distinct,
+    float_texts,
+    matching,
+    mended,
+    python_values,
+)
+from ml.reading.spreadsheets import csv_text, defused
+
+AsText = Callable[[Any], str | None]
+_WILD = r"[^\w .:/+@-]|^[ +@-]"
+_NEGATIVE = r"^-\d[\d.]*(e[-+]?\d+)?$"
+_MAY_RUN_ON = "[(|!]"
+_AT_ONCE = 8192  # rows
+_join = pc.binary_join_element_wise
+
+
+def predicted_table(model: Any, batches: Iterable[Batch]) -> tuple[pa.Table, list[str]]:
+    """Each row with its result, or else with its `error`. Those are returned too."""
+    tables, errors = [], []
+    for batch in batches:
+        faults: Faults = {}
+        results = model._predict_columns(batch.columns, faults)
+        failed = np.isin(np.arange(len(batch.lines)), list(faults))
+        added = {name: pa.array(values, mask=failed) for name, values in results.items()}
+        if faults:
+            own = [f"line {batch.lines[row]}: {faults[row]}" for row in sorted(faults)]
+            added["error"] = pc.replace_with_mask(pa.nulls(len(failed), pa.string()), failed, own)
+            errors += own
+        columns = dict(batch.columns)
+        for name, column in added.items():
+            while name in columns:
+                name = f"predicted_{name}"
+            columns[name] = column
+        tables.append(pa.table(columns))
+    return pa.concat_tables(tables, promote_options="default"), errors
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    repeating = [own.name for own in table.schema if not pa.types.is_floating(own.type)]
+    pq.write_table(table, file, use_dictionary=repeating)
+    return file.getvalue()
+
+
+def as_csv(table: pa.Table, as_text: AsText) -> bytes:
+    def line_of(values: Iterable[Any]) -> str:
+        return csv_text([[defused(as_text(value) or "") for value in values]])
+
+    def lines_from(row: int) -> bytes:
+        columns = list(columns_of(table.slice(row, _AT_ONCE)).values())
+        cells, odd = zip(*(_cells(column, as_text, line_of) for column in columns), strict=True)
+        lines = _join(*cells[:-1], _join(cells[-1], "\r\n", ""), ",")
+
+        def one_by_one(rows: np.ndarray) -> list[str]:
+            values = (python_values(column.take(rows)) for column in columns)
+            return list(map(line_of, zip(*values, strict=True)))
+
+        lines = mended(lines, np.logical_or.reduce(odd), one_by_one)
+        return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        parts = [line_of(table.column_names).encode()]
+        parts += pool.map(lines_from, range(0, len(table), _AT_ONCE))
+    mark = b"" if all(part.isascii() for part in parts) else codecs.BOM_UTF8  # as `as_csv_file`
+    return b"".join([mark, *parts])
+
+
+def _cells(
+    column: pa.Array, as_text: AsText, line_of: Callable[[list[Any]], str]
+) -> tuple[pa.Array, np.ndarray]:
+    """Also the rows where a cell is safe only as part of its whole line."""
+    kind, none = column.type, np.zeros(len(column), bool)
+    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
+        return as_names(column, "", {}), none
+    if pa.types.is_floating(kind):
+        values, texts = column.to_numpy(zero_copy_only=False), float_texts(column)
+        is_whole = (values == np.floor(values)) & (np.abs(values) < 1e16)
+        pointed = mended(texts, is_whole, lambda rows: _join(texts.take(rows), ".0", ""))
+        return pointed.fill_null(""), values == -np.inf
+    texts, places = distinct(column)
+    if not pa.types.is_string(kind):
+        texts = pa.array([as_text(value) for value in python_values(texts)], pa.string())
+
+    def guarded(rows: np.ndarray) -> list[str]:
+        return [line_of([text]).removesuffix("\r\n") for text in texts.take(rows).to_pylist()]
+
+    cells = mended(texts, matching(texts, _WILD) & ~matching(texts, _NEGATIVE), guarded)
+    return cells.fill_null("").take(places), matching(texts, _MAY_RUN_ON)[places]
