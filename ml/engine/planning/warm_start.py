@@ -23,6 +23,7 @@ from ml.engine.tracking.registry import (
     CHAMPION,
     DATA_UNTIL,
     DECISION,
+    EXPERIMENT,
     MODEL_KEY,
     NEWEST_DATA,
     aliases,
@@ -64,16 +65,14 @@ def choose_start(
     nodes, store = nodes_of(cold, sources, day), cold.state.store
     trainings = [name for name, step in cold.steps.items() if step.trains] or ["model"]
     note = _note(cold, sources, nodes, trainings) if "model" in nodes else None
-    if note and not anew:
-        noted = store.read_note(cold.name, note, {})
-        start = Start(**noted) if noted else _afresh("that training is in the store already")
+    if note and not anew and (noted := store.read_note(cold.name, note, {})):
+        start = Start(**noted)
         if start.version is None:
-            if noted or all(store.find(name, nodes[name].key) for name in trainings):
-                return cold, replace(start, note=note)
-        elif start.until <= str(day):
+            return cold, start
+        if start.until <= str(day):
             with suppress(InputError):  # the version has been deleted since
                 return _from(cold, start), start
-    project, start = _from_registry(cold, day)
+    project, start = _from_registry(cold, day, nodes["model"].key if note and not anew else None)
     return project, replace(start, note=note)
 
 
@@ -90,8 +89,12 @@ def _note(
     return f"starts/{digest([data, settings])}.json"
 
 
-def _from_registry(cold: Project, day: date) -> tuple[Project, Start]:
+def _from_registry(cold: Project, day: date, model: str | None) -> tuple[Project, Start]:
+    """`model` is its key without a start, which it may have had before `init_from` was set."""
     known, champion = _registered(cold)
+    for earlier, own in known.items():
+        if own.tags[MODEL_KEY] == model and own.tags[EXPERIMENT] != "true":
+            return cold, _afresh(f"version {earlier} did on this data")
     if champion not in known:
         return cold, _afresh("there is no champion")
     former = [n for n, own in known.items() if own.tags.get(DECISION) == "promoted"]

@@ -89,6 +89,13 @@ def test_the_start_follows_the_champion_and_never_sees_the_future(cli, tmp_path)
     assert generations(run(6, "--force", "train").json) == 2 and "would run" not in planned(6)
 
 
+def test_setting_it_retrains_nothing_by_itself(cli, tmp_path):
+    Path("own.py").write_text(OWN)
+    cli("run", toy_project(tmp_path, recipe="own.py:recipe"))
+    file = toy_project(tmp_path, recipe="own.py:recipe", options={"init_from": "champion"})
+    assert not cli("plan", file, "--json").steps("missing")
+
+
 def write_data(recipe, day, names):
     """Each name is a category, a class or a word."""
     folder = Path(f"data/2026-02-0{day}")
