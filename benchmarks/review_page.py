@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+import psutil
 import pypdfium2
 from matplotlib.figure import Figure
 from measuring import PROGRAM, new_folder, report, trainwright
@@ -75,8 +76,8 @@ def write_pile(folder: Path, given: str | None) -> None:
 
 
 @contextmanager
-def first_table(page: Page, work: Path, pile: str) -> Iterator[float]:
-    """The seconds from the command until the table is on the screen."""
+def first_table(page: Page, work: Path, pile: str) -> Iterator[dict[str, float]]:
+    """The seconds from the command until the table is on the screen, and its CPU seconds."""
     command = [PROGRAM, "review", work / "p.yaml", work / pile, "--port", str(PORT)]
     environment = {**os.environ, "TRAINWRIGHT_HOME": str(work / "home")}
     page.goto("about:blank")
@@ -88,36 +89,49 @@ def first_table(page: Page, work: Path, pile: str) -> Iterator[float]:
             assert server.stdout and any(b"Ctrl-C" in line for line in server.stdout)
             page.goto(f"http://127.0.0.1:{PORT}")
             page.locator("#cells td").first.wait_for(timeout=120_000)
-            yield time.monotonic() - started
+            seconds, root = time.monotonic() - started, psutil.Process(server.pid)
+            cpu = sum(sum(own.cpu_times()[:4]) for own in (root, *root.children()))
+            yield {"seconds": round(seconds, 2), "cpu": round(cpu, 2)}
         finally:
             server.terminate()
 
 
-def seconds_to_first_table(page: Page, work: Path) -> list[float]:
+def seconds_to_first_table(page: Page, work: Path) -> list[dict[str, float]]:
     seconds = []
     for _ in range(3):
         with first_table(page, work, "pile") as own:
-            seconds.append(round(own, 2))
+            seconds.append(own)
     return seconds
 
 
 def edit_milliseconds(page: Page) -> dict[str, dict[str, int]]:
-    def timed(*keys: str) -> float:
+    """Medians of five. `cpu` is the time of the browser's main thread."""
+    browser = page.context.new_cdp_session(page)
+    browser.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def worked() -> float:
+        metrics = browser.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(own["value"] for own in metrics if own["name"] == "TaskDuration")
+
+    def timed(*keys: str) -> tuple[float, float]:
         for key in keys:
+            before = worked()
             page.keyboard.press(key)
-            milliseconds = page.evaluate("window.shown")
-        page.locator("#state", has_text="Draft saved").wait_for()
+            times = page.evaluate("window.shown"), worked() - before
         page.locator("#cells .stale").first.wait_for(state="detached", timeout=120_000)
-        page.wait_for_timeout(400)
-        return milliseconds
+        page.locator("#state", has_text="Draft saved").wait_for()
+        return times
 
     page.evaluate(TIMING)
-    times: dict[str, list[float]] = {name: [] for name in (*EDITS, "undo")}
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in (*EDITS, "undo")}
     for _, (name, keys) in itertools.product(range(5), EDITS.items()):
         page.locator("#cells td").nth(2 * COLUMNS + 2).click()
         times[name].append(timed(*keys))
         times["undo"].append(timed("Control+z"))
-    return {n: {"median": round(median(own)), "most": round(max(own))} for n, own in times.items()}
+    return {
+        name: {kind: round(median(t[n] for t in own)) for n, kind in enumerate(("shown", "cpu"))}
+        for name, own in times.items()
+    }
 
 
 def main(folder: str, pdfs: str | None = None) -> None:
@@ -130,8 +144,8 @@ def main(folder: str, pdfs: str | None = None) -> None:
         page = browser.new_page(viewport={"width": 1920, "height": 1080})
         report(first_table_seconds=seconds_to_first_table(page, work), load=os.getloadavg()[0])
         with first_table(page, work, "large.pdf"):
-            cells = page.locator("#cells td").count()
-            report(cells=cells, edit_milliseconds=edit_milliseconds(page), load=os.getloadavg()[0])
+            size = page.locator("#size").inner_text()
+            report(size=size, edit_milliseconds=edit_milliseconds(page), load=os.getloadavg()[0])
         # A champion is looked up in MLflow, which takes time to import.
         untrained = {"max_steps": 0}
         quick = ["preset=smoke", "sources.tables=[{synthetic: 12}]"]

@@ -10,12 +10,12 @@ from werkzeug.routing import BaseConverter
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, printable
 from ml.tables.cells import InvalidTable
+from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
-from pipelines.review.drafts import Sheet
+from pipelines.review.drafts import Draft, Sheet
 from pipelines.review.queue import Queue
 from pipelines.review.reading import read_box, read_cells
 from pipelines.review.workbench import Change, Conflict, Workbench
-from pipelines.review.workbook import workbook_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -90,6 +90,8 @@ def make_app(model: TableModel, bench: Workbench, queue: Queue, about: Json) -> 
 
     @app.get("/pages/<page:page_id>/workbook")
     def workbook(page_id: str) -> Response:
+        from pipelines.review.workbook import workbook_of  # openpyxl is slow to import
+
         data, lacking = workbook_of(bench, page_id)
         return Response(data, mimetype=_XLSX, headers={"Lacking-Pages": str(len(lacking))})
 
@@ -106,6 +108,11 @@ def make_app(model: TableModel, bench: Workbench, queue: Queue, about: Json) -> 
         drawn = _Drawn.model_validate(request.get_json())
         with bench.opened(page_id, drawn.sheet) as (page, sheet):
             return read_box(model, page, sheet, drawn.box).model_dump()
+
+    @app.post("/doubts")
+    def doubts() -> list[str | None]:
+        table = Draft.model_validate(request.get_json()).as_table()
+        return list(map(interpret(table).doubts.get, table.cells))
 
     @app.post("/pages/<page:page_id>/cells")
     def cells(page_id: str) -> list[list[Json]]:

@@ -8,12 +8,11 @@ from ml.tables.boxes import Box, scaled
 from ml.tables.cells import with_boxes_moved
 from ml.tables.continuations import Piece
 from ml.tables.extract import finish, read_page
-from ml.tables.files.documents import is_document
 from ml.tables.grid.recogniser import GridRecogniser, ready_recogniser
 from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import cut_out
-from ml.tables.pages.page import Page
+from ml.tables.pages.page import ImagePage, Page
 from ml.tables.recogniser import Recogniser, Request
 from ml.tables.regions.detector import as_read
 from ml.tables.table import Table
@@ -43,15 +42,15 @@ class Reading:
 
 
 def read_whole(model: TableModel, document: Document, number: int) -> Reading:
-    """An image of one table in which `extract` finds none is read as `predict` reads it."""
+    """An image in which `extract` finds no table may be one, and is then read whole."""
     with document.open(number) as given:
         pieces = read_page(given, model.detector, model.recogniser, "auto", document.pages > 1)
         page = as_read(given)
         size, scale = frame_of(page)
         tables = [_in_picture(own, page, scale) for own in finish(pieces, False, lambda _: None)]
-        if not tables and document.pages == 1 and not is_document(model, document.file):
+        if not tables and isinstance(given, ImagePage) and document.pages == 1:
             whole = _read_in(model, given, (0, 0, *page.size), scale)
-            tables = [table for table in whole if any(cell.text for cell in table.cells)]
+            tables = list(filter(_is_one_table, whole))
     frame = Sheet(name=document.name, size=size, scale=scale, tables=[])
     return Reading(frame, tables, list(map(profile_of, tables)), pieces)
 
@@ -90,6 +89,11 @@ def _read_in(model: TableModel, given: Page, box: Box, scale: float) -> list[Tab
     page = as_read(given)
     pieces = read_page(given, model.detector, model.recogniser, "auto", areas=[page.displayed(box)])
     return [_in_picture(piece.table, page, scale) for piece in pieces]
+
+
+def _is_one_table(table: Table) -> bool:
+    is_prose = any(warning.kind == "like_a_page" for warning in table.warnings)
+    return min(table.rows, table.columns) > 1 and not is_prose
 
 
 def _in_picture(table: Table, page: Page, scale: float) -> Table:

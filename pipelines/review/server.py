@@ -18,6 +18,7 @@ from ml.recipes.table.formats.reviewed import Use
 from ml.recipes.table.formats.sources import TableSource
 from ml.tables.model import TableModel
 from pipelines.review.app import make_app
+from pipelines.review.documents import AT_WORK
 from pipelines.review.labels import OWN, Labels
 from pipelines.review.notebook import Notebook
 from pipelines.review.pile import Pile
@@ -52,7 +53,8 @@ def serve(
         say(f"open http://127.0.0.1:{port}. Ctrl-C stops it")
         server.serve_forever()
         train, test = (own["tables"] for own in queue.progress()["labels"].values())
-    say(f"it has labelled {train:,} tables for training and {test:,} for testing, in {folders[0]}")
+    AT_WORK.acquire()  # for good: Python would crash on its way out with a request in PDFium
+    say(f"{folders[0]} has these tables: {train:,} for training, {test:,} for testing")
 
 
 @contextmanager

@@ -8,15 +8,18 @@ export const across = (axis) => (axis === ROWS ? COLUMNS : ROWS);
 export const countOf = (table, axis) => table[axis.lines].length - 1;
 export const endOf = (range, axis) => range[axis.start] + range[axis.span];
 export const covers = (range, axis, place) => range[axis.start] <= place && place < endOf(range, axis);
-export const holds = (range, slot) => AXES.every((axis) => covers(range, axis, slot[axis.start]));
 export const slotOf = ({ row, column }) => ({ row, column });
-export const cellAt = (table, slot) => table.cells.find((cell) => holds(cell, slot));
 export const inReadingOrder = (one, other) => one.row - other.row || one.column - other.column;
 
-export function cellsIn(table, range) {
-  const meets = (cell, axis) => cell[axis.start] < endOf(range, axis) && range[axis.start] < endOf(cell, axis);
-  return table.cells.filter((cell) => meets(cell, ROWS) && meets(cell, COLUMNS));
+// Spelled out, since it runs for every cell at every key.
+export function cellsIn(table, { row, column, rowspan = 1, colspan = 1 }) {
+  const [bottom, right] = [row + rowspan, column + colspan];
+  return table.cells.filter(
+    (cell) => cell.row < bottom && row < cell.row + cell.rowspan && cell.column < right && column < cell.column + cell.colspan,
+  );
 }
+
+export const cellAt = (table, slot) => cellsIn(table, slotOf(slot))[0];
 
 // The smallest range of whole cells that holds these.
 export function rangeAround(table, cells) {

@@ -55,8 +55,8 @@ export function merge(table, range) {
   const [first, ...rest] = cellsIn(table, range).sort(inReadingOrder);
   rest.forEach((cell) => append(first, cell));
   Object.assign(first, range);
-  const gone = new Set(rest);
-  table.cells = table.cells.filter((cell) => !gone.has(cell));
+  rest.forEach((cell) => (cell.rowspan = 0));
+  table.cells = table.cells.filter((cell) => cell.rowspan);
 }
 
 // The first piece keeps a typed text, until `fill` can tell which part of it is whose.

@@ -1,10 +1,12 @@
-// Draws a table as a spreadsheet. Only the cells that differ are touched, so a large one stays quick.
+// Draws a table as a spreadsheet. Only the cells that differ are touched, and only those near sight.
 
 import { COLUMNS, ROWS, cellsIn, countOf, covers, endOf, letterOf } from "./cells.js";
 import { byId, element } from "./dom.js";
 
 const NUMBER = /^([\s(+\-−–$€£¥]*\d[\d\s.,]{0,20}[)%\s€]*|[-−–—†‡*])$/;
 const LONG = 20; // characters
+const AT_ONCE = 500; // cells
+const MARGIN = 120; // pixels
 const STYLES = ["b", "i", "sup", "sub"];
 
 const scroller = byId("scroller");
@@ -14,8 +16,8 @@ const body = grid.createTBody();
 letters.append(element("th", { className: "corner", ariaLabel: "All cells" }));
 
 const cellsOf = new WeakMap(); // by their elements
-let elements = new Map(); // by their cells
 let drawn;
+let rows; // its cells, by their first rows
 
 function resize(parent, count, make) {
   while (parent.children.length > count) parent.lastChild.remove();
@@ -54,20 +56,46 @@ function drawCell(own, cell, isHeader) {
     if (own[name] !== value) own[name] = value;
   }
   cellsOf.set(own, cell);
-  elements.set(cell, own);
+}
+
+// In a large table, a row far from sight is only its number and its height.
+function drawRows() {
+  const [top, bottom] = [scroller.scrollTop - MARGIN, scroller.scrollTop + scroller.clientHeight + MARGIN];
+  const places = [...body.rows].map((row) => [row.offsetTop, row.offsetHeight]);
+  [...body.rows].forEach((row, number) => {
+    const [start, height] = places[number];
+    const all = rows.get(number) ?? [];
+    const isFar = drawn.cells.length > AT_ONCE && (start > bottom || start + height < top);
+    const cells = isFar && !all.some((cell) => cell.rowspan > 1) ? [] : all;
+    row.style.height = isFar ? `${height}px` : "";
+    resize(row, cells.length + 1, () => element("td"));
+    cells.forEach((cell, place) => drawCell(row.children[place + 1], cell, number < drawn.header_rows));
+  });
 }
 
 export function drawTable(table) {
   if (table === drawn) return;
-  [drawn, elements] = [table, new Map()];
+  if (table.xs.length !== drawn?.xs.length) [...letters.children].forEach((own) => (own.style.minWidth = ""));
+  [drawn, rows] = [table, Map.groupBy(table.cells, (cell) => cell.row)];
+  grid.style.setProperty("--columns", countOf(table, COLUMNS));
   resize(letters, countOf(table, COLUMNS) + 1, (place) => element("th", {}, letterOf(place - 1)));
   resize(body, countOf(table, ROWS), (place) => element("tr", {}, element("th", {}, place + 1)));
-  const rows = Map.groupBy(table.cells, (cell) => cell.row);
-  [...body.rows].forEach((row, number) => {
-    const cells = rows.get(number) ?? [];
-    resize(row, cells.length + 1, () => element("td"));
-    cells.forEach((cell, place) => drawCell(row.children[place + 1], cell, number < table.header_rows));
-  });
+  drawRows();
+}
+
+// `listener` hears when cells may have moved.
+export function onScroll(listener) {
+  const redraw = () => {
+    if (drawn?.cells.length > AT_ONCE && !grid.hidden) {
+      // A column stays as wide as the rows that have passed needed.
+      const widths = [...letters.children].map((own) => own.offsetWidth);
+      widths.forEach((width, place) => (letters.children[place].style.minWidth = `${width}px`));
+      drawRows();
+    }
+    listener();
+  };
+  scroller.addEventListener("scroll", redraw);
+  new ResizeObserver(redraw).observe(scroller);
 }
 
 const headingOf = (axis, place) => (axis === ROWS ? body.rows[place].firstChild : letters.children[place + 1]);
@@ -96,7 +124,12 @@ export function drawSelection(range, active) {
   }
 }
 
-export const reveal = (cell) => elements.get(cell).scrollIntoView({ block: "nearest", inline: "nearest" });
+export function reveal(cell) {
+  const mark = scroller.appendChild(element("div", { className: "mark" }));
+  cover(mark, cell);
+  mark.scrollIntoView({ block: "nearest", inline: "nearest" });
+  mark.remove();
+}
 
 export const rowsInView = () => Math.max(1, Math.floor(scroller.clientHeight / body.rows[0].offsetHeight) - 2);
 

@@ -3,6 +3,7 @@
 import { install } from "./commands.js";
 import { answerTo, restoreVersion } from "./dialogs.js";
 import { byId, complain, counted, element, tell } from "./dom.js";
+import * as grid from "./grid.js";
 import * as picture from "./picture.js";
 import { sendLeftovers } from "./saving.js";
 import * as screen from "./screen.js";
@@ -26,6 +27,7 @@ function render() {
   updateButtons();
   if (!work) return;
   screen.drawWork(work);
+  if (!shown.endsWith(` ${work.current}`)) byId("scroller").scrollTo(0, 0);
   if (shown !== `${work.page.id} ${work.current}`) [shown, shownAt] = [`${work.page.id} ${work.current}`, performance.now()];
   if (work.saver.problem instanceof Conflict && !byId("conflict").open && !isWaiting) wait(settleConflict);
 }
@@ -196,7 +198,7 @@ document.addEventListener("keydown", (event) => {
   if (event.target === document.body && !isControl) typing.focus();
 });
 window.addEventListener("hashchange", () => wait(openAddress));
-new ResizeObserver(render).observe(byId("scroller"));
+grid.onScroll(() => work?.canEdit && screen.drawSelection(work));
 window.addEventListener("pagehide", () => (typing.commit(), work?.store()));
 window.addEventListener("beforeunload", (event) => {
   typing.commit();

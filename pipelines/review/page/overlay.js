@@ -47,7 +47,7 @@ function tagged(work, table, number) {
   const box = viewport.onScreen(placeOf(work, table));
   const name = table.rejected ? "rejected" : "other";
   const words = table.rejected ? "No table" : `Table ${number + 1}`;
-  return [path(name, [box]), shape("text", { class: name, x: box[0], y: box[1] - 5 }, words)];
+  return [path(name, [box]), shape("text", { class: name, x: box[2], y: box[1] - 5 }, words)];
 }
 
 // `dragged` is a table whose line is being moved, or a box that is being drawn.

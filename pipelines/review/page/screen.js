@@ -55,6 +55,10 @@ function drawSheet(work) {
   byId("doubt").textContent = canEdit ? (work.cell.doubt ?? [...table.warnings, earlier].join(" ").trim()) : "";
   if (!canEdit) return;
   grid.drawTable(table);
+  drawSelection(work);
+}
+
+export function drawSelection(work) {
   grid.drawSelection(work.range, work.cell);
   typing.place();
 }

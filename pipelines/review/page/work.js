@@ -134,10 +134,31 @@ export class Work {
     this.seen.add(current);
     if (isChanged) this.saver.offer(this.sheet);
     this.listener();
-    if (isChanged) this.#readStale();
+    if (!isChanged) return;
+    this.#reconsider();
+    this.#readStale();
   }
 
-  // An edit shows at once, and the text of its stale cells follows. That is no step in the history.
+  // A correction can settle other cells' doubts, as of a sum that now adds up.
+  async #reconsider() {
+    const { table } = this;
+    const isInDoubt = (cell) => cell.doubt && !cell.typed;
+    if (!table?.cells.some(isInDoubt)) return;
+    const doubts = await ask("doubts", table).catch(() => null); // the status line says if the server is away
+    if (!doubts || !table.cells.some((cell, n) => isInDoubt(cell) && cell.doubt !== doubts[n])) return;
+    const update = (own) => own.cells.forEach((cell, n) => isInDoubt(cell) && (cell.doubt = doubts[n]));
+    if (this.tables.includes(table)) this.#amend((own) => (own === table ? edited(own, update) : own));
+  }
+
+  // With what the server has worked out. That is no step in the history.
+  #amend(amended) {
+    if (this.isClosed) return;
+    this.tables = this.tables.map(amended);
+    this.saver.offer(this.sheet);
+    this.listener();
+  }
+
+  // An edit shows at once, and the text of its stale cells follows.
   #readStale() {
     this.reading = (this.reading ?? Promise.resolve()).then(() => this.#read());
     return this.reading;
@@ -155,12 +176,9 @@ export class Work {
       const doubt = `It could not be read again. ${error.message}`;
       answers = asked.map((table) => table.cells.map((cell) => ({ ...cell, doubt })));
     }
-    if (this.isClosed) return;
     const keyOf = (table, cell) => `${table.quarters} ${boxOf(table, cell)}`;
     const read = new Map(asked.flatMap((table, n) => answers[n].map((cell) => [keyOf(table, cell), cell])));
     const filled = (table) => edited(table, (own) => fill(own, (cell) => read.get(keyOf(own, cell))));
-    this.tables = this.tables.map((table) => (isStale(table) ? filled(table) : table));
-    this.saver.offer(this.sheet);
-    this.listener();
+    this.#amend((table) => (isStale(table) ? filled(table) : table));
   }
 }

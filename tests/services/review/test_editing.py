@@ -79,6 +79,18 @@ def test_ranges_are_dragged_copied_and_pasted(review, visit):
     tab.shows([[""] * 4] * 6)
 
 
+def test_a_correction_settles_the_doubts_about_its_sum(review, visit):
+    rows = [["Item", "Amount"], ["Chair", "5,292.16"], ["Table", "1,500.98"], ["Lamp", "600.00"]]
+    tab = visit(review.start(a=pdf(report([*rows, ["Total", "7,933.14"]], width=200))).url)
+    tab.click("Next doubt")
+    tab.says("#doubt", "7,393.14")
+    tab.cell("7,933.14").click()
+    tab.type("7,393.14\n")
+    expect(tab.locator("#cells .doubt")).to_have_count(0)
+    tab.press("Control+z")
+    expect(tab.locator("#cells .doubt")).to_have_count(4)
+
+
 def test_every_command_is_a_button_whose_shortcut_has_a_modifier(review, visit):
     tab = visit(review.start(a=pdf(report())).url)
     buttons = tab.locator("[data-command]")
@@ -165,6 +177,21 @@ def test_on_a_dense_table_the_mouse_chooses_cells_and_only_a_handle_moves_a_line
     rail = tab.on_page(72, 0)[0] - 11
     tab.drag((rail, y), (rail, y + 30))
     tab.says("#cells tbody tr:nth-child(10)", "9-0 10-0")
+
+
+def test_a_large_table_is_edited_at_its_far_end(review, visit):
+    rows = [[f"{row}-{column}" for column in range(12)] for row in range(50)]
+    drawn = table(rows, 30, left=30, width=46, height=14, size=7)
+    tab = visit(review.start(a=pdf(drawn)).url)
+    tab.press("Control+End")
+    tab.type("Last\n")
+    expect(tab.cell("Last")).to_be_in_viewport()
+    tab.cell("45-11").click()
+    tab.is_at("L46")
+    tab.press("Control+Home")
+    expect(tab.cell("0-0")).to_be_in_viewport()
+    tab.leave()
+    assert labels() == {("a.pdf", 1): [[*rows[:-1], [*rows[-1][:-1], "Last"]]]}
 
 
 def test_the_page_is_zoomed_and_panned(review, visit):

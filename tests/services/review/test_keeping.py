@@ -64,7 +64,8 @@ def test_a_double_press_or_click_accepts_nothing_unseen(review, visit):
     tab.page.keyboard.down("a")  # it is still held, and repeats
     tab.page.keyboard.up("a")
     tab.says("#accept-label", "Next table")
-    tab.press("a", "a")
+    tab.page.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
+    tab.press("a", "a")  # in one moment, however busy the machine is
     tab.page.keyboard.up("Alt")
     tab.look()
     tab.shows(ROADS)
