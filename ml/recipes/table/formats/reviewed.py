@@ -10,7 +10,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 from PIL import Image
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
 from ml.datasets.settings import split_named
 from ml.reading.images import decode_image
@@ -55,7 +55,7 @@ class PageLabel(BaseModel):
     name: str
     page: PositiveInt
     size: tuple[PositiveInt, PositiveInt]
-    scale: PositiveFloat
+    scale: Annotated[float, Field(gt=0, allow_inf_nan=False)]
     """The picture's pixels to a point of a PDF, or to a pixel of a scan."""
     tables: list[PlacedTable]
 
