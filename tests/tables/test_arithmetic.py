@@ -155,3 +155,9 @@ def test_a_header_that_the_model_missed_is_no_data():
     for header in ("Part|2026|2025", "Part|Now|Before"):
         table = replace(table_of(f"{header}\nA|23|19\nB|18|44"), header_rows=0)
         assert table.row_roles == ["header", "data", "data"]
+
+
+def test_a_payment_is_no_total_whatever_its_name_and_a_months_total_is_no_payment():
+    assert table_of(STATEMENT, name=("Phone", "TOTAL fuel")).row_roles[-1] == "data"
+    table = table_of(STATEMENT + "|Total for April|1,014.26|2,310.45|2,500.56")
+    assert table.row_roles[-1] == "total" and not failing(table)

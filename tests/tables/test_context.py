@@ -15,7 +15,7 @@ from ml.tables.context.units import as_unit, unit_in
 from ml.tables.exports.workbook import to_xlsx
 from ml.tables.table import Table
 from tests.support import SHARED, needs_real_data
-from tests.tables.pdfs import PRICES, pdf, prose, report, scan, table, text, texts, turned
+from tests.tables.pdfs import PRICES, fill, pdf, prose, report, scan, table, text, texts, turned
 
 SALES = [
     ["Segment", "Since", "Now", "Before"],
@@ -76,8 +76,10 @@ def test_a_turned_page_and_a_scan_have_it_too(ready):
 def test_a_sentence_is_no_title_and_a_section_may_begin_on_the_page_before(ready):
     before = prose(90) + text("Purchases", 72, 180, 14, "Bold") + prose(200, 20)
     lead = text("Table 1 shows what $5 million bought, which was as follows (in dollars):", 72, 190)
-    [found] = ready.extract(pdf(before, prose(90) + lead + table(PRICES, 200) + prose(345, 8)))
+    page = prose(90) + lead + table(PRICES, 200) + prose(345, 8)
+    found, redacted = ready.extract(pdf(before, page, before + fill(70, 165, 160, 185, 0), page))
     assert context(found) == (None, "Purchases", "in dollars", ())
+    assert redacted.section is None
 
 
 def test_captions_below_their_tables_go_to_the_right_ones(ready):

@@ -62,6 +62,14 @@ class Paragraph:
         opened = re.sub(rf"^{RAISE}(.*?){LOWER} ?", r"\1 ", joined)
         return " ".join(opened.replace(RAISE, " ").replace(LOWER, "").split())
 
+    @property
+    def name(self) -> str:
+        """As a title: without last lines in brackets, such as its unit."""
+        lines = self.lines
+        while len(lines) > 1 and re.fullmatch(r"[(\[].*[)\]]", Paragraph(lines[-1:]).text):
+            lines = lines[:-1]
+        return Paragraph(lines).text
+
     @cached_property
     def size(self) -> float:
         return median(map(size_of, self.words))
@@ -91,9 +99,7 @@ class Paragraph:
         return not (is_sentence or text[0].islower() or _BULLET.match(text) or FIGURE.match(text))
 
     def is_heading(self, usual_size: float) -> bool:
-        is_capitals = self.text.isupper() and 3 * sum(map(str.isalpha, self.text)) > 2 * len(
-            self.text
-        )
+        is_capitals = 5 * sum(map(str.isupper, self.name)) > 3 * len(self.name)
         stands_out = self.is_bold or self.size > _LARGER * usual_size or is_capitals
         return stands_out and self.is_phrase and self.size > 0.8 * usual_size
 

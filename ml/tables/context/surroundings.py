@@ -42,7 +42,7 @@ def with_context(
 
 def last_heading(
     words: Sequence[PageWord], tables: Sequence[Box], size: tuple[float, float]
-) -> str | None:
+) -> Paragraph | None:
     """That of the section which goes on to the next page."""
     sheet = _Sheet.of(words, tables, size, main_direction(words))
     return next(sheet.headings(sheet.paragraphs[::-1]), None)
@@ -95,18 +95,18 @@ class _Sheet:
         return replace(
             table,
             title=title,
-            section=next(self.headings(column), None),
+            section=next((heading.name for heading in self.headings(column)), None),
             unit=next(filter(None, units), None),
             notes=tuple(notes),
         )
 
-    def headings(self, paragraphs: Sequence[Paragraph]) -> Iterator[str]:
+    def headings(self, paragraphs: Sequence[Paragraph]) -> Iterator[Paragraph]:
         for paragraph in paragraphs:
             text = paragraph.text
             if paragraph.is_heading(self.usual_size) and not self._is_running(paragraph):
                 is_other = CAPTION.match(text) or _is_note(paragraph) or _ENTRY.match(text)
                 if not (is_other or _is_subtitle(text)):
-                    yield _without_unit(paragraph)
+                    yield paragraph
 
     def _is_running(self, paragraph: Paragraph) -> bool:
         is_large = paragraph.size > 1.25 * self.usual_size
@@ -163,7 +163,7 @@ class _Sheet:
             return inner, subtitles
         for paragraph in above[len(subtitles) :][:1]:
             if self._names_a_table(paragraph, box, bool(subtitles)):
-                return _without_unit(paragraph), [*subtitles, paragraph]
+                return paragraph.name, [*subtitles, paragraph]
         return None, subtitles
 
     def _names_a_table(self, paragraph: Paragraph, box: Box, has_subtitle: bool) -> bool:
@@ -172,7 +172,7 @@ class _Sheet:
             return False
         if CAPTION.match(text) or not paragraph.is_phrase:
             return False
-        if paragraph.is_heading(self.usual_size) or has_subtitle:
+        if paragraph.is_heading(self.usual_size) or has_subtitle or _has_unit_line(paragraph):
             return True
         is_plain = len(paragraph.lines) == 1 and text[-1] not in ".:" and len(text.split()) < 13
         is_near = box[1] - paragraph.box[3] < _NOTE_GAP * paragraph.size
@@ -216,6 +216,10 @@ def _heads_a_column(paragraph: Paragraph, table: Box) -> bool:
     return is_aside and not (CAPTION.match(paragraph.text) or _is_subtitle(paragraph.text))
 
 
+def _has_unit_line(paragraph: Paragraph) -> bool:
+    return len(paragraph.lines) > 1 and bool(as_unit(Paragraph(paragraph.lines[-1:]).text))
+
+
 def _is_note(paragraph: Paragraph) -> bool:
     """As against a heading that is numbered "(a)"."""
     is_numbered = re.match(r"\(?\w+\) ", paragraph.marked) and paragraph.is_bold
@@ -232,16 +236,8 @@ def _caption(paragraphs: Sequence[Paragraph]) -> str:
     label = CAPTION.match(first.text)
     is_alone = label and not first.text[label.end() :].strip(" .:-–—")
     if is_alone and others and others[0].is_phrase and not _is_subtitle(others[0].text):
-        return f"{first.text} {_without_unit(others[0])}"
-    return _without_unit(first)
-
-
-def _without_unit(paragraph: Paragraph) -> str:
-    """Without last lines that only state the unit, or are in brackets."""
-    lines = paragraph.lines
-    while len(lines) > 1 and re.fullmatch(r"[(\[].*[)\]]", Paragraph(lines[-1:]).text):
-        lines = lines[:-1]
-    return Paragraph(lines).text
+        return f"{first.text} {others[0].name}"
+    return first.name
 
 
 def _last_sentence(text: str) -> str:

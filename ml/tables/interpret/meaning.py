@@ -15,7 +15,7 @@ from ml.tables.interpret.figures import Figures
 from ml.tables.interpret.footnotes import Bare, marks_of_notes, without_marks
 from ml.tables.interpret.numbers import Numbers, decimal_mark, find_numbers
 from ml.tables.interpret.rows import Outline, Role, hint_of, levels_of, outline_of, roles_of
-from ml.tables.interpret.sums import Cue, Sum, find_sums
+from ml.tables.interpret.sums import NAMED, NEVER, Cue, Sum, find_sums
 from ml.tables.tokens import UNREADABLE
 from ml.tables.warnings import TableWarning
 
@@ -73,10 +73,9 @@ class Meaning:
 
     @cached_property
     def roles(self) -> list[Role]:
-        moved = {row for found in self._balances for row, _ in found.operands[1:]}
         stated = {r for found in self._balances for r in (found.check.row, found.operands[0][0])}
         counts = (self._figures.steps > 0).sum(axis=1)
-        idle = {row for row in stated - moved if counts[row] == 1}
+        idle = {row for row in stated - self._payments if counts[row] == 1}
         return roles_of(self.table, self._outline, self._sums, idle)
 
     @cached_property
@@ -141,13 +140,23 @@ class Meaning:
 
     @cached_property
     def _sums(self) -> list[Sum]:
-        return find_sums(self._figures, self._outline.cues, self._outline.with_figures)
+        """A payment is no total, though it be to a firm of that name."""
+        payments = self._payments
+        cues = [Cue(NEVER) if row in payments else c for row, c in enumerate(self._outline.cues)]
+        return find_sums(self._figures, cues, self._outline.with_figures)
 
     @cached_property
     def _balances(self) -> list[Finding]:
-        totals = {found.total for found in self._sums}
-        rows = [row for row in self._outline.with_figures if row not in totals]
-        return check_balances(self._figures, rows)
+        """A row such as "Total for March" is tried as a payment, and as none."""
+        outline = self._outline
+        rows = [row for row in outline.with_figures if not outline.is_only_named_total(row)]
+        unmarked = [row for row in rows if outline.cues[row].hint < NAMED]
+        tries = (check_balances(self._figures, own) for own in dict.fromkeys((tuple(rows), tuple(unmarked))))
+        return max(tries, key=lambda own: sum(1 if f.check.holds else -1 for f in own))
+
+    @cached_property
+    def _payments(self) -> set[int]:
+        return {row for found in self._balances for row, _ in found.operands[1:]}
 
     def _sums_across(self) -> list[Sum]:
         hints = [0.0] * self.table.columns

@@ -5,6 +5,7 @@ is believed by its evidence: the digits that agree, less those that would agree 
 the sums that were tried. A name such as "Total", or bold type, is evidence too, in the same unit.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from ml.tables.interpret.figures import SLACK, Figures
 
 # Evidence, in digits.
 NAMED, BOLD, HINTED = 2.4, 1.0, 0.7
+NEVER = -np.inf
 _ENOUGH = 2.9
 _SIGNED, _SCATTERED = 0.6, 1.6  # what it costs to subtract, and to pass over rows
 _UNEXPECTED = 0.4  # for a row that nothing marks, among rows without totals
@@ -24,6 +26,7 @@ _AMISS, _AVERAGED = 0.7, 0.15  # for a column that does not add up
 
 _REACH = 60  # rows, for a sum that nothing hints at
 _FEW = 5  # rows, among which any signs are tried
+_LONG_TRIES = 300  # at sums of more rows, or time would grow with the square of their number
 _WEIGHED = 8  # candidates for each row
 
 
@@ -125,13 +128,14 @@ class _Stack:
     def __init__(self, figures: Figures, cues: Sequence[Cue]) -> None:
         self._figures, self._cues = figures, cues
         self._rows: list[int] = []
+        self._long_tries = 0
         self._totals: set[int] = set()
         self._last_part: tuple[int, int] | None = None
         """Of a total that stood first, and the stack's height then. Its own parts may follow."""
 
     def sums(self, rows: Sequence[int]) -> Iterator[Sum]:
         for row, following in zip(rows, (*rows[1:], None), strict=False):
-            found = self._best(row) if self._rows else None
+            found = self._best(row) if self._rows and self._cues[row].hint > NEVER else None
             if found is None or (following and self._is_a_part(found, following)):
                 self._rows.append(row)
                 continue
@@ -139,7 +143,8 @@ class _Stack:
                 total, *parts = (*found.parts, row)
                 found = Sum(total, tuple(parts), (1,) * len(parts), found.is_expected)
             taken = set(found.parts)
-            self._rows = [other for other in self._rows if other not in taken]
+            first = bisect_left(self._rows, min(taken))
+            self._rows[first:] = [other for other in self._rows[first:] if other not in taken]
             self._totals.add(found.total)
             if found.total == row:
                 self._rows.append(row)
@@ -223,16 +228,18 @@ class _Stack:
         if self._last_part and (rest := self._rows[self._last_part[1] :][:_REACH]):
             yield Sum(row, (self._last_part[0], *rest), (1, *[-1] * len(rest))), _SIGNED
         if is_hinted:
-            yield from ((Sum(row, parts, (1,) * len(parts)), 0.0) for parts in self._groups())
+            yield from ((Sum(row, parts, (1,) * len(parts)), 0.0) for parts in self._groups(cues[row].is_last))
 
-    def _groups(self) -> set[tuple[int, ...]]:
+    def _groups(self, is_last: bool) -> set[tuple[int, ...]]:
         """All rows and the last section, also without the rows that are indented: "of which"."""
         cues = self._cues
-        starts = [n for n, row in enumerate(self._rows) if cues[row].opens][-1:]
-        starts += [n + 1 for n, row in enumerate(self._rows[:-1]) if row in self._totals][-1:]
-        groups = {tuple(self._rows[start:]) for start in (0, *starts)}
+        self._long_tries += len(self._rows) > _REACH
+        rows = self._rows if self._long_tries < _LONG_TRIES or is_last else self._rows[-_REACH:]
+        starts = [n for n, row in enumerate(rows) if cues[row].opens][-1:]
+        starts += [n + 1 for n, row in enumerate(rows[:-1]) if row in self._totals][-1:]
+        groups = {tuple(rows[start:]) for start in (0, *starts)}
         groups |= {tuple(r for r in own if cues[r].level <= cues[own[0]].level) for own in groups}
-        groups.add(tuple(row for row in self._rows if row in self._totals))
+        groups.add(tuple(row for row in rows if row in self._totals))
         return {group for group in groups if len(group) > 1}
 
 
