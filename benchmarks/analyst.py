@@ -20,7 +20,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 from functools import cache, wraps
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -115,12 +115,17 @@ def labels(*folders: str) -> dict[str, Any]:
         box = truth[label["document"]][int(label["table"])]["box"]
         return next((table for table in found if overlap(table.parts[0].box, box) > 0.5), None)
 
-    counts: Counter[Any] = Counter()
-    summed = []
     with Path(__file__).with_name("analyst_labels.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
-    for label in rows:
-        table = table_of(label)
+    batches = groupby(rows, lambda label: f"batch {label['batch']}")
+    return {name: scores([(label, table_of(label)) for label in own]) for name, own in batches}
+
+
+def scores(pairs: list[tuple[dict[str, str], Table | None]]) -> dict[str, Any]:
+    """Each miss is named on standard error."""
+    counts: Counter[Any] = Counter()
+    summed = []
+    for label, table in pairs:
         counts["tables_found", table is not None] += 1
         if table is None:
             continue
