@@ -161,3 +161,10 @@ def test_a_payment_is_no_total_whatever_its_name_and_a_months_total_is_no_paymen
     assert table_of(STATEMENT, name=("Phone", "TOTAL fuel")).row_roles[-1] == "data"
     table = table_of(STATEMENT + "|Total for April|1,014.26|2,310.45|2,500.56")
     assert table.row_roles[-1] == "total" and not failing(table)
+
+
+def test_a_difference_is_told_from_a_total_that_stands_first():
+    difference = table_of("|A|B\nNet sales|69,244|76,881\nCosts|60,812|75,983\nLeft|8,432|898")
+    breakdown = table_of("|A\nTested|16,490\nPositive|2,645\nNegative|13,773\nUnclear|72")
+    assert difference.row_roles[1:] == ["data", "data", "total"]
+    assert breakdown.row_roles[1:] == ["total", "data", "data", "data"]

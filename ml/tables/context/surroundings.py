@@ -168,7 +168,8 @@ class _Sheet:
 
     def _names_a_table(self, paragraph: Paragraph, box: Box, has_subtitle: bool) -> bool:
         text = paragraph.text
-        if self._is_running(paragraph) or _is_note(paragraph) or _ENTRY.match(text):
+        is_running = self._is_running(paragraph) and not has_subtitle
+        if is_running or _is_note(paragraph) or _ENTRY.match(text):
             return False
         if CAPTION.match(text) or not paragraph.is_phrase:
             return False

@@ -20,7 +20,9 @@ Role = Literal["header", "section", "data", "subtotal", "total"]
 _ALSO_TOTAL = re.compile(r"\b(gesamt|totaal|totale?s|\w+summe\b|[üu]bertrag|carried forward)", re.I)
 _SUBTOTAL = re.compile(r"sub-? ?tot|zwischen|sous-total|[üu]bertrag|forward", re.IGNORECASE)
 _RESULT = re.compile(
-    r"^(net|gross|all|overall|netto|brutto)|\b(net$|balance|profit|saldo|solde|ending|end of|due)",
+    r"^(net|gross|all|overall|netto|brutto)|\b(net$|balance|profit|saldo|solde|ending|end of|due)"
+    r"|^(operating|pre-?tax) (income|loss|earnings)|(income|loss|earnings)\)? before|margin\b"
+    r"|\((loss|deficit)\)$",
     re.IGNORECASE,
 )
 _SHARE_OF = re.compile(r"(%|\b(of|to|du|do|del)) (the )?$", re.IGNORECASE)

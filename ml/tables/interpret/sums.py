@@ -173,7 +173,7 @@ class _Stack:
             return True
         if second.level != last.level or found.parts[0] in self._totals:
             return False
-        return first.hint > last.hint or (last.hint < HINTED and len(found.parts) > 2)
+        return not last.is_marked and (first.hint >= BOLD or len(found.parts) > 2)
 
     def _best(self, row: int) -> Sum | None:
         hint = self._cues[row].hint
@@ -195,7 +195,7 @@ class _Stack:
         return best or (self._section(row) if hint >= NAMED else None)
 
     def _section(self, row: int) -> Sum | None:
-        """What a row that is called a total should be the sum of, though it is not."""
+        """What a row that is called a total should be the sum of, though it is not quite."""
         start = len(self._rows)
         while start and self._rows[start - 1] not in self._totals:
             start -= 1
@@ -205,7 +205,12 @@ class _Stack:
         if not parts or any(self._cues[part].hint >= NAMED for part in parts):
             return None
         found = Sum(row, tuple(parts), (1,) * len(parts))
-        return found if len(parts) > 1 or Trial(self._figures, found).agrees.any() else None
+        trial = Trial(self._figures, found)
+        # "Total nitrogen" is neither about the sum of the rows above it, nor their average.
+        is_near = trial.is_tried & (trial.off * trial.steps < np.abs(trial.sums) / 2)
+        is_average = trial.is_average[trial.is_tried].all()
+        is_likely = len(parts) > 1 and (is_near.any() or is_average)
+        return found if is_likely or trial.agrees.any() else None
 
     def _candidates(self, row: int) -> Iterator[tuple[Sum, float]]:
         """Those that agree in some columns, each with what it costs to have tried it."""
