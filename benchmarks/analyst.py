@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any
 
 from measuring import new_folder, report, trainwright
+from pypdfium2 import PdfDocument
 
 from ml.recipes.table.formats.markup import parse_html
 from ml.tables import extract
@@ -38,11 +39,11 @@ CHANGES = 10  # to each table
 SCHEMA = """
 columns:
   description:
-    headers: [Description, Product, Beschreibung, Bezeichnung, Artikelbezeichnung, Produkt, Name,
-              Désignation, Libellé]
-  quantity: {headers: [Quantity, Qty, Menge, Anzahl, Quantité, Qté], type: number, required: false}
+    headers: [Description, Beschreibung, Artikelbeschreibung, Material/Beschreibung, Bezeichnung,
+              Produkt, Product]
+  quantity: {headers: [Quantity, Menge, Anzahl, Quantité], type: number, required: false}
   amount:
-    headers: [Amount, Total, Betrag, Gesamt, Gesamtpreis, Nettobetrag, Summe, Total HT, Montant HT]
+    headers: [Total, Betrag, Gesamtbetrag, Gesamt, Summe, Netto, Prix HT, Price w/o Tax]
     type: number
 """
 
@@ -195,12 +196,12 @@ def time_added(folder: str) -> dict[str, Any]:
 
 
 def invoices(corpus: str, new: str, *counts: str) -> dict[str, Any]:
-    """The corpus's invoices, over and over."""
+    """The corpus's invoices of one page, over and over."""
     from pyarrow.parquet import read_table
 
     folder, figures = new_folder(new), {}
     (schema := folder / "items.yaml").write_text(SCHEMA, "utf-8")
-    files = sorted(Path(corpus).resolve().rglob("*.pdf"))
+    files = [f for f in sorted(Path(corpus).resolve().rglob("*.pdf")) if len(PdfDocument(f)) == 1]
     for count in counts or (str(len(files)), "1000"):
         (own := folder / count).mkdir()
         for number, file in enumerate(islice(cycle(files), int(count))):

@@ -95,17 +95,16 @@ class Schema(BaseModel):
     def _rows(self, table: Table) -> Iterator[list[Value]]:
         places = self._places(table, table.header_rows)
         slots = {(c.row + n, c.column): c for c in table.cells if c.text for n in range(c.rowspan)}
+        spans = {name: _under_one_header(table, place) for name, place in places.items()}
         for row in _items(table):
             values, doubts, page = [], {}, None
             for name, column in self.columns.items():
-                cell = slots.get((row, places.get(name, -1)))
+                cells = [slots[row, n] for n in spans.get(name, ()) if (row, n) in slots]
                 # A name holds for each row that it spans. A number stands once, so sums stay right.
-                if cell and (cell.row == row or column.type != "number"):
-                    value, doubts[name] = _value(table, cell, column.type)
-                    page = table.page_of(replace(cell, row=row))
-                else:
-                    value = None
+                cells = [cell for cell in cells if cell.row == row or column.type != "number"]
+                value, doubts[name] = _joined([_value(table, c, column.type) for c in cells])
                 values.append(value)
+                page = table.page_of(replace(cells[0], row=row)) if cells else page
             if page:
                 said = [f"{name}: {own}" for name, own in doubts.items() if own]
                 doubt = " ".join([*said, *(f"The table: {own}." for own in table.warnings)])
@@ -159,6 +158,23 @@ def _headers(table: Table, depth: int) -> list[list[str]]:
         for column in range(cell.column, cell.column + cell.colspan) if cell.row < depth else ():
             headers[column].append(bare.text)
     return headers
+
+
+def _under_one_header(table: Table, column: int) -> range:
+    """The columns that the lowest header over this one spans."""
+    headers = (cell for cell in table.cells if cell.row < table.header_rows and cell.text)
+    spans = (range(cell.column, cell.column + cell.colspan) for cell in headers)
+    return [span for span in spans if column in span][-1]
+
+
+def _joined(parts: list[tuple[Value, str | None]]) -> tuple[Value, str | None]:
+    """Of the cells under one header. Texts are joined, and of other values the first counts."""
+    values = [value for value, _ in parts if value is not None]
+    doubts = [doubt for _, doubt in parts if doubt]
+    if values and isinstance(values[0], str):
+        values = [" ".join(map(str, values))]
+    doubts += [f"{value} is left out: its header has several values." for value in values[1:]]
+    return next(iter(values), None), " ".join(doubts) or None
 
 
 def _distance(header: str, texts: Sequence[str]) -> int | None:

@@ -9,7 +9,9 @@ import pytest
 from pyarrow.parquet import read_table
 
 from ml.engine import InputError
+from ml.tables.cells import Cell, Part
 from ml.tables.schema import load_schema
+from ml.tables.table import Table
 from tests.tables.pdfs import pdf, prose, report, table
 
 SCHEMA = """
@@ -85,6 +87,16 @@ def test_python_gives_the_same_rows_as_a_frame(ready, invoices):
         frame = ready.extract_rows(sorted(Path("in").iterdir()), "items.yaml")
     assert list(frame["amount"]) == [row[3] for row in ROWS] and frame["day"][0].day == 31
     assert list(frame.attrs["failed"]) == ["in/c.pdf"]
+
+
+def test_a_header_over_several_columns_takes_them_all():
+    cells = [Cell(0, 0, colspan=2, text="Description"), Cell(0, 2, colspan=2, text="Amount")]
+    cells += [Cell(1, n, text=text) for n, text in enumerate(["Oak", "table", "", "2 pcs"])]
+    Path("s.yaml").write_text(SCHEMA)
+    found = Table(2, 4, tuple(cells), parts=(Part(1, (0, 0, 9, 9)),))
+    assert load_schema(Path("s.yaml")).rows_of([found]) == [
+        ["Oak table", None, None, 2, 1, "amount: '2 pcs' is taken without its 'pcs'."]
+    ]
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,10 @@ class Meaning:
         outline = self._outline
         rows = [row for row in outline.with_figures if not outline.is_only_named_total(row)]
         unmarked = [row for row in rows if outline.cues[row].hint < NAMED]
-        tries = (check_balances(self._figures, own) for own in dict.fromkeys((tuple(rows), tuple(unmarked))))
+        tries = (
+            check_balances(self._figures, own)
+            for own in dict.fromkeys((tuple(rows), tuple(unmarked)))
+        )
         return max(tries, key=lambda own: sum(1 if f.check.holds else -1 for f in own))
 
     @cached_property

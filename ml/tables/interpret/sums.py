@@ -233,7 +233,10 @@ class _Stack:
         if self._last_part and (rest := self._rows[self._last_part[1] :][:_REACH]):
             yield Sum(row, (self._last_part[0], *rest), (1, *[-1] * len(rest))), _SIGNED
         if is_hinted:
-            yield from ((Sum(row, parts, (1,) * len(parts)), 0.0) for parts in self._groups(cues[row].is_last))
+            yield from (
+                (Sum(row, parts, (1,) * len(parts)), 0.0)
+                for parts in self._groups(cues[row].is_last)
+            )
 
     def _groups(self, is_last: bool) -> set[tuple[int, ...]]:
         """All rows and the last section, also without the rows that are indented: "of which"."""
