@@ -20,6 +20,7 @@ _AMOUNT = re.compile(
 )
 _SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
 _NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
+_COUNT = re.compile(r"([\d.,]*\d) ?[^\W\d_]{1,12}[.²³]?(?:\(\w+\))?")
 YEAR = re.compile(r"(19|20)\d\d")
 _LONGEST = 40
 _MOST_DIGITS = 15
@@ -86,6 +87,12 @@ def read_amount(text: str, mark: Mark) -> Amount | None:
     return Amount(
         before, whole, decimals, after + side, is_negative, int(exponent) if power else None
     )
+
+
+def read_count(text: str, mark: Mark) -> Amount | None:
+    """A number before a word, as in "20 pcs"."""
+    found = _COUNT.fullmatch(text) if len(text) <= _LONGEST else None
+    return read_amount(found[1], mark) if found else None
 
 
 def is_amount(text: str) -> bool:

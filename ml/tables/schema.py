@@ -15,7 +15,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from ml.errors import InputError
 from ml.reading.parsing import BadRecord, decode_text, quoted
-from ml.tables.amounts import YEAR, is_amount, is_nil, read_amount
+from ml.tables.amounts import YEAR, is_amount, is_nil
 from ml.tables.cells import Cell
 from ml.tables.interpret.meaning import interpret
 from ml.tables.table import Table
@@ -28,7 +28,6 @@ _MOST_BYTES = 100_000
 _DEEPEST_HEADER = 4
 _ALIKE = 90  # per cent of a header's letters, since a scan's may be misread
 _UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]|(\b(in|en) )?([$€£¥₹]|\b(EUR|USD|GBP|CHF|INR)\b)")
-_WITH_A_UNIT = re.compile(r"(.*\d) ?([^\W\d_][^\W_]{0,11}\.?(?:\(\w+\))?)")
 
 
 def _as_list(value: Any) -> Any:
@@ -170,7 +169,7 @@ def _under_one_header(table: Table, column: int) -> range:
 def _joined(parts: list[tuple[Value, str | None]]) -> tuple[Value, str | None]:
     """Of the cells under one header. Texts are joined, and of other values the first counts."""
     values = [value for value, _ in parts if value is not None]
-    doubts = [doubt for _, doubt in parts if doubt]
+    doubts = [doubt for _, doubt in parts if doubt][:1]
     if values and isinstance(values[0], str):
         values = [" ".join(map(str, values))]
     doubts += [f"{value} is left out: its header has several values." for value in values[1:]]
@@ -206,7 +205,8 @@ def _items(table: Table) -> list[int]:
     roles = interpret(table).roles
     filled: list[set[int]] = [set() for _ in roles]
     for cell in interpret(table).body:
-        filled[cell.row].add(cell.column)
+        if any(map(str.isalnum, cell.text)):  # as against a rule that is typed
+            filled[cell.row].add(cell.column)
     rows = [row for row, role in enumerate(roles) if role == "data" and filled[row]]
     totals = [row for row, role in enumerate(roles) if role.endswith("total")]
     first = next((row for row in totals if rows and row > rows[0]), None)
@@ -230,7 +230,7 @@ def _value(table: Table, cell: Cell, kind: str) -> tuple[Value, str | None]:
         return None, doubt
     if reason := meaning.flags.get(cell):
         return None, f"{cell.text!r} is left out: {reason}."
-    counted = _WITH_A_UNIT.fullmatch(meaning.bare[cell].text) if kind == "number" else None
-    if counted and (amount := read_amount(counted[1], table.usual_mark)):
-        return amount.value, f"{cell.text!r} is taken without its {counted[2]!r}."
+    if kind == "number" and (count := meaning.counts.get(cell)):
+        is_proven = cell in meaning.proven
+        return count.value, None if is_proven else f"{cell.text!r} is taken without its unit."
     return None, f"{cell.text!r} is no {kind}."

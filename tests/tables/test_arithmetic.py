@@ -37,7 +37,7 @@ INVOICE = """
 Item    |Qty|Price |Discount|Amount
 Chair   |8  |129.90|        |1,039.20
 Table   |2  |415.50|10%     |747.90
-Lamp    |12 |18.35 |        |220.20
+Lamp    |12 pcs|18.35 |        |220.20
 Subtotal|   |      |        |2,007.30
 VAT     |   |      |        |401.46
 Total   |   |      |        |2,408.76

@@ -95,7 +95,7 @@ def test_a_header_over_several_columns_takes_them_all():
     Path("s.yaml").write_text(SCHEMA)
     found = Table(2, 4, tuple(cells), parts=(Part(1, (0, 0, 9, 9)),))
     assert load_schema(Path("s.yaml")).rows_of([found]) == [
-        ["Oak table", None, None, 2, 1, "amount: '2 pcs' is taken without its 'pcs'."]
+        ["Oak table", None, None, 2, 1, "amount: '2 pcs' is taken without its unit."]
     ]
 
 

@@ -177,6 +177,9 @@ def check_products(figures: Figures, rows: Sequence[int]) -> list[Finding]:
     best: list[Finding] = []
     most = _ENOUGH
     columns = _columns_of_amounts(figures, rows)
+    # The items' running number is no quantity.
+    if len(columns) > 3 and (np.diff(values[is_there[:, columns[0]], columns[0]]) == 1).all():
+        del columns[0]
     for a, b, result in combinations(columns, 3):
         is_tried = is_there[:, a] & is_there[:, b] & is_there[:, result]
         plain = values[:, a] * values[:, b]

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ml.tables.amounts import Amount, read_count
 from ml.tables.cells import AnyGrid, Cell, CellGrid
 from ml.tables.interpret.checks import Finding, check_balances, check_products, check_sums
 from ml.tables.interpret.dates import Dates, date_order, find_dates
@@ -62,6 +63,18 @@ class Meaning:
         return find_numbers(self.table, self.body)
 
     @cached_property
+    def counts(self) -> dict[Cell, Amount]:
+        """Such as "20 pcs". They have no value, but may be a quantity."""
+        others = (c for c in self.body if c not in self.values and c not in self.flags)
+        mark = self.table.usual_mark
+        return {cell: own for cell in others if (own := read_count(self.body[cell], mark))}
+
+    @cached_property
+    def proven(self) -> set[Cell]:
+        """Those in a check that holds."""
+        return {cell for f in self.findings if f.check.holds for cell in self._cells_of(f)}
+
+    @cached_property
     def values(self) -> dict[Cell, Decimal | date]:
         days = {cell: day.value for cell, day in self.dates.days.items()}
         return {**days, **{cell: amount.value for cell, amount in self.numbers.amounts.items()}}
@@ -87,7 +100,9 @@ class Meaning:
         named = {s.total for s in self._sums if self._outline.is_only_named_total(s.total)}
         findings = [*check_sums(self._figures, self._sums, named), *self._balances]
         items = [row for row in self._outline.with_figures if self.roles[row] == "data"]
-        findings += check_products(self._figures, items)
+        amounts = self.numbers.amounts | self.counts
+        figures = Figures.of(self.table, self.body, amounts) if self.counts else self._figures
+        findings += check_products(figures, items)
         if not self._balances:
             findings += check_sums(self._figures.transposed, self._sums_across(), across=True)
         return sorted(findings, key=lambda found: found.check[1:3])
@@ -95,7 +110,7 @@ class Meaning:
     @cached_property
     def doubts(self) -> dict[Cell, str]:
         """The cells that a person should look at, and why."""
-        proven = {cell for f in self.findings if f.check.holds for cell in self._cells_of(f)}
+        proven = self.proven
         doubts = {}
         for cell in self.bare:
             if cell in self.flags:
@@ -177,7 +192,8 @@ class Meaning:
 
     @cached_property
     def _slots(self) -> dict[tuple[int, int], Cell]:
-        return {(c.row, c.column + n): c for c in self.numbers.amounts for n in range(c.colspan)}
+        cells = (*self.numbers.amounts, *self.counts)
+        return {(c.row, c.column + n): c for c in cells for n in range(c.colspan)}
 
     def _cells_of(self, found: Finding) -> list[Cell]:
         """The result comes first."""
@@ -186,7 +202,7 @@ class Meaning:
 
     def _complaint(self, found: Finding) -> str:
         cell = self._slots[found.check[1:3]]
-        amount = self.numbers.amounts[cell]
+        amount = self.numbers.amounts.get(cell) or self.counts[cell]
         is_percent = self._figures.is_percent[found.check[1:3]]
         expected = f"{found.expected:,.{len(amount.decimals)}{'%' if is_percent else 'f'}}"
         gives = _GIVES.get(found.check.kind, "quantity times price is")
