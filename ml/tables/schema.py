@@ -69,6 +69,8 @@ class Schema(BaseModel):
             places = self._places(table, depth)
             if places and not self._missing(places):
                 while depth < table.header_rows and not _has_figures(table, depth):
+                    if len(self._places(table, depth + 1)) < len(places):
+                        break
                     depth += 1
                 return table if depth == table.header_rows else replace(table, header_rows=depth)
         return None

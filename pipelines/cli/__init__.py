@@ -287,7 +287,8 @@ def extract(
         ),
     ] = None,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder for the results; - is standard output.")
+        Path,
+        typer.Option(file_okay=False, help="The folder to write to, or - for standard output."),
     ] = Path("predictions"),
     pages: Annotated[str | None, typer.Option(metavar="1-3,7", help="Only these pages.")] = None,
     no_join: Annotated[

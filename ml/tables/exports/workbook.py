@@ -28,7 +28,7 @@ from ml.tables.tokens import style_runs
 
 _LONGEST = 32_767
 _MOST_ROWS = 2**20 - 1  # of a sheet, below its header
-_WIDEST_COLUMN = 60
+_WIDEST_COLUMN, _WIDEST_ENTRY = 60, 40
 _LONGEST_NAME, _LONGEST_PROPERTY = 31, 250
 IMPLIED_PERCENT = '%""'
 """In a number format: a percentage whose page prints no sign. A label leaves it out again."""
@@ -112,6 +112,8 @@ def _sheet_names(tables: Mapping[str, CellGrid]) -> list[str]:
     for place, table in tables.items():
         words = re.sub(r"[][:*?/\\\x00-\x1f\ufffe\uffff]|_(?=x)", " ", table.title or "")
         words = re.sub(r"(?i)\bpages? (?=\d)", "p. ", " ".join(words.split()))
+        if len(words) > _LONGEST_NAME:  # such as "(unaudited)"
+            words = re.sub(r"( \([^()]*\))+$", "", words)
         base = words.strip("' ") or place
         name, count = _shortened(base, _LONGEST_NAME), 1
         while name.casefold() in taken:
@@ -145,7 +147,9 @@ def _write_index(sheet: Any, tables: Mapping[str, CellGrid], names: Sequence[str
             verdict.fill = PatternFill("solid", fgColor=_DOUBT)
     for column in sheet.columns:
         longest = max(len(cell.value or "") for cell in column)
-        sheet.column_dimensions[column[0].column_letter].width = min(_WIDEST_COLUMN, longest + 3)
+        sheet.column_dimensions[column[0].column_letter].width = min(_WIDEST_ENTRY, longest + 4)
+        for cell in column:
+            cell.alignment = Alignment(vertical="top", wrap_text=True)
     sheet.freeze_panes = "A2"
 
 
@@ -213,6 +217,8 @@ def _write_values(sheet: Any, table: CellGrid) -> list[Any]:
             pattern = english + (day.pattern or r"yyyy\-mm\-dd")
             target.number_format = f'{pattern}"{marks}"' if marks else pattern
             differs = not day.pattern
+            column = sheet.column_dimensions[target.column_letter]
+            column.width = max(column.width, len("2026-03-31") + 2)
         if cell in meaning.values and (marks or differs):
             printed.append((target.value, target.number_format, cell.text, cell.marks))
         is_a_gap = cell.column in typed and is_nil(cell.text)
