@@ -173,9 +173,13 @@ class _Sheet:
             return False
         if CAPTION.match(text) or not paragraph.is_phrase:
             return False
-        if paragraph.is_heading(self.usual_size) or has_subtitle or _has_unit_line(paragraph):
+        if paragraph.is_heading(self.usual_size):
             return True
-        is_plain = len(paragraph.lines) == 1 and text[-1] not in ".:" and len(text.split()) < 13
+        if text[-1] in ".:":
+            return False
+        if has_subtitle or _has_unit_line(paragraph):
+            return True
+        is_plain = len(paragraph.lines) == 1 and len(text.split()) < 13
         is_near = box[1] - paragraph.box[3] < _NOTE_GAP * paragraph.size
         return is_plain and is_near and paragraph.size > 0.9 * self.usual_size
 
