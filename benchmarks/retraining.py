@@ -139,7 +139,7 @@ def plain(rows: int = 9_000_000) -> bool:
 def large(rows: int = 10_000_000) -> bool:
     """Ninety days of that many rows are trained on, beside those for validation and the test."""
     day = write_days(range(97), round(rows / 0.95 / 90) + 100)
-    write_project(WEEKLY, {"train": {"epochs": 1, "batch_size": 4096}}, 365)
+    write_project(WEEKLY, SMALL | {"train": {"epochs": 1, "batch_size": 4096, "lr": 0.01}}, 365)
     before = cpu_seconds()
     run = trainwright(HOME, "run", FILE, "--date", day, "--json")
     steps = run.json["steps"]

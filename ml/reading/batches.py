@@ -20,7 +20,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from ml.reading.columns import Columns, as_mask, columns_of, from_records, matching
+from ml.reading.columns import (
+    Columns,
+    as_mask,
+    columns_of,
+    from_records,
+    from_values,
+    matching,
+    python_values,
+)
 from ml.reading.figures import TOTAL_NAMES, is_close
 from ml.reading.inputs import unpacked_name
 from ml.reading.parsing import BadRecord, Notes
@@ -99,10 +107,22 @@ def _parquet(file: BinaryIO, columns: Sequence[str], numbers: Numbers) -> Iterat
     def batches() -> Iterator[pa.RecordBatch]:
         with reading_parquet():
             for batch in parquet.iter_batches(ROWS, use_threads=False):
-                batch.validate(full=True)
-                yield batch.rename_columns(names)
+                arrays = map(_valid, batch.columns, (name in columns for name in names))
+                yield pa.record_batch(list(arrays), names)
 
     return _numbered(batches(), 1) if parquet.metadata.num_rows else None
+
+
+def _valid(column: pa.Array, is_used: bool) -> pa.Array:
+    """An unused column may hold anything, such as text that is no UTF-8. That counts as missing."""
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        if is_used:
+            raise
+        values = python_values(column)
+        return from_values([None if isinstance(own, Exception) else own for own in values])
+    return column
 
 
 def _csv(data: bytes, columns: Sequence[str], numbers: Numbers) -> Iterator[Batch] | None:

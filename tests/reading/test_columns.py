@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,3 +149,13 @@ def test_a_table_is_written_as_its_rows_would_be(kind):
     table = pa.table({"-n": [-1.0] * len(column), "x": column})
     written = record_columns.as_csv(table, record_files._as_text)
     assert written == record_files._csv(table.to_pylist())
+
+
+def test_only_a_used_column_of_parquet_has_to_be_sound():
+    file = io.BytesIO()
+    torn = pa.array([b"a", b"\xff"]).view(pa.string())
+    pq.write_table(pa.table({"x": [1, 2], "note": torn}), file)
+    [batch] = plain_batches(file, "a.parquet", ["x"], {})
+    assert batch.columns["note"].to_pylist() == ["a", None]
+    with pytest.raises(BadRecord, match="cannot be read as Parquet"):
+        list(plain_batches(file, "a.parquet", ["note"], {}))

@@ -135,10 +135,8 @@ class Snapshots:
         with self._store.claim(snapshot.source, snapshot.listed_as) as claim:
             is_new = claim.record is None
             if is_new:
-                if results := snapshot.results:
-                    shutil.copytree(
-                        results.name, claim.folder, copy_function=link, dirs_exist_ok=True
-                    )
+                for result in Path(snapshot.results.name).iterdir() if snapshot.results else ():
+                    shutil.copytree(result, claim.folder / result.name, copy_function=link)
                 write_json(claim.folder / SNAPSHOT_FILES, snapshot.entries, indent=None)
                 files = sum(len(entry["hashes"]) for entry in snapshot.entries)
                 claim.seal(snapshot.identity, metrics={"files": files}, newest=snapshot.newest)

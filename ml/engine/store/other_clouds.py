@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ml.engine.base.errors import InputError, without_credentials
+from ml.engine.base.errors import ProjectError, without_credentials
 from ml.engine.base.files import replacing
 from ml.engine.store.bucket import Bucket, Entry
 
@@ -47,15 +47,18 @@ class Container:
 
     def list(self) -> dict[str, Entry]:
         start = self._path("")
-        with self._explained():
-            self._files.invalidate_cache()
-            found = self._files.find(start, detail=True)
+        try:
+            with self._explained():
+                self._files.invalidate_cache()
+                if (own := self._files.info(start))["type"] == "file":
+                    return {"": _entry(own)}
+                found = self._files.find(start, detail=True)
+        except FileNotFoundError:
+            raise ProjectError(f"{self.url} does not exist") from None
         return {
-            name[1:]: _entry(about)
+            path.removeprefix(f"{start}/"): _entry(about)
             for path, about in sorted(found.items())
-            if (name := path.lstrip("/").removeprefix(start))[:1] in ("", "/")
-            and about["type"] == "file"
-            and not path.endswith("/")
+            if path.startswith(f"{start}/") and about["type"] == "file" and not path.endswith("/")
         }
 
     def etag(self, name: str) -> str | None:
@@ -82,12 +85,14 @@ class Container:
         try:
             yield
         except ImportError:
-            raise InputError(f"{self.url} needs: pip install {_PACKAGES[self.protocol]}") from None
+            raise ProjectError(
+                f"{self.url} needs: pip install {_PACKAGES[self.protocol]}"
+            ) from None
         except FileNotFoundError:
             raise
         except Exception as error:  # each library has its own kinds
             cause = re.sub(r"\?\S+", "", without_credentials(str(error))).partition("\n")[0]
-            raise InputError(f"{self.url} cannot be read: {cause}") from None
+            raise ProjectError(f"{self.url} cannot be read: {cause}") from None
 
     def _path(self, name: str) -> str:
         return "/".join(filter(None, (self.name, self.prefix, name)))

@@ -40,12 +40,12 @@ class SharedFolders:
         """It has files alone, which never change again."""
         kept = self.root / folder.name
         with self.temporary() as name:
-            for file in folder.iterdir():
-                link(file, Path(name, file.name))
-            write_json(Path(name, _SIZES), {f.name: f.stat().st_size for f in folder.iterdir()})
+            new = Path(name, "new")  # the temporary folder itself is closed to other users
+            shutil.copytree(folder, new, copy_function=link)
+            write_json(new / _SIZES, {f.name: f.stat().st_size for f in folder.iterdir()})
             shutil.rmtree(kept, ignore_errors=True)  # a damaged one
             with suppress(OSError):  # another run was quicker
-                Path(name).rename(kept)
+                new.rename(kept)
 
     def temporary(self) -> TemporaryDirectory[str]:
         """On the store's file system, so that its files can be linked."""
