@@ -19,6 +19,7 @@ import io
 import json
 import os
 import resource
+import shutil
 import sys
 import time
 from contextlib import redirect_stdout
@@ -115,19 +116,22 @@ def command(*arguments: object) -> Any:
 
 
 def dataset(rows: int = 9_000_000, settings: dict[str, Any] = WEEKLY) -> bool:
+    """Each time is of a whole `run --select dataset`, after one on a few rows for the imports."""
+    write_project(settings | {"test_days": None}, {}, 365)
+    command("run", FILE, "--select", "dataset", "--date", write_days(range(1), 100))
+    shutil.rmtree("data")
     write_project(settings, {}, 365)
     figures = {}
     for name, days in (("first", range(90)), ("one_day_more", range(90, 91))):
         day = write_days(days, rows // 90)
-        before = cpu_seconds()
-        run = trainwright(HOME, "run", FILE, "--select", "dataset", "--date", day, "--json")
+        time.sleep(2)  # the hash of a file that is newer is not remembered
+        started, before = time.monotonic(), cpu_seconds()
+        command("run", FILE, "--select", "dataset", "--date", day)
         figures[name] = {
-            "step_seconds": step_seconds(run)["dataset"],
-            "command_seconds": round(run.seconds, 1),
-            "command_cpu_seconds": round(cpu_seconds() - before, 1),
-            "peak_gb": round(run.peak_gb, 2),
+            "seconds": round(time.monotonic() - started, 1),
+            "cpu_seconds": round(cpu_seconds() - before, 1),
         }
-    first, later = (own["step_seconds"] for own in figures.values())
+    first, later = (own["seconds"] for own in figures.values())
     report(rows=rows, rows_a_second=round(rows / first), share=round(later / first, 3), **figures)
     return rows / first >= 200_000 and later <= first / 10
 
@@ -256,7 +260,8 @@ def warm(rows: int = 4000) -> bool:
     cold = {steps: score(steps, "options.init_from=null") for steps in (300, 900, 1800)}
     best = max(cold, key=cold.__getitem__)
     started = {steps: score(steps) for steps in (best // 9, best // 3)}
-    report(rce_by_steps={"cold": cold, "from_the_champion": started})
+    slower = {best // 3: score(best // 3, "steps.train.train.lr=0.003")}
+    report(rce_by_steps={"cold": cold, "from_the_champion": started, "at_a_lower_rate": slower})
     return started[best // 3] >= cold[best]
 
 

@@ -27,7 +27,7 @@ from ml.recipes.ranking.settings import Columns
 VERSION = 1
 """Raise it, and `dataset`'s, when a file would be prepared differently."""
 _ABOUT = "about.json"
-_ARRAYS = {"ids": np.uint64, "units": np.uint64, "has_id": bool}
+ARRAYS = {"ids": np.uint64, "units": np.uint64, "has_id": bool}
 _TELLS_APART = 0.999
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # whose multiples spread evenly over all ids
 
@@ -62,7 +62,7 @@ def prepare(
     """Raises `BadRecord` for a fault of the whole file."""
     folder.mkdir(parents=True, exist_ok=True)
     about, filled = About(), Counter[str]()
-    arrays = {name: [np.zeros(0, kind)] for name, kind in _ARRAYS.items()}
+    arrays = {name: [np.zeros(0, kind)] for name, kind in ARRAYS.items()}
     for part, own in _prepared_parts(batches, columns, folder, threads):
         about.parts += part.parts
         about.rejected |= part.rejected

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ml.datasets.rows import digest_of
-from ml.recipes.ranking.prepared import About, load_array
+from ml.recipes.ranking.prepared import ARRAYS, About, load_array
 
 TRAIN, VAL, TEST, REPLACED = range(4)
 SPLITS = ("train", "val", "test")
@@ -58,7 +58,11 @@ class Rows:
         np.save(self._folder / _SPLITS, self.splits)
 
     def array(self, name: str) -> np.ndarray:
-        return np.concatenate([load_array(self._folder / own.folder, name) for own in self.files])
+        parts = (load_array(self._folder / own.folder, name) for own in self.files)
+        whole = np.empty(sum(self.counts), ARRAYS[name])
+        for part, stop in zip(parts, np.cumsum(self.counts), strict=True):
+            whole[stop - len(part) : stop] = part
+        return whole
 
     def by_file(self, values: Sequence[object], kind: type) -> np.ndarray:
         """From a value for each file."""

@@ -74,11 +74,12 @@ def _share(share: float) -> np.uint64:
 
 def _replaced(rows: Rows) -> np.ndarray:
     """The numbers of the rows whose id comes again: on a later date, or further on."""
-    ids = rows.array("ids")
-    ordered = np.sort(ids)
+    ordered = rows.array("ids")
+    ordered.sort()
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):
         return np.zeros(0, int)
+    ids = rows.array("ids")
     rivals = (among(ids, repeated) & rows.array("has_id")).nonzero()[0]
     files = np.searchsorted(np.cumsum(rows.counts), rivals, "right")
     _, dates = np.unique([file.date for file in rows.files], return_inverse=True)
