@@ -57,8 +57,14 @@ def projects(smoke: bool) -> dict[str, tuple[str | None, dict[str, Any]]]:
     texts = {"texts": [{"synthetic": 60 if smoke else 2000}]}
     unitable = {"options": {"architecture": "unitable"}}
     drawn = {"steps": {"cell": {"drawn": 40 if smoke else 1000}}}
+    alone: dict[str, Any] = {
+        name: {"train": {"max_steps": 0}} for name in ("structure", "cell", "detector")
+    }
+    alone["layout"] = {"drawn": 4 if smoke else 200}
+    layout = {"options": {"init_from": "ready"}, "steps": alone}
     return {
         "grid": ("gpu", {"recipe": "table", "sources": tables | pages, **drawn}),
+        "layout": ("gpu", {"recipe": "table", "sources": simple, **layout}),
         "unitable": ("base", {"recipe": "table", "sources": simple, **unitable}),
         "ranking": ("base", {"recipe": "ranking", "sources": {"rows": [{"synthetic": 2000}]}}),
         "text": ("base", {"recipe": "text", "sources": texts | {"encoder": {"untrained": True}}}),
@@ -90,6 +96,7 @@ class Trial:
         """Yields each step that trains, once the steps that it reads have run."""
         project = self.project
         training = [name for name, step in project.steps.items() if step.trains]
+        training = [name for name in training if project.configs[name].train.max_steps != 0]
         needed = {name for step in training for name in project.names(step)}
         for name in (name for name in project.steps if name in needed):
             if name in training:

@@ -4,7 +4,8 @@ Usage: self_labelling.py tuning NEW_FOLDER DOCUMENTS OWN OTHERS [KEY=VALUE ...]
        self_labelling.py speed NEW_FOLDER DOCUMENTS COUNT ...
        self_labelling.py look NEW_FOLDER SEED DOCUMENTS ...
 
-The first two take tagged PDFs of up to 30 pages from the folder DOCUMENTS, ordered by their hashes.
+The first two take tagged PDFs of up to 200 pages from the folder DOCUMENTS, or else its web pages,
+ordered by their hashes.
 `tuning` trains on the first OWN, and scores `ready` and the new model on the last OTHERS, which the
 project never sees. `speed` labels each COUNT of them, and gives the time and the memory.
 `look` labels random pages of each folder in turn until 100 are accepted, and draws all on sheets.
@@ -19,6 +20,7 @@ import os
 import random
 import shutil
 import sys
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from itertools import cycle
 from pathlib import Path
@@ -37,23 +39,32 @@ from ml.tables.pages.document import open_document
 from ml.tables.pixels.images import inked_area
 from trainwright import load_model
 
-MOST_PAGES = 30
+MOST_PAGES = 200
 
 
-def tagged_pdfs(folder: str, most_pages: float = MOST_PAGES) -> list[Path]:
-    files = {}
+def by_their_hashes(files: Iterable[Path]) -> list[Path]:
+    distinct = {hashlib.sha256(file.read_bytes()).digest()[::-1]: file for file in files}
+    return [distinct[digest] for digest in sorted(distinct)]
+
+
+def tagged_pdfs(folder: str | Path, most_pages: float = MOST_PAGES) -> list[Path]:
+    files = []
     for file in Path(folder).rglob("*.pdf"):
         with suppress(pypdfium2.PdfiumError), closing(pypdfium2.PdfDocument(file)) as pdf:
             if pdf.is_tagged() and len(pdf) <= most_pages:
-                files[hashlib.sha256(file.read_bytes()).digest()[::-1]] = file
-    return [files[digest] for digest in sorted(files)]
+                files.append(file)
+    return by_their_hashes(files)
+
+
+def documents_in(folder: str) -> list[Path]:
+    return tagged_pdfs(folder) or by_their_hashes(Path(folder).rglob("*.html"))
 
 
 def run(work: Path, name: str, files: list[Path], *more: str) -> tuple[Measured, float]:
     """A project of these files alone. Also the processor seconds of all its processes."""
     (work / name).mkdir(exist_ok=True)
     for number, file in enumerate(files):
-        shutil.copyfile(file, work / name / f"{number}.pdf")
+        shutil.copyfile(file, work / name / f"{number}{file.suffix}")
     project = work / f"{name}.yaml"
     sources = {"documents": {"path": name}}
     project.write_text(
@@ -151,6 +162,6 @@ if __name__ == "__main__":
         case ["look", new, seed, *folders] if folders:
             look(new_folder(new), seed, *folders)
         case ["tuning" | "speed" as name, new, documents, *more] if more:
-            (tuning if name == "tuning" else speed)(new_folder(new), tagged_pdfs(documents), *more)
+            (tuning if name == "tuning" else speed)(new_folder(new), documents_in(documents), *more)
         case _:
             sys.exit(__doc__)

@@ -44,7 +44,7 @@ def test_it_trains_every_network_and_resumes_without_dagster_or_mlflow():
     command = [sys.executable, "-c", WITHOUT, SCRIPT, *absent]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert len(re.findall(r"gap .* samples/s", done.stdout)) == 15
+    assert len(re.findall(r"gap .* samples/s", done.stdout)) == 16
     assert "resuming from step 2 of 4; the weights differ by 0\n" in done.stdout
 
 

@@ -103,6 +103,8 @@ class CellGrid:
     unit: str | None = None
     """Such as "in thousands of euros". Values are never multiplied by it."""
     notes: tuple[str, ...] = ()
+    grid_confidence: float = field(default=1.0, repr=False)
+    """That its extent and all its lines are right, where the layout network has given them."""
     _meaning: Any = field(default=None, init=False, compare=False, repr=False)
     """Kept for `interpret`."""
 
@@ -136,9 +138,11 @@ class CellGrid:
 
     @property
     def confidence(self) -> float:
-        """The mean over its cells with text."""
-        known = [cell.confidence or 0 for cell in self.cells if cell.text]
-        return round(sum(known) / len(known), 4) if known else 0.0
+        """In a document, the chance that all of it is right. Else the mean over its cells."""
+        if not self.parts:
+            return mean_confidence(self)
+        known = (cell.confidence or 0 for cell in self.cells if cell.text)
+        return round(min(self.grid_confidence, min(known, default=0.0)), 4)
 
     def page_of(self, cell: Cell) -> int:
         return next(part.page for part in reversed(self.parts) if part.first_row <= cell.row)
@@ -150,6 +154,11 @@ class CellGrid:
         unplaced = [{"text": word.text, "bbox": word.box} for word in self.unplaced]
         values = {**shape, "cells": cells, "unplaced": unplaced, "warnings": self.warnings}
         return json.dumps(values, ensure_ascii=False, separators=(",", ":"))
+
+
+def mean_confidence(table: CellGrid) -> float:
+    known = [cell.confidence or 0 for cell in table.cells if cell.text]
+    return round(sum(known) / len(known), 4) if known else 0.0
 
 
 def quarters_of(table: CellGrid) -> int:

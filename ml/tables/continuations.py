@@ -1,5 +1,6 @@
 """Joins a table that runs on over pages, and drops its repeated header."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -279,6 +280,7 @@ def _stacked(tables: list[Table]) -> Table:
         cells=tuple(cells),
         parts=tuple(parts),
         warnings=warnings,
+        grid_confidence=math.prod(table.grid_confidence for table in tables),
         unit=next((table.unit for table in tables if table.unit), None),
         notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
     )

@@ -2,7 +2,8 @@
 
 open        `open_document` gives a `Page` for each page of a PDF, a TIFF or an image
 find        `find_tables` gives the boxes of a page's tables, and `with_context` what is around them
-structure   the recogniser splits the image in a box into a grid, with its spans and header rows
+structure   a grid with spans and header rows: for a PDF's own words `find_tables` has given that
+            too, and else the recogniser splits the image in the box
 read        `read_table` gives that grid its text, and so makes a `Table`
 join        `join` makes one table of those that run on over pages
 interpret   `interpret` gives values, roles and checks, by the document's `with_conventions`
@@ -25,7 +26,7 @@ from ml.tables.pages.crop import Crop
 from ml.tables.pages.document import choose_pages, open_document
 from ml.tables.pages.page import Page
 from ml.tables.recogniser import Recogniser
-from ml.tables.regions.detector import Detector, as_read, find_tables
+from ml.tables.regions.detector import Detector, find_tables
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text, read_table
 from ml.tables.text.proofreading import SURE
@@ -89,13 +90,9 @@ def read_page(
     to_join: bool = False,
     areas: Sequence[Box] | None = None,
 ) -> list[Piece]:
-    """`areas` are in the page as it is displayed, and take the place of finding tables."""
-    if areas is None:
-        page, boxes = find_tables(given, detector)
-    else:
-        page = as_read(given)
-        boxes = list(map(page.as_levelled, areas))
-    read = (read_table(page, box, recogniser, text) for box in boxes)
+    page, regions = find_tables(given, detector, areas)
+    boxes = [region.box for region in regions]
+    read = (read_table(page, box, recogniser, text, grid) for box, grid in regions)
     tables = [_on_page(table, crop, page) for table, crop in read if table.cells]
     if not tables:
         return []

@@ -23,6 +23,7 @@ from ml.tables.extract import extract
 from ml.tables.grid.recogniser import ready_recogniser
 from ml.tables.networks import READY, Graph, graph_file
 from ml.tables.pages.document import Pages
+from ml.tables.phrases.grouping import LayoutNetworks
 from ml.tables.pixels.images import OutsizeImage, text_height_within_limits
 from ml.tables.recogniser import Recogniser, Request
 from ml.tables.regions.detector import Detector
@@ -194,7 +195,8 @@ class TableModel:
 @cache
 def ready_model() -> TableModel:
     """For work on a CPU that needs some model, whichever one is being trained."""
-    detector = Detector.load(READY, Graph(graph_file(READY, "detect")))
+    detect, *layout = (Graph(graph_file(READY, name)) for name in ("detect", "relate", "pair"))
+    detector = Detector.load(READY, detect, LayoutNetworks(*layout))
     return TableModel(lambda _: ready_recogniser(), lambda _: detector)
 
 

@@ -16,7 +16,10 @@ from ml.errors import InputError
 
 READY = Path(__file__).with_name("ready")
 """The model that comes with the package. It may be read-only."""
-PARTS = {"detect": "detector", "split": "structure", "merge": "structure", "read": "cell"}
+PARTS = {
+    **{"detect": "detector", "split": "structure", "merge": "structure", "read": "cell"},
+    **{"relate": "layout", "pair": "layout"},
+}
 """For each network, the folder of a model that has its weights."""
 CHECKSUMS = "onnx.sha256"
 """Of the weights that the graphs were written for."""

@@ -77,7 +77,8 @@ def test_a_sentence_is_no_title_and_a_section_may_begin_on_the_page_before(ready
     before = prose(90) + text("Purchases", 72, 180, 14, "Bold") + prose(200, 20)
     lead = text("Table 1 shows what $5 million bought, which was as follows (in dollars):", 72, 190)
     page = prose(90) + lead + table(PRICES, 200) + prose(345, 8)
-    found, redacted = ready.extract(pdf(before, page, before + fill(70, 165, 160, 185, 0), page))
+    [found] = ready.extract(pdf(before, prose(90, 30), page))
+    [redacted] = ready.extract(pdf(before + fill(70, 165, 160, 185, 0), page))
     assert context(found) == (None, "Purchases", "in dollars", ())
     assert redacted.section is None
 

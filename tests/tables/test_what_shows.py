@@ -9,6 +9,7 @@ import pytest
 
 from tests.tables.pdfs import (
     HEIGHT,
+    PRICES,
     fill,
     line,
     pdf,
@@ -270,3 +271,8 @@ def test_a_scan_wins_over_its_ocr_layer(ready, mode):
     [found] = ready.extract(file)
     assert texts(found) == SALES
     assert [cell.text for cell in found.cells if cell.confidence < 0.6] == ["2,904", "1,210"]
+
+
+def test_a_font_that_lies_is_caught_after_a_sound_one_of_its_name(ready):
+    sound, swapped = ready.extract(pdf(report(), report(font="Swapped")), join=False)
+    assert texts(sound) == texts(swapped) == PRICES

@@ -11,6 +11,7 @@ from ml.engine import Recipe, Step
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU, TWO_CORES
 from ml.recipes.table.detection.settings import DETECTOR, DetectorSettings, detector_preset
 from ml.recipes.table.formats.sources import DocumentSource, ImageSource, PageSource, TableSource
+from ml.recipes.table.layout.settings import LAYOUT, LayoutSettings
 from ml.recipes.table.pretraining.settings import VqvaeSettings
 from ml.recipes.table.steps.architectures import ARCHITECTURES, inspect_start
 from ml.recipes.table.steps.settings import Options, VocabSettings
@@ -43,6 +44,7 @@ preset: demo  # smoke takes seconds, and demo minutes; for your own tables, use 
 def _steps(options: Options) -> list[Step]:
     supplied = _supplied(options)
     pretrains = options.pretrain and supplied in (None, "vqvae")
+    has_layout = supplied == "model" and Path(str(options.init_from), LAYOUT).is_dir()
     architecture = ARCHITECTURES[options.architecture]
     parts = [step.name for step in architecture.fine_tunings]
     # `review` saves whole pages among the tables. They are enough to fine-tune a model with.
@@ -146,7 +148,7 @@ def _steps(options: Options) -> list[Step]:
             DatasetSettings,
             inputs=["pages"],
             description="Validated pages with their tables' boxes, split into train, val and test.",
-            version=2,
+            version=3,
             checks=CHECKS,
         ),
         Step(
@@ -168,6 +170,17 @@ def _steps(options: Options) -> list[Step]:
             _needs_any=["pages", "documents", *reviewed],
         ),
         Step(
+            LAYOUT,
+            f"{_HERE}.layout.training:train_layout",
+            LayoutSettings,
+            inputs=["dataset", "align", "document_set", "document_pages", "start"],
+            description="The model that finds and splits a PDF's tables by where its words lie.",
+            trains=True,
+            when=lambda _: options.architecture == "grid",
+            _is_idle=f"{_HERE}.start:is_untrained",
+            _needs_any=["documents", *(["tables"] if has_layout else [])],
+        ),
+        Step(
             "model",
             f"{_HERE}.steps.model:assemble_model",
             inputs=[
@@ -181,6 +194,7 @@ def _steps(options: Options) -> list[Step]:
                 "page_set",
                 "document_pages",
                 DETECTOR,
+                LAYOUT,
             ],
             description="One self-contained folder that turns images into tables.",
             version=3,
@@ -264,7 +278,7 @@ recipe = Recipe(
     validate=_encoders_agree,
     metric="teds",
     metrics={
-        **dict.fromkeys((*_SCORES, "detection_f1", "tables_right"), "higher"),
+        **dict.fromkeys((*_SCORES, "detection_f1", "tables_right", "layout_right"), "higher"),
         "false_tables": "lower",
     },
     load=f"{_HERE}.steps.architectures:load_table_model",
@@ -275,6 +289,9 @@ recipe = Recipe(
     _shipped={"ready": Path(tables.__file__).with_name("ready")},
     _export=f"{_HERE}.steps.export:export_model",
     _samples=f"{_HERE}.steps.changes:describe",
-    _other_parts={"detection_f1": 0.01, "tables_right": 0.02, "false_tables": 0.1},
+    _other_parts={
+        **{"detection_f1": 0.01, "tables_right": 0.02},
+        **{"false_tables": 0.1, "layout_right": 0.1},
+    },
     _stand_ins={"documents": ("tables", "tables_right")},
 )

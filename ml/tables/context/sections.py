@@ -1,58 +1,61 @@
 """The section of a table whose heading is on an earlier page."""
 
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
+from typing import NamedTuple
 
 from ml.reading.parsing import BadRecord
-from ml.tables.boxes import area, grown, moved
-from ml.tables.context.paragraphs import Paragraph
+from ml.tables.boxes import Box
 from ml.tables.context.surroundings import last_heading
 from ml.tables.continuations import Piece
 from ml.tables.pages.document import Images, Pdf
 from ml.tables.pages.page import Page
-from ml.tables.pages.pdf import PdfPage
+from ml.tables.pages.words import PageWord
 
-_SMALLEST = 20  # square points. A dash may have no ink away from its edges
+_MOST_PAGES = 10  # without a table, over which a heading is sought
+
+
+class _Passed(NamedTuple):
+    words: Sequence[PageWord]
+    tables: list[Box]
+    size: tuple[float, float]
 
 
 class Sections:
-    """It goes back over one page without a table, whose words are not needed otherwise."""
+    """It keeps the words of the last pages, and looks for headings there only when it must."""
 
     def __init__(self, document: Pdf | Images) -> None:
         self._document = document
-        self._open: dict[int, str | None] = {0: None}
-        """By page, the section that it ends in."""
+        self._last = 0
+        self._passed: deque[_Passed] = deque(maxlen=_MOST_PAGES)
+        self._open: str | None = None
+        """The section in which those pages begin."""
 
     def completed(self, pieces: list[Piece], page: Page) -> list[Piece]:
         """Those of one page, which cannot be used afterwards."""
-        if not pieces or not page.words:
-            return pieces
-        own = last_heading(page.words, [piece.table.parts[0].box for piece in pieces], page.size)
-        lacks_one = any(piece.table.section is None for piece in pieces)
-        earlier = self._at_end_of(page.number - 1) if lacks_one else None
-        self._open[page.number] = own.name if own else earlier
-        return [
-            replace(piece, table=replace(piece.table, section=piece.table.section or earlier))
-            for piece in pieces
-        ]
-
-    def _at_end_of(self, number: int) -> str | None:
-        if number not in self._open:
-            with suppress(BadRecord):  # it may be a page that was not asked for
-                page = self._document.page(number)
-                assert isinstance(page, PdfPage)
-                if heading := last_heading(page.written_words, [], page.size):
-                    return heading.name if _shows(heading, page) else None
-                return self._open.get(number - 1)
-        return self._open.get(number)
-
-
-def _shows(heading: Paragraph, page: Page) -> bool:
-    """None of its words is covered, or in the paper's colour."""
-    left, top, _, _ = window = page.window(1, heading.box)
-    picture = page.render(1, window)
-    boxes = (grown(moved(word.box, -left, -top), -1) for word in heading.words)
-    parts = (np.asarray(picture.crop(box)) for box in boxes if area(box) > _SMALLEST)
-    return all(np.ptp(part) for part in parts if part.size)
+        own = _Passed(page.words, [piece.table.parts[0].box for piece in pieces], page.size)
+        lacks_one = own.words and any(piece.table.section is None for piece in pieces)
+        if page.number != self._last + 1:
+            self._passed.clear()
+            self._open = None
+            with suppress(BadRecord):  # it was not asked for
+                if lacks_one and page.number > 1:
+                    before = self._document.page(page.number - 1)
+                    self._passed.append(_Passed(before.words, [], before.size))
+        if lacks_one:
+            headings = (last_heading(*each) for each in reversed(self._passed) if each.words)
+            self._open = next((each.name for each in headings if each), self._open)
+            self._passed.clear()
+            pieces = [
+                replace(
+                    piece, table=replace(piece.table, section=piece.table.section or self._open)
+                )
+                for piece in pieces
+            ]
+        elif len(self._passed) == _MOST_PAGES:
+            self._open = None
+        self._passed.append(own)
+        self._last = page.number
+        return pieces

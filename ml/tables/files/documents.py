@@ -13,6 +13,7 @@ from ml.errors import InputError
 from ml.reading.inputs import IMAGE_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord
 from ml.reading.receipts import Receipts
+from ml.tables.cells import mean_confidence
 from ml.tables.choices import PASSWORD_VARIABLE, Choices
 from ml.tables.exports.parquet import require_parquet
 from ml.tables.extract import extract
@@ -136,7 +137,7 @@ def _work(
     warnings: list[TableWarning] = list(model.warnings if choices.text == "model" else ())
     choices = replace(choices, password=password)
     tables = extract(file, model.detector, model.recogniser, choices, warnings.append, on_page)
-    confidences = [table.confidence for table in tables]
+    confidences = list(map(mean_confidence, tables))  # as `evaluate` has it
     if isinstance(wanted, Schema):  # each row has its own doubts
         if titles := [warning for warning in warnings if warning.kind == "no_such_title"]:
             raise BadRecord(titles[0])

@@ -4,9 +4,11 @@ import ctypes
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import closing
-from typing import NamedTuple
+from functools import cache, partial
+from itertools import compress, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pypdfium2
@@ -33,13 +35,16 @@ _DRAWN_AS = {
 _VARIANT_FORMS = ((0x2F00, 0x2FDF), (0xFB00, 0xFDFF), (0xFE70, 0xFEFC))
 """Radicals, ligatures and Arabic shapes, which stand for plain characters."""
 
+Row = TypeVar("Row", bound=tuple)
+
 
 class Run(NamedTuple):
     """What one instruction draws."""
 
     address: int
     """Of PDFium's object."""
-    font: int
+    font: bytes
+    """Its name."""
     size: float
     along: tuple[float, float]
     """The direction of writing on the displayed page."""
@@ -59,67 +64,89 @@ class Character(NamedTuple):
     run: Run
     follows_space: bool
     shape: int
-    """The same for all that have one text and one outline in a font."""
+    """The same for all that have one text and one outline in a font, on any page."""
 
 
 def address_of(pointer: object) -> int:
     return ctypes.cast(pointer, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
+def rows_of(kind: type[Row], *columns: Iterable[Any]) -> list[Row]:
+    """Named tuples, without a call in Python for each."""
+    return list(map(partial(tuple.__new__, kind), zip(*columns, strict=True)))
+
+
 def read_characters(page: pypdfium2.PdfPage, to_display: np.ndarray) -> list[Character]:
-    with closing(page.get_textpage()) as text:
+    with closing(page.get_textpage()) as text, np.errstate(all="ignore"):
         if text.count_chars() > MAX_PAGE_CHARACTERS:
             raise BadRecord(f"it has more characters than the limit of {MAX_PAGE_CHARACTERS:,}")
-        return list(_characters(text.raw, to_display))
+        return _characters(address_of(text.raw), max(0, text.count_chars()), to_display)
 
 
-def _characters(text: raw.FPDF_TEXTPAGE, to_display: np.ndarray) -> Iterator[Character]:
-    (a, b, c), (d, e, f) = to_display.tolist()
-    left, right, bottom, top, x, y = (ctypes.c_double() for _ in range(6))
-    runs: dict[int, Run] = {}
-    bold_fonts: dict[int, bool] = {}
-    shapes: dict[object, int] = {}
-    follows_space = False
-    for index in range(raw.FPDFText_CountChars(text)):
-        letter = _letter(text, index)
-        if letter.isspace():
-            follows_space = True
-        if not letter.strip():
-            continue
-        owner = address_of(raw.FPDFText_GetTextObject(text, index))
-        if owner not in runs:
-            runs[owner] = _run(text, index, to_display, bold_fonts)
-        run = runs[owner]
-        raw.FPDFText_GetCharBox(text, index, left, right, bottom, top)
-        raw.FPDFText_GetCharOrigin(text, index, x, y)
-        corners = (left.value, bottom.value), (right.value, top.value), (x.value, y.value)
-        (x0, y0), (x1, y1), (foot_x, foot_y) = (
-            (a * u + b * v + c, d * u + e * v + f) for u, v in corners
-        )
-        across, down = run.along
-        # A dash or a comma gets the height of a small letter, so that it stays on its line.
-        rise = _SMALL_LETTER * run.size
-        xs = x0, x1, foot_x + down * rise, foot_x
-        ys = y0, y1, foot_y - across * rise, foot_y
-        box = min(xs), min(ys), max(xs), max(ys)
-        start, end = sorted((x0 * across + y0 * down, x1 * across + y1 * down))
-        if math.isfinite(sum(box)):
-            baseline = foot_y * across - foot_x * down
-            # The font of an OCR layer may have no outlines.
-            ink = (
-                (min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
-                if abs((x1 - x0) * (y1 - y0)) > 0.01
-                else box
-            )
-            outline = round(x0 - foot_x, 2), round(y0 - foot_y, 2), round(end - start, 2)
-            shape = shapes.setdefault((run.font, letter, outline), len(shapes) + 1)
-            yield Character(letter, box, ink, start, end, baseline, run, follows_space, shape)
-        follows_space = False
+def _characters(text: int, count: int, to_display: np.ndarray) -> list[Character]:
+    codes = _ask(raw.FPDFText_GetUnicode, ctypes.c_uint, text, range(count))
+    errors = _ask(raw.FPDFText_HasUnicodeMapError, ctypes.c_int, text, range(count))
+    letters = list(map(_letter, codes, errors))
+    kept = np.flatnonzero(list(map(bool, map(str.strip, letters))))
+    if not len(kept):
+        return []
+    indices = kept.tolist()
+    spaces = np.cumsum(list(map(str.isspace, letters)))[kept]
+    letters = [letters[index] for index in indices]
+    owners = np.array(_ask(raw.FPDFText_GetTextObject, ctypes.c_size_t, text, indices))
+    addresses, firsts, numbers = np.unique(owners, return_index=True, return_inverse=True)
+    runs = _runs(text, kept[firsts].tolist(), addresses.tolist(), to_display)
+
+    edges = _measure(raw.FPDFText_GetCharBox, text, indices, 4)  # left, right, bottom, top
+    origins = _measure(raw.FPDFText_GetCharOrigin, text, indices, 2)
+    one, other, foot = (
+        points @ to_display[:, :2].T + to_display[:, 2]
+        for points in (edges[:, ::2], edges[:, 1::2], origins)
+    )
+    along = np.array([run.along for run in runs])[numbers]
+    up = along[:, ::-1] * (1, -1)
+    # A dash or a comma gets the height of a small letter, so that it stays on its line.
+    sizes = np.array([[run.size] for run in runs])[numbers]
+    top = foot + up * _SMALL_LETTER * sizes
+    boxes, inks = (
+        np.hstack([np.minimum.reduce(own), np.maximum.reduce(own)])
+        for own in ([one, other, foot, top], [one, other])
+    )
+    # The font of an OCR layer may have no outlines.
+    inks = np.where(np.abs((other - one).prod(axis=1, keepdims=True)) > 0.01, inks, boxes)
+    starts, ends = np.sort([(one * along).sum(axis=1), (other * along).sum(axis=1)], axis=0)
+    outlines = (np.c_[one - foot, other - foot] / sizes).round(3).T.tolist()
+    fonts = np.array([run.font for run in runs], object)[numbers].tolist()
+    characters = rows_of(
+        Character,
+        letters,
+        *(zip(*own.T.tolist(), strict=True) for own in (boxes, inks)),
+        *(own.tolist() for own in (starts, ends, -(foot * up).sum(axis=1))),
+        map(runs.__getitem__, numbers.tolist()),
+        (np.diff(spaces, prepend=0) > 0).tolist(),
+        map(hash, zip(fonts, letters, *outlines, strict=True)),
+    )
+    return list(compress(characters, np.isfinite(boxes.sum(axis=1)).tolist()))
 
 
-def _letter(text: raw.FPDF_TEXTPAGE, index: int) -> str:
-    code = raw.FPDFText_GetUnicode(text, index)
-    if code > 0x10FFFF or raw.FPDFText_HasUnicodeMapError(text, index) == 1:
+def _ask(function: Any, result: type, text: int, indices: Iterable[int], *outs: range) -> list[Any]:
+    """For each index. `outs` are addresses to write to. Plain numbers make a call far quicker."""
+    kind = ctypes.CFUNCTYPE(result, ctypes.c_void_p, ctypes.c_int, *[ctypes.c_void_p] * len(outs))
+    return list(map(kind(address_of(function)), repeat(text), indices, *outs))
+
+
+def _measure(function: Any, text: int, indices: list[int], count: int) -> np.ndarray:
+    """For a function that writes that many doubles."""
+    values = np.zeros((len(indices), count))
+    first = values.ctypes.data
+    outs = (range(first + 8 * n, first + values.nbytes, 8 * count) for n in range(count))
+    _ask(function, ctypes.c_int, text, indices, *outs)
+    return values
+
+
+@cache
+def _letter(code: int, map_error: int) -> str:
+    if code > 0x10FFFF or map_error == 1:
         return " " if code == 0x20 else UNREADABLE
     letter = _DRAWN_AS.get(code) or chr(code)
     if " " <= letter <= "~" or letter.isspace():
@@ -131,28 +158,31 @@ def _letter(text: raw.FPDF_TEXTPAGE, index: int) -> str:
     return UNREADABLE if unicodedata.category(letter) in ("Cc", "Co") else letter
 
 
-def _run(
-    text: raw.FPDF_TEXTPAGE, index: int, to_display: np.ndarray, bold_fonts: dict[int, bool]
-) -> Run:
-    matrix = raw.FS_MATRIX()
-    raw.FPDFText_GetMatrix(text, index, matrix)
-    font_size = raw.FPDFText_GetFontSize(text, index)
-    across, down = (to_display[:, :2] @ (matrix.a, matrix.b) * math.copysign(1, font_size)).tolist()
-    angle = math.atan2(down, across)
-    quarters = round(angle / (math.pi / 2))
-    is_straight = abs(math.degrees(angle) - 90 * quarters) < _STRAIGHT
-    owner = raw.FPDFText_GetTextObject(text, index)
-    font = raw.FPDFTextObj_GetFont(owner)
-    address = address_of(font)
-    if address not in bold_fonts:
-        name = ctypes.create_string_buffer(256)
-        raw.FPDFFont_GetBaseFontName(font, name, len(name))
-        bold_fonts[address] = _BOLD.search(name.value) is not None
-    return Run(
-        address_of(owner),
-        address,
-        abs(font_size) * math.hypot(matrix.c, matrix.d),
-        (math.cos(angle), math.sin(angle)),
-        quarters % 4 if is_straight else None,
-        bold_fonts[address],
+def _runs(text: int, firsts: list[int], addresses: list[int], to_display: np.ndarray) -> list[Run]:
+    matrices = np.zeros((len(firsts), 6), np.float32)
+    places = range(matrices.ctypes.data, matrices.ctypes.data + matrices.nbytes, 24)
+    _ask(raw.FPDFText_GetMatrix, ctypes.c_int, text, firsts, places)
+    sizes = np.array(_ask(raw.FPDFText_GetFontSize, ctypes.c_double, text, firsts))
+    across, down = to_display[:, :2] @ matrices[:, :2].T * np.copysign(1, sizes)
+    angles = np.nan_to_num(np.arctan2(down, across))
+    quarters = (angles / (math.pi / 2)).round()
+    is_straight = np.abs(np.degrees(angles) - 90 * quarters) < _STRAIGHT
+    font_of = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)
+    fonts = list(map(font_of(address_of(raw.FPDFTextObj_GetFont)), addresses))
+    names = {font: _name_of(font) for font in set(fonts)}
+    is_bold = {font: _BOLD.search(name) is not None for font, name in names.items()}
+    return rows_of(
+        Run,
+        addresses,
+        map(names.__getitem__, fonts),
+        (np.abs(sizes) * np.hypot(*matrices[:, 2:4].T.astype(float))).tolist(),
+        zip(np.cos(angles).tolist(), np.sin(angles).tolist(), strict=True),
+        np.where(is_straight, quarters.astype(int) % 4, np.array(None)).tolist(),
+        map(is_bold.__getitem__, fonts),
     )
+
+
+def _name_of(font: int) -> bytes:
+    name = ctypes.create_string_buffer(256)
+    raw.FPDFFont_GetBaseFontName(ctypes.cast(font, raw.FPDF_FONT), name, len(name))
+    return name.value

@@ -38,18 +38,17 @@ def with_drawn_signs(words: list[PageWord], background: np.ndarray, scale: float
         return [word.moved(back, -quarters) for word in signed]
     words = list(words)
     boxes = np.array([word.box for word in words])
-    places = spots / scale
-    for spot, place in zip(spots.tolist(), places, strict=True):
-        if len(_in_line(places, place, _BESIDE * height)) > 1:
-            continue  # a dashed rule, or letters as outlines
+    # The others are a dashed rule, or letters as outlines.
+    is_alone = _in_line(spots, spots, _BESIDE * height * scale).sum(axis=1) < 2
+    for spot in spots[is_alone].tolist():
         if not (found := _sign(background, spot, height * scale)):
             continue
         sign, box = found[0], scaled(found[1], 1 / scale)
         if sign in ("✓", "✗"):
-            if not len(_in_line(boxes, np.array(box), 0)):
+            if not _in_line(boxes, np.array([box]), 0).any():
                 words.append(PageWord((Glyph(sign, box),)))
             continue
-        near = _in_line(boxes, np.array(box), _BESIDE * height)
+        near = np.flatnonzero(_in_line(boxes, np.array([box]), _BESIDE * height))
         for number in sorted(near, key=lambda n: -boxes[n, 0]):  # a sign leads, sooner than trails
             if whole := _signed(words[number], sign, box):
                 words[number] = whole
@@ -72,13 +71,14 @@ def _spots(grey: np.ndarray, largest: float) -> np.ndarray:
     spots = spots[(spots[:, 2:] - spots[:, :2]).max(axis=1) <= largest + 2]
     if len(spots) > _MOST:
         return spots
-    holds = (spots[:, None, :2] < spots[:, :2]) & (spots[:, None, 2:] > spots[:, 2:])
-    return spots[~holds.all(axis=2).any(axis=1)]
+    (x0, y0, x1, y1), (left, top, right, bottom) = spots.T, spots.T[:, :, None]
+    return spots[~((left < x0) & (top < y0) & (x1 < right) & (y1 < bottom)).any(axis=1)]
 
 
-def _in_line(boxes: np.ndarray, box: np.ndarray, gap: float) -> np.ndarray:
-    shared = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
-    return np.flatnonzero((shared > (-gap, 0)).all(axis=1))
+def _in_line(boxes: np.ndarray, others: np.ndarray, gap: float) -> np.ndarray:
+    """(others, boxes)"""
+    (x0, y0, x1, y1), (left, top, right, bottom) = boxes.T, others.T[:, :, None]
+    return (x0 < right + gap) & (left - gap < x1) & (y0 < bottom) & (top < y1)
 
 
 def _sign(grey: np.ndarray, spot: list[int], height: float) -> tuple[str, Box] | None:

@@ -1,6 +1,7 @@
 """What a page of any document offers, the page that is an image, and one that is turned level."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -33,6 +34,11 @@ class Page:
     @property
     def words(self) -> Sequence[PageWord]:
         return ()
+
+    @cached_property
+    def agreed(self) -> Counter[object]:
+        """How often each shape of a glyph was seen to be what it is named, in its document."""
+        return Counter()
 
     def render(self, scale: float, window: Window, in_colour: bool = False) -> Image.Image:
         raise NotImplementedError

@@ -2,10 +2,11 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pypdfium2
@@ -18,7 +19,7 @@ from ml.tables.pages.characters import address_of, read_characters
 from ml.tables.pages.drawn_signs import with_drawn_signs
 from ml.tables.pages.page import Page, Window
 from ml.tables.pages.pdf_words import hidden_words, shown_words
-from ml.tables.pages.visibility import Sight, look
+from ml.tables.pages.visibility import look
 from ml.tables.pages.words import PageWord
 
 _PAGES_AT_A_TIME = 25
@@ -36,12 +37,20 @@ class WrongPassword(BadRecord):
     """The PDF needs a password, and none was given or another one."""
 
 
+class Seen(NamedTuple):
+    words: list[PageWord]
+    background: np.ndarray
+    """The grey picture without its text."""
+    scale: float
+
+
 class Pdf:
     def __init__(self, source: Path | bytes, password: str | None) -> None:
         self._source, self._password = source, password
         self._document = self._open()
         self._page: pypdfium2.PdfPage | None = None
         self._pages_read = 0
+        self._agreed: Counter[object] = Counter()
 
     def __len__(self) -> int:
         return len(self._document)
@@ -62,7 +71,7 @@ class Pdf:
         except pypdfium2.PdfiumError:
             raise BadRecord("it is damaged") from None
         self._page = page
-        return PdfPage(page, number)
+        return PdfPage(page, number, self._agreed)
 
     def close(self) -> None:
         self._document.close()
@@ -82,18 +91,22 @@ class Pdf:
 
 
 class PdfPage(Page):
-    def __init__(self, page: pypdfium2.PdfPage, number: int) -> None:
-        self.number = number
+    def __init__(self, page: pypdfium2.PdfPage, number: int, agreed: Counter[object]) -> None:
+        self.number, self.agreed = number, agreed
         self.size = page.get_size()
         self.pdfium = page
         if min(self.size) < 1:
             raise BadRecord("it has no area")
 
-    @cached_property
+    @property
     def words(self) -> Sequence[PageWord]:
         """Those that it shows, and hidden ones that may say what a picture on it shows."""
+        return self.seen.words
+
+    @cached_property
+    def seen(self) -> Seen:
         if not (characters := read_characters(self.pdfium, self.to_display)):
-            return []
+            return Seen([], np.zeros((1, 1), np.uint8), 1)
         boxes = np.array([each.ink for each in characters])
         usual = max(float(np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1))), 0.5)
         finest = math.sqrt(_MOST_PIXELS / self.size[0] / self.size[1])
@@ -102,14 +115,7 @@ class PdfPage(Page):
         sight = look(characters, boxes * (stretch * 2), partial(self._with_only, scale))
         if shown := shown_words(characters, sight):
             shown = with_drawn_signs(shown, sight.background, scale)
-        return shown + hidden_words(characters, sight)
-
-    @cached_property
-    def written_words(self) -> Sequence[PageWord]:
-        """All those of its text, whether they show or not. They take a third of the time."""
-        characters = read_characters(self.pdfium, self.to_display)
-        none = np.zeros(len(characters), bool)
-        return shown_words(characters, Sight(~none, none, none, [], np.zeros((0, 0))))
+        return Seen(shown + hidden_words(characters, sight), sight.background, scale)
 
     def _with_only(self, scale: float, runs: Collection[int] | None) -> np.ndarray:
         if scale == self.overview_scale and (runs is None or not self.is_typeset):
@@ -165,7 +171,8 @@ class PdfPage(Page):
 
     def render(self, scale: float, window: Window, in_colour: bool = False) -> Image.Image:
         left, top, right, bottom = window
-        bitmap = pypdfium2.PdfBitmap.new_native(right - left, bottom - top, raw.FPDFBitmap_BGRx)
+        kind = raw.FPDFBitmap_BGRx if in_colour else raw.FPDFBitmap_Gray
+        bitmap = pypdfium2.PdfBitmap.new_native(right - left, bottom - top, kind)
         bitmap.fill_rect((255, 255, 255, 255), 0, 0, bitmap.width, bitmap.height)
         width, height = (max(1, round(side * scale)) for side in self.size)
         # Without annotations: a highlight or a stamp is not part of a table.

@@ -2,11 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, pairwise
+from operator import attrgetter
+from typing import Any
 
-from ml.tables.pages.characters import Character
+import numpy as np
+
+from ml.tables.pages.characters import Character, rows_of
 from ml.tables.pages.visibility import Sight
 from ml.tables.pages.words import LOWER, RAISE, Glyph, PageWord
 from ml.tables.pages.writing_order import as_typed, in_typed_order, is_leftwards, with_accents_on
@@ -39,7 +43,7 @@ def _with_corrections_in_place(characters: list[Character], sight: Sight) -> lis
     is_kept = (sight.shows & ~sight.is_twin).tolist()
     if not sight.covers:
         return list(compress(characters, is_kept))
-    words = list(_grouped(characters, range(len(characters))))
+    words = _grouped(characters, range(len(characters)))
     owners = {index: number for number, word in enumerate(words) for index in word}
     words = [[index for index in word if is_kept[index]] for word in words]
     corrections = defaultdict(set)
@@ -59,40 +63,55 @@ def _with_corrections_in_place(characters: list[Character], sight: Sight) -> lis
 
 
 def _words(listed: list[Character]) -> list[PageWord]:
-    characters = with_accents_on(listed)
-    groups = _grouped(characters, range(len(characters)))
-    words = (_as_word(as_typed([characters[index] for index in group])) for group in groups)
-    return in_typed_order([part for word in words for part in _without_leaders(word)])
+    if not (characters := with_accents_on(listed)):
+        return []
+    firsts = np.flatnonzero(~_goes_on(characters)).tolist()
+    stretches = list(map(slice, firsts, [*firsts[1:], len(characters)]))
+    texts, boxes, _, _, _, _, runs, _, shapes = zip(*characters, strict=True)
+    addresses = map(attrgetter("address"), runs)
+    glyphs = tuple(rows_of(Glyph, texts, boxes, addresses, shapes))
+    words = []
+    for own in stretches:
+        text = "".join(texts[own])
+        sizes = {run.size for run in runs[own]}
+        if len(sizes) == 1 and text.isascii() and not _LEADER.search(text):  # as nearly all are
+            words.append(_on_its_line(glyphs[own], characters[own.start]))
+        else:
+            words += _without_leaders(_as_word(as_typed(characters[own])))
+    return in_typed_order(words)
 
 
-def _grouped(characters: Sequence[Character], chosen: Iterable[int]) -> Iterator[list[int]]:
-    group: list[int] = []
-    for index in chosen:
-        if group and not _goes_on(characters[group[-1]], characters[index]):
-            yield group
-            group = []
-        group.append(index)
-    if group:
-        yield group
+def _grouped(characters: Sequence[Character], chosen: Sequence[int]) -> list[list[int]]:
+    if not chosen:
+        return []
+    firsts = np.flatnonzero(~_goes_on([characters[index] for index in chosen])).tolist()
+    return [list(chosen[start:stop]) for start, stop in pairwise([*firsts, len(chosen)])]
 
 
-def _goes_on(last: Character, new: Character) -> bool:
-    if last.run.quarters != new.run.quarters:
-        return False
+def _goes_on(characters: Sequence[Character]) -> np.ndarray:
+    """For each, whether it is in one word with the one before."""
+    texts, _, _, *places, runs, spaces, _ = zip(*characters, strict=True)
+    starts, ends, baselines = np.array(places)
+    sizes, quarters = (np.array(list(map(attrgetter(n), runs))) for n in ("size", "quarters"))
     # A Type 3 font may state any size, so the glyphs' own widths count too.
-    size = max(last.run.size, new.run.size, last.end - last.start, new.end - new.start)
-    gap = max(new.start - last.end, last.start - new.end)
-    if abs(new.baseline - last.baseline) > _SAME_LINE * size or gap > _GAP * size:
-        return False
-    if is_leftwards(last.text + new.text):  # a space may be listed on the wrong side of a sign
-        return gap < _SPACE * size and not (new.follows_space and (last.text + new.text).isalpha())
+    size = np.maximum(sizes, ends - starts)
+    size = np.maximum(size[:-1], size[1:])
+    gap = np.maximum(starts[1:] - ends[:-1], starts[:-1] - ends[1:]) / size.clip(1e-9)
+    rise = baselines[:-1] - baselines[1:]
+    is_near = (quarters[:-1] == quarters[1:]) & (np.abs(rise) <= _SAME_LINE * size) & (gap <= _GAP)
     # PDFium makes up a space before many a superscript.
-    return not new.follows_space or (_is_raised(new, last) and gap < _GAP * size / 2)
+    goes_on = ~np.array(spaces[1:], bool) | (
+        _is_raised(rise, sizes[1:], sizes[:-1]) & (gap < _GAP / 2)
+    )
+    if is_leftwards("".join(texts)):  # a space may be listed on the wrong side of a sign
+        for place, pair in enumerate(map("".join, pairwise(texts))):
+            if is_leftwards(pair):
+                goes_on[place] = gap[place] < _SPACE and not (spaces[place + 1] and pair.isalpha())
+    return np.r_[False, is_near & goes_on]
 
 
-def _is_raised(character: Character, level: Character) -> bool:
-    is_higher = level.baseline - character.baseline > _RAISED * level.run.size
-    return is_higher and character.run.size < _SMALLER * level.run.size
+def _is_raised(rise: Any, size: Any, level_size: Any) -> Any:
+    return (rise > _RAISED * level_size) & (size < _SMALLER * level_size)
 
 
 def _as_word(group: list[Character]) -> PageWord:
@@ -102,12 +121,16 @@ def _as_word(group: list[Character]) -> PageWord:
         text = character.text
         if "\udc00" <= text <= "\udfff" and glyphs:  # the second half of a rare character
             text = glyphs.pop().text + text
-        elif _is_raised(character, level):
+        elif _is_raised(level.baseline - character.baseline, character.run.size, level.run.size):
             text = f"{RAISE}{text}{LOWER}"
         glyphs.append(Glyph(text, character.box, character.run.address, character.shape))
     whole = (Glyph(_paired(text), box, run, shape) for text, box, run, shape in glyphs)
+    return _on_its_line(tuple(whole), level)
+
+
+def _on_its_line(glyphs: tuple[Glyph, ...], level: Character) -> PageWord:
     run = level.run
-    return PageWord(tuple(whole), run.quarters, size=run.size, is_bold=run.is_bold)
+    return PageWord(glyphs, run.quarters, False, 1.0, run.size, run.is_bold, level.baseline)
 
 
 def _paired(text: str) -> str:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from ml.tables.boxes import Box, enclose
@@ -33,14 +32,14 @@ class PageWord:
     size: float = 0.0
     """Of its font on the page, where a PDF says so."""
     is_bold: bool = False
+    baseline: float | None = None
+    """Where a PDF has it: its distance from the page's top left corner, downwards as it is read."""
+    text: str = field(init=False, compare=False)
+    box: Box = field(init=False, compare=False)
 
-    @cached_property
-    def text(self) -> str:
-        return "".join(glyph.text for glyph in self.glyphs)
-
-    @cached_property
-    def box(self) -> Box:
-        return enclose(glyph.box for glyph in self.glyphs)
+    def __post_init__(self) -> None:
+        texts, boxes, *_ = zip(*self.glyphs, strict=True)
+        vars(self).update(text="".join(texts), box=enclose(boxes))
 
     @property
     def height(self) -> float:
@@ -56,7 +55,7 @@ class PageWord:
         """`quarters` says how far `move` turns the page."""
         glyphs = tuple(Glyph(text, move(box), run, shape) for text, box, run, shape in self.glyphs)
         left = None if self.quarters is None else (self.quarters - quarters) % 4
-        return replace(self, glyphs=glyphs, quarters=left)
+        return replace(self, glyphs=glyphs, quarters=left, baseline=None)
 
     def reading(self, text: str, certainty: float) -> Self:
         return replace(self, glyphs=(Glyph(text, self.box),), certainty=certainty)

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from ml.tables.boxes import enclose
 from ml.tables.pages.characters import Character
@@ -27,6 +28,8 @@ def is_leftwards(text: str) -> bool:
 
 def with_accents_on(characters: list[Character]) -> list[Character]:
     """TeX draws an accent as a glyph of its own, just before its letter or just after."""
+    if _ACCENTS.keys().isdisjoint(map(attrgetter("text"), characters)):
+        return characters
     joined = dict(enumerate(characters))
     for index, accent in enumerate(characters):
         if accent.text not in _ACCENTS:

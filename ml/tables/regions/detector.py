@@ -4,6 +4,7 @@ The network marks each table's core: its box less a narrow band, so that two tha
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -14,11 +15,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ml.tables.boxes import Box, area, common, enclose, holds_middle, moved, scaled, turned
+from ml.tables.boxes import Box, area, common, enclose, holds_middle, middle, moved, scaled, turned
 from ml.tables.networks import PARTS, Network
 from ml.tables.pages.page import Page, levelled
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.sheets import parts_of
+from ml.tables.phrases.finder import Region, grid_in, has_pictures, regions_on
+from ml.tables.phrases.grouping import LayoutNetworks
 from ml.tables.pixels.images import on_light_paper
 from ml.tables.regions.layout import Layout, is_sideways
 from ml.tables.regions.repairs import snap, united
@@ -30,17 +33,20 @@ _SURE = 0.7
 """The least mean chance over a table's core."""
 _SHARED = 0.1  # of the smaller box
 _NARROWEST = 5  # places of the map
+_STRAY_WORDS = 12  # of a caption or a stamp
 
 
 @dataclass(frozen=True)
 class Detector:
     network: Network
     side: int
+    layout: LayoutNetworks | None = None
+    """For pages with text of their own. Without it, those too are known by their pictures."""
 
     @classmethod
-    def load(cls, model: Path, network: Network) -> Self:
+    def load(cls, model: Path, network: Network, layout: LayoutNetworks | None = None) -> Self:
         settings = model / PARTS["detect"] / "settings.json"
-        return cls(network, json.loads(settings.read_bytes())["side"])
+        return cls(network, json.loads(settings.read_bytes())["side"], layout)
 
     def find(self, page: Image.Image) -> list[Box]:
         """In the page's pixels."""
@@ -93,16 +99,44 @@ def as_read(page: Page) -> Page:
     return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
 
 
-def find_tables(page: Page, detector: Detector) -> tuple[Page, list[Box]]:
-    """The page, levelled if it is a scan, and its tables' boxes in reading order."""
+def find_tables(
+    page: Page, detector: Detector, areas: Sequence[Box] | None = None
+) -> tuple[Page, list[Region]]:
+    """The page, levelled if it is a scan, and its tables in reading order.
+
+    `areas` are in the page as it is displayed, and take the place of finding them.
+    """
     page = as_read(page)
+    if areas is not None:
+        return page, [_region_of(page, page.as_levelled(box), detector) for box in areas]
+    layout = detector.layout
+    if layout and isinstance(page, PdfPage) and (regions := regions_on(page, layout)) is not None:
+        boxes = _boxes_by_picture(page, detector) if has_pictures(page) else []
+        regions += [Region(box) for box in boxes if _is_a_picture(box, page, regions)]
+    else:
+        regions = [Region(box) for box in _boxes_by_picture(page, detector)]
+    return page, _in_reading_order(regions)
+
+
+def _region_of(page: Page, box: Box, detector: Detector) -> Region:
+    """For a box that a person has called a table."""
+    layout = detector.layout
+    return Region(box, grid_in(page, box, layout) if layout and isinstance(page, PdfPage) else None)
+
+
+def _is_a_picture(box: Box, page: Page, others: list[Region]) -> bool:
+    shown = sum(holds_middle(box, word.box) for word in page.words if not word.is_hidden)
+    return shown <= _STRAY_WORDS and not any(holds_middle(box, other.box) for other in others)
+
+
+def _boxes_by_picture(page: Page, detector: Detector) -> list[Box]:
     boxes = _boxes_on(page, detector)
     if parts := parts_of(page):
         near = [moved(box, *part.corner) for part in parts for box in _boxes_on(part, detector)]
         # From afar, only what no part can hold is seen better.
         afar = [box for box in boxes if any(map(float.__gt__, _sides(box), parts[0].size))]
         boxes = _merged(near + afar)
-    return page, _in_reading_order(boxes)
+    return boxes
 
 
 def _sides(box: Box) -> tuple[float, float]:
@@ -135,12 +169,12 @@ def _boxes_on(page: Page, detector: Detector) -> list[Box]:
     return [common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in boxes]
 
 
-def _in_reading_order(boxes: list[Box]) -> list[Box]:
+def _in_reading_order(regions: list[Region]) -> list[Region]:
     """From the top, and from the left among those that start side by side."""
-    bands: list[list[Box]] = []
-    for box in sorted(boxes, key=lambda box: box[1]):
-        if bands and box[1] < (bands[-1][0][1] + bands[-1][0][3]) / 2:
-            bands[-1].append(box)
+    bands: list[list[Region]] = []
+    for region in sorted(regions, key=lambda region: region.box[1]):
+        if bands and region.box[1] < middle(bands[-1][0].box)[1]:
+            bands[-1].append(region)
         else:
-            bands.append([box])
-    return [box for band in bands for box in sorted(band)]
+            bands.append([region])
+    return [region for band in bands for region in sorted(band, key=lambda own: own.box)]

@@ -1,5 +1,6 @@
 """Reads the table in a box of a page, with text from the PDF, our reader or OCR."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -10,16 +11,17 @@ from scipy import ndimage
 
 from ml.reading.parsing import BadRecord
 from ml.tables.boxes import Box, holds_middle
-from ml.tables.cells import Cell, quarters_of
+from ml.tables.cells import Cell, Word, quarters_of, with_boxes_moved
 from ml.tables.pages.crop import Crop, cut_out
 from ml.tables.pages.page import Page
+from ml.tables.pages.word_breaks import settle, with_turned_lines_joined, without_leaders
 from ml.tables.pages.words import LOWER, RAISE, PageWord
 from ml.tables.recogniser import Recogniser
 from ml.tables.table import Table
 from ml.tables.text.ocr import read_with_ocr
 from ml.tables.text.proofreading import proofread, read_boxes
-from ml.tables.text.word_breaks import settle, with_turned_lines_joined, without_leaders
 from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
+from ml.tables.words.placement import as_laid_out, place_words
 
 Text = Literal["auto", "pdf", "model", "ocr"]
 
@@ -28,26 +30,41 @@ _TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
 _COVERED = 0.3  # the least share of the cells with ink that a text layer must fill
 
 
-def read_table(page: Page, box: Box, recogniser: Recogniser, text: Text) -> tuple[Table, Crop]:
-    """Also the crop that its boxes are in."""
+def read_table(
+    page: Page, box: Box, recogniser: Recogniser, text: Text, grid: Table | None = None
+) -> tuple[Table, Crop]:
+    """Also the crop that its boxes are in. A `grid` on the page counts where its words do."""
     if text in ("auto", "pdf"):
         crop = cut_out(page, box, for_reading=False)
         if text == "pdf" and not crop.words:
             raise BadRecord("its table has no words of the PDF's own. Read it with --text auto")
         if not crop.words:
             return recogniser.read(crop.image), crop
-        if table := read_by_words(recogniser, crop, text):
+        known = grid and _KnownGrid(with_boxes_moved(grid, crop.in_image))
+        if table := read_by_words(known or recogniser, crop, text, page.agreed):
             return table, crop
     crop = cut_out(page, box, for_reading=True)
     return read_by_ocr(recogniser, crop) if text == "ocr" else (recogniser.read(crop.image), crop)
 
 
-def read_by_words(recogniser: Recogniser, crop: Crop, text: Text) -> Table | None:
+class _KnownGrid(Recogniser):
+    def __init__(self, grid: Table) -> None:
+        self._grid = grid
+
+    def read(
+        self, image: Image.Image, words: list[Word] | None = None, is_upright: bool = False
+    ) -> Table:
+        return place_words(self._grid, words or (), as_laid_out)
+
+
+def read_by_words(
+    recogniser: Recogniser, crop: Crop, text: Text, agreed: Counter[object] | None = None
+) -> Table | None:
     """None if, with `auto`, the crop's words are too few or are not what it shows."""
     words = with_turned_lines_joined(without_leaders(crop.words))
     if text == "pdf":
         return _filled(recogniser, crop.image, words)
-    if not (checked := proofread(words, crop.image)):
+    if not (checked := proofread(words, crop.image, agreed)):
         return None
     return _with_wordless_cells(_filled(recogniser, crop.image, checked), checked, crop.image)
 

@@ -38,21 +38,30 @@ def read_boxes(image: Image.Image, boxes: Sequence[Box]) -> list[Cell | None]:
     return ready_recogniser().read_boxes(image, text_height(image), boxes) if boxes else []
 
 
-def proofread(words: Sequence[PageWord], image: Image.Image) -> list[PageWord] | None:
-    """None if they are garbage. A script that the reader lacks gives no evidence."""
+def proofread(
+    words: Sequence[PageWord], image: Image.Image, agreed: Counter[object] | None = None
+) -> list[PageWord] | None:
+    """None if they are garbage. A script that the reader lacks gives no evidence.
+
+    The shapes that are borne out are counted in `agreed`, and need no look in a later table.
+    """
+    agreed = Counter() if agreed is None else agreed
     if not words or sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
         return None
     upright = [word for word in words if word.quarters == 0]
-    long = [word for word in upright if len(word.glyphs) >= 3]
+    known = {shape for shape, count in agreed.items() if count >= _LOOKS}
+    new = [word for word in upright if not known.issuperset(g.shape for g in word.glyphs)]
+    long = [word for word in new if len(word.glyphs) >= 3]
     sample = long[:: len(long) // _SAMPLE + 1]
     lacking = [word for word in upright if any(g.text in ("", UNREADABLE) for g in word.glyphs)]
-    readings = _look_at([*sample, *lacking, *_examples(upright, _LOOKS)], image)
+    readings = _look_at([*sample, *lacking, *_examples(new, _LOOKS, agreed)], image)
     if _is_garbage(words, {word: readings[word] for word in sample if word in readings}):
         return None
     if disputed := {key for key, own in _votes(readings).items() if set(own) != {""}}:
-        more = _examples([word for word in upright if word not in readings], _MORE_LOOKS, disputed)
-        readings |= _look_at(more, image)
+        others = [word for word in upright if word not in readings]
+        readings |= _look_at(_examples(others, _MORE_LOOKS, Counter(), disputed), image)
     votes = _votes(readings)
+    agreed.update({k: own[""] for k, own in votes.items() if isinstance(k, int) and len(own) == 1})
     return [_completed(word, readings.get(word)) or _corrected(word, votes) for word in words]
 
 
@@ -93,9 +102,12 @@ def _key(glyph: Glyph) -> object:
 
 
 def _examples(
-    words: Sequence[PageWord], looks: int, only: Collection[object] | None = None
+    words: Sequence[PageWord],
+    looks: int,
+    had: Counter[object],
+    only: Collection[object] | None = None,
 ) -> list[PageWord]:
-    counts: Counter[object] = Counter()
+    counts = had.copy()
     chosen = []
     for word in filter(_can_testify, words):
         keys = {key for key in map(_key, word.glyphs) if key and (only is None or key in only)}

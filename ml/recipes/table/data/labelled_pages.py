@@ -30,10 +30,12 @@ from ml.recipes.table.data.shards import (
 )
 from ml.recipes.table.formats import reviewed
 from ml.recipes.table.formats.folder import Folder
+from ml.recipes.table.metrics.layouts import layout_field
 from ml.recipes.table.metrics.pages import box_of
 from ml.tables.boxes import scaled, turned
 from ml.tables.cells import InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import as_png
+from ml.tables.pages.document import open_document
 from ml.tables.pages.page import ImagePage
 from ml.tables.table import Table
 
@@ -99,6 +101,11 @@ def _add(folder: Folder, name: str, shards: ShardWriter, output: Path) -> ShardR
         "tables": [table.to_json() for table in tables],
         "refused": [],
     }
+    if pdf:
+        in_points = partial(scaled, scale=1 / (page.overview_scale * label.scale))
+        with open_document(folder.files.read(pdf)) as document:
+            own = [with_boxes_moved(table, in_points) for table in tables]
+            fields |= layout_field(document.page(1), own)
     crops = (table.cut_from(picture)[0] for table in label.tables)
     digests = tuple(digest_of_pixels(crop.convert("L")) for crop in crops)
     overview = as_png(page.overview)

@@ -31,10 +31,10 @@ from ml.tables.pages.crop import cut_out
 from ml.tables.pages.document import open_document
 from ml.tables.pages.page import Page
 from ml.tables.pages.pdf import PdfPage
+from ml.tables.pages.word_breaks import without_leaders
 from ml.tables.pages.words import LOWER, RAISE, PageWord
 from ml.tables.pixels.images import text_height
 from ml.tables.text.proofreading import are_sound
-from ml.tables.text.word_breaks import without_leaders
 from ml.tables.tokens import UNREADABLE
 
 _MOST_PAGES = 400

@@ -9,6 +9,7 @@ from ml.recipes.table.documents.converters import as_pdf
 from ml.recipes.table.documents.labels import label_page
 from ml.recipes.table.documents.tags import TaggedPage, Tags
 from ml.recipes.table.documents.templates import Sketch
+from ml.recipes.table.metrics.layouts import layout_field
 from ml.recipes.table.metrics.pages import box_of
 from ml.tables.boxes import rounded, scaled
 from ml.tables.cells import with_boxes_moved
@@ -28,7 +29,10 @@ class ReadPage(NamedTuple):
     number: int
     overview: bytes
     label: str
-    """JSON with its `boxes`, `tables` and `refused` parts, all in the pixels of the overview."""
+    """JSON with its `boxes`, `tables` and `refused` parts, all in the pixels of the overview.
+
+    If it is accepted, it also has its `layout`.
+    """
     reasons: list[str]
     """Why it is set aside, if it is."""
     crops: list[tuple[bytes, str]]
@@ -99,6 +103,7 @@ def read_page(page: PdfPage, tagged: TaggedPage) -> ReadPage:
         "tables": [table.to_json() for table in tables],
         "refused": [(rounded(scaled(box, scale)), reason) for box, reason in label.refused],
     }
+    fields |= {} if label.refused else layout_field(page, label.tables)
     reasons = [reason for _, reason in label.refused]
     return ReadPage(
         page.number, as_png(page.overview), json.dumps(fields), reasons, crops, label.ragged

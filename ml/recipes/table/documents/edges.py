@@ -55,7 +55,7 @@ class Edges:
     def along(self, axis: int, place: float) -> tuple[np.ndarray, np.ndarray]:
         """For each pixel of the line at that place: whether it is an edge, and whether it shows."""
         near = np.s_[max(0, round(place) - 2) : round(place) + 3]
-        steps = self._steps[axis][near].any(axis=0)
+        steps = np.asarray(self._steps[axis][near].any(axis=0))
         return steps, steps | self._seen[axis][near].all(axis=0)
 
     def reach(self, axis: int, place: float, start: float, stop: float) -> tuple[float, float]:

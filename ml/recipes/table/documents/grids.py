@@ -159,7 +159,7 @@ class GridFinder:
             if rules:
                 line = min(rules, key=lambda rule: abs(rule - low))
             else:
-                partial = self._rules(axis, low, high, *across, least=_PARTLY_RULED)
+                partial = self._rules(axis, low, high, across[0], across[1], _PARTLY_RULED)
                 line = partial[-1] if partial else (low + high) / 2
             if line <= last:
                 raise Unsound("cells in another order than their tags")
@@ -195,8 +195,8 @@ class GridFinder:
         below = self._rules(1, bottom - _SLACK, floor, left, right, 0.9)
         frame[1], frame[3] = min([top, *above[-1:]]), max([bottom, *below[:1]])
         if above and below:  # merged cells at a side break the inner rules, but not these
-            reaches = np.array([self._edges.reach(1, y, left, right) for y in frame[1::2]])
-            frame[::2] = reaches[:, 0].max(), reaches[:, 1].min()
+            ends = np.array([self._edges.reach(1, y, left, right) for y in frame[1::2]])
+            frame[::2] = ends[:, 0].max(), ends[:, 1].min()
         return frame
 
     def _all_lines(
@@ -340,7 +340,7 @@ def in_frames(cells: Sequence[TaggedCell], edges: Edges, scale: float) -> list[T
         left, top, right, bottom = map(int, frame)
         lines = np.array(edges.rules(1, range(top, bottom), left, right, _PARTLY_RULED, 2 * _SLACK))
         rows = defaultdict(list)
-        for number in sorted(own, key=lambda number: boxes[number, 0]):
+        for number in sorted(own.tolist(), key=lambda number: boxes[number, 0]):
             cell = replace(cells[number], rowspan=1, colspan=1, is_header=False)
             rows[lines.searchsorted(boxes[number, 1] + _SLACK)].append(cell)
         tables.append(TaggedTable([rows[row] for row in sorted(rows)]))
@@ -367,8 +367,15 @@ def _with_whole_amounts(row: Sequence[TaggedCell]) -> list[TaggedCell]:
 
 
 def _compact(spans: np.ndarray) -> np.ndarray:
-    """Without the rows or columns in which no text starts."""
-    return np.unique(spans[:, 0]).searchsorted(spans)
+    """Without the rows or columns in which no text starts, or none ends.
+
+    In one of the latter stand the currency signs of a statement, which only some amounts have.
+    """
+    starts = np.unique(spans[:, 0])
+    lines = starts[
+        np.r_[True, np.isin(np.arange(1, len(starts)), starts.searchsorted(spans[:, 1]))]
+    ]
+    return np.c_[lines.searchsorted(spans[:, 0], "right") - 1, lines.searchsorted(spans[:, 1])]
 
 
 def _bands(inner_lines: np.ndarray, stretches: np.ndarray) -> np.ndarray:

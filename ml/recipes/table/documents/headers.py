@@ -53,7 +53,7 @@ def header_rows(tagged: Sequence[TaggedCell], cells: Sequence[Cell], page: Page)
     count = max(as_tagged, first + 1)
     while count < rows and any(_heads_more(cell, count, cells) for cell in cells):
         count += 1
-    return count if count < rows else first + 1
+    return count if count < min(rows, first + _COMPARED_ROWS) else first + 1
 
 
 def _look_of(own: TaggedCell, cell: Cell, pixels: np.ndarray, scale: float) -> _Look:

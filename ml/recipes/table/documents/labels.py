@@ -61,8 +61,8 @@ def _label_tables(page: Page, tagged: TaggedPage, edges: Edges) -> PageLabel:
     for table in tagged.tables:
         try:
             sound[table] = _verified(table, page, tagged, edges)
-        except Unsound as reason:
-            refused[table] = str(reason)
+        except Unsound as error:
+            refused[table] = str(error)
     # One that touches unsound rows may be a mere part of a table.
     near = [grown(_box_of_rows(t.rows), _TOUCHING) for t in refused if _has_columns(t.rows)]
     for table in [t for t in sound if any(area(common(box_of(sound[t][0]), b)) for b in near)]:

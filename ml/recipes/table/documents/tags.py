@@ -27,8 +27,10 @@ class TaggedCell:
     colspan: int = 1
     words: list[PageWord] = field(default_factory=list)
     pictures: list[Box] = field(default_factory=list)
-    is_bold: bool = True
-    """Whether all of its text is."""
+
+    @property
+    def is_bold(self) -> bool:
+        return all(word.is_bold for word in self.words)
 
     @cached_property
     def box(self) -> Box:
@@ -86,21 +88,18 @@ class Tags:
     def with_words(self) -> TaggedPage:
         """Each glyph belongs to the owner of the text object that it lies in."""
         found = self._found
-        # Without tables, they only have to tell whether it may have one.
-        words = found.words = self._page.words if found.tables else self._page.written_words
+        words = found.words = self._page.words
         texts, boxes = [], []
         for thing, kind, box in self._objects():
             owner = self._owners.get(raw.FPDFPageObj_GetMarkedContentID(thing), found.untagged)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
-                texts.append((thing, owner))
+                texts.append(owner)
                 boxes.append(box)
             else:
                 (owner if isinstance(owner, TaggedCell) else found).pictures.append(box)
         lists = {}
         for run, number in _objects_of(words, np.reshape(boxes, (-1, 4))).items():
-            thing, owner = texts[number] if number >= 0 else (None, found.untagged)
-            if isinstance(owner, TaggedCell):
-                owner.is_bold = owner.is_bold and _is_bold(thing)
+            owner = texts[number] if number >= 0 else found.untagged
             lists[run] = owner.words if isinstance(owner, TaggedCell) else owner
         for word in words:
             if (own := lists[word.glyphs[0].run]) is lists[word.glyphs[-1].run]:
@@ -161,7 +160,8 @@ class Tags:
 
 def _objects_of(words: Sequence[PageWord], boxes: np.ndarray) -> dict[int, int]:
     """For each run of glyphs, the number of the object that lies where it does, or -1."""
-    firsts, lasts = {}, {}
+    firsts: dict[int, Box] = {}
+    lasts = {}
     for word in words:
         for glyph in word.glyphs:
             firsts.setdefault(glyph.run, glyph.box)
@@ -187,13 +187,7 @@ def _text(getter: Callable[..., int], element: Any) -> str:
     return buffer.raw[: max(0, length - 2)].decode("utf-16-le", "replace")
 
 
-def _is_bold(text: Any) -> bool:
-    name = ctypes.create_string_buffer(4 * _NAME_BYTES)
-    raw.FPDFFont_GetBaseFontName(raw.FPDFTextObj_GetFont(text), name, len(name))
-    return b"bold" in name.value.lower()
-
-
-def _spans(element: Any) -> list[int]:
+def _spans(element: Any) -> tuple[int, int]:
     spans = {b"RowSpan": 1, b"ColSpan": 1}
     number = ctypes.c_float()
     for index in range(raw.FPDF_StructElement_GetAttributeCount(element)):
@@ -202,4 +196,4 @@ def _spans(element: Any) -> list[int]:
             value = attributes and raw.FPDF_StructElement_Attr_GetValue(attributes, name)
             if value and raw.FPDF_StructElement_Attr_GetNumberValue(value, number):
                 spans[name] = int(np.clip(number.value, 1, MAX_SPAN))
-    return list(spans.values())
+    return spans[b"RowSpan"], spans[b"ColSpan"]

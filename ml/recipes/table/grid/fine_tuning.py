@@ -46,7 +46,11 @@ class Pace:
         return int(steps), float(f"{lr:.2g}")
 
 
-PACES = {"structure": Pace(3, 150, 2000, 1e-3), "cell": Pace(4, 100, 3000, 3e-4)}
+PACES = {
+    "structure": Pace(3, 150, 2000, 1e-3),
+    "cell": Pace(4, 100, 3000, 3e-4),
+    "layout": Pace(2, 60, 600, 4e-4),
+}
 MOST_TAGGED = {"structure": 150, "cell": 50}
 """Documents give tables by the thousand, and much alike. No more than these count as labels."""
 NEW_FONTS = Pace(4, 500, 3000, 3e-4, growth=0)

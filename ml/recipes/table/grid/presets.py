@@ -29,6 +29,7 @@ SMOKE = {
             "train": _muon(4, 2, 1e-3),
         },
         "cell": {"width": 8, "depth": 1, "drawn": 40, "train": _muon(4, 4, 1e-3)},
+        "layout": {"width": 8, "depth": 1, "drawn": 4, "train": _muon(4, 2, 1e-4)},
     },
 }
 DEMO = {
@@ -43,6 +44,7 @@ DEMO = {
             "drawn": 10_000,
             "train": _muon(1200, 48, 5e-3, val_batches=15),
         },
+        "layout": {"drawn": 1000, "train": _muon(600, 8, 3e-3)},
     },
 }
 CPU: dict[str, Any] = {
@@ -57,11 +59,13 @@ CPU: dict[str, Any] = {
             "drawn": 60_000,
             "train": _muon(4000, 64, 4e-3, val_batches=30),
         },
+        "layout": {"train": _muon(4000, 12, 3e-3)},
     },
 }
 _READY_SIZES: dict[str, dict[str, Any]] = {
     "structure": {"encoder": {**_ENCODER, "coarse_width": 64}, "hidden": 96, "depth": 5},
     "cell": {"width": 160, "depth": 6},
+    "layout": {},
 }
 GPU: dict[str, Any] = {
     "sources": {"tables": [{"synthetic": 20_000}]},
@@ -81,6 +85,7 @@ GPU: dict[str, Any] = {
             "drawn": 200_000,
             "train": _muon(30_000, 256, 2.5e-3, val_batches=30),
         },
+        "layout": {"drawn": 30_000, "train": _muon(20_000, 32, 3e-3)},
     },
 }
 """The networks of `ready`, which read quickly on a CPU, trained on many times the samples."""

@@ -16,6 +16,8 @@ from ml.recipes.table.grid.settings import CellSettings, StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.stages import MergeStage, ReadStage, SplitStage
 from ml.recipes.table.grid.text_reader import make_reader
+from ml.recipes.table.layout.network import LayoutNetwork, PairStage, RelateStage, example_for
+from ml.recipes.table.layout.settings import LayoutSettings
 from ml.tables.grid.ctc import stack_strips
 from ml.tables.networks import CHECKSUMS, PARTS, checksum, graph_file
 from ml.tables.pixels.strips import STRIP_HEIGHT
@@ -26,6 +28,9 @@ def module_of(model: Path, name: str) -> nn.Module:
     part = model / PARTS[name]
     if name == "detect":
         return DetectStage(load_network(part, Detector(load_settings(part, DetectorSettings))))
+    if name in ("relate", "pair"):
+        layout = load_network(part, LayoutNetwork(load_settings(part, LayoutSettings)))
+        return RelateStage(layout) if name == "relate" else PairStage(layout)
     if name == "read":
         reader = make_reader(load_settings(part, CellSettings), len(Vocabulary.load(part)))
         return ReadStage(load_network(part, reader))
@@ -39,6 +44,8 @@ def graph_of(model: Path, name: str) -> onnx.ModelProto:
     if isinstance(module, ReadStage):
         batch = stack_strips([np.zeros((STRIP_HEIGHT, 64), np.uint8)] * 3)
         example = dict(zip(("strips", "frames"), map(torch.from_numpy, batch), strict=True))
+    elif isinstance(module, RelateStage | PairStage):
+        example = example_for(module)
     elif isinstance(module, MergeStage):
         seen = SplitStage(module.model)(**example)
         example |= {"ys": torch.linspace(0, 48, 4), "xs": torch.linspace(0, 96, 6)}
@@ -49,6 +56,9 @@ def graph_of(model: Path, name: str) -> onnx.ModelProto:
 
 
 def write_graphs(model: Path, names: list[str]) -> None:
+    """Of those networks that it has."""
+    if not (names := [name for name in names if (model / PARTS[name]).is_dir()]):
+        return
     for name in names:
         graph = graph_of(model, name)
         point_at_weights(graph, model, f"{PARTS[name]}/{WEIGHTS}")

@@ -4,9 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from ml.recipes.table.detection.settings import DETECTOR
+from ml.recipes.table.layout.settings import LAYOUT
 from ml.recipes.table.saved.older_models import abilities_of, current_graph
 from ml.tables.grid.recogniser import GridRecogniser
 from ml.tables.networks import READY, Network
+from ml.tables.phrases.grouping import LayoutNetworks
 from ml.tables.regions.detector import Detector
 
 
@@ -15,9 +17,15 @@ def load_grid(model: Path, device: str) -> GridRecogniser:
 
 
 def load_detector(model: Path, device: str) -> Detector:
-    """A model without one borrows that of `ready`."""
+    """A model without one borrows that of `ready`. But `layout` would overrule its `structure`."""
     owner = model if (model / DETECTOR).is_dir() else READY
-    return Detector.load(owner, load_one(owner, device, "detect"))
+    return Detector.load(owner, load_one(owner, device, "detect"), load_layout(model, device))
+
+
+def load_layout(model: Path, device: str) -> LayoutNetworks | None:
+    if not (model / LAYOUT).is_dir():
+        return None
+    return LayoutNetworks(load_one(model, device, "relate"), load_one(model, device, "pair"))
 
 
 def load_one(model: Path, device: str, name: str) -> Network:

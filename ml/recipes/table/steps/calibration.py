@@ -1,5 +1,6 @@
 """Fits a `grid` model's calibration, by reading the validation tables with it."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from ml.recipes.table.data.shards import Sample
 from ml.recipes.table.grid.structure_examples import boxed_samples
 from ml.recipes.table.saved.parts import load_grid
 from ml.tables.cells import InvalidTable
-from ml.tables.grid.calibration import Calibration, Outcome
+from ml.tables.grid.calibration import CALIBRATION, Calibration, Outcome
+from ml.tables.networks import checksum
 from ml.tables.pixels.grid_lines import cell_boxes, grid_axes, visible_grid
 from ml.tables.pixels.images import OutsizeImage
 from ml.tables.table import Table
@@ -19,6 +21,15 @@ _MOST_TABLES = 400
 
 
 def calibrate(folder: Path, context: Context) -> None:
+    """Networks that are still those of the starting model keep its calibration."""
+    start = context.inputs.get("start")
+    if (
+        start
+        and (start / CALIBRATION).exists()
+        and all(checksum(start, n) == checksum(folder, n) for n in ("split", "read"))
+    ):
+        shutil.copyfile(start / CALIBRATION, folder / CALIBRATION)
+        return
     model = load_grid(folder, "cpu")
     samples = boxed_samples(context, "val")
     places: list[Outcome] = []

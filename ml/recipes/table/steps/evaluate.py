@@ -23,9 +23,10 @@ from ml.recipes.table.metrics.scores import (
     summarise,
     wrong_cells,
 )
-from ml.recipes.table.saved.parts import load_detector
+from ml.recipes.table.saved.parts import load_detector, load_layout
 from ml.recipes.table.start import starting_part
 from ml.recipes.table.steps.architectures import load_table_model
+from ml.recipes.table.steps.layout_scoring import score_layout
 from ml.tables.exports.pictures import contact_sheet, overlay
 from ml.tables.model import Crashed
 from ml.tables.table import Table
@@ -82,6 +83,9 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         if before:
             detector = load_detector(context.inputs["start"], str(context.device))
             metrics |= score_detector(detector, "start/", context)
+    metrics |= score_layout(load_layout(folder, "cpu"), "", context)
+    if before:
+        metrics |= score_layout(load_layout(context.inputs["start"], "cpu"), "start/", context)
     pages: list[ShownPage] = []
     if "document_pages" in context.inputs:
         own, pages = score_pages(load_table_model(folder).to(context.device), "", context)

@@ -11,6 +11,7 @@ from ml.recipes.table.data.labelled_pages import pages_in
 from ml.recipes.table.data.pdf_text import usable_pages
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.settings import DETECTOR
+from ml.recipes.table.layout.settings import LAYOUT
 from ml.recipes.table.start import starting_part, write_architecture
 from ml.recipes.table.steps.architectures import ARCHITECTURES, load_table_model
 from ml.recipes.table.steps.settings import VocabSettings
@@ -30,8 +31,9 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
     output, inputs = context.output, context.inputs
     architecture = ARCHITECTURES[context.options["architecture"]]
     parts = {step.name: inputs[step.name] for step in architecture.fine_tunings}
-    if detector := inputs.get(DETECTOR) or starting_part(DETECTOR, context):
-        parts[DETECTOR] = detector
+    for part in (DETECTOR, LAYOUT):
+        if trained_part := inputs.get(part) or starting_part(part, context):
+            parts[part] = trained_part
     for part, folder in parts.items():
         (output / part).mkdir()
         for name in (SETTINGS, WEIGHTS, *architecture.vocabulary_files):
@@ -40,8 +42,7 @@ def assemble_model(config: Config, context: Context) -> dict[str, float]:
     write_architecture(output, architecture.name)
     from ml.recipes.table.saved.graphs import write_graphs  # `vocab` needs no torch
 
-    if graphs := [*architecture.graphs, *(["detect"] if DETECTOR in parts else [])]:
-        write_graphs(output, graphs)
+    write_graphs(output, [*architecture.graphs, "detect", "relate", "pair"])
     if architecture.calibrate:
         resolve_name(architecture.calibrate)(output, context)
     trained = read_shard_index(inputs["dataset"], "train", "val") + pages_in(

@@ -1,42 +1,25 @@
 """What a page shows that has lines and numbers, and yet is no table: charts and diagrams."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, product
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from ml.recipes.table.synthetic import text
-from ml.recipes.table.synthetic.fonts import Face
-
-_AROUND = 40  # pixels, for letters that reach past the edge
-
-
-class Sheet:
-    """Grey paper that takes lines, fills and text."""
-
-    def __init__(self, width: int, height: int) -> None:
-        self.width, self.height = width, height
-        self.image = Image.new("L", (width, height), 255)
-        self.pen = ImageDraw.Draw(self.image)
-
-    def write(self, face: Face, line: str, x: float, baseline: float, across: float = 0) -> None:
-        """`across` is 0 to start at `x`, and 1 to end there."""
-        width = face.width(line)
-        coverage = np.zeros((3 * _AROUND, width + 2 * _AROUND), np.uint8)
-        face.write(coverage, line, _AROUND, 2 * _AROUND)
-        corner = round(x - across * width) - _AROUND, round(baseline) - 2 * _AROUND
-        self.image.paste(0, corner, Image.fromarray(coverage))
+from ml.recipes.table.synthetic.fonts import FAMILIES, Face
+from ml.recipes.table.synthetic.fonts import face as face_of
+from ml.recipes.table.synthetic.sheet import Sheet
 
 
-def figure(rng: Random, face: Face, width: int, height: int) -> Image.Image:
-    sheet = Sheet(width, height)
+def figure(rng: Random, face: Face, sheet: Sheet) -> None:
     drawers: list[Callable[[Sheet, Random, Face], None]] = [_columns, _bars, _curves, _pie, _boxes]
-    rng.choices([*drawers, _photo], [4, 3, 3, 1, 1.5, 1])[0](sheet, rng, face)
+    [draw] = rng.choices([*drawers, _tiles, _photo], [5, 3, 3, 1.5, 1.5, 1, 1])
+    draw(sheet, rng, face)
     if rng.random() < 0.45:
-        sheet.pen.rectangle((0, 0, width - 1, height - 1), outline=rng.choice([0, 0, 140]))
-    return sheet.image
+        frame = 0, 0, sheet.width - 1, sheet.height - 1
+        sheet.pen.rectangle(frame, outline=rng.choice([0, 0, 140, 215]))
 
 
 def _plot(sheet: Sheet, rng: Random, face: Face, count: int) -> tuple[list[float], float, float]:
@@ -47,19 +30,42 @@ def _plot(sheet: Sheet, rng: Random, face: Face, count: int) -> tuple[list[float
     if rng.random() < 0.25:
         sheet.pen.rectangle((left, top, right, bottom), rng.randint(190, 245))
     grid = rng.choice([None, 0, 120, 200])  # the grey of the grid lines, if there are any
-    step = rng.choice([1, 5, 10, 20, 500])
+    step = rng.choice([1, 5, 10, 20, 500, 20000])
+    has_second_axis = not has_legend and rng.random() < 0.2
+    right -= 25 * has_second_axis
     for number, y in enumerate(np.linspace(bottom, top, rng.randint(4, 10)).tolist()):
         sheet.write(face, f"{number * step:,}", left - 6, y + 4, 1)
+        if has_second_axis:
+            sheet.write(face, f"{number * 5}%", right + 5, y + 4)
         sheet.pen.line((left - 3, y, left if grid is None else right, y), grid or 0)
     edges = np.linspace(left, right, count + 1)
     middles = ((edges[1:] + edges[:-1]) / 2).tolist()
+    names = [
+        (str(1995 + n), text.MONTHS[n % 12], f"{5 * n}-{5 * n + 4}", text.word(rng)[:6].title())
+        for n in range(count)
+    ]
+    kind = rng.randrange(4)
+    lines = rng.choice([1, 1, 2]) if sheet.height - bottom > 40 else 1
     for number, x in enumerate(middles[:: max(1, round(45 * count / (right - left)))]):
-        sheet.write(face, str(1995 + number), x, bottom + 17, 0.5)
+        for line in range(lines):
+            sheet.write(face, names[number][kind], x, bottom + 15 + 13 * line, 0.5)
+    if lines == 1 and sheet.height - bottom > 40 and rng.random() < 0.7:
+        for x in np.linspace(left + 40, right - 90, rng.randint(1, 4)).tolist():
+            sheet.pen.rectangle((x - 13, bottom + 29, x - 5, bottom + 37), rng.randrange(220))
+            sheet.write(face, text.word(rng).title(), x, bottom + 37)
+    if top > 20 and rng.random() < 0.6:
+        sheet.write(face, text.phrase(rng, 1, 4), (left + right) / 2, 16, 0.5)
     has_upright_lines = grid is not None and rng.random() < 0.3
     for x in edges.tolist() if has_upright_lines else [left]:
         sheet.pen.line((x, top, x, bottom), grid or 0)
     sheet.pen.line((left, bottom, right, bottom), 0)
     entries = rng.randint(2, 6)
+    if not has_legend and rng.random() < 0.3:  # a framed one, within the plot
+        end = left + 15 + 95 * rng.randint(1, 2)
+        sheet.pen.rectangle((left + 10, top + 10, end, top + 72), 255, 0)
+        for x, y in product(range(left + 15, end, 95), range(top + 28, top + 65, 18)):
+            sheet.pen.line((x, y - 4, x + 20, y - 4), rng.randrange(170), 2)
+            sheet.write(face, text.word(rng)[:9].title(), x + 24, y)
     if has_legend:
         for y in range(top + 20, bottom, 22)[:entries]:
             sheet.pen.rectangle((right + 12, y - 9, right + 22, y), rng.randrange(220), 0)
@@ -113,9 +119,12 @@ def _curves(sheet: Sheet, rng: Random, face: Face) -> None:
         walk = rng.random() + np.cumsum([rng.gauss(0, 0.07) for _ in middles])
         points = list(zip(middles, (top + walk.clip(0, 1) * (bottom - top)).tolist(), strict=True))
         sheet.pen.line(points, rng.randrange(170), rng.randint(1, 3))
-        if rng.random() < 0.4:
-            for point in points:
-                sheet.pen.circle(point, 3, 0)
+        if rng.random() < 0.5:
+            is_labelled = len(points) < 16 and rng.random() < 0.7
+            for x, y in points:
+                sheet.pen.circle((x, y), 3, 0)
+                if is_labelled:
+                    sheet.write(face, f"{(bottom - y) / 3:.1f}", x, y - 6, 0.5)
 
 
 def _pie(sheet: Sheet, rng: Random, face: Face) -> None:
@@ -141,6 +150,19 @@ def _boxes(sheet: Sheet, rng: Random, face: Face) -> None:
     for x, y in chosen:
         sheet.pen.rounded_rectangle((x - 60, y - 22, x + 60, y + 22), radius, fill, 0)
         sheet.write(face, text.word(rng), x, y + 4, 0.5)
+
+
+def _tiles(sheet: Sheet, rng: Random, face: Face) -> None:
+    """Key figures, each above its name."""
+    across, down = rng.randint(2, max(2, sheet.width // 140)), max(1, sheet.height // 110)
+    width, height = sheet.width / across, sheet.height / down
+    large = face_of(rng.randrange(len(FAMILIES)), rng.choice([20, 28]), True)
+    fill, write = rng.choice([255, 235, 200]), text.numbers(rng)
+    for x, y in product(np.arange(across) * width, np.arange(down) * height):
+        sheet.pen.rectangle((x + 8, y + 8, x + width - 8, y + height - 8), fill)
+        sheet.write(large, write(), x + width / 2, y + 45, 0.5)
+        for number, line in enumerate(face.wrap(text.phrase(rng, 1, 4), width - 30)[:2]):
+            sheet.write(face, line, x + width / 2, y + 66 + 14 * number, 0.5)
 
 
 def _photo(sheet: Sheet, rng: Random, face: Face) -> None:

@@ -7,6 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ml.tables.pages.words import Glyph, PageWord
+
+_BEARING = 0.04  # of the size: the paper beside a letter
 _MATPLOTLIB = ("matplotlib", "mpl-data/fonts/ttf")
 # Package, folder, regular face, bold face.
 FAMILIES = (
@@ -33,13 +36,44 @@ _ITALICS = (
 class Face:
     """A font at one size. Each glyph is drawn once and pasted, which is far quicker than Pillow."""
 
-    def __init__(self, file: Path, size: int) -> None:
+    def __init__(self, file: Path, size: int, is_bold: bool = False) -> None:
         self._font = ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
-        self._size = size
+        self.size, self._is_bold = size, is_bold
         self._glyphs: dict[str, tuple[np.ndarray, int, int, int]] = {}
+        self._widths: dict[str, int] = {}
 
     def width(self, line: str) -> int:
-        return sum(self._glyph(char)[3] for char in line)
+        for char in set(line).difference(self._widths):
+            self._widths[char] = self._glyph(char)[3]
+        return sum(map(self._widths.__getitem__, line))
+
+    def wrap(self, text: str, limit: float) -> list[str]:
+        lines: list[str] = []
+        space = self.width(" ")
+        for paragraph in text.splitlines():
+            used = 0
+            for word in paragraph.split():
+                width = self.width(word)
+                if used and used + space + width <= limit:
+                    lines[-1] += f" {word}"
+                    used += space + width
+                else:
+                    lines.append(word)
+                    used = width
+        return lines
+
+    def words(self, line: str, x: float, baseline: float) -> list[PageWord]:
+        """As a PDF would give them."""
+        words, bearing = [], _BEARING * self.size
+        for word in line.split(" "):
+            stop = x + self.width(word)
+            if word:
+                glyph = Glyph(
+                    word, (x + bearing, baseline - 0.7 * self.size, stop - bearing, baseline)
+                )
+                words.append(PageWord((glyph,), size=self.size, is_bold=self._is_bold))
+            x = stop + self.width(" ")
+        return words
 
     def write(self, coverage: np.ndarray, line: str, x: int, baseline: int) -> None:
         for char in line:
@@ -51,7 +85,7 @@ class Face:
 
     def _glyph(self, char: str) -> tuple[np.ndarray, int, int, int]:
         if char not in self._glyphs:
-            origin = 2 * self._size
+            origin = 2 * self.size
             sheet = Image.new("L", (2 * origin, 2 * origin))
             ImageDraw.Draw(sheet).text((origin, origin), char, 255, self._font, anchor="ls")
             box = sheet.getbbox() or (origin, origin, origin, origin)
@@ -65,7 +99,7 @@ class Face:
 
 @cache
 def face(family: int, size: int, bold: bool, italic: bool = False) -> Face:
-    return Face(font_file(family, bold, italic), size)
+    return Face(font_file(family, bold, italic), size, bold)
 
 
 def font_file(family: int, bold: bool, italic: bool = False) -> Path:

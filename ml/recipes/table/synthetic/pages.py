@@ -1,193 +1,214 @@
 """Seeded synthetic pages: prose, lists, figures, and tables between their captions and notes."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image
 
-from ml.recipes.table.synthetic import choose_kind, text
+from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.drawing import export, scan
-from ml.recipes.table.synthetic.figures import Sheet, figure
-from ml.recipes.table.synthetic.fonts import FAMILIES, face
-from ml.recipes.table.synthetic.prose import SIZE, Typesetter
-from ml.recipes.table.synthetic.rendering import render
-from ml.tables.boxes import Box
+from ml.recipes.table.synthetic.figures import figure
+from ml.recipes.table.synthetic.page_tables import Room, Tables, invented_table
+from ml.recipes.table.synthetic.passages import Passages
+from ml.recipes.table.synthetic.sheet import Sheet
+from ml.tables.boxes import Box, enclose, moved, scaled
+from ml.tables.cells import with_boxes_moved
 from ml.tables.table import Table
 
-_LINE = 18  # pixels
 _GUTTER = 28  # pixels
-_LEAST_TEXT = 8  # pixels
 _STORED_SIDE = 768
+_TRIES = 3
 
 
 def generate_page(number: int) -> tuple[bytes, list[Box]]:
     """An encoded image, and the boxes of its tables, which take in their rules."""
     rng = Random(f"page {number}")
-    short, long = (round(side * rng.uniform(0.92, 1.15)) for side in (840, 1130))
-    width, height = (long, short) if rng.random() < 0.15 else (short, long)
-    page = _Page(rng, width, height)
-    page.fill()
-    scale = _STORED_SIDE / long
-    size = round(page.sheet.width * scale), round(page.sheet.height * scale)
-    image = page.sheet.image.resize(size, Image.Resampling.BILINEAR)
-    boxes = [tuple(box) for box in (np.reshape(page.tables, (-1, 4)) * scale).round(1).tolist()]
+    sheet, tables = compose_page(rng, is_lettered=True)
+    scale = _STORED_SIDE / max(sheet.image.size)
+    size = round(sheet.width * scale), round(sheet.height * scale)
+    image = sheet.image.resize(size, Image.Resampling.BILINEAR)
+    outlines = [enclose(cell.box for cell in table.cells if cell.box) for table in tables]
+    boxes = [tuple(box) for box in (np.reshape(outlines, (-1, 4)) * scale).round(1).tolist()]
     return (scan(image, rng) if rng.random() < 0.2 else export(image)), boxes
 
 
-class _Page:
-    """Each block is set at the pen's place in the column at hand, and moves the pen down."""
+def compose_page(
+    rng: Random, is_lettered: bool, given: Tables | None = None
+) -> tuple[Sheet, list[Table]]:
+    """With `given`, it starts early with one of those, and has no other table."""
+    short, long = (round(side * rng.uniform(0.92, 1.15)) for side in (840, 1130))
+    is_lying = rng.random() < 0.2
+    sheet = Sheet(*((long, short) if is_lying else (short, long)), is_lettered)
+    is_slide = is_lying and rng.random() < 0.4
+    page = _Page(rng, sheet, rng.choice([18, 22] if is_slide else [12, 13, 14, 15, 16]))
+    page.running_head()
+    if given:
+        page.around(given)
+    else:
+        page.fill()
+    page.running_foot()
+    return sheet, page.tables
 
-    def __init__(self, rng: Random, width: int, height: int) -> None:
-        self.sheet = Sheet(width, height)
-        self.tables: list[Box] = []
-        self._rng = rng
-        self._prose = Typesetter(rng)
-        family = rng.randrange(len(FAMILIES))
-        self._plain, self._bold = face(family, SIZE, False), face(family, SIZE, True)
-        self._small, self._large = face(family, 11, False), face(family, 20, True)
-        margin = rng.randint(30, 115)
-        self._left, self._width = margin, width - 2 * margin
-        self._y, self._bottom = rng.randint(40, 110), height - rng.randint(45, 110)
+
+class _Page(Passages):
+    def __init__(self, rng: Random, sheet: Sheet, size: int) -> None:
+        super().__init__(rng, sheet, size)
+        self.tables: list[Table] = []
+        self._top, self._margins = self.y, (self.left, self.width)
+        self._foot = self.bottom
+        self._table_size = size * rng.choice([1, 1, rng.uniform(0.7, 1.05)])
+        self._pattern = rng.choice([None, None, rng.random()])
 
     def fill(self) -> None:
-        rng = self._rng
-        self._running_heads()
-        if rng.random() < 0.15:
-            self._letterhead()
-        if rng.random() < 0.25:  # the last page of a chapter
-            self._bottom = rng.randint(self._y + 150, self._bottom)
-        blocks = [self._table, self._paragraphs, self._figure, self._list, self._heading]
-        weights = [rng.choice([0, 2, 4, 12]), rng.choice([0.3, 3, 4]), rng.choice([0, 1, 4]), 1, 1]
-        [columns] = rng.choices([1, 2, 3], [15, 5, 1])
-        if columns > 1:  # the first block reaches across all of them
-            rng.choices(blocks, weights)[0]()
-        top = self._y
-        pitch = (self._width + _GUTTER) // columns
-        self._width = pitch - _GUTTER
+        rng = self.rng
+        is_letter = rng.random() < 0.2
+        if is_letter:
+            for _ in range(rng.randint(1, 2)):
+                rng.choice([self.heading, self.addresses, self.addresses, self.particulars])()
+                self.y += rng.choice([10, 25, 40])
+        if rng.random() < 0.4:  # the last page of a chapter
+            self.bottom = rng.randint(min(self.y + 150, self.bottom), self.bottom)
+        weights: dict[Callable[[], None], float] = {
+            self.table: 12 if is_letter else rng.choice([0, 2, 5, 12, 30]),
+            self.paragraphs: rng.choice([0.3, 2, 4]),
+            self.chart: rng.choice([0, 0, 1, 6]),
+            self.items: rng.choice([0.3, 1, 4]),
+            self.heading: 1.5,
+            self.contents: rng.choices([0, 20], [14, 1])[0],
+            self.addresses: 0.2,
+            self.particulars: 0.3,
+            self.listing: rng.choice([0, 0, 0.7]),
+        }
+
+        def add() -> None:
+            rng.choices(list(weights), list(weights.values()))[0]()
+            self.y += rng.choice([6, 10, 14, 20, 35])
+
+        [columns] = rng.choices([1, 2, 3], [15, 4, 0.6])
+        for _ in range(rng.randint(0, 2) if columns > 1 else 0):  # across all columns
+            add()
+        top, pitch = self.y, (self.width + _GUTTER) // columns
+        self.width = pitch - _GUTTER
         for _ in range(columns):
-            self._y = top
-            while self._y < self._bottom - 3 * _LINE:
-                rng.choices(blocks, weights)[0]()
-                self._y += rng.choice([8, 14, 20, 35])
-            self._left += pitch
+            self.y = top
+            while self.y < self.bottom - 4 * self.size:
+                add()
+            self.left += pitch
+        if columns == 1 and rng.random() < 0.05:
+            self._margin_text()
 
-    def _running_heads(self) -> None:
-        rng, sheet, right = self._rng, self.sheet, self._left + self._width
-        for y, rule in ((self._y - 22, self._y - 15), (self._bottom + 30, self._bottom + 14)):
-            if rng.random() < 0.6:
-                sheet.write(self._small, text.phrase(rng, 1, 6), self._left, y)
-                sheet.write(self._small, str(rng.randrange(300)), right, y, 1)
-                if rng.random() < 0.5:
-                    sheet.pen.line((self._left, rule, right, rule), 0, rng.randint(1, 2))
+    def around(self, given: Tables) -> None:
+        blocks = [self.paragraphs, self.paragraphs, self.heading, self.items, lambda: None]
+        self.bottom = self.y + 150
+        self.rng.choice(blocks)()
+        self.y, self.bottom = min(self.y, self.bottom) + self.rng.choice([6, 14, 30]), self._foot
+        self.table(given)
+        self.y += self.rng.choice([6, 14, 30])
+        self.rng.choice(blocks)()
 
-    def _letterhead(self) -> None:
-        self._heading()
-        top, bottom = self._y, self._y
-        for across in (0, self._rng.choice([0.5, 1])):
-            self._y = top
-            for _ in range(self._rng.randint(1, 5)):
-                self._line(text.phrase(self._rng, 1, 3), across=across)
-            bottom = max(bottom, self._y)
-        self._y = bottom + _LINE
+    def running_head(self) -> None:
+        self._running(self._top - 22, self._top - 15)
 
-    def _heading(self) -> None:
-        self._y += 10
-        line = text.phrase(self._rng, 1, 2 + self._width // 250)
-        self.sheet.write(self._large, line, self._left, self._y + SIZE)
-        self._y += _LINE + 6
+    def running_foot(self) -> None:
+        self.left, self.width = self._margins
+        if self.rng.random() < 0.12:
+            self.y, self.bottom = self._foot + 6, self.sheet.height
+            self.addresses(self.small)
+        else:
+            self._running(self._foot + 30, self._foot + 14)
 
-    def _paragraphs(self) -> None:
-        rng = self._rng
-        height = min(rng.randint(35, 330), self._bottom - self._y)
-        inset = 12 if rng.random() < 0.12 else 0
-        frame = self._left, self._y, self._left + self._width, self._y + height
-        if inset:
-            self.sheet.pen.rectangle(frame, rng.choice([255, 235, 215]), rng.choice([0, 0, None]))
-        block = self._prose.block(self._width - 2 * inset, height - 2 * inset)
-        self.sheet.image.paste(0, (self._left + inset, self._y + inset), Image.fromarray(block))
-        self._y += height
+    def _running(self, y: int, rule: int) -> None:
+        rng, right = self.rng, self.left + self.width
+        if rng.random() < 0.35:
+            return
+        number = rng.choice(["{}", "{}", "Page {}", "Page {} of 90", "- {} -"]).format(
+            rng.randrange(90)
+        )
+        parts = [business.label(rng, 1, 3), text.dates(rng)(), number]
+        lines = rng.choice([1, 1, 1, 2])
+        for across, part in zip(
+            rng.sample([0, 0.5, 1], rng.randint(1, 3)), parts[::-1], strict=False
+        ):
+            for line in range(lines):
+                offset = line * (self.small.size + 2) * (1 if y > rule else -1)
+                x = self.left + across * self.width
+                self.sheet.write(
+                    self.small, text.phrase(rng, 1, 2) if line else part, x, y + offset, across
+                )
+        if rng.random() < 0.4:
+            self.sheet.pen.line((self.left, rule, right, rule), 0, rng.randint(1, 2))
 
-    def _list(self) -> None:
-        rng = self._rng
-        mark = rng.choice(["•", "–", "{}.", "({})", "[{}]"])
-        indent = rng.randint(25, 60)
-        for number in range(1, rng.randint(3, 10)):
-            if self._y < self._bottom - _LINE:
-                self.sheet.write(self._plain, mark.format(number), self._left, self._y + SIZE)
-                self._line(text.phrase(rng, 1, self._width // 85), indent=indent)
+    def _margin_text(self) -> None:
+        """The numbers of lines, or notes."""
+        left, is_numbered = self._margins[0], self.rng.random() < 0.5
+        for number, y in enumerate(range(self._top, self.bottom, 26), 1):
+            if is_numbered or self.rng.random() < 0.3:
+                note = str(number) if is_numbered else text.word(self.rng)[: left // 12]
+                self.sheet.write(self.small, note, left - 12, y, 1)
 
-    def _figure(self) -> None:
-        rng = self._rng
-        height = min(rng.randint(150, 400), self._bottom - self._y - 4 * _LINE)
-        width = max(200, round(self._width * rng.uniform(0.6, 1)))
+    def chart(self) -> None:
+        rng = self.rng
+        height = min(rng.randint(150, 400), self.bottom - self.y - 6 * self.size)
         if height >= 120:
-            self._place(figure(rng, self._small, width, height), "Figure")
+            own = self.sheet.blank(max(200, round(self.width * rng.uniform(0.6, 1))), height)
+            figure(rng, self.small, own)
+            left = self._open("Figure", own.width)
+            self.sheet.paste(own.image, own.words, left, self.y)
+            self._close("Figure", left, own.height)
 
-    def _table(self) -> None:
-        room = self._bottom - self._y - 3 * _LINE
-        if picture := _table_picture(self._rng, self._width, room):
-            self.tables.append(self._place(picture, "Table"))
+    def table(self, source: Tables = invented_table) -> None:
+        rng = self.rng
+        height = self.bottom - self.y - 4 * self.size
+        is_at_top, is_lettered = self.y == self._top, self.sheet.is_lettered
+        room = Room(self.width, height, self._table_size, is_lettered, is_at_top, self._pattern)
+        if not (found := next(filter(None, (source(rng, room) for _ in range(_TRIES))), None)):
+            self.y, self._pattern = self.y + 2 * self.size, None
+            return
+        (image, table, words), scale = found
+        width = round(image.width * scale)
+        left = self._open("Table", width) if table.header_rows else self.left
+        self.sheet.paste(image.convert("L"), words, left, top := self.y, scale)
+        self.tables.append(
+            with_boxes_moved(table, lambda box: moved(scaled(box, scale), left, top))
+        )
+        self._close("Table", left, round(image.height * scale))
 
-    def _place(self, picture: Image.Image, noun: str) -> Box:
-        """With its caption and its notes, which may lie very close."""
-        rng = self._rng
+    def _open(self, noun: str, width: int) -> int:
+        """Its caption, which may lie very close. Gives where its left edge is."""
+        rng = self.rng
         across = rng.choice([0, 0.5])
-        caption = f"{noun} {rng.randint(1, 30)}{rng.choice(['.', ':', '    ', ' –'])} "
-        caption += text.phrase(rng, 1, max(1, self._width // 110))
-        [side] = rng.choices(["above", "below", None], [6, 1.5, 2.5])
-        if side == "above":
-            self._line(caption, rng.random() < 0.7, across)
-            if rng.random() < 0.3:
-                self._line(text.phrase(rng, 1, self._width // 95), rng.random() < 0.5, across)
-            self._y += rng.choice([1, 4, 9, 16])
-        left, top = self._left + round(across * (self._width - picture.width)), self._y
-        self.sheet.image.paste(picture, (left, top))
-        self._y += picture.height + rng.choice([1, 3, 8])
-        if side == "below":
-            self._line(caption, rng.random() < 0.5, across)
-        for _ in range(rng.choice([0, 0, 1, 1, 2, 4])):
-            note = rng.choice(["Source: ", "Note: ", "* ", "(1)   ", ""])
-            note += text.phrase(rng, 1, max(1, picture.width // 70))
-            self.sheet.write(self._small, note, left, self._y + 11)
-            self._y += 14
-        return left, top, left + picture.width, top + picture.height
+        if rng.random() < 0.2:
+            self.heading()
+            self.y += rng.choice([1, 4, 9])
+        elif rng.random() < 0.55:
+            self._caption(noun, across)
+            if rng.random() < 0.2:
+                unit = rng.choice(
+                    ["(in millions)", "(Unaudited)", "%", f"({text.phrase(rng, 2, 4)})"]
+                )
+                self.line(unit, self.small, rng.choice([across, 1]))
+            self.y += rng.choice([1, 4, 9, 16])
+        return self.left + round(across * (self.width - width))
 
-    def _line(self, line: str, is_bold: bool = False, across: float = 0, indent: int = 0) -> None:
-        x = self._left + indent + across * self._width
-        self.sheet.write(self._bold if is_bold else self._plain, line, x, self._y + SIZE, across)
-        self._y += _LINE
+    def _close(self, noun: str, left: int, height: int) -> None:
+        rng = self.rng
+        self.y += height + rng.choice([1, 3, 8])
+        if self._pattern is not None and rng.random() < 0.7:
+            return
+        if rng.random() < 0.12:
+            self._caption(noun, rng.choice([0, 0.5]))
+        font = rng.choice([self.small, self.small, self.plain])
+        for number in range(rng.choice([0, 0, 0, 1, 1, 2, 4])):
+            mark = rng.choice(["Source: ", "Note: ", "* ", f"({number + 1}) ", ""])
+            self.paragraph(mark + text.sentences(rng, rng.randint(2, 16)), font, left - self.left)
 
-
-def _table_picture(rng: Random, width: int, height: int) -> Image.Image | None:
-    """Cut to its ink. None if it would not fit in a legible size."""
-    draft = choose_kind(rng).invent(rng)
-    if min(draft.page.paper) < 240:
-        return None
-    image, table = render(draft, margin=draft.page.size)
-    size = draft.page.size / draft.page.scale
-    scale = min(rng.uniform(10, 15) / size, width / image.width)
-    if scale * size < _LEAST_TEXT:
-        return None
-    if rng.random() < 0.55:  # spread over the whole column, as word processors do
-        spare = (width / scale - image.width) * draft.page.scale / (2 * table.columns)
-        draft.page = replace(draft.page, pad_x=draft.page.pad_x + int(spare))
-        image, table = render(draft, margin=draft.page.size)
-    grey = image.convert("L")
-    paper = Image.new("L", grey.size, grey.getpixel((0, 0)))
-    if rng.random() < 0.35:
-        grey = _lengthened(grey, table, rng.choice([rng.random(), 1]) * height / scale)
-    grey = grey.crop(ImageChops.difference(grey, paper.resize(grey.size)).getbbox())
-    if grey.height * scale > height:
-        return None
-    return grey.resize(np.round(np.multiply(grey.size, scale)).astype(int).tolist())
-
-
-def _lengthened(grey: Image.Image, table: Table, height: float) -> Image.Image:
-    """With its middle rows repeated, as often as they fit in that height."""
-    tops = sorted({round(c.box[1]) for c in table.cells if c.box and c.row > table.header_rows})
-    if len(tops) < 2:
-        return grey
-    head, body, foot = np.split(np.asarray(grey), [tops[0], tops[-1]])
-    repeats = 1 + max(0, int((height - grey.height) // len(body)))
-    return Image.fromarray(np.vstack([head, *[body] * repeats, foot]))
+    def _caption(self, noun: str, across: float) -> None:
+        rng = self.rng
+        name = business.label(rng, 1, max(1, self.width // 90))
+        font = rng.choice([self.bold, self.bold, self.plain])
+        mark = f"{noun} {rng.randint(1, 30)}{rng.choice(['.', ':', '', ' –'])}"
+        if not across and rng.random() < 0.2:
+            self._marked(mark, name, font, rng.uniform(5, 7))
+        else:
+            self.paragraph(rng.choice([f"{mark} {name}", f"{mark} {name}", name]), font, 0, across)

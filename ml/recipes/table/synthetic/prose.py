@@ -9,7 +9,6 @@ from ml.recipes.table.synthetic.fonts import FAMILIES, face
 
 SIZE = 14
 """Of the font, in pixels."""
-_SMALL_WORDS = ["the", "of", "and", "a", "to", "in", "is", "that", "for", "as", "with", "was", "by"]
 
 
 class Typesetter:
@@ -62,7 +61,7 @@ class Typesetter:
     def _word(self) -> str:
         rng = self._rng
         if rng.random() < 0.4:
-            return rng.choice(_SMALL_WORDS)
+            return rng.choice(text.SMALL_WORDS)
         word = str(rng.randrange(2030)) if rng.random() < 0.04 else rng.choice(text.WORDS)
         word = word.title() if rng.random() < 0.1 else word
         return word + rng.choices(["", ",", "."], [10, 1, 1])[0]

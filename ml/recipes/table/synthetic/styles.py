@@ -15,6 +15,8 @@ BLACK: Colour = (0, 0, 0)
 WHITE: Colour = (255, 255, 255)
 LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 TOP, MIDDLE, BOTTOM = 0.0, 0.5, 1.0
+BULLET = "•"
+"""It begins an item of a list in a cell."""
 SANS = (3, 0.3, 0.5, 1.5, 5, 3, 0.7)
 """Weights of the font families, for what is mostly set without serifs."""
 SERIF = (0.7, 0.7, 0.3, 6, 3, 1.5, 1.5)

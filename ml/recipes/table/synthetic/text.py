@@ -46,6 +46,7 @@ _BUSINESS_VOCABULARY = """
 """
 BASIC_WORDS = _VOCABULARY.split()
 WORDS = BASIC_WORDS + _BUSINESS_VOCABULARY.split()
+SMALL_WORDS = ["the", "of", "and", "a", "to", "in", "is", "that", "for", "as", "with", "was", "by"]
 _ONSETS = [*"bcdfghjklmnpqrstvwxyz", "ch", "st", "tr", "ph", "ll", "ss", "tt", "rn", "ff", ""]
 _VOWELS = [*"aeiou" * 8, *"yéèüöäñçáíó", "ee", "oo", "ou", "ia"]
 _UNITS = ["(%)", "(kg)", "(n)", "(mm)", "(€)", "($m)", "(°C)", "(µg/L)", "[h]", "(95% CI)", "#"]
@@ -67,6 +68,19 @@ def phrase(rng: Random, fewest: int, most: int) -> str:
     joints = rng.choices([" ", ", ", "/", " & ", "-", ": ", "; "], [50, 3, 1, 1, 1, 1, 1], k=most)
     text = words[0] + "".join(joint + item for joint, item in zip(joints, words[1:], strict=False))
     return text[0].upper() + text[1:]
+
+
+def sentences(rng: Random, words: int) -> str:
+    parts = [rng.choice(SMALL_WORDS if rng.random() < 0.4 else WORDS) for _ in range(words)]
+    starts = True
+    for number, part in enumerate(parts):
+        if rng.random() < 0.04:
+            part = rng.choice([str(rng.randrange(2030)), f"({part})", part[:4].upper()])
+        elif starts or rng.random() < 0.1:
+            part = part.title()
+        mark = "." if number == words - 1 else rng.choices(["", ",", "."], [14, 1, 1])[0]
+        parts[number], starts = part + mark, mark == "."
+    return " ".join(parts)
 
 
 def heading(rng: Random) -> str:

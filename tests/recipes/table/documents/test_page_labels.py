@@ -66,6 +66,21 @@ def test_a_currency_sign_belongs_to_its_amount(label):
     assert slots(found) == [["Item", "Amount"], ["Chair", "$ 120"], ["Desk", "$ 1,500"]]
 
 
+def test_a_sign_that_only_some_amounts_have_makes_no_column(label):
+    rows = [["Item", "", "Amount"], ["Chair", "$", "120"], ["Desk", "", "1,500"], ["Lamp", "", "9"]]
+    [found] = label(table(rows, ruled=False, width=60)).tables
+    assert [row[1:] for row in slots(found)] == [["Amount"], ["$ 120"], ["1,500"], ["9"]]
+
+
+def test_a_name_that_reaches_down_from_the_header_makes_no_header_of_its_rows(label):
+    rows = [
+        ["Trust", "Need", "Met"],
+        *([UP, f"Item {n}", "x"] for n in range(8)),
+        ["Edge", "Card", "x"],
+    ]
+    assert [found.header_rows for found in label(table(rows)).tables] == [1]
+
+
 def test_frames_decide_where_a_spreadsheet_has_joined_or_parted_its_tables(label):
     upper, lower = table(PRICES[:3])[2], table(PRICES[:4], top=300)[2]
     joined = label(("Table", "", upper + lower))

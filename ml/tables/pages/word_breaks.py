@@ -1,5 +1,6 @@
 """Prepares words for a table's cells: none stays outside, and none lies across two columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -17,10 +18,17 @@ _SPACE = 0.4  # word heights
 _RULE = 20  # a change of grey
 _DOTS = set(".·…_")
 _LEADER = 4  # dots
+_TYPED_RULE = re.compile(r"[-=+|\u2500-\u257f]{8,}")
+_BARS = ("|", "│", "║")
 
 
 def without_leaders(words: Sequence[PageWord]) -> list[PageWord]:
-    """Less the rows of dots that are set with spaces between them. `..` for no value stays."""
+    """Less the rows of dots that are set with spaces between them. `..` for no value stays.
+
+    A report in plain text also loses the rules that it types.
+    """
+    if any(_TYPED_RULE.fullmatch(word.text) for word in words):
+        words = [w for w in words if w.text not in _BARS and not _TYPED_RULE.fullmatch(w.text)]
     kept: list[PageWord] = []
     dots: list[PageWord] = []
     for word in words:

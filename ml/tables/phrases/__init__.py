@@ -1,0 +1,1 @@
+"""Tables from where the words, rules and fills of a PDF lie, with no look at its letters."""
