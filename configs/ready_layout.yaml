@@ -1,7 +1,7 @@
-# Gives the model of ready.yaml its layout network. docs/ready.md says which data it needs.
+# Trains the layout network of `ready`. docs/ready.md says which data it needs.
 recipe: table
 preset: cpu
-options: {init_from: ../data/ready}
+options: {init_from: ready}
 sources:
   documents: {path: ../data/documents}
   tables:
