@@ -9,6 +9,7 @@ import pytest
 from ml.tables.pages.document import open_document
 from ml.tables.phrases import finder
 from ml.tables.phrases.geometry import geometry_of, legible_words
+from ml.tables.phrases.graph import phrase_starts
 from ml.tables.phrases.grouping import bands
 from tests.tables.pdfs import PRICES, SENTENCES, fill, line, pdf, prose, report, table, text, texts
 
@@ -104,3 +105,13 @@ def test_a_tables_confidence_is_no_higher_than_that_of_any_cell(ready):
     [found] = ready.extract(pdf(report()))
     assert 0.9 < found.confidence <= min(cell.confidence for cell in found.cells) < 1
     assert found.confidence <= round(found.grid_confidence, 4) < 1
+
+
+def test_cells_that_stand_only_a_space_apart_are_two_phrases():
+    page = geometry(
+        prose(90)
+        + text("Madison", 72, 200)
+        + text("League", 112.6, 200)
+        + text("Oak table", 72, 220)
+    )
+    assert [page.texts[first] for first in phrase_starts(page)][-3:] == ["Madison", "League", "Oak"]

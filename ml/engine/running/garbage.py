@@ -8,7 +8,7 @@ through a window or a query keeps only its model and its scores, unless it has a
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,16 +85,22 @@ def collect(
         # Hard links take their space once, so it counts where the last of them goes.
         linked = {folder.name for folder in shared.glob("*/")}
         for name, own in unwanted.items():
-            files = own.record.get("files", {}).items()
+            files = _files_in(own.record).items()
             size = sum(size for file, size in files if linked.intersection(file.split("/")))
             unwanted[name] = replace(own, size=own.size - (0 if store.url else size))
-        held = (name for a in kept & records.keys() for name in records[a].get("files", ()))
+        held = (name for a in kept & records.keys() for name in _files_in(records[a]))
         return [
             *copies,
             *_sweep_store(store, unwanted, delete),
             *_sweep_shared(shared, {part for name in held for part in name.split("/")}, delete),
             *_sweep_memos(store, delete),
         ]
+
+
+def _files_in(record: Mapping[str, Any]) -> dict[str, int]:
+    """With their sizes. A damaged record has none."""
+    files = record.get("files")
+    return files if isinstance(files, dict) else {}
 
 
 def _outputs_of(versions: list[ModelVersion]) -> set[Address]:

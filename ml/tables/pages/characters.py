@@ -65,6 +65,8 @@ class Character(NamedTuple):
     follows_space: bool
     shape: int
     """The same for all that have one text and one outline in a font, on any page."""
+    is_apart: bool
+    """Another instruction draws it than the one before, and no space is typed between them."""
 
 
 def address_of(pointer: object) -> int:
@@ -91,7 +93,11 @@ def _characters(text: int, count: int, to_display: np.ndarray) -> list[Character
     if not len(kept):
         return []
     indices = kept.tolist()
-    spaces = np.cumsum(list(map(str.isspace, letters)))[kept]
+    is_space = np.array(list(map(str.isspace, letters)))
+    is_typed = is_space.copy()
+    blanks = np.flatnonzero(is_space).tolist()
+    is_typed[blanks] = np.equal(_ask(raw.FPDFText_IsGenerated, ctypes.c_int, text, blanks), 0)
+    spaces, typed = (np.diff(np.cumsum(own)[kept], prepend=0) > 0 for own in (is_space, is_typed))
     letters = [letters[index] for index in indices]
     owners = np.array(_ask(raw.FPDFText_GetTextObject, ctypes.c_size_t, text, indices))
     addresses, firsts, numbers = np.unique(owners, return_index=True, return_inverse=True)
@@ -123,8 +129,9 @@ def _characters(text: int, count: int, to_display: np.ndarray) -> list[Character
         *(zip(*own.T.tolist(), strict=True) for own in (boxes, inks)),
         *(own.tolist() for own in (starts, ends, -(foot * up).sum(axis=1))),
         map(runs.__getitem__, numbers.tolist()),
-        (np.diff(spaces, prepend=0) > 0).tolist(),
+        spaces.tolist(),
         map(hash, zip(fonts, letters, *outlines, strict=True)),
+        (~typed & (np.diff(numbers, prepend=-1) != 0)).tolist(),
     )
     return list(compress(characters, np.isfinite(boxes.sum(axis=1)).tolist()))
 

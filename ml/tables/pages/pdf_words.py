@@ -67,7 +67,7 @@ def _words(listed: list[Character]) -> list[PageWord]:
         return []
     firsts = np.flatnonzero(~_goes_on(characters)).tolist()
     stretches = list(map(slice, firsts, [*firsts[1:], len(characters)]))
-    texts, boxes, _, _, _, _, runs, _, shapes = zip(*characters, strict=True)
+    texts, boxes, _, _, _, _, runs, _, shapes, _ = zip(*characters, strict=True)
     addresses = map(attrgetter("address"), runs)
     glyphs = tuple(rows_of(Glyph, texts, boxes, addresses, shapes))
     words = []
@@ -75,7 +75,7 @@ def _words(listed: list[Character]) -> list[PageWord]:
         text = "".join(texts[own])
         sizes = {run.size for run in runs[own]}
         if len(sizes) == 1 and text.isascii() and not _LEADER.search(text):  # as nearly all are
-            words.append(_on_its_line(glyphs[own], characters[own.start]))
+            words.append(_on_its_line(glyphs[own], characters[own.start], characters[own.start]))
         else:
             words += _without_leaders(_as_word(as_typed(characters[own])))
     return in_typed_order(words)
@@ -90,7 +90,7 @@ def _grouped(characters: Sequence[Character], chosen: Sequence[int]) -> list[lis
 
 def _goes_on(characters: Sequence[Character]) -> np.ndarray:
     """For each, whether it is in one word with the one before."""
-    texts, _, _, *places, runs, spaces, _ = zip(*characters, strict=True)
+    texts, _, _, *places, runs, spaces, _, _ = zip(*characters, strict=True)
     starts, ends, baselines = np.array(places)
     sizes, quarters = (np.array(list(map(attrgetter(n), runs))) for n in ("size", "quarters"))
     # A Type 3 font may state any size, so the glyphs' own widths count too.
@@ -125,12 +125,19 @@ def _as_word(group: list[Character]) -> PageWord:
             text = f"{RAISE}{text}{LOWER}"
         glyphs.append(Glyph(text, character.box, character.run.address, character.shape))
     whole = (Glyph(_paired(text), box, run, shape) for text, box, run, shape in glyphs)
-    return _on_its_line(tuple(whole), level)
+    return _on_its_line(tuple(whole), group[0], level)
 
 
-def _on_its_line(glyphs: tuple[Glyph, ...], level: Character) -> PageWord:
+def _on_its_line(glyphs: tuple[Glyph, ...], first: Character, level: Character) -> PageWord:
     run = level.run
-    return PageWord(glyphs, run.quarters, False, 1.0, run.size, run.is_bold, level.baseline)
+    return PageWord(
+        glyphs,
+        run.quarters,
+        size=run.size,
+        is_bold=run.is_bold,
+        baseline=level.baseline,
+        is_apart=first.is_apart,
+    )
 
 
 def _paired(text: str) -> str:

@@ -34,6 +34,8 @@ class PageWord:
     is_bold: bool = False
     baseline: float | None = None
     """Where a PDF has it: its distance from the page's top left corner, downwards as it is read."""
+    is_apart: bool = False
+    """It is drawn apart from the word before, with no space typed between them."""
     text: str = field(init=False, compare=False)
     box: Box = field(init=False, compare=False)
 

@@ -4,17 +4,30 @@ import numpy as np
 
 from ml.tables.phrases.graph import THICKEST, PhraseGraph
 
+_ABOVE = 2  # among the neighbours
+_FEWEST_CELLS = 4
 _CLEAR = 2.5  # log odds that overrule the rules
+
+
+def are_framed(graph: PhraseGraph) -> np.ndarray:
+    rooms, above, below = graph.rooms, graph.places[:, 8:10], graph.places[:, 10:12]
+    ends = np.maximum(above[:, 0], below[:, 0]), np.minimum(above[:, 1], below[:, 1])
+    return (ends[0] < rooms[:, 0] + THICKEST) & (ends[1] > rooms[:, 2] - THICKEST)
+
+
+def go_on_with_columns(graph: PhraseGraph, in_table: np.ndarray) -> np.ndarray:
+    """Those of a row of ruled cells that each have the sides of a table's cell above them."""
+    rooms, above = graph.rooms, graph.neighbours[:, _ABOVE]
+    is_alike = (np.abs(rooms[:, ::2] - rooms[above, ::2]) < THICKEST).all(axis=1)
+    fits = are_framed(graph) & is_alike & (above >= 0) & in_table[above]
+    row_of = np.unique(rooms[:, 1].round(), return_inverse=True)[1]
+    return are_framed(graph) & (np.bincount(row_of, fits)[row_of] >= _FEWEST_CELLS)
 
 
 def framed_pairs(graph: PhraseGraph) -> np.ndarray:
     """(2, pairs) of neighbours in one ruled cell, or in two with a common border."""
-    rooms = graph.rooms
-    above, below = graph.places[:, 8:10], graph.places[:, 10:12]
-    ends = np.maximum(above[:, 0], below[:, 0]), np.minimum(above[:, 1], below[:, 1])
-    is_framed = (ends[0] < rooms[:, 0] + THICKEST) & (ends[1] > rooms[:, 2] - THICKEST)
-    pairs = graph.near_pairs(np.flatnonzero(is_framed))
-    one, other = rooms[pairs]
+    pairs = graph.near_pairs(np.flatnonzero(are_framed(graph)))
+    one, other = graph.rooms[pairs]
     gaps = np.maximum(one[:, :2], other[:, :2]) - np.minimum(one[:, 2:], other[:, 2:])
     return pairs[:, (gaps[:, 0] < -THICKEST) & (gaps[:, 1] < THICKEST)]
 

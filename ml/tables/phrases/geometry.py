@@ -34,6 +34,7 @@ class Geometry:
     sizes: np.ndarray
     is_bold: np.ndarray
     is_turned: np.ndarray
+    is_apart: np.ndarray
     shades: np.ndarray
     """The grey behind each word, from 0 to 255."""
     uprights: np.ndarray
@@ -97,6 +98,7 @@ def geometry_of(
         sizes,
         np.array([word.is_bold for word in words], bool),
         is_turned,
+        np.array([word.is_apart for word in words], bool),
         background[y.clip(0, len(background) - 1), x.clip(0, background.shape[1] - 1)],
         uprights,
         levels / scale,

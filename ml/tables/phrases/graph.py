@@ -24,6 +24,7 @@ MOST_PHRASES = 3000
 """On a page. The search for neighbours compares each with each."""
 
 _SPACE = 0.45  # of the words' size
+_TYPED = 0.6  # the largest share of gaps without a typed space, on a page that types them
 _FAR = 60  # where a rule is taken to be that is not there
 _NEAREST = 8  # the neighbours that lie beside it, above it or below it come first
 _STRIDES = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89)
@@ -88,6 +89,9 @@ def phrase_starts(page: Geometry) -> np.ndarray:
     is_figure &= np.array([_DIGITS.search(text) is not None for text in page.texts])
     goes_on = (np.abs(gaps) < _SPACE * sizes) & (np.abs(np.diff(y1)) < BELOW * sizes)
     goes_on &= ~(is_figure[1:] & is_figure[:-1]) & (page.is_turned[1:] + page.is_turned[:-1] == 0)
+    # Cells may stand only a space apart. But some programs type no spaces at all.
+    if np.count_nonzero(is_apart := goes_on & (page.is_apart[1:] > 0)) < _TYPED * goes_on.sum():
+        goes_on &= ~is_apart
     near = np.flatnonzero(goes_on)[:, None]
     x, top, bottom = page.uprights.T
     y = y1[near] - sizes[near] / 2

@@ -8,7 +8,13 @@ import numpy as np
 from scipy.special import expit
 
 from ml.tables.networks import Network
-from ml.tables.phrases.frames import framed_pairs, overlap, ruled_slots, stay_whole
+from ml.tables.phrases.frames import (
+    framed_pairs,
+    go_on_with_columns,
+    overlap,
+    ruled_slots,
+    stay_whole,
+)
 from ml.tables.phrases.graph import PhraseGraph
 
 IN_TABLE, HEADER, WIDE, TALL = range(4)
@@ -65,6 +71,7 @@ class LayoutNetworks:
         is_held = (
             np.bincount(frames, odds[:, IN_TABLE] > 0)[frames] > np.bincount(frames)[frames] / 2
         )
+        is_held |= go_on_with_columns(graph, odds[:, IN_TABLE] > 0)
         inside = np.where(is_held, odds[:, IN_TABLE].clip(1), odds[:, IN_TABLE])
         chosen = np.flatnonzero(inside > 0)
         near = graph.near_pairs(chosen)
@@ -148,7 +155,7 @@ def _with_totals(graph: PhraseGraph, groups: list[np.ndarray]) -> list[np.ndarra
         (left, top), (right, bottom) = _corners(graph.boxes[group])
         for number, other in enumerate(kept if bottom - top < _ONE_LINE else ()):
             (x0, _), (x1, y1) = _corners(graph.boxes[other])
-            if 0 < top - y1 < _NEAR and x0 - _NEAR < left and right < x1 + _NEAR:
+            if 0 < top - y1 < _NEAR + 1 and x0 - _NEAR < left and right < x1 + _NEAR:
                 kept[number] = np.union1d(other, group)
                 break
         else:

@@ -75,7 +75,7 @@ def _varied(label: LayoutLabel) -> LayoutLabel:
         is_bold=page.is_bold * (chance() > 0.1),
     )
     order = _another_order(page, label.cells)
-    per_word = ("boxes", "sizes", "is_bold", "is_turned", "shades")
+    per_word = ("boxes", "sizes", "is_bold", "is_turned", "is_apart", "shades")
     arrays = {name: getattr(page, name)[order] for name in per_word}
     page = replace(page, texts=[page.texts[number] for number in order], **arrays)
     return LayoutLabel(page, label.cells[order])
