@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ml.recipes.table.synthetic import business, text
 from ml.recipes.table.synthetic.drawing import export, scan
@@ -12,7 +12,7 @@ from ml.recipes.table.synthetic.figures import figure
 from ml.recipes.table.synthetic.page_tables import Room, Tables, invented_table
 from ml.recipes.table.synthetic.passages import Passages
 from ml.recipes.table.synthetic.sheet import Sheet
-from ml.tables.boxes import Box, enclose, moved, scaled
+from ml.tables.boxes import Box, enclose, grown, moved, scaled
 from ml.tables.cells import with_boxes_moved
 from ml.tables.table import Table
 
@@ -28,9 +28,17 @@ def generate_page(number: int) -> tuple[bytes, list[Box]]:
     scale = _STORED_SIDE / max(sheet.image.size)
     size = round(sheet.width * scale), round(sheet.height * scale)
     image = sheet.image.resize(size, Image.Resampling.BILINEAR)
-    outlines = [enclose(cell.box for cell in table.cells if cell.box) for table in tables]
+    outlines = [_ink_of(table, sheet.image) for table in tables]
     boxes = [tuple(box) for box in (np.reshape(outlines, (-1, 4)) * scale).round(1).tolist()]
     return (scan(image, rng) if rng.random() < 0.2 else export(image)), boxes
+
+
+def _ink_of(table: Table, page: Image.Image) -> Box:
+    """Without rules, its cells reach further than anything that shows."""
+    outline = grown(enclose(cell.box for cell in table.cells if cell.box), 1)
+    left, top, right, bottom = map(round, outline)
+    inked = ImageOps.invert(page).crop((left, top, right, bottom)).getbbox()
+    return moved(inked, left, top) if inked else outline
 
 
 def compose_page(

@@ -42,7 +42,7 @@ def test_the_detector_is_a_step_only_with_pages():
 
 def test_it_is_trained_tracked_scored_and_gated(cli):
     write_coco(Path("pages/train"), range(8))
-    write_coco(Path("pages/test"), range(8, 20))
+    write_coco(Path("pages/test"), range(8, 40))
     file = project(pages=[{"path": "pages"}, {"synthetic": 2}])
     more = "--set", "options.init_from=ready", "--json"
     result = cli("run", file, *more, "--set", "steps.detector.train.lr=0.5").json
