@@ -203,7 +203,15 @@ def _steps(options: Options) -> list[Step]:
         Step(
             "evaluate",
             f"{_HERE}.steps.evaluate:evaluate_model",
-            inputs=["dataset", "model", "start", "page_set", "document_set", "document_pages"],
+            inputs=[
+                "dataset",
+                "model",
+                "start",
+                "left_out",
+                "page_set",
+                "document_set",
+                "document_pages",
+            ],
             description="The saved model's scores on the test split, from the images alone.",
             version=3,
             distributed=True,

@@ -7,7 +7,7 @@ from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.tables.networks import READY
 from tests.pipelines.review.reviewing import Review, pile
 from tests.support import family, free_port, listening, start, wait_for, write_project
-from tests.tables.pdfs import PRICES, pdf, prose, report, table, texts, turned
+from tests.tables.pdfs import PRICES, pdf, prose, report, scan, table, texts, turned
 
 ROADS = [["Town", "Road", "Length"], ["Leeds", "A61", "14.5"], ["York", "A19", "8.25"]]
 MARKUP = "<img src=x onerror=alert(1)>=SUM(A1)"
@@ -72,7 +72,7 @@ def test_a_correction_outlasts_a_crash_is_trained_on_and_is_there_for_the_champi
     # One test table cannot convince the gate.
     assert cli("promote", project, "--version", 1).status == 0
 
-    pile(new=(new := pdf(table(ROADS[::-1], 100))))
+    pile(new=(new := scan(pdf(table(ROADS[::-1], 100)), "PDF")))
     serve()
     tab = visit(f"http://127.0.0.1:{port}")
     tab.says("#model", "the champion, version 1")

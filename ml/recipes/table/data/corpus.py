@@ -23,6 +23,7 @@ from ml.recipes.table.data.shards import (
 
 TABLES, IMAGES = "tables", "images"
 _LEFT_OUT = "digests.txt"
+_TEST_COPIES = "test_copies.txt"
 _VAL_SHARE, _MOST_VAL = 0.03, 256
 
 
@@ -110,11 +111,24 @@ def list_left_out(config: Config, context: Context) -> dict[str, float]:
         images = read_shard_index(context.inputs["corpus"], "train", "val")
         barred = {name for placed in held_out for name in placed.ids}
         digests = {placed.digest for placed in images if not barred.isdisjoint(placed.ids)}
-        digests |= {copy.digest for copy, _ in later_copies(images, held_out, context)}
+        copies = later_copies(images, held_out, context)
+        digests |= {copy.digest for copy, _ in copies}
+        if tested := {f"{of.digest}:{copy.digest}" for copy, of in copies if of.split == "test"}:
+            write_ids(context.output / _TEST_COPIES, tested)
         if len(digests) == len({placed.digest for placed in images}):
             raise InputError("no image is left for pretraining: all show held-out tables")
     write_ids(context.output / _LEFT_OUT, digests)
     return {"rows": len(digests)}
+
+
+def with_left_out_copies(tests: list[ShardRow], context: Context) -> list[ShardRow]:
+    """Each also goes by the digests of its copies, which an earlier model was pretrained on."""
+    folder = context.inputs.get("left_out")
+    pairs = [line.split(":") for line in sorted(read_ids(folder / _TEST_COPIES))] if folder else []
+    return [
+        replace(own, aliases=(*own.aliases, *(copy for of, copy in pairs if of == own.digest)))
+        for own in tests
+    ]
 
 
 def later_copies(

@@ -6,9 +6,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from ml.datasets.stored import note_testing, read_ids
+from ml.datasets.stored import read_ids, write_ids
 from ml.engine import Config, Context, InputError
-from ml.engine.base.file_names import PRETRAINED_ON, TRAINED_ON
+from ml.engine.base.file_names import PRETRAINED_ON, TESTED_ON, TRAINED_ON
+from ml.recipes.table.data.corpus import with_left_out_copies
 from ml.recipes.table.data.dataset import SOURCES, SYNTHETIC
 from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.detection.scoring import score_detector
@@ -46,7 +47,8 @@ class _Result(NamedTuple):
 def evaluate_model(config: Config, context: Context) -> dict[str, float]:
     dataset = context.inputs["dataset"]
     folder = context.inputs["model"]
-    index = [p for p in read_shard_index(dataset, "test") if context.excluded.isdisjoint(p.ids)]
+    tests = with_left_out_copies(read_shard_index(dataset, "test"), context)
+    index = [placed for placed in tests if context.excluded.isdisjoint(placed.ids)]
     if not index:
         return {}
     seen = (read_ids(folder / name) for name in (PRETRAINED_ON, TRAINED_ON))
@@ -77,7 +79,8 @@ def evaluate_model(config: Config, context: Context) -> dict[str, float]:
         before = [result.score for result in started]
         metrics |= {f"start/{k}": value for k, value in summarise(before).items() if "/" not in k}
         _log_tables("start/", before, digests, context)
-    note_testing(context, dataset)
+    if context.rank == 0:
+        write_ids(context.output / TESTED_ON, {name for placed in index for name in placed.ids})
     if "page_set" in context.inputs:
         metrics |= score_detector(load_detector(folder, str(context.device)), "", context)
         if before:

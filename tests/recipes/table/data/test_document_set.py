@@ -175,8 +175,8 @@ def test_a_table_is_wholly_right_by_its_letters_digits_and_places():
 def test_the_gate_judges_whole_pages_and_the_report_shows_the_worst(cli):
     for template in range(6):
         write(f"{'test' if template < 2 else 'train'}/{template}.pdf", template)
-    steps = {name: {"train": {"max_steps": 0}} for name in ("structure", "cell")}
-    steps["detector"] = {"train": {"lr": 0.2}}  # which ruins it
+    steps = {name: {"train": {"max_steps": 0}} for name in ("structure", "cell", "detector")}
+    steps["layout"] = {"train": {"lr": 1.0}}  # which ruins it
     run = cli("run", project({"options": {"init_from": "ready"}, "steps": steps}), "--json")
     result = run.json
     assert "tables_right" in run.err
