@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -79,3 +80,14 @@ def step_seconds(run: Measured) -> dict[str, float]:
 
 def report(**figures: object) -> None:
     print(json.dumps(figures, indent=2), flush=True)
+
+
+def command(*arguments: object) -> Any:
+    """In this process, so that no figure is mostly imports."""
+    from pipelines.cli import app
+
+    with redirect_stdout(io.StringIO()) as output:
+        status = app([*map(str, arguments), "--json"], standalone_mode=False)
+    if status:
+        sys.exit(f"{arguments} ended with status {status}")
+    return json.loads(output.getvalue())

@@ -15,14 +15,12 @@ is the number of rows in all, or for the last three on each day. The exit status
 missed.
 """
 
-import io
 import json
 import os
 import resource
 import shutil
 import sys
 import time
-from contextlib import redirect_stdout
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from statistics import fmean, median
@@ -31,7 +29,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measuring import new_folder, report, step_seconds, trainwright
+from measuring import command, new_folder, report, step_seconds, trainwright
 
 FIRST = date(2025, 1, 1)
 NUMBERS, CATEGORIES, FLAGS = 16, 6, 2
@@ -102,17 +100,6 @@ def write_project(dataset: dict[str, Any], train: dict[str, Any], window: int, *
 def cpu_seconds() -> float:
     uses = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(use.ru_utime + use.ru_stime for use in uses)
-
-
-def command(*arguments: object) -> Any:
-    """In this process, so that no figure is mostly imports."""
-    from pipelines.cli import app
-
-    with redirect_stdout(io.StringIO()) as output:
-        status = app([*map(str, arguments), "--json"], standalone_mode=False)
-    if status:
-        sys.exit(f"{arguments} ended with status {status}")
-    return json.loads(output.getvalue())
 
 
 def dataset(rows: int = 9_000_000, settings: dict[str, Any] = WEEKLY) -> bool:

@@ -2,12 +2,14 @@
 
 Usage: self_labelling.py tuning NEW_FOLDER DOCUMENTS OWN OTHERS [KEY=VALUE ...]
        self_labelling.py speed NEW_FOLDER DOCUMENTS COUNT ...
+       self_labelling.py pace MODEL DOCUMENT ...
        self_labelling.py look NEW_FOLDER SEED DOCUMENTS ...
 
 The first two take tagged PDFs of up to 200 pages from the folder DOCUMENTS, or else its web pages,
 ordered by their hashes.
 `tuning` trains on the first OWN, and scores `ready` and the new model on the last OTHERS, which the
 project never sees. `speed` labels each COUNT of them, and gives the time and the memory.
+`pace` gives the time that a model takes to extract from those documents, over that of `ready`.
 `look` labels random pages of each folder in turn until 100 are accepted, and draws all on sheets.
 """
 
@@ -20,6 +22,7 @@ import os
 import random
 import shutil
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from itertools import cycle
@@ -124,6 +127,18 @@ def speed(work: Path, files: list[Path], *counts: str) -> None:
         )
 
 
+def pace(model: str, *documents: str) -> None:
+    models = {name: load_model(name) for name in ("ready", model)}
+    seconds = dict.fromkeys(models, 0.0)
+    for document in documents:
+        for name, loaded in models.items():
+            loaded.extract(document)  # which also loads the networks that it needs
+            start = time.process_time()
+            loaded.extract(document)
+            seconds[name] += time.process_time() - start
+    report(documents=len(documents), times_that_of_ready=seconds[model] / seconds["ready"])
+
+
 def random_page(files: list[Path], with_tables: bool, rng: random.Random) -> tuple[str, Sample]:
     """Also its file and number."""
     while True:
@@ -159,6 +174,8 @@ def look(work: Path, seed: str, *folders: str) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
+        case ["pace", model, *files] if files:
+            pace(model, *files)
         case ["look", new, seed, *folders] if folders:
             look(new_folder(new), seed, *folders)
         case ["tuning" | "speed" as name, new, documents, *more] if more:

@@ -7,25 +7,22 @@ on all there is. In a corrupt week every label is flipped. The truth about each 
 on sound rows that the pipeline never sees. The exit status is 1 if a promise is broken.
 """
 
-import io
 import json
 import os
 import shutil
 import sys
 import time
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import new_folder, report
+from measuring import command, new_folder, report
 
 import trainwright
 from ml.recipes.ranking.dataset import impression
 from ml.recipes.ranking.evaluation import score_task
-from pipelines.cli import app
 
 WEEKS, ROWS, TRUE_ROWS = 20, 1000, 10_000
 ROLLBACK, RELEASE = 17, 19
@@ -55,14 +52,6 @@ STORIES = {
     "attended": Story({6: 1, 12: 5}, stays=3),
     "unattended": Story({6: 1, 12: 1}),
 }
-
-
-def command(*arguments: object) -> Any:
-    with redirect_stdout(io.StringIO()) as output:
-        status = app([*map(str, arguments), "--json"], standalone_mode=False)
-    if status:
-        sys.exit(f"{arguments} ended with status {status}")
-    return json.loads(output.getvalue())
 
 
 def folder_of(week: int) -> Path:

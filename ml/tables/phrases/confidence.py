@@ -1,6 +1,7 @@
 """From the layout network's doubts to the chance that a cell, or a whole table, is right.
 
-The curves are fitted to pages of publishers that it was not trained on.
+The curves are fitted to held-out publishers and tables. Those had too few wrong edges for a fit,
+so that curve is set lower by hand.
 """
 
 from dataclasses import replace
