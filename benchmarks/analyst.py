@@ -4,6 +4,7 @@ Usage: analyst.py labels ICDAR WILD FILINGS   folders of PDFs; the first two wit
        analyst.py right TRUTH_JSON            right tables as HTML, by name
        analyst.py time FOLDER                 the share of these stages in reading its PDFs
        analyst.py invoices ZUGFERD NEW [COUNT...]
+       analyst.py items ZUGFERD               item tables, against each invoice's embedded XML
 
 The labels in analyst_labels.csv are model-labelled. Their `table` is a place in truth.json, or a
 number in that table. In a title, … stands for any text. `totals` has the start of each total row.
@@ -19,11 +20,13 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache, wraps
-from itertools import cycle, groupby, islice
+from itertools import chain, cycle, groupby, islice
 from pathlib import Path
 from typing import Any
 
+from lxml import etree
 from measuring import new_folder, report, trainwright
 from pypdfium2 import PdfDocument
 
@@ -220,11 +223,63 @@ def invoices(corpus: str, new: str, *counts: str) -> dict[str, Any]:
     return figures
 
 
+def line_amounts(document: PdfDocument) -> list[Decimal]:
+    """From its XML, without signs, which a credit note prints either way."""
+    for number in range(document.count_attachments()):
+        data = bytes(document.get_attachment(number).get_data())
+        root = etree.fromstring(data, etree.XMLParser(recover=True)) if b"Invoice" in data else None
+        path = ".//{*}IncludedSupplyChainTradeLineItem//{*}LineTotalAmount"
+        if root is not None and (amounts := root.findall(path)):
+            return [abs(Decimal(amount.text)) for amount in amounts]
+    return []
+
+
+def verdict_on(tables: list[Table], amounts: list[Decimal]) -> str:
+    """Right if one column of one table has them all as values, in their order."""
+    columns: dict[tuple[int, int], list[Decimal]] = {}
+    for number, table in enumerate(tables):
+        for cell, amount in interpret(table).numbers.amounts.items():
+            for column in range(cell.column, cell.column + cell.colspan):
+                columns.setdefault((number, column), []).append(abs(amount.value))
+    if any(all(amount in own for amount in amounts) for own in map(iter, columns.values())):
+        return "right"
+    if not Counter(amounts) - Counter(chain.from_iterable(columns.values())):
+        return "in_several_columns_or_tables"
+    text = " ".join(cell.text for table in tables for cell in table.cells)
+    return "in_a_cell_but_no_value" if are_printed(amounts, text) else "outside_any_table"
+
+
+def are_printed(amounts: list[Decimal], text: str) -> bool:
+    digits = re.sub(r"[\s.,']", "", text)
+    return all(f"{amount:.2f}".replace(".", "") in digits for amount in amounts)
+
+
+def items(corpus: str) -> dict[str, Any]:
+    """Each invoice once, if it prints the amounts of its XML. Misses go to standard error."""
+    counts: Counter[str] = Counter()
+    left_out: Counter[str] = Counter()
+    seen = set()
+    for file in sorted(Path(corpus).rglob("*.pdf")):
+        document = PdfDocument(file)
+        text = " ".join(page.get_textpage().get_text_range() for page in document)
+        if not (amounts := line_amounts(document)):
+            left_out["no_lines_in_xml"] += 1
+        elif text in seen or not are_printed(amounts, text):
+            left_out["copy" if text in seen else "prints_other_amounts"] += 1
+        else:
+            seen.add(text)
+            counts[verdict := verdict_on(ready_model().extract(file), amounts)] += 1
+            if verdict != "right":
+                print(verdict, file.relative_to(corpus), file=sys.stderr)
+    return {"share": counts["right"] / counts.total(), **counts, "left_out": left_out}
+
+
 MEASURES: dict[str, Any] = {
     "labels": labels,
     "right": right,
     "time": time_added,
     "invoices": invoices,
+    "items": items,
 }
 
 if __name__ == "__main__":
