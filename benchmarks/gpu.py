@@ -7,7 +7,7 @@ The recipes' own steps train every network through `fit`, in bf16, on made-up da
 3. At the size of the GPU presets, one micro-batch to a step, for the samples a second.
 
 It runs from a checkout that is not installed, without Dagster, MLflow or a network. `--smoke` does
-the first two at the smallest size, on the CPU if there is no GPU. docs/training.md has the rest.
+the first two at the smallest size, on the CPU if there is no GPU. docs/scaling.md has the rest.
 """
 
 import argparse
