@@ -1,13 +1,13 @@
 """What `extract` gives an analyst: titles, units, totals, checks, and one table of many invoices.
 
-Usage: analyst.py labels ICDAR WILD FILINGS   folders of PDFs; the first two with their truth.json
+Usage: analyst.py labels SET=FOLDER...        the PDFs of some sets of analyst_labels.csv
        analyst.py right TRUTH_JSON            right tables as HTML, by name
        analyst.py time FOLDER                 the share of these stages in reading its PDFs
        analyst.py invoices ZUGFERD NEW [COUNT...]
        analyst.py items ZUGFERD               item tables, against each invoice's embedded XML
 
-The labels in analyst_labels.csv are model-labelled. Their `table` is a place in truth.json, or a
-number in that table. In a title, … stands for any text. `totals` has the start of each total row.
+Those labels are model-labelled. Their `table` is a text in that table, or for icdar2013 a place in
+its truth.json. In a title, … stands for any text. `totals` has the start of each total row.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def share(counts: Counter[Any], kind: str) -> str:
 
 
 def labels(*folders: str) -> dict[str, Any]:
-    places = dict(zip(("icdar2013", "wild", "filings"), map(Path, folders), strict=True))
+    places = {kind: Path(folder) for kind, folder in (own.split("=", 1) for own in folders)}
 
     @cache
     def tables_on(kind: str, document: str, page: int) -> list[Table]:
@@ -113,14 +113,14 @@ def labels(*folders: str) -> dict[str, Any]:
 
     def table_of(label: dict[str, str]) -> Table | None:
         found = tables_on(label["set"], label["document"], int(label["page"]))
-        if label["set"] == "filings":
+        if label["set"] != "icdar2013":
             return next((t for t in found if any(label["table"] in c.text for c in t.cells)), None)
         truth = json.loads((places[label["set"]] / "truth.json").read_bytes())
         box = truth[label["document"]][int(label["table"])]["box"]
         return next((table for table in found if overlap(table.parts[0].box, box) > 0.5), None)
 
     with Path(__file__).with_name("analyst_labels.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
+        rows = [label for label in csv.DictReader(file) if label["set"] in places]
     batches = groupby(rows, lambda label: f"batch {label['batch']}")
     return {name: scores([(label, table_of(label)) for label in own]) for name, own in batches}
 
