@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 Mark = Literal[".", ","]
@@ -18,6 +18,8 @@ _POWER = rf" ?[×x·⋅∙*] ?10\^[{MINUS}+]? ?[0-9][0-9]?|[eE][{MINUS}+][0-9][0
 _AMOUNT = re.compile(
     rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_POWER})?({_AROUND}?)({_SIDE})?"
 )
+_UNIT = re.compile(f"{_CURRENCY}|%")
+_PLAIN = str.maketrans(MINUS, "-" * len(MINUS), " ")
 _SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
 _NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
 _COUNT = re.compile(r"([\d.,]*\d) ?[^\W\d_]{1,12}[.²³]?(?:\(\w+\))?")
@@ -49,18 +51,18 @@ class Amount:
     implied: str = ""
     """A unit that it has from its column, and that is not printed with it."""
 
-    @property
+    @cached_property
     def unit(self) -> str:
-        return "".join(re.findall(f"{_CURRENCY}|%", self.before + self.after))
+        return "".join(_UNIT.findall(self.before + self.after))
 
     @property
     def is_grouped(self) -> bool:
         return bool(self.whole) and not self.whole.isdigit()
 
-    @property
+    @cached_property
     def value(self) -> Decimal:
         """12% is 0.12, and 5 Dr is -5."""
-        whole = re.sub(r"\D", "", self.whole) or "0"
+        whole = "".join(filter(str.isdecimal, self.whole)) or "0"
         sign = "-" if self.is_negative else ""
         shift = len(self.decimals) - (self.power or 0)
         if "%" in self.before + self.after + self.implied:
@@ -75,18 +77,15 @@ def read_amount(text: str, mark: Mark) -> Amount | None:
     if len(text) > _LONGEST or not (parts := _AMOUNT.fullmatch(text)):
         return None
     before, digits, power, after, side = parts.groups("")
-    units = re.findall(f"{_CURRENCY}|%", before + after)
-    signs = re.sub(f"{_CURRENCY}|[% ]", "", f"{before}0{after}")
-    sign = _SIGNS.get(re.sub(f"[{MINUS}]", "-", signs))
+    signs, units = _UNIT.subn("", f"{before}0{after}")
+    sign = _SIGNS.get(signs.translate(_PLAIN))
     number = _DIGITS[mark].fullmatch(digits)
-    if not (sign and number) or len(units) > 1 or sum(map(str.isdigit, digits)) > _MOST_DIGITS:
+    if not (sign and number) or units > 1 or sum(map(str.isdigit, digits)) > _MOST_DIGITS:
         return None
-    exponent = re.sub(f"[{MINUS}] ?", "-", re.split(r"[\^eE]", power)[-1]).replace(" ", "")
+    exponent = int(re.split(r"[\^eE]", power)[-1].translate(_PLAIN)) if power else None
     is_negative = sign < 0 or "d" in side.lower()
     whole, decimals = number["whole"], number["decimals"] or ""
-    return Amount(
-        before, whole, decimals, after + side, is_negative, int(exponent) if power else None
-    )
+    return Amount(before, whole, decimals, after + side, is_negative, exponent)
 
 
 def read_count(text: str, mark: Mark) -> Amount | None:

@@ -168,3 +168,32 @@ def test_a_difference_is_told_from_a_total_that_stands_first():
     breakdown = table_of("|A\nTested|16,490\nPositive|2,645\nNegative|13,773\nUnclear|72")
     assert difference.row_roles[1:] == ["data", "data", "total"]
     assert breakdown.row_roles[1:] == ["total", "data", "data", "data"]
+
+
+def totals(table):
+    return [row for row, role in enumerate(table.row_roles) if role.endswith("total")]
+
+
+def test_a_sum_by_chance_gives_way_to_the_total_of_all_rows():
+    rows = "A|1,317|2,209\nB|4,126|1,534\nC|5,443|3,743\nD|2,871|6,018"
+    assert totals(table_of(f"|X|Y\n{rows}")) == [3]
+    assert totals(table_of(f"|X|Y\n{rows}\nKaikki|13,757|13,504")) == [5]
+
+
+def test_a_total_that_stands_first_may_have_one_part_or_two_breakdowns():
+    north = "North|6,947|1,523\n Highlands|4,129|1,207\n Northern isles|2,818|316"
+    assert totals(table_of(f"|X|Y\n{north}\nSouth|731|88\n Coast|731|88")) == [1, 4]
+    assert totals(table_of(f"|X|Y\n{north}\n Men|3,391|852\n Women|3,556|671")) == [1]
+
+
+def test_a_wrong_digit_is_flagged_beside_a_column_of_average_prices():
+    text = """
+                       |Awards     |Price
+Non-vested at beginning|6,933,533  |14.44
+Granted                |4,198,624  |16.13
+Vested                 |(2,472,367)|17.67
+Cancelled              |(1,086,945)|15.03
+Non-vested at end      |7,572,845  |14.24
+"""
+    assert table_of(text).checks == [("sum", 5, 1, True)]
+    assert failing(table_of(text, slip=("7,572,845", "7,572,445"))) == [("sum", 5, 1)]

@@ -3,6 +3,7 @@
 import io
 import json
 from pathlib import Path
+from textwrap import wrap
 
 import openpyxl
 import pandas as pd
@@ -90,12 +91,32 @@ def test_captions_below_their_tables_go_to_the_right_ones(ready):
 
 
 @pytest.mark.parametrize(
+    ("title", "between"),
+    [
+        ("eBay revenue by segment", "2001-07"),
+        ("Table 4. Arrests", f"[In thousands. {'Based on the reports of agencies. ' * 5}]"),
+    ],
+)
+def test_a_title_is_found_above_a_period_or_a_headnote(ready, title, between):
+    lines = (text(own, 72, 171 + 10 * n, 8) for n, own in enumerate(wrap(between, 110)))
+    page = prose(70) + text(title, 72, 157, 11, "Bold") + "".join(lines) + table(SALES, 190)
+    assert [found.title for found in ready.extract(pdf(page + prose(330)))] == [title]
+
+
+@pytest.mark.parametrize(
     ("printed", "unit"),
     [
         ("(In millions, except per share amounts)", "In millions, except per share amounts"),
         ("Angaben in Mio. EUR", "Angaben in Mio. EUR"),
         ("£'000", "£'000"),
         ("Table 2. Exports (₹ in lakhs)", "₹ in lakhs"),
+        ("to air kg/year", "kg/year"),
+        ("Wildlife criterion (pg/L)", "pg/L"),
+        ("Table 4. Rainfall (mm)", "mm"),
+        ("Yield in t/ha", "in t/ha"),
+        ("(As a percentage of revenue)", "As a percentage of revenue"),
+        ("Doses above 5 mg/kg", None),
+        ("Payments (m)", None),
         ("Loans above $5 million", None),
         ("Cases (per million)", None),
     ],

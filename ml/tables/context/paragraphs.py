@@ -88,6 +88,11 @@ class Paragraph:
         return bool(NOTE.match(self.marked)) or (is_raised and 0 < first.size < others[0].size)
 
     @property
+    def goes_on(self) -> bool:
+        """It starts with a small letter, and not as "eBay" does."""
+        return self.text[:1].islower() and not self.text[1:2].isupper()
+
+    @property
     def is_phrase(self) -> bool:
         """As against a sentence, or an entry of a list or a form."""
         text = self.text
@@ -96,7 +101,7 @@ class Paragraph:
         if UNREADABLE in text or min(word.certainty for word in self.words) < _LEGIBLE:
             return False
         is_sentence = text[-1] in ",;" or (text[-1] in ".:" and len(text.split()) > 7)
-        return not (is_sentence or text[0].islower() or _BULLET.match(text) or FIGURE.match(text))
+        return not (is_sentence or self.goes_on or _BULLET.match(text) or FIGURE.match(text))
 
     def is_heading(self, usual_size: float) -> bool:
         is_capitals = 5 * sum(map(str.isupper, self.name)) > 3 * len(self.name)
@@ -136,8 +141,8 @@ def _goes_on(last: PageWord, word: PageWord, gap: float) -> bool:
     (_, top, right, bottom), (left, own_top, _, own_bottom) = last.box, word.box
     if min(bottom, own_bottom) - max(top, own_top) <= 0:
         return False
-    size = max(size_of(last), size_of(word))
-    return -size / 2 < left - right < gap * size
+    small, large = sorted((size_of(last), size_of(word)))
+    return -large / 2 < left - right < gap * max(small, 0.8 * large)
 
 
 def paragraphs_of(lines: Sequence[Paragraph]) -> list[Paragraph]:
@@ -166,7 +171,7 @@ def _continues(group: list[Paragraph], line: Paragraph) -> bool:
         return False
     if line.is_note and group[0].is_note:
         return False
-    if line.text[:1].islower():
+    if line.goes_on:
         return True
     is_alike = last.is_bold == line.is_bold or last.words[-1].is_bold == line.words[0].is_bold
     if not is_alike or max(last.size, line.size) > _LARGER * min(last.size, line.size):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from statistics import median
 
 from ml.tables.boxes import Box, holds_middle, middle, turned
@@ -25,8 +25,11 @@ _MARGIN = 0.065  # of a page's height, where its running head and foot are
 _NEAR, _NOTE_GAP = 4.5, 2.6  # sizes of the font
 _SUBTITLES = 3
 _SUBTITLE = re.compile(
-    r"[(\[].*[)\]]$|(for the|as (of|at)|(fiscal )?years? end|\w+ months end|unaudited)", re.I
+    r"[(\[].*[)\]]$|(19|20)\d\d[\W\d]*$"
+    r"|for the|as (of|at)|(fiscal )?years? end|\w+ months end|unaudited",
+    re.IGNORECASE,
 )
+_NUMBER = re.compile(r"\W*\d[\W\d]*")
 _ENTRY = re.compile(r"[^:]{1,30}: *\S*\d|(page|seite|p[aá]gina) \d", re.IGNORECASE)
 
 
@@ -150,25 +153,30 @@ class _Sheet:
             return inner, subtitles
         for place, paragraph in enumerate(above[: _SUBTITLES + 1]):
             if CAPTION.match(paragraph.text) and not self._is_anothers(paragraph, box):
-                return _caption(above[place::-1]), above[: place + 1]
+                return _caption(above[place::-1], inner), above[: place + 1]
             if not (paragraph.is_phrase or _is_subtitle(paragraph.text)):
                 break
         for place, paragraph in enumerate(below[:_SUBTITLES]):
             if CAPTION.match(paragraph.text) and self._is_under(paragraph, box):
                 own = below[place : place + 2]
-                return _caption(own), [*subtitles, paragraph]
+                return _caption(own, inner), [*subtitles, paragraph]
             if not paragraph.is_note:
                 break
         if inner:
             return inner, subtitles
+        for line, over in pairwise(above[len(subtitles) :][:2]):
+            is_plain = len(line.lines) == 1 and not line.is_heading(self.usual_size)
+            if is_plain and len(line.text) < 40 and _has_unit_line(over):
+                subtitles.append(line)
         for paragraph in above[len(subtitles) :][:1]:
-            if self._names_a_table(paragraph, box, bool(subtitles)):
+            if self._names_a_table(paragraph, box, bool(subtitles or _unit_within(table))):
                 return paragraph.name, [*subtitles, paragraph]
         return None, subtitles
 
     def _names_a_table(self, paragraph: Paragraph, box: Box, has_subtitle: bool) -> bool:
         text = paragraph.text
-        is_running = self._is_running(paragraph) and not has_subtitle
+        is_small = paragraph.size <= 0.9 * self.usual_size
+        is_running = self._is_running(paragraph) and (is_small or not has_subtitle)
         if is_running or _is_note(paragraph) or _ENTRY.match(text):
             return False
         if CAPTION.match(text) or not paragraph.is_phrase:
@@ -181,7 +189,7 @@ class _Sheet:
             return True
         is_plain = len(paragraph.lines) == 1 and len(text.split()) < 13
         is_near = box[1] - paragraph.box[3] < _NOTE_GAP * paragraph.size
-        return is_plain and is_near and paragraph.size > 0.9 * self.usual_size
+        return is_plain and is_near and not is_small
 
     def _is_anothers(self, caption: Paragraph, box: Box) -> bool:
         """It stands much closer under the table before."""
@@ -222,7 +230,7 @@ def _heads_a_column(paragraph: Paragraph, table: Box) -> bool:
 
 
 def _has_unit_line(paragraph: Paragraph) -> bool:
-    return len(paragraph.lines) > 1 and bool(as_unit(Paragraph(paragraph.lines[-1:]).text))
+    return any(as_unit(Paragraph((line,)).text) for line in paragraph.lines[1:])
 
 
 def _is_note(paragraph: Paragraph) -> bool:
@@ -232,17 +240,19 @@ def _is_note(paragraph: Paragraph) -> bool:
 
 
 def _is_subtitle(text: str) -> bool:
-    return len(text) < 170 and text[-1:] != ":" and bool(_SUBTITLE.match(text) or as_unit(text))
+    is_short = len(text) < (600 if text[:1] == "[" else 170)
+    return is_short and text[-1:] != ":" and bool(_SUBTITLE.match(text) or as_unit(text))
 
 
-def _caption(paragraphs: Sequence[Paragraph]) -> str:
-    """From the top. A label such as "Table 3" alone has its words in the next paragraph."""
+def _caption(paragraphs: Sequence[Paragraph], inner: str | None) -> str:
+    """From the top. The words of "Table 3" alone are in the next paragraph, or in the table."""
     first, *others = paragraphs
-    label = CAPTION.match(first.text)
-    is_alone = label and not first.text[label.end() :].strip(" .:-–—")
-    if is_alone and others and others[0].is_phrase and not _is_subtitle(others[0].text):
-        return f"{first.text} {others[0].name}"
-    return first.name
+    is_alone = not CAPTION.sub("", first.text, count=1).strip(" .:-–—")
+    for more in others[:1]:
+        is_alike = first.is_bold and more.is_bold and first.size == more.size
+        if (is_alone or is_alike) and more.is_phrase and not _is_subtitle(more.text):
+            return f"{first.text} {more.name}"
+    return f"{first.text} {inner}" if is_alone and inner else first.name
 
 
 def _last_sentence(text: str) -> str:
@@ -274,7 +284,7 @@ def _notes_within(table: Table) -> list[str]:
 
 
 def _unit_within(table: Table) -> str | None:
-    """In the header. One column's unit is not the table's."""
+    """In the header. One column's unit is not the table's, unless the others are percentages."""
     cells = [c for c in table.cells if c.row <= table.header_rows and 0 < len(c.text) < 250]
     columns: dict[str, set[int]] = {}
     for cell in cells:
@@ -284,9 +294,8 @@ def _unit_within(table: Table) -> str | None:
             return unit
         if unit:
             columns.setdefault(unit, set()).update(range(cell.column, cell.column + cell.colspan))
-    figures = {
-        c.column
-        for c in table.cells
-        if c.column and c.row > table.header_rows and re.fullmatch(r"[\W\d]*\d[\W\d]*", c.text)
-    }
+    body = (cell for cell in table.cells if cell.column and cell.row > table.header_rows)
+    numbers = [cell for cell in body if _NUMBER.fullmatch(cell.text)] if columns else []
+    shares = {cell.column for cell in numbers if "%" in cell.text}
+    figures = {cell.column for cell in numbers} - shares or shares
     return next((unit for unit, own in columns.items() if figures and figures <= own), None)

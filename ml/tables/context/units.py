@@ -14,17 +14,28 @@ _MONEY = (
 _SHARE = r"per ?cent(?:ages?)?|prozent|pour ?cent(?:age)?|%"
 _MEASURE = (
     r"years|months|weeks|days|hours|minutes|(?:metric )?ton(?:ne)?s|barrels|basis points|units"
-    r"|kg|km|square (?:feet|met(?:er|re)s)|hectares|acres|lit(?:er|re)s|[kMGT]Wh?"
+    r"|square (?:feet|miles|(?:kilo)?met(?:er|re)s)|(?:kilo|centi|milli)?(?:met(?:er|re)|gram)s"
+    r"|hectares|acres|lit(?:er|re)s|gallons|bushels|quintals|feet|inches|seconds"
+    r"|(?-i:[pnµμmk]g|[nµμmck]m[²³23]?|m[²³23]|[µμmd][lL]|[µμm]?mol|[kMGT](?:Wh?|J|Hz|Pa)|kV|kcal"
+    r"|°[CF]|ha|pp[mb]|lbs?|ft|mph|dB|psi|[kM]t|MT)"
 )
+_RATE = (
+    rf"(?:{_MEASURE}|{_MONEY}|(?-i:[gtmlL]))(?: ?/ ?(?:{_MEASURE}|(?-i:[gtmlLhsda])|yr|min|year"
+    r"|month|week|day|hour|ton(?:ne)?|unit|capita|share))+"
+)
+"""Such as kg/year, which is a unit wherever it stands."""
 _SHORT = rf"(?:{_MONEY}) ?(?:m|mn|mm|bn|b|k|000)|(?-i:[TMk](?:EUR|€|CHF|USD|SEK))"
 _IN = r"(?:in|en|em|i)"
 _LEAD = r"(?:(?:all )?(?:amounts|figures|values|numbers|data|shares|angaben|beträge) (?:are )?)?"
 _UNIT = re.compile(
     rf"(?<![\w$]){_LEAD}(?:(?:{_MONEY})(?: amounts| and shares)? ?)?(?:{_IN} )?(?:(?:{_MONEY}) ?)?"
-    rf"(?:{_SCALE}|{_SHORT})(?!\w)|(?<!\w){_LEAD}{_IN} (?:{_MONEY}|{_SHARE}|{_MEASURE})(?!\w)",
+    rf"(?:{_SCALE}|{_SHORT})(?!\w)|(?<![\w/])(?:{_IN} )?{_RATE}(?!\w)"
+    rf"|(?<!\w){_LEAD}{_IN} (?:{_MONEY}|{_SHARE}|{_MEASURE})(?!\w)",
     re.IGNORECASE,
 )
-_BARE = re.compile(rf"{_MONEY}|{_SHARE}", re.IGNORECASE)
+_BARE = re.compile(
+    rf"{_MONEY}|{_MEASURE}|(?:as (?:a )?)?(?:{_SHARE})(?: (?:of|change).*)?", re.IGNORECASE
+)
 _NAMED = re.compile(r"(?:units?|einheit|unité|unidad|单位|單位|単位|단위) ?[:：] ?(.{1,40})", re.I)
 _IN_BRACKETS = re.compile(r"[(\[（]([^()\[\]（）]{1,160})[)\]）]")
 _TAIL = re.compile(rf"(?: (?:of|de|d['’]|di))? ?(?:{_MONEY})(?!\w)", re.IGNORECASE)
@@ -55,7 +66,7 @@ def unit_in(text: str, is_prose: bool = False) -> str | None:
     found = _stated(text)
     if not found or (is_prose and not _SAYS_IN.search(found[0])):
         return None
-    if re.search(rf"\b({_MEASURE})$", found[0]):  # outside brackets: "births in years of war"
+    if re.search(rf" ({_MEASURE})$", found[0]):  # outside brackets: "births in years of war"
         return None
     tail = _TAIL.match(text, found.end())
     return text[found.start() : (tail or found).end()].strip()

@@ -14,10 +14,11 @@ Slot = tuple[int, int]
 
 _MOST = 0.65  # of the rows, for a rule to be the table's
 _ENOUGH = 3.5  # digits that agree
-_UNROUNDED = 0.03
+_UNROUNDED = 0.1
 """The chance that rounding explains a small difference, below which a digit is wrong."""
 _ROUNDED = 30.0  # times that chance, for each other sum that is a little off
 _BEYOND_DOUBT = 3.5  # digits, for a sum that only its figures show to be held to them
+_UNMISTAKABLE = 4.5  # digits, for a sum that one digit would mend, whatever the other columns say
 _NEAR = 0.5  # of a sum. A total that is further off is of other rows
 _WIDEST = 8  # columns of numbers, the last of which are searched for balances and products
 
@@ -57,8 +58,8 @@ def check_sums(
     is_additive = (adding >= 1) & (amiss <= adding + 1)
     exact = {} if figures.are_rounded else _chances_of_exact(trials)
     for found, trial in zip(sums, trials, strict=True):
-        holds = trial.agrees & ~_is_no_rounding(trial, exact)
-        is_share = figures.is_percent[found.total]
+        is_share = figures.is_percent[found.total]  # and so worked out, and rounded
+        holds = trial.agrees & (is_share | ~_is_no_rounding(trial, exact))
         is_due = _should_hold(trial, is_additive, is_share, found.total in named)
         if not (found.is_expected or trial.evidence > _BEYOND_DOUBT):
             is_due[:], holds = False, trial.agrees
@@ -86,7 +87,7 @@ def _should_hold(
     is_a_slip = trial.is_one_digit_off & ((is_suspect & is_telling) | (trial.digits > 3.3))
     is_against = is_suspect if not trial.agrees.any() else is_additive | is_like
     if (trial.is_amiss & is_against).sum() > max(1, trial.agrees.sum() / 3):
-        return is_a_slip & is_sure & is_additive & (trial.digits > 2)
+        return is_a_slip & (trial.digits > np.where(is_sure & is_additive, 2, _UNMISTAKABLE))
     is_near = trial.off * trial.steps < _NEAR * np.abs(trial.sums)
     return is_a_slip | (is_suspect & ((is_sure & is_additive) | (is_named & is_near & ~is_share)))
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from ml.tables.amounts import MINUS, YEAR, Amount, Mark, is_amount, is_nil, read_amount
 from ml.tables.cells import Cell, CellGrid, quarters_of
 
+_DIGIT, _FULL_HEIGHT = re.compile(r"\d"), re.compile(r"[\dA-Z]")
 _CODE = re.compile(r"0\d[\d. ]*")
 _THOUSANDS, _ONE_MORE_DIGIT = (
     re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}},\d{{{n}}}(?![\d.,])") for n in (3, 4)
@@ -36,9 +37,10 @@ class Numbers:
 
 def find_numbers(table: CellGrid, body: Mapping[Cell, str]) -> Numbers:
     """Its document decides where neither a column nor the table shows its decimal mark."""
-    usual = decimal_mark([body]) or table.usual_mark
+    columns = _columns(body)
+    usual = _shown_mark([text for own in columns for text in own.values()]) or table.usual_mark
     numbers = Numbers(flags=dict.fromkeys(_fused(table, body), _TWO))
-    for texts in _columns(body):
+    for texts in columns:
         texts = {cell: text for cell, text in texts.items() if cell not in numbers.flags}
         mark = _shown_mark(texts.values()) or _commoner_mark(texts.values()) or usual
         _read_column(texts, mark, numbers)
@@ -71,13 +73,12 @@ def _with_whole_powers(texts: Mapping[Cell, str]) -> Mapping[Cell, str]:
 def _without_codes(texts: Mapping[Cell, str]) -> dict[Cell, str]:
     """Beside `007`, `123` is a code too, and beside `01.02`, `15.03` is a date."""
     shapes = {_shape(text) for text in texts.values() if _CODE.fullmatch(text)}
-    return {
-        cell: text for cell, text in texts.items() if _shape(text) not in shapes and is_amount(text)
-    }
+    amounts = {cell: text for cell, text in texts.items() if is_amount(text)}
+    return {c: t for c, t in amounts.items() if _shape(t) not in shapes} if shapes else amounts
 
 
 def _shape(text: str) -> str:
-    return re.sub(r"\d", "0", text)
+    return _DIGIT.sub("0", text)
 
 
 def _shown_mark(texts: Collection[str]) -> Mark | None:
@@ -127,7 +128,7 @@ def _fused(table: CellGrid, body: Mapping[Cell, str]) -> list[Cell]:
     sizes = {
         cell: (box[2] - box[0], box[3] - box[1])[:: -1 if is_sideways else 1]
         for cell in table.cells
-        if (box := cell.text_box) and re.search(r"[\dA-Z]", cell.text)
+        if (box := cell.text_box) and _FULL_HEIGHT.search(cell.text)
     }
     digit = sorted(height for _, height in sizes.values())[len(sizes) // 4] if sizes else 0
     spaced = sum(_SPACED_DASH.search(cell.text) is not None for cell in body)
@@ -135,14 +136,14 @@ def _fused(table: CellGrid, body: Mapping[Cell, str]) -> list[Cell]:
 
     def is_fused(cell: Cell) -> bool:
         text = " ".join(body[cell].split())
-        if not re.search(r"\d", text) or len(text) > 60:
+        if not _DIGIT.search(text) or len(text) > 60:
             return False
         width, height = sizes.get(cell, (0, 0))
         each = width / len(text)
         is_stacked = "\n" in cell.text.strip() or height > max(_TWO_LINES * digit, 3 * each)
         if not is_amount(text):
             return _are_several(text, is_stacked)
-        if body[cell] != cell.text.strip() or re.search(r"[CD]r", text, re.IGNORECASE):
+        if body[cell] != cell.text.strip() or text.lower().rstrip(".)").endswith(("cr", "dr")):
             return False  # a mark, an exponent or a `Cr` makes it taller
         is_wide = each > _WIDE * digit
         if _SPACED_DASH.search(text) and not is_stacked:

@@ -17,16 +17,18 @@ from ml.tables.interpret.sums import BOLD, HINTED, NAMED, Cue, Sum
 
 Role = Literal["header", "section", "data", "subtotal", "total"]
 
-_ALSO_TOTAL = re.compile(r"\b(gesamt|totaal|totale?s|\w+summe\b|[üu]bertrag|carried forward)", re.I)
+_ALSO_TOTAL = re.compile(
+    r"\b(gesamt|totaal|totale?s|\w+summe\b|[üu]bertrag|carried forward)|[合小总總][計计]$", re.I
+)
 _SUBTOTAL = re.compile(r"sub-? ?tot|zwischen|sous-total|[üu]bertrag|forward", re.IGNORECASE)
 _RESULT = re.compile(
-    r"^(net|gross|all|overall|netto|brutto)|\b(net$|balance|profit|saldo|solde|ending|end of|due)"
+    r"^(=|net|gross|all|overall|netto|brutto)|\b(net$|balance|profit|saldo|solde|ending|end of|due)"
     r"|^(operating|pre-?tax) (income|loss|earnings)|(income|loss|earnings)\)? before|margin\b"
     r"|\((loss|deficit)\)$",
     re.IGNORECASE,
 )
 _SHARE_OF = re.compile(r"(%|\b(of|to|du|do|del)) (the )?$", re.IGNORECASE)
-_DATED = re.compile(r"([^\W\d]{4,}) .{0,40}\b(19|20)\d\d\b")
+_DATED = re.compile(r"([^\W\d][\w-]{3,}),? .{0,60}\b((19|20)\d\d|beginning|end)\b")
 _INDENT = 0.45  # of the height of a row's name
 _DEEPEST = 7
 

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ _ENOUGH = 2.9
 _SIGNED, _SCATTERED = 0.6, 1.6  # what it costs to subtract, and to pass over rows
 _UNEXPECTED = 0.4  # for a row that nothing marks, among rows without totals
 _AMISS, _AVERAGED = 0.7, 0.15  # for a column that does not add up
+_LEEWAY = 1.25  # an average lies outside its parts where some are taken away
 
 _REACH = 60  # rows, for a sum that nothing hints at
 _FEW = 5  # rows, among which any signs are tried
@@ -54,6 +55,12 @@ class Sum:
     is_expected: bool = True
     """More than its figures suggests it."""
 
+    @property
+    def turned(self) -> "Sum":
+        """A difference, as the sum of the rows below its first."""
+        total, *parts = (*self.parts, self.total)
+        return Sum(total, tuple(parts), (1,) * len(parts), self.is_expected)
+
 
 class Trial:
     """How a sum fares. Each array has an entry for each column."""
@@ -76,7 +83,8 @@ class Trial:
         self.agrees = self.is_tried & (self.off <= _rounding(self.terms))
         self.is_amiss = self.is_tried & ~self.agrees
         low = np.where(is_there, values, np.inf).min(axis=0)
-        self.is_average = (low > 0) & (low <= own) & (own <= values.max(axis=0))
+        leeway = np.where(own < self.sums / 2, _LEEWAY, 1)
+        self.is_average = (low > 0) & (low <= own * leeway) & (own <= values.max(axis=0) * leeway)
         """The total lies among its parts, as a price or a rate does."""
         # By chance, a row is much like one of those above it, and round numbers agree often.
         unlike = np.where(is_there, np.abs(sizes - np.abs(self.sums)), np.inf).min(axis=0)
@@ -120,8 +128,32 @@ def _rounding(terms: np.ndarray) -> np.ndarray:
 def find_sums(figures: Figures, cues: Sequence[Cue], rows: Sequence[int]) -> list[Sum]:
     """Rows of percentages, such as a margin below a profit, are summed apart from the others."""
     is_share = (figures.is_percent | (figures.steps == 0)).all(axis=1)
-    groups = ([row for row in rows if is_share[row] == kind] for kind in (False, True))
-    return [found for group in groups for found in _Stack(figures, cues).sums(group)]
+    groups = [[row for row in rows if is_share[row] == kind] for kind in (False, True)]
+
+    def search(cues: Sequence[Cue]) -> list[Sum]:
+        return [found for group in groups for found in _Stack(figures, cues).sums(group)]
+
+    sums = search(cues)
+    # A row that is a sum by chance takes its parts from the true total.
+    if unmarked := {found.total for found in sums if not found.is_expected}:
+        others = search(
+            [c._replace(hint=NEVER) if n in unmarked else c for n, c in enumerate(cues)]
+        )
+        sums = max(sums, others, key=lambda own: sum(Trial(figures, s).evidence for s in own))
+    return [*sums, *_of_one_part(figures, cues, rows, sums)]
+
+
+def _of_one_part(
+    figures: Figures, cues: Sequence[Cue], rows: Sequence[int], sums: Sequence[Sum]
+) -> Iterator[Sum]:
+    """A row that looks like the totals that stand first, and that the next row repeats."""
+    looks = {cues[found.total][:2] for found in sums if found.total < found.parts[0]}
+    totals = {found.total for found in sums}
+    for row, part in pairwise(rows) if looks else ():
+        if cues[row][:2] in looks and cues[part][:2] not in looks and row not in totals:
+            own = figures.values[row]
+            if own.any() and (own == figures.values[part])[own != 0].all():
+                yield Sum(row, (part,), (1,))
 
 
 class _Stack:
@@ -130,6 +162,8 @@ class _Stack:
         self._rows: list[int] = []
         self._long_tries = 0
         self._totals: set[int] = set()
+        self._leaders: set[int] = set()
+        """The totals that stand above their parts."""
         self._last_part: tuple[int, int] | None = None
         """Of a total that stood first, and the stack's height then. Its own parts may follow."""
 
@@ -140,8 +174,8 @@ class _Stack:
                 self._rows.append(row)
                 continue
             if self._stands_first(found):
-                total, *parts = (*found.parts, row)
-                found = Sum(total, tuple(parts), (1,) * len(parts), found.is_expected)
+                found = found.turned
+                self._leaders.add(found.total)
             taken = set(found.parts)
             first = bisect_left(self._rows, min(taken))
             self._rows[first:] = [other for other in self._rows[first:] if other not in taken]
@@ -153,7 +187,7 @@ class _Stack:
 
     def _is_a_part(self, found: Sum, following: int) -> bool:
         """Where two totals are equal, the last part of one is the other less the rest."""
-        if min(found.signs) > 0 or self._cues[found.total].hint >= self._cues[following].hint:
+        if min(found.signs) > 0 or self._cues[found.total].hint > self._cues[following].hint:
             return False
         self._rows.append(found.total)
         later = self._best(following)
@@ -167,11 +201,12 @@ class _Stack:
         if len(found.parts) < 2 or found.signs != (1, *[-1] * (len(found.parts) - 1)):
             return False
         first, second, last = (self._cues[row] for row in (*found.parts[:2], found.total))
-        if last.hint >= NAMED:
+        closes_a_sum = found.parts[0] in self._totals and found.parts[0] not in self._leaders
+        if last.hint >= NAMED or (closes_a_sum and last.is_marked):
             return False
         if first.level < second.level == last.level or found.parts[0] not in self._rows:
             return True
-        if second.level != last.level or found.parts[0] in self._totals:
+        if second.level != last.level or closes_a_sum:
             return False
         return not last.is_marked and (first.hint >= BOLD or len(found.parts) > 2)
 
@@ -186,7 +221,7 @@ class _Stack:
             # Two groups of one sample have the same sum, and neither has a total.
             if not is_expected and min(found.signs) < 0 and max(found.signs[1:]) > 0:
                 continue
-            trial = Trial(self._figures, found)
+            trial = Trial(self._figures, found.turned if is_lead else found)
             evidence = trial.evidence - cost + cue.hint - hint
             if not is_expected:
                 evidence -= _UNEXPECTED * (1 + trial.is_amiss.sum() / max(1, trial.agrees.sum()))
@@ -209,7 +244,7 @@ class _Stack:
         # "Total nitrogen" is neither about the sum of the rows above it, nor their average.
         is_near = trial.is_tried & (trial.off * trial.steps < np.abs(trial.sums) / 2)
         is_average = trial.is_average[trial.is_tried].all()
-        is_likely = len(parts) > 1 and (is_near.any() or is_average)
+        is_likely = len(parts) > 1 and (is_near.any() or (is_average and self._cues[row].is_last))
         return found if is_likely or trial.agrees.any() else None
 
     def _candidates(self, row: int) -> Iterator[tuple[Sum, float]]:
