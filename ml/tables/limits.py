@@ -25,4 +25,4 @@ MAX_PAGES = 5_000
 MAX_PAGE_CHARACTERS = 200_000
 MAX_PAGE_SECONDS = 120
 MAX_WORKER_BYTES = 6_000_000_000
-"""Of memory. These two hold on the command line, where each document is read in a process."""
+"""Of memory. These two hold where each document is read in a process: not in Python's `extract`."""

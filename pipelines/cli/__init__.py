@@ -344,6 +344,20 @@ def extract(
 
 
 @app.command()
+def serve(
+    model: Model,
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs TRAINWRIGHT_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3200,
+) -> None:
+    """Answer HTTP requests with a model. A project's champion, or an alias, is followed."""
+    from pipelines.cli.commands.serve import serve_model
+
+    serve_model(model, host, port)
+
+
+@app.command()
 def export(
     model: Model,
     out: Annotated[Path, typer.Option(file_okay=False, help="A new folder to write to.")],

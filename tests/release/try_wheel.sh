@@ -39,6 +39,12 @@ trainwright export configs/table.yaml --out exported
     test "$(find by_export -name '*.xlsx' | wc -l)" = 12
     trainwright extract checked --format json --out small_extracted
     diff -r --exclude='.*' extracted small_extracted
+    port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+    trainwright serve exported --port "$port" &
+    trap "kill $!" EXIT
+    curl --silent --show-error --fail --noproxy '*' --retry 20 --retry-delay 1 --retry-connrefused \
+        --form "file=@$(find checked -name '*.png' | sort | sed -n 1p)" "127.0.0.1:$port/extract" |
+        grep -F '"model": "exported", "tables": [' >/dev/null
     if trainwright run configs/table.yaml 2>small.log; then exit 1; fi
     grep -F 'without --no-deps' small.log
 )

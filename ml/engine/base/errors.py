@@ -15,6 +15,8 @@ _PACKAGES = {
     "boto3": "s3fs boto3",
     "psycopg2": "psycopg2-binary",
     "dagster_postgres": "dagster-postgres psycopg2-binary",
+    # An older export does not list those of `serve`.
+    "uvicorn": "fastapi-offline prometheus-client python-multipart uvicorn",
 }
 _NOT_IN_A_SMALL_INSTALL = ("dagster", "lightning", "mlflow", "pyarrow", "torch")
 # The last is what SQLite says when the index of its log cannot grow.
@@ -78,8 +80,9 @@ def known_cause(error: BaseException) -> Failure | None:
         return InputError(f"{error.name} is not installed: pip install {package}")
     if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_A_SMALL_INSTALL:
         return InputError(
-            f"{error.name} is not installed. Without it, only `predict` and `extract` work, with "
-            "`ready` or an exported model. For the rest, install Trainwright without --no-deps"
+            f"{error.name} is not installed. Without it, only `predict`, `extract` and `serve` "
+            "work, with `ready` or an exported model. For the rest, install Trainwright without "
+            "--no-deps"
         )
     # Libraries wrap these two in errors of their own, or keep only their words.
     text = without_credentials(str(error))

@@ -52,14 +52,17 @@ def locate_model(
     return start.fetch()
 
 
+def project_name(file: Path) -> str:
+    return str(read_document(file).values.get("name") or file.stem)
+
+
 def self_contained(file: Path, state: State, version: str) -> tuple[str, Path] | None:
     """A project's name and the folder of its `@alias` or `/number`, if that needs no other file.
 
     Today's recipe is not imported, since it may be broken or gone.
     """
-    values = read_document(file).values
-    name = str(values.get("name") or file.stem)
-    if values.get("recipe") in list(BUILT_IN):
+    name = project_name(file)
+    if read_document(file).values.get("recipe") in list(BUILT_IN):
         return None
     with suppress(InputError):  # the whole project file may explain it better
         folder = fetch(f"models:/{name}{version}", state.tracker, state.store)

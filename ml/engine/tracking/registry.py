@@ -46,7 +46,7 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 COPIES = "models"
 """The folder in the home that holds downloaded versions."""
 
-_URI = re.compile(r"models:/(?P<name>[\w-]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
+MODEL_URI = re.compile(r"models:/(?P<name>[\w-]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
 
 
 def all_versions(client: MlflowClient, name: str | None = None) -> Iterator[ModelVersion]:
@@ -77,7 +77,7 @@ def aliases(client: MlflowClient, name: str) -> dict[str, int]:
 
 def fetch(uri: str, tracker: Tracker, store: Store) -> Path:
     """The model folder behind a `models:/` URI. A numbered version loads while MLflow is away."""
-    parts = _URI.fullmatch(uri)
+    parts = MODEL_URI.fullmatch(uri)
     if parts is None:
         raise ProjectError(f"{uri} should be models:/NAME@ALIAS or models:/NAME/VERSION")
     name = parts["name"]

@@ -3,7 +3,7 @@
 import html
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from ml.tables.table import Table
 NUMBERED = {"csv": "-table-", "parquet": "-table-", "png": "-page-"}
 """The formats with several files, and what stands before each one's number."""
 TEXT_FORMATS = ["csv", "html", "md", "json"]
+BYTE_ORDER_MARK = "\ufeff".encode()
 _PICTURE = 1.4  # times an overview
 
 
@@ -31,7 +32,7 @@ _PICTURE = 1.4  # times an overview
 class Extraction:
     tables: Sequence[Table]
     model: str
-    source: Path
+    source: Path | bytes
     password: str | None
     still_working: Callable[[], None]
 
@@ -40,6 +41,11 @@ def title_of(table: Table, number: int) -> str:
     first, last = table.parts[0].page, table.parts[-1].page
     pages = f"page {first}" if first == last else f"pages {first}-{last}"
     return f"Table {number}, {pages}"
+
+
+def as_one_text(contents: Iterable[bytes]) -> bytes:
+    """Of a document's files in a text format. An empty line parts its tables in CSV."""
+    return b"\r\n".join(each.removeprefix(BYTE_ORDER_MARK) for each in contents)
 
 
 def _titled(found: Extraction) -> dict[str, Table]:

@@ -52,6 +52,15 @@ def is_document(model: TableModel, file: Path) -> bool:
         return True
 
 
+def known_formats(kinds: Sequence[str]) -> list[str]:
+    kinds = [kind.lower().replace("markdown", "md") for kind in kinds]
+    if unknown := [kind for kind in kinds if kind not in WRITERS]:
+        raise InputError(f"--format should be one of {', '.join(WRITERS)}, not '{unknown[0]}'")
+    if "parquet" in kinds:
+        require_parquet()
+    return kinds
+
+
 @contextmanager
 def extract_files(
     model: TableModel,
@@ -70,11 +79,7 @@ def extract_files(
 
     With a schema, its one file is its share of the table that `combine` makes.
     """
-    kinds = [kind.lower().replace("markdown", "md") for kind in kinds or ["xlsx"]]
-    if unknown := [kind for kind in kinds if kind not in WRITERS]:
-        raise InputError(f"--format should be one of {', '.join(WRITERS)}, not '{unknown[0]}'")
-    if "parquet" in kinds:
-        require_parquet()
+    kinds = known_formats(kinds or ["xlsx"])
     kinds = [ROWS] if schema else kinds
     try:
         choices = Choices(**chosen)
@@ -86,7 +91,7 @@ def extract_files(
     model.detector  # noqa: B018  (loaded once, before the workers start)
     tasks = [(file, choices.password) for file in found.outputs]
     device = model.recogniser.best_device()
-    work = partial(_work, model, device, name, schema or kinds, choices)
+    work = partial(read_document, model, device, name, schema or kinds, choices)
     workers = Workers(work, tasks, device != "cpu")
 
     def files_of(file: Path) -> Files:
@@ -123,15 +128,16 @@ def _unlocked(
         raise InputError(f"{file}: {error}") from None
 
 
-def _work(
+def read_document(
     model: TableModel,
     device: str,
     name: str,
     wanted: Sequence[str] | Schema,
     choices: Choices,
-    task: tuple[Path, str | None],
+    task: tuple[Path | bytes, str | None],
     on_page: OnPage,
 ) -> _Result:
+    """A worker's part, here and in `serve`. The task is a document and its password."""
     file, password = task
     model.to(device)
     warnings: list[TableWarning] = list(model.warnings if choices.text == "model" else ())

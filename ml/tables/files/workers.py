@@ -34,8 +34,19 @@ class _Outcome:
     value: Any = None
     error: Exception | None = None
 
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
 
-class _Worker:
+
+def most_workers(on_a_gpu: bool, bytes_each: int = 0) -> int:
+    """One on each core, as far as the memory goes, or one on a GPU."""
+    fitting = free_memory() // max(bytes_each, _MEMORY_EACH)
+    return 1 if on_a_gpu else max(1, min(usable_cores(), fitting))
+
+
+class Worker:
     def __init__(self, work: Callable[[Any, OnPage], Any], start_method: str) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self.pipe, theirs = context.Pipe()
@@ -45,24 +56,43 @@ class _Worker:
         self.task: Any = None
         self.progress = 0, 0, 0
         """The page at hand, how many are done, and of how many."""
+        self.model_bytes: float = 0
+        """Of its memory, what does not count towards the limit."""
+        self._watched = psutil.Process(self._process.pid)
         self._heard_at = 0.0
+
+    def memory(self) -> int:
+        """In bytes, and 0 once it has ended."""
+        try:
+            return self._watched.memory_info().rss
+        except psutil.Error:
+            return 0
 
     def start(self, task: Any) -> None:
         self.task = task
         self.progress = 0, 0, 0
         self._heard_at = time.monotonic()
-        self.pipe.send(task)
+        with suppress(OSError):  # it has died, which `outcome` reports
+            self.pipe.send(task)
 
-    def outcome(self) -> _Outcome | None:
-        """None while it is at work within the limits."""
+    def run(self, task: Any) -> Any:
+        """Raises what the task raised."""
+        self.start(task)
+        while not (outcome := self.outcome(_POLL)):
+            pass
+        self.task = None
+        return outcome.result()
+
+    def outcome(self, seconds: float = 0) -> _Outcome | None:
+        """None while it is at work within the limits. It waits that long for news."""
         try:
-            while self.pipe.poll():
-                message = self.pipe.recv()
+            while self.pipe.poll(seconds):
+                message, seconds = self.pipe.recv(), 0
                 if isinstance(message, _Outcome):
                     return message
                 self.progress = message
                 self._heard_at = time.monotonic()
-            memory = psutil.Process(self._process.pid).memory_info().rss
+            memory = self._watched.memory_info().rss - self.model_bytes
         except (EOFError, OSError, psutil.Error):
             return self._stopped("reading it crashed, or the system had no memory left for it")
         if memory > limits.MAX_WORKER_BYTES:
@@ -84,7 +114,7 @@ class _Worker:
 
 
 class Workers(Generic[Task]):
-    """They work ahead through the tasks, one on each core, or one on a GPU."""
+    """They work ahead through the tasks."""
 
     def __init__(
         self, work: Callable[[Task, OnPage], Any], tasks: Iterable[Task], on_a_gpu: bool = False
@@ -93,9 +123,9 @@ class Workers(Generic[Task]):
         self._start_method = "fork" if sys.platform == "linux" and not on_a_gpu else "spawn"
         self._work = work
         self._waiting = deque(tasks)
-        self._workers: list[_Worker] = []
+        self._workers: list[Worker] = []
         self._finished: dict[Task, _Outcome] = {}
-        self._most = 1 if on_a_gpu else max(1, min(usable_cores(), free_memory() // _MEMORY_EACH))
+        self._most = most_workers(on_a_gpu)
 
     def result(self, task: Task, show: Callable[[int, int], None]) -> Any:
         """Raises what the task raised. `show` hears how many of its pages are done, of how many."""
@@ -116,9 +146,7 @@ class Workers(Generic[Task]):
             self._workers = [worker for worker in self._workers if not worker.pipe.closed]
         outcome = self._finished.pop(task)
         self._hand_out(task)
-        if outcome.error:
-            raise outcome.error
-        return outcome.value
+        return outcome.result()
 
     def close(self) -> None:
         for worker in self._workers:
@@ -132,7 +160,7 @@ class Workers(Generic[Task]):
             if idle is None and len(self._workers) == self._most:
                 return
             if idle is None:
-                idle = _Worker(self._work, self._start_method)
+                idle = Worker(self._work, self._start_method)
                 self._workers.append(idle)
             idle.start(self._waiting.popleft())
 
@@ -148,11 +176,13 @@ def _serve(work: Callable[[Any, OnPage], Any], pipe: Connection) -> None:
             os._exit(1)
         pipe.send(message)
 
-    while os.getppid() == parent:
-        if pipe.poll(1):
-            task = pipe.recv()
-            try:
-                outcome = _Outcome(work(task, lambda *progress: send(progress)))
-            except Exception as error:
-                outcome = _Outcome(error=error)
-            send(outcome)
+    def attempt(task: Any) -> _Outcome:
+        try:
+            return _Outcome(work(task, lambda *progress: send(progress)))
+        except Exception as error:
+            return _Outcome(error=error)
+
+    with suppress(EOFError, ConnectionError):  # a spawned process sees its parent end
+        while os.getppid() == parent:
+            if pipe.poll(1):
+                send(attempt(pipe.recv()))

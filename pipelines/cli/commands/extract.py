@@ -18,14 +18,13 @@ from ml.engine.serving.outputs import Outputs
 from ml.engine.serving.predicting import Prediction, Reader
 from ml.tables.files import documents
 from ml.tables.files.combined import combine, combined_formats
-from ml.tables.files.document_formats import NUMBERED, TEXT_FORMATS
+from ml.tables.files.document_formats import BYTE_ORDER_MARK, NUMBERED, TEXT_FORMATS, as_one_text
 from ml.tables.model import TableModel
 from ml.tables.schema import Schema, load_schema
 from pipelines.cli.commands.predict import predicting, summary
 from pipelines.cli.console.terminal import Terminal, stdout_reserved
 
 _STANDARD_OUTPUT = Path("-")
-_BYTE_ORDER_MARK = "\ufeff".encode()
 
 
 def extract_files(
@@ -132,13 +131,12 @@ def _diverted(reader: Reader, take: Callable[[Path, list[bytes]], None]) -> Read
 
 
 def _write_together(file: Path, _: Path, contents: list[bytes]) -> None:
-    """An empty line parts the tables of a document in CSV."""
-    file.write_bytes(b"\r\n".join(each.removeprefix(_BYTE_ORDER_MARK) for each in contents))
+    file.write_bytes(as_one_text(contents))
 
 
 def _print_file(file: Path) -> None:
     with file.open("rb") as opened:
-        opened.seek(3 * (opened.read(3) == _BYTE_ORDER_MARK))
+        opened.seek(3 * (opened.read(3) == BYTE_ORDER_MARK))
         shutil.copyfileobj(opened, sys.stdout.buffer)
     sys.stdout.flush()
 

@@ -16,8 +16,9 @@ _NEEDED = (
     *("chardet", "defusedxml", "filelock", "lxml", "numpy", "onnxruntime", "openpyxl"),
     *("pillow", "psutil", "pydantic", "pypdfium2", "rapidfuzz", "rich", "ruamel.yaml"),
     *("safetensors", "scipy", "threadpoolctl", "tokenizers", "typer"),
+    *("fastapi", "fastapi-offline", "prometheus-client", "python-multipart", "uvicorn"),
 )
-"""All that `predict` and `extract` import."""
+"""All that `predict`, `extract` and `serve` import."""
 
 
 def export_model(model: Path, out: Path) -> None:
