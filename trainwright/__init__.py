@@ -19,11 +19,13 @@ if _typing.TYPE_CHECKING:
         load_model,
     )
     from ml.tables.table import Table
+    from pipelines.orchestration.component import ProjectComponent
 
 __all__ = [
     "Config",
     "Context",
     "InputError",
+    "ProjectComponent",
     "Recipe",
     "Source",
     "SourceFiles",
@@ -33,6 +35,7 @@ __all__ = [
     "fit",
     "load_model",
 ]
+_MODULES = {"ProjectComponent": "pipelines.orchestration.component", "Table": "ml.tables.table"}
 
 _packages.claim_names()
 
@@ -42,8 +45,7 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "ml.tables.table" if name == "Table" else "ml.engine"
-    return getattr(_packages.import_ours(module), name)
+    return getattr(_packages.import_ours(_MODULES.get(name, "ml.engine")), name)
 
 
 def __dir__() -> list[str]:

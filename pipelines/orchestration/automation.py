@@ -24,6 +24,7 @@ from pipelines.orchestration.instance import UNFINISHED, clear_dead_runs
 from pipelines.orchestration.names import PROMOTE_TAG, VERSION_TAG, identifier, job_name
 from pipelines.orchestration.run import RESOURCE
 
+DEAD_RUNS = "clear_dead_runs"
 _NO_RUN = "retraining could not start"
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
@@ -102,9 +103,9 @@ def promotion_sensor(project: Project, promote: Any) -> dg.SensorDefinition:
     return after_training
 
 
-def dead_runs_sensor(state: State) -> dg.SensorDefinition:
+def dead_runs_sensor(state: State, name: str = DEAD_RUNS) -> dg.SensorDefinition:
     @dg.sensor(
-        name="clear_dead_runs",
+        name=name,
         default_status=_RUNNING,
         description="Fails the runs whose process was killed, and tells `notify` of failures.",
     )
