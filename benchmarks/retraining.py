@@ -246,9 +246,8 @@ def warm(rows: int = 4000) -> bool:
     day = write_days(range(35, 42), rows)
     cold = {steps: score(steps, "options.init_from=null") for steps in (300, 900, 1800)}
     best = max(cold, key=cold.__getitem__)
-    started = {steps: score(steps) for steps in (best // 9, best // 3)}
-    slower = {best // 3: score(best // 3, "steps.train.train.lr=0.003")}
-    report(rce_by_steps={"cold": cold, "from_the_champion": started, "at_a_lower_rate": slower})
+    started = {steps: score(steps) for steps in (best // 9, best // 3, best)}
+    report(rce_by_steps={"cold": cold, "from_the_champion": started})
     return started[best // 3] >= cold[best]
 
 

@@ -8,7 +8,8 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -54,6 +55,21 @@ def limit_threads() -> None:
     for library in ThreadpoolController().lib_controllers:
         if (library.num_threads or 0) > cores:
             library.set_num_threads(cores)
+
+
+@contextmanager
+def thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
+    """torch gets none of its own meanwhile: on small tensors they mostly wait for each other."""
+    torch, pool = sys.modules.get("torch"), ThreadPoolExecutor(usable_cores())
+    if torch:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        if torch:
+            torch.set_num_threads(threads)
 
 
 def use_one_thread() -> None:

@@ -48,8 +48,8 @@ def by_name(old: Sequence[Hashable], new: Sequence[Hashable], other: Sequence[in
 
 def take_weights(
     network: nn.Module, model: Path, rows: Mapping[str, Sources], context: Context
-) -> None:
-    """All of them or, where the data has changed the network's shape, none."""
+) -> bool:
+    """All of them or, where the data has changed the network's shape, none. Says which."""
     import safetensors.torch
 
     saved = safetensors.torch.load_file(model / WEIGHTS)
@@ -59,7 +59,7 @@ def take_weights(
         fixed = slice(int(name in rows), None)
         if name not in weights or weights[name].shape[fixed] != tensor.shape[fixed]:
             context.warn(f"starting afresh, as {name} of the starting model has another shape")
-            return
+            return False
     for name, sources in rows.items():
         old, weights[name] = weights[name], own[name].clone()
         copied = [row for row, source in enumerate(sources) if len(source) == 1]
@@ -69,3 +69,4 @@ def take_weights(
                 weights[name][row] = old[list(source)].mean(dim=0)
     network.load_state_dict({name: weights[name] for name in own})
     context.log("starting from the weights of options.init_from")
+    return True

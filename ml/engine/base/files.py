@@ -32,6 +32,11 @@ def replacing(path: Path) -> Iterator[Path]:
         sibling.unlink(missing_ok=True)
 
 
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     write_atomically(path, (json.dumps(value, indent=indent) + "\n").encode())
 

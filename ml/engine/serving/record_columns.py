@@ -6,7 +6,7 @@ Such a model has `_predict_columns`, which gives columns of results, and notes t
 import codecs
 import io
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ml.cores import usable_cores
+from ml.cores import thread_for_each_core
 from ml.reading.batches import Batch
 from ml.reading.columns import (
     Faults,
@@ -38,23 +38,26 @@ _join = pc.binary_join_element_wise
 
 def predicted_table(model: Any, batches: Iterable[Batch]) -> tuple[pa.Table, list[str]]:
     """Each row with its result, or else with its `error`. Those are returned too."""
-    tables, errors = [], []
-    for batch in batches:
+
+    def predicted(batch: Batch) -> tuple[pa.Table, list[str]]:
         faults: Faults = {}
         results = model._predict_columns(batch.columns, faults)
         failed = np.isin(np.arange(len(batch.lines)), list(faults))
         added = {name: pa.array(values, mask=failed) for name, values in results.items()}
-        if faults:
-            own = [f"line {batch.lines[row]}: {faults[row]}" for row in sorted(faults)]
-            added["error"] = pc.replace_with_mask(pa.nulls(len(failed), pa.string()), failed, own)
-            errors += own
+        errors = [f"line {batch.lines[row]}: {faults[row]}" for row in sorted(faults)]
+        if errors:
+            none = pa.nulls(len(failed), pa.string())
+            added["error"] = pc.replace_with_mask(none, failed, errors)
         columns = dict(batch.columns)
         for name, column in added.items():
             while name in columns:
                 name = f"predicted_{name}"
             columns[name] = column
-        tables.append(pa.table(columns))
-    return pa.concat_tables(tables, promote_options="default"), errors
+        return pa.table(columns), errors
+
+    with thread_for_each_core() as pool:
+        tables, errors = zip(*pool.map(predicted, batches), strict=True)
+    return pa.concat_tables(tables, promote_options="default"), list(chain(*errors))
 
 
 def as_parquet(table: pa.Table) -> bytes:
@@ -80,7 +83,7 @@ def as_csv(table: pa.Table, as_text: AsText) -> bytes:
         lines = mended(lines, np.logical_or.reduce(odd), one_by_one)
         return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with thread_for_each_core() as pool:
         parts = [line_of(table.column_names).encode()]
         parts += pool.map(lines_from, range(0, len(table), _AT_ONCE))
     mark = b"" if all(part.isascii() for part in parts) else codecs.BOM_UTF8  # as `as_csv_file`

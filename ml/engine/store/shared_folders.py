@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ml.engine.base.files import read_note, write_json
+from ml.engine.base.files import flush, read_note, write_json
 
 _SIZES = "sizes.json"
 
@@ -42,10 +42,17 @@ class SharedFolders:
         with self.temporary() as name:
             new = Path(name, "new")  # the temporary folder itself is closed to other users
             shutil.copytree(folder, new, copy_function=link)
+            for file in new.iterdir():
+                flush(file)
             write_json(new / _SIZES, {f.name: f.stat().st_size for f in folder.iterdir()})
             shutil.rmtree(kept, ignore_errors=True)  # a damaged one
             with suppress(OSError):  # another run was quicker
                 new.rename(kept)
+
+    def holds(self, file: Path) -> bool:
+        """It is a link to a file that is kept here, and so has reached the disk."""
+        kept = self.root / file.parent.name / file.name
+        return kept.is_file() and kept.samefile(file)
 
     def temporary(self) -> TemporaryDirectory[str]:
         """On the store's file system, so that its files can be linked."""

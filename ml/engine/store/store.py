@@ -22,7 +22,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from ml.engine.base.errors import Failure
 from ml.engine.base.file_names import CHECKPOINTS, PROJECT_NOTES, SHARED_WORK, STEP_RECORD, WORK
-from ml.engine.base.files import read_note, write_json
+from ml.engine.base.files import flush, read_note, write_json
+from ml.engine.store.shared_folders import SharedFolders
 
 FORMAT = 1
 Result = TypeVar("Result")
@@ -194,10 +195,10 @@ class Claim:
 
     def seal(self, identity: dict[str, Any], **details: Any) -> StepRecord:
         """Makes the output durable and writes its record; from here on no work is redone."""
-        files = {}
+        files, shared = {}, SharedFolders(self.folder.parents[1] / SHARED_WORK)
         for name in self.files():
-            with (self.folder / name).open("rb") as file:
-                os.fsync(file.fileno())
+            if not shared.holds(self.folder / name):
+                flush(self.folder / name)
             files[name] = (self.folder / name).stat().st_size
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self.record = StepRecord(

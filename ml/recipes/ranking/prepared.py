@@ -53,7 +53,7 @@ class About(BaseModel):
 
 def load_array(folder: Path, name: str) -> np.ndarray:
     """`ids`, `has_id` where that comes from the `id` column, or `units`, which decide splits."""
-    return np.load(folder / f"{name}.npy")
+    return np.load(folder / f"{name}.npy", mmap_mode="r")
 
 
 def prepare(

@@ -114,7 +114,7 @@ recipe = Recipe(
             TrainSettings,
             inputs=["dataset", "vocab"],
             description="A MaskNet with a tower for each label.",
-            version=2,
+            version=3,
             trains=True,
             options=["init_from"],
         ),

@@ -118,6 +118,8 @@ class TrainSettings(Config):
     """The share of values, from 0 to below 1, that training zeroes against overfitting."""
     tasks: dict[str, Task] = Field(default_factory=dict)
     """Weights and down-sampling for single labels, as in `{replied: {keep_negatives: 0.25}}`."""
+    warm_lr_ratio: Rate = 0.3
+    """The share of `train.lr` at which it goes on from the model of `options.init_from`."""
     train: TrainConfig = TrainConfig()
     """How long and how fast it trains: steps, batch size, learning rate and so on."""
 

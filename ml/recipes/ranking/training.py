@@ -9,7 +9,8 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from ml.engine import Context, InputError, fit
+from ml.datasets.digests import Seen
+from ml.engine import Context, InputError, TrainConfig, fit
 from ml.nn.saved import save_settings
 from ml.nn.starting import by_name, starting_model, take_weights
 from ml.reading.columns import columns_of
@@ -20,6 +21,7 @@ from ml.recipes.ranking.rows import SPLITS, TRAIN, VAL, Rows
 from ml.recipes.ranking.settings import Task, TrainSettings
 from ml.recipes.ranking.shards import Shards, write_shards
 
+_PASSES = 1.5  # over the rows that a short run keeps: with more, it learns them by heart
 Batch = list[Tensor]
 """Dense features, category ids, labels, and each label's weight."""
 
@@ -30,8 +32,7 @@ class Ranking(LightningModule):
     ) -> None:
         super().__init__()
         self.model = MaskNet(config, features)
-        if start:
-            _go_on_from(start, self.model, features, context)
+        self.is_warm = start is not None and _go_on_from(start, self.model, features, context)
         self._labels = features.columns.labels
         for place, name in enumerate(self._labels):
             task = config.tasks.get(name, Task())
@@ -54,20 +55,54 @@ class Ranking(LightningModule):
 def train_ranker(config: TrainSettings, context: Context) -> dict[str, float]:
     features = Features.load(context.inputs["vocab"])
     rows = Rows(context.inputs["dataset"])
-    module = Ranking(config, features, starting_model(context), context)
+    start, train = starting_model(context), config.train
+    module = Ranking(config, features, start, context)
     tasks = [config.tasks.get(name, Task()) for name in features.columns.labels]
+    masks = {split: rows.splits == split for split in (TRAIN, VAL)}
+    if start and module.is_warm:
+        train = _slower(train, config.warm_lr_ratio)
+        _favour_new_rows(masks[TRAIN], rows, start, train, context)
     shards = {}
-    for split in (TRAIN, VAL):
-        write = partial(_write_split, rows, split, features, tasks, context)
+    for split, mask in masks.items():
+        write = partial(_write_split, rows, split, mask, features, tasks, context)
         shards[split] = Shards(context.scratch(SPLITS[split], write))
     save_settings(config, context)
-    return fit(module, shards[TRAIN], shards[VAL], config.train, context, collate=list)
+    return fit(module, shards[TRAIN], shards[VAL], train, context, collate=list)
+
+
+def _slower(train: TrainConfig, ratio: float) -> TrainConfig:
+    groups = train.lr_groups and {part: rate * ratio for part, rate in train.lr_groups.items()}
+    return train.model_copy(update={"lr": train.lr * ratio, "lr_groups": groups})
+
+
+def _favour_new_rows(
+    mask: np.ndarray, rows: Rows, start: Path, train: TrainConfig, context: Context
+) -> None:
+    """A short run would spend itself on what its start has learnt, and miss much of what is new.
+
+    So some of the known rows leave the mask. At least as many stay as there are new ones.
+    """
+    room = (train.max_steps or np.inf) * train.batch_size / min(train.epochs or _PASSES, _PASSES)
+    if room >= (total := np.count_nonzero(mask)):
+        return
+    known = (mask & Seen(start).has(rows.lasting_ids())).nonzero()[0]
+    new = total - len(known)
+    kept = max(int(room) - new, new)
+    if new and kept < len(known):
+        mask[np.random.default_rng(context.seed).permutation(known)[kept:]] = False
+        context.log(f"a short run: all {new:,} new rows, and {kept:,} of {len(known):,} known ones")
 
 
 def _write_split(
-    rows: Rows, split: int, features: Features, tasks: list[Task], context: Context, folder: Path
+    rows: Rows,
+    split: int,
+    mask: np.ndarray,
+    features: Features,
+    tasks: list[Task],
+    context: Context,
+    folder: Path,
 ) -> None:
-    columns, mask = features.columns, rows.splits == split
+    columns = features.columns
     rng = np.random.default_rng([context.seed, split])
     tables = rows.tables(mask, columns.labels)
     labels = np.concatenate([read_labels(columns_of(table), columns, {}) for _, table in tables])
@@ -108,7 +143,7 @@ def _down_sampled(labels: np.ndarray, tasks: list[Task], rng: np.random.Generato
     return weights
 
 
-def _go_on_from(start: Path, network: MaskNet, features: Features, context: Context) -> None:
+def _go_on_from(start: Path, network: MaskNet, features: Features, context: Context) -> bool:
     """A new category starts as the unseen one, which is what the old model took it for."""
     old = Features.load(start).categories
     rows = {
@@ -117,4 +152,4 @@ def _go_on_from(start: Path, network: MaskNet, features: Features, context: Cont
         )
         for place, name in enumerate(features.columns.categorical)
     }
-    take_weights(network, start, rows, context)
+    return take_weights(network, start, rows, context)

@@ -1,6 +1,7 @@
 """`init_from: champion`."""
 
 import json
+from datetime import date
 from pathlib import Path
 
 import dagster as dg
@@ -146,6 +147,16 @@ def test_a_ranker_goes_on_as_it_was_and_takes_in_new_categories(cli):
     assert "starts afresh, as version 1 does not fit: its `hidden` is 8, not 4" in smaller
     with pytest.raises(ProjectError, match="init_from: its `hidden` is 8"):
         open_project(Path("p.yaml"), "options.init_from=models:/p/1", "steps.train.hidden=4")
+
+    # A short run takes every new row, and no more of the known ones than that.
+    pd.read_csv("data/2026-02-02/rows.csv")[:10].to_csv("data/2026-02-02/rows.csv", index=False)
+    known = build(Path("p.yaml"), "train", "options.init_from=null", day=date(2026, 2, 1))
+    lengths = (f"steps.train.train.max_steps={steps}" for steps in (1, 4))
+    short, long = (build(Path("p.yaml"), "train", length) for length in lengths)
+    new_rows = long.metrics["samples"] - known.metrics["samples"]
+    assert 0 < new_rows <= 10 and short.metrics["samples"] == max(2 * new_rows, int(32 / 1.5))
+    [rate] = state().tracker.client.get_metric_history(short.run[1], "lr")
+    assert rate.value == pytest.approx(0.3 * 1e-3)
 
     # What only its start was trained on stays out of its test.
     write_data("ranking", 3, ["pear"])
