@@ -23,6 +23,7 @@ import pyarrow.parquet as pq
 from ml.reading.columns import (
     Columns,
     as_mask,
+    bytes_as_text,
     columns_of,
     from_records,
     from_values,
@@ -122,7 +123,7 @@ def _valid(column: pa.Array, is_used: bool) -> pa.Array:
             raise
         values = python_values(column)
         return from_values([None if isinstance(own, Exception) else own for own in values])
-    return column
+    return bytes_as_text(column) if is_used else column
 
 
 def _csv(data: bytes, columns: Sequence[str], numbers: Numbers) -> Iterator[Batch] | None:

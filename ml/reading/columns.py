@@ -66,6 +66,14 @@ def python_values(column: pa.Array) -> list[Any]:
     return values
 
 
+def bytes_as_text(column: pa.Array) -> pa.Array:
+    """Hive, Impala and ClickHouse leave text unmarked in Parquet. What is no UTF-8 stays bytes."""
+    with suppress(pa.ArrowInvalid):
+        if column.type in (pa.binary(), pa.large_binary()):
+            return column.cast(pa.string())
+    return column
+
+
 def distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Its different values, and each row's place among them."""
     if isinstance(column.type, pa.JsonType):

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.implementations.zip import ZipFileSystem
 
-from ml.reading.columns import python_values
+from ml.reading.columns import bytes_as_text, python_values
 from ml.reading.delimited import Misquoted, folded, read_rows
 from ml.reading.figures import DecimalMarks, find_totals
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, unpacked_name
@@ -209,7 +209,11 @@ def _parquet(file: BinaryIO, columns: Sequence[str]) -> Numbered:
         table = pq.ParquetFile(file)
         names = named_columns(table.schema_arrow.names, columns)
         require_columns(names, columns)
-        batches = (map(python_values, batch.columns) for batch in table.iter_batches(4096))
+
+        def values(column: pa.Array, name: str) -> list[Any]:
+            return python_values(bytes_as_text(column) if name in columns else column)
+
+        batches = (map(values, batch.columns, names) for batch in table.iter_batches(4096))
         rows = (row for batch in batches for row in zip(*batch, strict=True))
         for number, row in enumerate(rows, 1):
             yield number, _parquet_record(dict(zip(names, row, strict=True)), columns)

@@ -62,7 +62,7 @@ def readings(value: Any) -> dict[str, float]:
 
 
 def as_flag(value: Any, column: str) -> bool | None:
-    name = as_name(value, column).lower()
+    name = as_name(float(value) if isinstance(value, Decimal) else value, column).lower()
     if name in _NO_NUMBER:
         return None
     if name not in _FLAGS:

@@ -159,3 +159,14 @@ def test_only_a_used_column_of_parquet_has_to_be_sound():
     assert batch.columns["note"].to_pylist() == ["a", None]
     with pytest.raises(BadRecord, match="cannot be read as Parquet"):
         list(plain_batches(file, "a.parquet", ["note"], {}))
+
+
+def test_parquet_from_a_warehouse_has_its_texts_and_flags_read():
+    file = io.BytesIO()
+    flags = pa.array([0, 1]).cast(pa.decimal128(38, 9))
+    pq.write_table(pa.table({"city": ["Zürich".encode(), b"Oslo"], "sold": flags}), file)
+    [batch] = plain_batches(file, "a.parquet", ["city", "sold"], {})
+    assert as_names(batch.columns["city"], "city", {}).to_pylist() == ["Zürich", "Oslo"]
+    assert as_flags(batch.columns["sold"], "sold", {}).tolist() == [0, 1]
+    records = read_records(file, "a.parquet", ["city"], set())
+    assert [record["city"] for _, record in records] == ["Zürich", "Oslo"]
