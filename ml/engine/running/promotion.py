@@ -51,13 +51,10 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
             raise InputError(f"{project.name} has no candidate yet; `trainwright run` makes one")
         number = number or max(versions.candidates)
         candidate, champion = versions.numbered(number), versions.champion
-        if champion is candidate:
-            if DECISION not in candidate.tags:  # a crash came between the alias and this tag
-                versions.tag(number, {DECISION: "promoted"})
-            return Decision("unchanged", f"version {number} is the champion already")
-        if _is_judged(project, versions, candidate):
-            earlier = candidate.tags.get(REASON)
-            return Decision("unchanged", f"version {number} was judged before: {earlier}")
+        if champion is candidate and DECISION not in candidate.tags:
+            versions.tag(number, {DECISION: "promoted"})  # a crash came between the alias and this
+        if standing := standing_decision(project, versions, number):
+            return standing
         evaluation = state.store.find("evaluate", candidate.tags[EVALUATE_KEY])
         if evaluation is None:
             raise InputError(
@@ -92,8 +89,18 @@ def apply_gate(project: Project, listener: Listener, number: int | None = None) 
 def is_judged(project: Project, number: int) -> bool:
     """Whether the gate has had its say on that version."""
     versions = Versions.read(project.name, project.state)
+    return standing_decision(project, versions, number) is not None
+
+
+def standing_decision(project: Project, versions: Versions, number: int) -> Decision | None:
+    """What the gate answers without judging that version, if it need not."""
     version = versions.numbered(number)
-    return version is versions.champion or _is_judged(project, versions, version)
+    if version is versions.champion:
+        return Decision("unchanged", f"version {number} is the champion already")
+    if _is_judged(project, versions, version):
+        earlier = version.tags.get(REASON)
+        return Decision("unchanged", f"version {number} was judged before: {earlier}")
+    return None
 
 
 def _is_judged(project: Project, versions: Versions, version: ModelVersion) -> bool:

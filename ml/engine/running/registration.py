@@ -52,11 +52,10 @@ def find_version(project: Project, model_key: str) -> ModelVersion | None:
     return next((version for version in known if version.tags[MODEL_KEY] == model_key), None)
 
 
-def registration(project: Project, model_key: str, version: ModelVersion | None) -> Outcome:
+def registration(project: Project, model_key: str, number: int | None) -> Outcome:
     path = project.state.store.place("model", model_key)
-    if version is None:
+    if number is None:
         return Outcome("missing", model_key, path, "the registry has no version of this model")
-    number = int(version.version)
     reason = f"this model is already version {number} of {project.name}"
     return Outcome("cached", model_key, path, reason, {"version": number})
 
@@ -70,7 +69,9 @@ def outcomes_with_registration(plan: Plan) -> dict[str, Outcome]:
     if not project.makes_a_model:
         return outcomes
     key = outcomes["model"].key
-    return {**outcomes, "register": registration(project, key, find_version(project, key))}
+    version = find_version(project, key)
+    number = int(version.version) if version else None
+    return {**outcomes, "register": registration(project, key, number)}
 
 
 def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Listener) -> Outcome:
@@ -114,7 +115,7 @@ def register(plan: Plan, model: StepRecord, evaluation: StepRecord, listener: Li
         run = None
         if project.state.tracker.has_run(str(version.run_id)):
             run = client.get_run(str(version.run_id)).info.experiment_id, str(version.run_id)
-    outcome = replace(registration(project, model.key, version), run=run)
+    outcome = replace(registration(project, model.key, int(version.version)), run=run)
     reason = f"registered as version {version.version} of {project.name}"
     return outcome if known else replace(outcome, status="built", reason=reason)
 

@@ -13,10 +13,13 @@ from pipelines.cli.console.terminal import print_json, stdout_reserved
 from pipelines.orchestration.cron import require_valid_schedule
 
 
-def open_project(file: Path, day: date | None, overrides: Sequence[str]) -> tuple[Project, date]:
+def open_project(
+    file: Path, day: date | None, overrides: Sequence[str], checks_schedule: bool = True
+) -> tuple[Project, date]:
     with stdout_reserved():
         project = load_project(file, State.from_environment(), overrides)
-    require_valid_schedule(project)
+    if checks_schedule:
+        require_valid_schedule(project)
     day = day or project.today()
     project.check_date(day)
     return project, day

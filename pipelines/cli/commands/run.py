@@ -13,8 +13,10 @@ from ml.engine.running.build import Builder
 from ml.engine.running.notices import Notifier
 from ml.engine.store.store import Store
 from pipelines.cli.commands.plan import as_report, open_project
+from pipelines.cli.console.repeats import Repeats
 from pipelines.cli.console.summary import print_summary
 from pipelines.cli.console.terminal import Terminal, print_json, stdout_reserved
+from pipelines.orchestration.cron import require_valid_schedule
 
 
 def run_project(
@@ -25,7 +27,7 @@ def run_project(
     overrides: Sequence[str],
     as_json: bool,
 ) -> int:
-    project, day = open_project(file, day, overrides)
+    project, day = open_project(file, day, overrides, checks_schedule=False)
     last = last.removeprefix(f"{project.name}/")
     forced = [name.removeprefix(f"{project.name}/") for name in forced]
     wanted = project.names(last)
@@ -34,7 +36,14 @@ def run_project(
         plan = Plan(project, day, wanted, gated=last == "register")
     decision = None
     status = 0
-    if project.runtime.debug:
+    repeats = Repeats(plan)
+    if not (repeated := None if forced or project.runtime.debug else repeats.recall()):
+        require_valid_schedule(project)  # which takes Dagster
+    if repeated:
+        outcomes, decision = repeated
+        for name, outcome in outcomes.items():
+            Terminal().say(name, outcome.reason if name == "register" else outcome.status)
+    elif project.runtime.debug:
         outcomes = _debug(
             project, day, [name for name in plan.wanted if name != "register"], forced
         )
@@ -47,6 +56,8 @@ def run_project(
             if not execution.errors and "register" in outcomes and not project.is_experiment:
                 decision = execution.promote(int(outcomes["register"].metrics["version"]))
             status = execution.status
+        if status == 0:
+            repeats.remember(outcomes)
     if as_json:
         print_json(as_report(day, outcomes, bool(decision and decision.verdict == "promoted")))
         if decision:

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from rich import box
-from rich.markdown import Markdown
 from rich.table import Table
 
 from ml.engine.planning.plan import Outcome
@@ -28,6 +27,8 @@ def print_summary(
     attached = last.attachments
     for file in attached:
         if file.suffix == ".md":
+            from rich.markdown import Markdown  # slow to import
+
             console.print(Markdown(file.read_text("utf-8")))
     for file in attached:
         if file.suffix == ".html":

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 from ml.engine.store.leases import lease
 from pipelines.orchestration.instance import POOL, open_instance
 from tests.support import (
+    DAY,
     ROOT,
     build,
     program,
@@ -93,7 +95,7 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     assert cli("run", file, "--select", "rows", "--json").steps("built") == {"data", "rows"}
     first = cli("run", file, "--json")
     assert first.steps("built") == STEPS - {"data", "rows"} and first.json["promoted"]
-    again = cli("run", file, "--json")
+    again = cli("run", file, "--date", DAY, "--json")
     assert again.steps("cached") == STEPS and not again.json["promoted"]
     with open_instance(state().home) as instance:
         event = instance.get_latest_materialization_event(dg.AssetKey(["toy", "evaluate"]))
@@ -103,6 +105,29 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     assert shown.tags["dagster/data_version"] == first.json["steps"]["evaluate"]["key"]
     assert shown.metadata["error"].value == first.json["steps"]["evaluate"]["metrics"]["error"]
     assert shown.metadata["status"].value == "cached" and "/runs/" in shown.metadata["mlflow"].value
+
+
+def test_a_repeated_run_needs_neither_dagster_nor_mlflow_until_something_changes(
+    cli, tmp_path, home
+):
+    def runs():
+        return len(list(home.glob("dagster/history/runs/*-*.db")))
+
+    file = toy_project(tmp_path, schedule="@weekly")
+    first = cli("run", file, "--json").json["steps"]
+    command = [sys.executable, "-X", "importtime", program("trainwright"), "run", file, "--json"]
+    repeat = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +(dagster|mlflow)$", repeat.stderr, re.MULTILINE) and runs() == 2
+    assert "version 1 is the champion already" in repeat.stderr
+    for name, step in json.loads(repeat.stdout)["steps"].items():
+        assert step | {"reason": ""} == first[name] | {"reason": "", "status": "cached"}
+
+    state().tracker.client.delete_registered_model_alias("toy", "champion")
+    assert cli("run", file, "--json").json["promoted"] and runs() == 4
+    shutil.rmtree(first["evaluate"]["path"])
+    assert cli("run", file, "--json").steps("built") == {"evaluate"} and runs() == 6
+    shutil.rmtree(home / "dagster")
+    assert cli("run", file).status == 0 and runs() == 2
 
 
 def test_a_worse_model_is_told_so_and_can_be_promoted_by_hand(cli, tmp_path):
