@@ -3,11 +3,17 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from tempfile import mkdtemp
+from unittest.mock import patch
 
+import alembic.util
 import psutil
 import pytest
 from hypothesis import settings
 
+from ml.cores import free_memory
 from ml.engine.base.process import quicken_imports, set_library_defaults
 from ml.tables.networks import READY
 from pipelines.cli import main
@@ -23,6 +29,31 @@ for name in ("MLFLOW_TRACKING_URI", "DAGSTER_HOME", "TRAINWRIGHT_PROJECTS", "RAY
 os.environ.pop("TRAINWRIGHT_STORE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+MEMORY = Path("/dev/shm")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """On a disk, the tests mostly wait for SQLite's and the store's files to reach it."""
+    if config.option.basetemp or not os.access(MEMORY, os.W_OK):
+        return
+    room = min(shutil.disk_usage(MEMORY).free, free_memory() // 2)
+    if room > 6e9 and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
+        config.option.basetemp = mkdtemp(prefix="pytest-", dir=MEMORY)
+        config.add_cleanup(partial(shutil.rmtree, config.option.basetemp, ignore_errors=True))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrations_read_once():
+    """Each new home, and each of Dagster's runs, would import all of them again."""
+    load = alembic.util.load_python_file
+    once = cache(load)
+
+    def load_script(folder, name):
+        return (load if name == "env.py" else once)(folder, name)
+
+    with patch.object(alembic.util, "load_python_file", load_script):
+        yield
 
 
 @pytest.fixture(scope="session")

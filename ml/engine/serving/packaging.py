@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import io
 import shutil
 import warnings
 import zipfile
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,7 +41,7 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
     columns = list(loaded._served_columns) if loaded else []
     vectors = list(getattr(loaded, "_served_vectors", ()))
     shutil.copytree(model, workspace / "model")  # MLflow names an artifact after its folder
-    wheel = _write_wheel(workspace / "wheels")
+    wheel, packed = _wheel()
     with warnings.catch_warnings(action="ignore"):
         mlflow.pyfunc.save_model(
             str(workspace / "pyfunc"),
@@ -49,7 +51,8 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
             signature=_signature(columns, vectors),
             pip_requirements=[f"wheels/{wheel}", *requirements],
         )
-    (workspace / "wheels").rename(workspace / "pyfunc" / "wheels")
+    (workspace / "pyfunc" / "wheels").mkdir()
+    (workspace / "pyfunc" / "wheels" / wheel).write_bytes(packed)
     return workspace / "pyfunc"
 
 
@@ -70,7 +73,8 @@ def _signature(columns: list[str], vectors: list[str]) -> ModelSignature:
     return ModelSignature(Schema(inputs) if columns else None, Schema([ColSpec(AnyType())]))
 
 
-def _write_wheel(folder: Path) -> str:
+@cache
+def _wheel() -> tuple[str, bytes]:
     """Of this very installation, since no package index has Trainwright. It has no models in it."""
     package = distribution("trainwright")
     stem = f"trainwright-{package.version}"
@@ -87,12 +91,11 @@ def _write_wheel(folder: Path) -> str:
     record = f"{stem}.dist-info/RECORD"
     lines = [f"{name},sha256={_hash(data)},{len(data)}\n" for name, data in files.items()]
     files[record] = "".join([*lines, f"{record},,\n"]).encode()
-    folder.mkdir()
-    wheel = folder / f"{stem}-py3-none-any.whl"
+    wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
-    return wheel.name
+    return f"{stem}-py3-none-any.whl", wheel.getvalue()
 
 
 def _hash(data: bytes) -> str:
