@@ -44,7 +44,7 @@ class Cell:
     """The box that hugs its text."""
     confidence: float | None = None
     """For a predicted cell, from 0 to 1: how sure the model is of its place and its text."""
-    is_bold: bool = field(default=False, compare=False, repr=False)
+    is_bold: bool = field(default=False, compare=False, repr=False, kw_only=True)
     """As a PDF's fonts say. It hints at a row's role, and is no part of the text."""
 
     def __post_init__(self) -> None:
@@ -94,16 +94,16 @@ class CellGrid:
     """What the model knows to be wrong with it, such as being cut off at a length limit."""
     parts: tuple[Part, ...] = ()
     """Where a document has it. Its cells' boxes are then in their pages too."""
-    usual_mark: Mark = field(default=".", repr=False)
+    usual_mark: Mark = field(default=".", repr=False, kw_only=True)
     """The decimal mark of its document."""
-    usual_order: DateOrder | None = field(default=None, repr=False)
+    usual_order: DateOrder | None = field(default=None, repr=False, kw_only=True)
     title: str | None = None
     section: str | None = None
     """The nearest heading above it."""
     unit: str | None = None
     """Such as "in thousands of euros". Values are never multiplied by it."""
     notes: tuple[str, ...] = ()
-    grid_confidence: float = field(default=1.0, repr=False)
+    grid_confidence: float = field(default=1.0, repr=False, kw_only=True)
     """That its extent and all its lines are right, where the layout network has given them."""
     _meaning: Any = field(default=None, init=False, compare=False, repr=False)
     """Kept for `interpret`."""

@@ -24,6 +24,9 @@ from trainwright.definitions import for_projects
 SNAPSHOT = Path(__file__).with_name("surface.json")
 SCHEMAS = ROOT / "docs" / "schemas"
 
+INTERNAL = {"detector", "grid_confidence", "is_bold", "usual_mark", "usual_order"}
+"""The stages of `extract` hand these to each other. No page of the manual names them."""
+
 
 def signature(function):
     """Without annotations, which are no part of a call."""
@@ -33,7 +36,7 @@ def signature(function):
         if p.default is not p.empty
         else p.replace(annotation=p.empty)
         for p in found.parameters.values()
-        if not p.name.startswith("_")
+        if not p.name.startswith("_") and p.name not in INTERNAL
     ]
     return str(found.replace(parameters=parameters, return_annotation=found.empty))
 
@@ -44,7 +47,7 @@ def is_method(member):
 
 def members(kind):
     names = (*vars(kind), *(vars(CellGrid) if kind is trainwright.Table else ()))
-    own = [name for name in names if not name.startswith(("_", "model_"))]
+    own = [name for name in names if not name.startswith(("_", "model_")) and name not in INTERNAL]
     found = {
         name: signature(getattr(kind, name)) if is_method(getattr(kind, name)) else "value"
         for name in own
