@@ -35,7 +35,9 @@ def score_new_tables(folder: Path) -> dict[str, float]:
     model = load_table_model(folder)
     images, labels = zip(*(generate(number, simple=True) for number in NEW_TABLES), strict=True)
     pairs = zip(model.predict_batch(images), labels, strict=True)
-    return summarise([score_table(table, label, model.box_kind) for table, label in pairs])
+    return summarise(
+        [score_table(table, label, model.recogniser.box_kind) for table, label in pairs]
+    )
 
 
 def sizes(work: Path) -> None:

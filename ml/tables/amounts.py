@@ -10,18 +10,18 @@ Mark = Literal[".", ","]
 """What stands before the decimals."""
 
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
-_CURRENCY = rf"[A-Z]{{0,2}}\$|[€£¥￥₹₩₽₺₪₫฿₴₦₱¢]|{_CODES}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
+CURRENCY = rf"[A-Z]{{0,2}}\$|[€£¥￥₹₩₽₺₪₫฿₴₦₱¢]|{_CODES}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
 MINUS = "-−–‐‑‒－"
-_AROUND = rf"(?:{_CURRENCY}|[{MINUS}+()% ])*"
+_AROUND = rf"(?:{CURRENCY}|[{MINUS}+()% ])*"
 _SIDE = r"\(?(?:[CD][Rr]|[cd]r)\.?\)?"
 _POWER = rf" ?[×x·⋅∙*] ?10\^[{MINUS}+]? ?[0-9][0-9]?|[eE][{MINUS}+][0-9][0-9]?"
 _AMOUNT = re.compile(
     rf"({_AROUND})((?:[0-9][0-9.,'’ ]*|[.,][0-9]*)?[0-9])({_POWER})?({_AROUND}?)({_SIDE})?"
 )
-_UNIT = re.compile(f"{_CURRENCY}|%")
+_UNIT = re.compile(f"{CURRENCY}|%")
 _PLAIN = str.maketrans(MINUS, "-" * len(MINUS), " ")
 _SIGNS = {"0": 1, "+0": 1, "-0": -1, "0-": -1, "(0)": -1}
-_NIL = re.compile(rf"(?:{_CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{_CURRENCY}|%)?")
+_NIL = re.compile(rf"(?:{CURRENCY})? ?(?:[{MINUS}—―]{{1,3}}|[nN][/.][aA]\.?) ?(?:{CURRENCY}|%)?")
 _COUNT = re.compile(r"([\d.,]*\d) ?[^\W\d_]{1,12}[.²³]?(?:\(\w+\))?")
 YEAR = re.compile(r"(19|20)\d\d")
 _LONGEST = 40

@@ -57,6 +57,11 @@ def turned(box: Box, size: tuple[float, float], quarters: int) -> Box:
     return box
 
 
+def turned_back(box: Box, size: tuple[float, float], quarters: int) -> Box:
+    """The reverse of `turned` with the same size and quarters."""
+    return turned(box, size[::-1] if quarters % 2 else size, -quarters)
+
+
 def rounded(box: Box) -> Box:
     x0, y0, x1, y1 = (round(max(0.0, edge), 1) for edge in box)
     return x0, y0, x1, y1

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from ml.errors import InputError
 from ml.reading.parsing import BadRecord, decode_text, quoted
-from ml.tables.amounts import YEAR, is_amount, is_nil
+from ml.tables.amounts import CURRENCY, YEAR, is_amount, is_nil
 from ml.tables.cells import Cell
 from ml.tables.interpret.meaning import interpret
 from ml.tables.table import Table
@@ -27,7 +27,7 @@ ADDED = ("source", "page", "doubt")
 _MOST_BYTES = 100_000
 _DEEPEST_HEADER = 4
 _ALIKE = 90  # per cent of a header's letters, since a scan's may be misread
-_UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]|(\b(in|en) )?([$€£¥₹]|\b(EUR|USD|GBP|CHF|INR)\b)")
+_UNIT = re.compile(rf"[(\[][^()\[\]]*[)\]]|\b((in|en) )?({CURRENCY})(?!\w)")
 
 
 def _as_list(value: Any) -> Any:
@@ -132,7 +132,8 @@ def load_schema(file: Path) -> Schema:
             data = opened.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise BadRecord(f"it is larger than the limit of {_MOST_BYTES:,} bytes")
-        values = YAML(typ="base", pure=True).load(decode_text(data, set()))
+        text = decode_text(data, set()).replace("\xa0", " ")  # as copied from a web page
+        values = YAML(typ="base", pure=True).load(text)
         if not isinstance(values, dict):
             raise BadRecord("it should have `columns`, with an entry for each")
         schema = Schema.model_validate(values)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from datetime import date
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from ml.tables.cells import Cell, CellGrid, Word
@@ -49,8 +48,7 @@ class Table(CellGrid):
         return [finding.check for finding in interpret(self).findings]
 
     def value_of(self, cell: Cell) -> int | float | date | None:
-        value = interpret(self).values.get(cell)
-        return as_typed.plain(value) if isinstance(value, Decimal) else value
+        return as_typed.plain(interpret(self).values.get(cell))
 
     def marks_of(self, cell: Cell) -> list[str]:
         """Its footnote marks."""

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from ml.reading.parsing import BadRecord
-from ml.tables.boxes import Box, area, common, turned
+from ml.tables.boxes import Box, area, common, scaled, turned, turned_back
 from ml.tables.cells import Cell, quarters_of, with_boxes_moved
 from ml.tables.interpret.meaning import interpret
 from ml.tables.limits import MAX_CELL_CHARACTERS
@@ -77,12 +77,9 @@ class Draft(_Fields):
         table = Table(len(self.ys) - 1, len(self.xs) - 1, cells, self.header_rows)
         return with_cell_boxes(table, np.array(self.ys), np.array(self.xs))
 
-    def unturned(self, box: Box, size: Size) -> Box:
-        """From among its lines to the picture as it is, which has that size."""
-        return turned(box, size[::-1] if self.quarters % 2 else size, -self.quarters)
-
     def box_in(self, size: Size) -> Box:
-        return self.unturned((self.xs[0], self.ys[0], self.xs[-1], self.ys[-1]), size)
+        """In the picture as it is, which has that size."""
+        return turned_back((self.xs[0], self.ys[0], self.xs[-1], self.ys[-1]), size, self.quarters)
 
 
 class Sheet(_Fields):
@@ -100,6 +97,10 @@ class Sheet(_Fields):
         """From the top of the page."""
         tables = (table for table in self.tables if not table.rejected)
         return sorted(tables, key=lambda table: table.box_in(self.size)[1::-1])
+
+    def on_page(self, draft: Draft, box: Box) -> Box:
+        """From among a draft's lines to the page's unit."""
+        return scaled(turned_back(box, self.size, draft.quarters), 1 / self.scale)
 
     def says_the_same(self, other: "Sheet") -> bool:
         def said(sheet: Sheet) -> list[object]:

@@ -67,7 +67,7 @@ def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> lis
     page = as_read(page)
 
     def on_page(box: Box) -> Box:
-        return scaled(draft.unturned(box, sheet.size), 1 / sheet.scale)
+        return sheet.on_page(draft, box)
 
     def read(by_words: bool) -> Table | None:
         crop = cut_out(page, scaled(draft.box_in(sheet.size), 1 / sheet.scale), not by_words)

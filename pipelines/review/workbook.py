@@ -62,9 +62,7 @@ def _with_sections(pieces: list[Piece], document: Document) -> list[Piece]:
 
 def _piece(draft: Draft, sheet: Sheet, number: int, found: list[Piece]) -> Piece:
     """It keeps what the model found around the table in its place."""
-    own = with_boxes_moved(
-        draft.as_table(), lambda box: scaled(draft.unturned(box, sheet.size), 1 / sheet.scale)
-    )
+    own = with_boxes_moved(draft.as_table(), lambda box: sheet.on_page(draft, box))
     box = scaled(draft.box_in(sheet.size), 1 / sheet.scale)
     rivals = [piece for piece in found if overlap(piece.table.parts[0].box, box) > 0.3]
     table = replace(

@@ -118,7 +118,7 @@ def test_a_wrong_schema_names_its_fault(content, cause):
 
 
 def test_a_schema_is_read_as_people_save_it():
-    content = "columns:\r\n  größe: {headers: [No, 2024], required: no}\r\n  note:\r\n"
+    content = "columns:\r\n  größe:\xa0{headers: [No, 2024], required: no}\r\n  note:\r\n"
     Path("s.yaml").write_bytes(content.encode("utf-16"))
     columns = load_schema(Path("s.yaml")).columns
     assert (columns["größe"].headers, columns["größe"].required) == (("No", "2024"), False)

@@ -2,13 +2,15 @@
 
 import re
 
+from ml.tables.amounts import CURRENCY
+
 _SCALE = (
     r"(?:thousand|million|billion|trillion|lakh|lac|crore|millier|milliard)s?|tausend|millionen"
     r"|milliarden|tsd\.?|mio\.?|mrd\.?|miles(?= de )|millones|milhares|milhões|migliaia|milioni"
     r"|duizenden|miljoen(?:en)?|['’‘]000s?|000['’]?s"
 )
 _MONEY = (
-    r"(?:[A-Z]{1,2} ?)?[$€£¥₹]|(?-i:USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|SGD|SEK|NOK|DKK|Rs\.?)"
+    rf"(?:[A-Z]{{1,2}} ?)?[$€£¥₹]|(?-i:{CURRENCY})"
     r"|(?:u\.?s\.? )?dollars?|euros?|rupees|pounds sterling|yen"
 )
 _SHARE = r"per ?cent(?:ages?)?|prozent|pour ?cent(?:age)?|%"

@@ -19,16 +19,9 @@ if TYPE_CHECKING:
 
 def to_csv(table: CellGrid) -> str:
     """A number is plain, with a point, a date is 2026-03-31, and a dash among them is empty."""
-    values = interpret(table).values
-    typed = {cell.column for cell in values}
-
-    def write(cell: Cell) -> str:
-        if cell in values:
-            return as_field(values[cell])
-        is_empty = cell.row >= table.header_rows and cell.column in typed and is_nil(cell.text)
-        return "" if is_empty else as_text.csv_field(cell)
-
-    return as_text.to_csv(table, write)
+    meaning = interpret(table)
+    fields = dict.fromkeys(meaning.gaps, "") | {c: as_field(v) for c, v in meaning.values.items()}
+    return as_text.to_csv(table, lambda c: fields[c] if c in fields else as_text.csv_field(c))
 
 
 def as_field(value: Decimal | date) -> str:
@@ -47,8 +40,7 @@ def to_frame(table: CellGrid, warns: bool = True) -> pd.DataFrame:
     kinds: list[set[type]] = [set() for _ in frame.columns]
     for cell, text in meaning.body.items():
         if (value := meaning.values.get(cell)) is not None:
-            own = plain(value) if isinstance(value, Decimal) else value
-            columns[cell.column][cell.row - table.header_rows] = own
+            columns[cell.column][cell.row - table.header_rows] = plain(value)
             kinds[cell.column].add(type(value))
         elif text and not is_nil(text):
             kinds[cell.column].add(str)
@@ -92,11 +84,11 @@ def typed_fields(table: CellGrid) -> dict[str, Any]:
     meaning = interpret(table)
     fields = json.loads(table.to_json())
     for own, cell in zip(fields["cells"], table.cells, strict=True):
-        value = meaning.values.get(cell)
+        value = plain(meaning.values.get(cell))
         own |= {
             "tags": own["marks"],
             "marks": marks_of(table, cell),
-            "value": plain(value) if isinstance(value, Decimal) else value and value.isoformat(),
+            "value": value.isoformat() if isinstance(value, date) else value,
             "doubt": meaning.doubts.get(cell),
         }
     return fields | context_fields(table)
@@ -106,5 +98,7 @@ def marks_of(table: CellGrid, cell: Cell) -> list[str]:
     return list(interpret(table).bare[cell].marks) if cell.text else []
 
 
-def plain(value: Decimal) -> int | float:
+def plain(value: Decimal | date | None) -> int | float | date | None:
+    if not isinstance(value, Decimal):
+        return value
     return int(value) if value.as_tuple().exponent == 0 else float(value)

@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.hyperlink import Hyperlink
 
-from ml.tables.amounts import MINUS, Amount, is_nil
+from ml.tables.amounts import MINUS, Amount
 from ml.tables.cells import Cell, CellGrid
 from ml.tables.exports.typed import plain
 from ml.tables.interpret.footnotes import RAISED
@@ -32,7 +33,7 @@ _WIDEST_COLUMN, _WIDEST_ENTRY = 60, 40
 _LONGEST_NAME, _LONGEST_PROPERTY = 31, 250
 IMPLIED_PERCENT = '%""'
 """In a number format: a percentage whose page prints no sign. A label leaves it out again."""
-_DOUBT = "FFF2B3"
+_SHADED = PatternFill("solid", fgColor="FFF2B3")
 _SIGN = re.compile(f"[{MINUS}+()]")
 # What XML cannot hold, and the start of text that only looks like the escape for that.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
@@ -45,7 +46,8 @@ INDEX = ("Sheet", "Title", "Section", "Unit", "Place", "Rows", "Checks")
 AS_PRINTED = "As printed "
 """With a number, the name of the properties that together hold a JSON list. It has the value, the
 number format, and the text and tags of each cell that no format can show as it is printed."""
-_BOLD = Font(name="Calibri", size=11, bold=True)
+_font = partial(Font, name="Calibri", size=11)
+_BOLD = _font(bold=True)
 
 
 def to_xlsx(tables: Mapping[str, CellGrid], typed: bool) -> bytes:
@@ -77,7 +79,7 @@ def to_xlsx(tables: Mapping[str, CellGrid], typed: bool) -> bytes:
     return file.getvalue()
 
 
-def write_rows(types: dict[str, str], batches: Iterable[list[list[Any]]], file: Path) -> None:
+def write_rows(types: dict[str, str], rows: Iterable[list[Any]], file: Path) -> None:
     """Rows whose last field is a doubt. Those past a sheet's end go on in another sheet."""
     book = Workbook(write_only=True)
 
@@ -98,11 +100,11 @@ def write_rows(types: dict[str, str], batches: Iterable[list[list[Any]]], file: 
         add(sheet, types, font=_BOLD)
         return sheet
 
-    sheet, shaded = new_sheet(), {"fill": PatternFill("solid", fgColor=_DOUBT)}
-    for number, row in enumerate(row for batch in batches for row in batch):
+    sheet = new_sheet()
+    for number, row in enumerate(rows):
         if number and number % _MOST_ROWS == 0:
             sheet = new_sheet()
-        add(sheet, row, **(shaded if row[-1] else {}))
+        add(sheet, row, **({"fill": _SHADED} if row[-1] else {}))
     book.save(file)
 
 
@@ -142,9 +144,9 @@ def _write_index(sheet: Any, tables: Mapping[str, CellGrid], names: Sequence[str
         texts = name, table.title, table.section, table.unit, place, f"{table.rows:,}", checks
         link, *_, verdict = _write_row(sheet, row, texts)
         link.hyperlink = Hyperlink(link.coordinate, location=f"{quote_sheetname(name)}!A1")
-        link.font = Font(name="Calibri", size=11, color="0563C1", underline="single")
+        link.font = _font(color="0563C1", underline="single")
         if not all(holding):
-            verdict.fill = PatternFill("solid", fgColor=_DOUBT)
+            verdict.fill = _SHADED
     for column in sheet.columns:
         longest = max(len(cell.value or "") for cell in column)
         sheet.column_dimensions[column[0].column_letter].width = min(_WIDEST_ENTRY, longest + 4)
@@ -157,7 +159,7 @@ def _write_context(sheet: Any, table: CellGrid) -> None:
     """Below the table, which programs expect to start in A1."""
     texts = filter(None, (table.title, table.unit, *table.notes))
     for row, text in enumerate(texts, table.rows + 2):
-        _write_row(sheet, row, [text])[0].font = Font(name="Calibri", size=11, color=ABOUT)
+        _write_row(sheet, row, [text])[0].font = _font(color=ABOUT)
 
 
 def _write_row(sheet: Any, row: int, texts: Iterable[str | None]) -> list[Any]:
@@ -198,7 +200,6 @@ def _write_text(sheet: Any, table: CellGrid) -> None:
 def _write_values(sheet: Any, table: CellGrid) -> list[Any]:
     """Returns the entries for `AS_PRINTED`."""
     meaning = interpret(table)
-    typed = {cell.column for cell in meaning.values}
     right = Alignment(horizontal="right", vertical="top")
     printed = []
     for cell in table.cells:
@@ -221,8 +222,7 @@ def _write_values(sheet: Any, table: CellGrid) -> list[Any]:
             column.width = max(column.width, len("2026-03-31") + 2)
         if cell in meaning.values and (marks or differs):
             printed.append((target.value, target.number_format, cell.text, cell.marks))
-        is_a_gap = cell.column in typed and is_nil(cell.text)
-        if cell in meaning.values or cell in meaning.flags or is_a_gap:
+        if cell in meaning.values or cell in meaning.flags or cell in meaning.gaps:
             target.alignment = right
     return printed
 
@@ -242,7 +242,7 @@ def _write_rows_and_doubts(sheet: Any, table: CellGrid) -> None:
             target.alignment = Alignment("left", "top", wrap_text=True, indent=level)
     for cell, doubt in meaning.doubts.items():
         target = sheet.cell(cell.row + 1, cell.column + 1)
-        target.fill = PatternFill("solid", fgColor=_DOUBT)
+        target.fill = _SHADED
         target.comment = Comment(_escaped(doubt), "Trainwright", width=260)
     if table.warnings and table.cells:
         corner = sheet.cell(1, 1)

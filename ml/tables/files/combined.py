@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from ml.tables.table import Table
 
 ROWS = "rows"
 """The format of one document's share."""
-_AT_A_TIME = 1_000  # rows
 _PARSERS: dict[str, Callable[[Any], Any]] = {"number": Decimal, "date": date.fromisoformat}
 
 
@@ -41,7 +40,7 @@ def combined_formats(kinds: Sequence[str]) -> list[str]:
 
 def combine(schema: Schema, shares: Iterable[tuple[str, bytes]], file: Path) -> None:
     """Each share comes with its source. The file's ending is its format."""
-    _WRITERS[file.suffix[1:]](schema.types, _batches(_rows(schema, shares)), file)
+    _WRITERS[file.suffix[1:]](schema.types, _rows(schema, shares), file)
 
 
 def _rows(schema: Schema, shares: Iterable[tuple[str, bytes]]) -> Iterator[list[Any]]:
@@ -56,19 +55,13 @@ def _rows(schema: Schema, shares: Iterable[tuple[str, bytes]]) -> Iterator[list[
                 yield [*(v if v is None else parse(v) for parse, v in own), name, page, doubt]
 
 
-def _batches(rows: Iterator[list[Any]]) -> Iterator[list[list[Any]]]:
-    return iter(lambda: list(islice(rows, _AT_A_TIME)), [])
-
-
-def _write_csv(types: dict[str, str], batches: Iterable[list[list[Any]]], file: Path) -> None:
+def _write_csv(types: dict[str, str], rows: Iterable[list[Any]], file: Path) -> None:
     def field(value: Any) -> str:
         if isinstance(value, Decimal | date):
             return as_field(value)
         return "" if value is None else defused(str(value))
 
-    write_csv_file(
-        file, (list(map(field, row)) for row in chain([types], chain.from_iterable(batches)))
-    )
+    write_csv_file(file, (list(map(field, row)) for row in chain([types], rows)))
 
 
 _WRITERS = {"xlsx": write_rows, "csv": _write_csv, "parquet": write_parquet}

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ml.tables.amounts import Amount, read_count
+from ml.tables.amounts import Amount, is_nil, read_count
 from ml.tables.cells import AnyGrid, Cell, CellGrid
 from ml.tables.interpret.checks import Finding, check_balances, check_products, check_sums
 from ml.tables.interpret.dates import Dates, date_order, find_dates
@@ -78,6 +78,12 @@ class Meaning:
     def values(self) -> dict[Cell, Decimal | date]:
         days = {cell: day.value for cell, day in self.dates.days.items()}
         return {**days, **{cell: amount.value for cell, amount in self.numbers.amounts.items()}}
+
+    @cached_property
+    def gaps(self) -> set[Cell]:
+        """The dashes and the like in columns of values."""
+        columns = {cell.column for cell in self.values}
+        return {cell for cell in self.body if cell.column in columns and is_nil(cell.text)}
 
     @cached_property
     def flags(self) -> dict[Cell, str]:

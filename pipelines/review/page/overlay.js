@@ -4,7 +4,7 @@ import { AXES, boxOf, turnedBox } from "./cells.js";
 import { byId, shape } from "./dom.js";
 import * as viewport from "./viewport.js";
 
-export const RAIL = 14; // pixels: the width of the strips that hold the lines' handles
+const RAIL = 14; // pixels: the width of the strips that hold the lines' handles
 
 const outline = ([x0, y0, x1, y1]) => `M${x0} ${y0}H${x1}V${y1}H${x0}Z`;
 const path = (name, boxes) => shape("path", { class: name, d: boxes.map(outline).join("") });

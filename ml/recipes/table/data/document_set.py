@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 from PIL import Image, ImageDraw
 
 from ml.datasets.intake import Intake
-from ml.datasets.settings import split_named
 from ml.datasets.splits import PRIORITY
 from ml.engine import Config, Context, InputError, SourceFiles
 from ml.reading.images import decode_image
@@ -38,6 +37,7 @@ from ml.recipes.table.data.sharing import memo_name
 from ml.recipes.table.documents.converters import require_programs
 from ml.recipes.table.documents.document import MOST_BYTES, ReadDocument, ReadPage, read_document
 from ml.recipes.table.documents.templates import templates_of
+from ml.recipes.table.formats.folder import split_by_folders
 from ml.tables.exports.pictures import RED, contact_sheet, mark_cells
 from ml.tables.files.workers import OnPage, Stopped, Workers
 from ml.tables.table import Table
@@ -100,7 +100,7 @@ def take_in_documents(entries: Sequence[SourceFiles], folder: Path, context: Con
             tally.counts.update(documents=1, pages_read=document.length)
             place = Path(printable(files.undated(file.name)))
             row = partial(ShardRow, source=file.entry, group=file.id)
-            split = split_named(*reversed(place.parent.parts))
+            split = split_by_folders(place)
             for page in map(ReadPage._make, document.pages):
                 name = f"{place.stem}-page-{page.number}"
                 digests = []
@@ -171,7 +171,7 @@ def _read_all(
 
 
 def _held_out_by_folder(file: _File) -> int:
-    return PRIORITY[split_named(*reversed(Path(file.name).parent.parts))]
+    return PRIORITY[split_by_folders(Path(file.name))]
 
 
 def _read(entries: Sequence[SourceFiles], file: _File, on_page: OnPage) -> bytes:

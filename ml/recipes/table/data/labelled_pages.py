@@ -28,11 +28,11 @@ from ml.recipes.table.data.shards import (
     read_shard_index,
     write_shard_index,
 )
+from ml.recipes.table.documents.document import label_fields
 from ml.recipes.table.formats import reviewed
 from ml.recipes.table.formats.folder import Folder
 from ml.recipes.table.metrics.layouts import layout_field
-from ml.recipes.table.metrics.pages import box_of
-from ml.tables.boxes import scaled, turned
+from ml.tables.boxes import scaled, turned_back
 from ml.tables.cells import InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import as_png
 from ml.tables.pages.document import open_document
@@ -94,13 +94,7 @@ def _add(folder: Folder, name: str, shards: ShardWriter, output: Path) -> ShardR
     page = ImagePage(picture)
     tables = [_on_overview(table, page) for table in label.tables]
     pdf = reviewed.beside(folder, name, ".pdf")
-    fields = {
-        "number": 1,
-        "scale": page.overview_scale * (label.scale if pdf else 1),
-        "boxes": [box_of(table) for table in tables],
-        "tables": [table.to_json() for table in tables],
-        "refused": [],
-    }
+    fields = label_fields(1, page.overview_scale * (label.scale if pdf else 1), tables)
     if pdf:
         in_points = partial(scaled, scale=1 / (page.overview_scale * label.scale))
         with open_document(folder.files.read(pdf)) as document:
@@ -118,8 +112,7 @@ def _add(folder: Folder, name: str, shards: ShardWriter, output: Path) -> ShardR
 
 
 def _on_overview(table: reviewed.PlacedTable, page: ImagePage) -> Table:
-    size = page.size[::-1] if table.quarters % 2 else page.size
-    unturned = partial(turned, size=size, quarters=-table.quarters)
+    unturned = partial(turned_back, size=page.size, quarters=table.quarters)
     return with_boxes_moved(table.with_boxes(), lambda b: scaled(unturned(b), page.overview_scale))
 
 

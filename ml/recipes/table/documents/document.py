@@ -1,8 +1,8 @@
 """All the work on one document, with a result that can be kept for later runs."""
 
 import json
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ml.reading.parsing import BadRecord
 from ml.recipes.table.documents.converters import as_pdf
@@ -18,6 +18,7 @@ from ml.tables.model import ready_model
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.document import open_document
 from ml.tables.pages.pdf import Pdf, PdfPage
+from ml.tables.table import Table
 
 MOST_BYTES = 200_000_000
 MOST_PAGES = 2_000
@@ -88,6 +89,12 @@ def read_document(
     return ReadDocument(converted, bytes(sketch), length, sorted(map(tuple, pages)))  # type: ignore[arg-type]
 
 
+def label_fields(number: int, scale: float, tables: Sequence[Table]) -> dict[str, Any]:
+    """The tables' boxes are in the page's overview, which has that scale."""
+    boxes, texts = list(map(box_of, tables)), [table.to_json() for table in tables]
+    return {"number": number, "scale": scale, "boxes": boxes, "tables": texts, "refused": []}
+
+
 def read_page(page: PdfPage, tagged: TaggedPage) -> ReadPage:
     label = label_page(page, tagged, ready_model().detector)
     scale = page.overview_scale
@@ -96,13 +103,8 @@ def read_page(page: PdfPage, tagged: TaggedPage) -> ReadPage:
         crop = cut_out(page, box_of(table), for_reading=False)
         crops.append((as_png(crop.image), with_boxes_moved(table, crop.in_image).to_json()))
     tables = [with_boxes_moved(table, lambda box: scaled(box, scale)) for table in label.tables]
-    fields = {
-        "number": page.number,
-        "scale": scale,
-        "boxes": [box_of(table) for table in tables],
-        "tables": [table.to_json() for table in tables],
-        "refused": [(rounded(scaled(box, scale)), reason) for box, reason in label.refused],
-    }
+    fields = label_fields(page.number, scale, tables)
+    fields["refused"] = [(rounded(scaled(box, scale)), reason) for box, reason in label.refused]
     fields |= {} if label.refused else layout_field(page, label.tables)
     reasons = [reason for _, reason in label.refused]
     return ReadPage(

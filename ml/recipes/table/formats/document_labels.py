@@ -11,10 +11,9 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
-from ml.datasets.settings import split_named
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, Notes, quoted
-from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, split_by_folders
 from ml.recipes.table.formats.grids import as_printed, without_columns
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
 from ml.recipes.table.formats.sources import TableSource
@@ -57,7 +56,7 @@ def records(folder: Folder, name: str, document: str, area: int = 0) -> Iterator
     except (BadRecord, InvalidTable) as error:
         yield folder.bad_record(name, str(error))
         return
-    split = split_named(*reversed(folder.place(name).parent.parts))
+    split = split_by_folders(folder.place(name))
 
     def load(place: str, image: bytes, table: Table, own_notes: Notes) -> Labelled:
         own_notes |= notes

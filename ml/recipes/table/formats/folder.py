@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 
 from ml.datasets.settings import split_named
 from ml.engine import SourceFiles
@@ -186,3 +186,8 @@ def _folded(name: str) -> str:
     stem, dot, suffix = unicodedata.normalize("NFC", posixpath.normpath(name)).rpartition(".")
     folded = stem + dot + suffix.lower()
     return name if folded == name else folded  # the same string, so that it is held once
+
+
+def split_by_folders(file: PurePath) -> str | None:
+    """The nearest folder that names a split decides."""
+    return split_named(*reversed(file.parent.parts))

@@ -8,12 +8,11 @@ from contextlib import closing, suppress
 from functools import partial
 from zipfile import ZipFile
 
-from ml.datasets.settings import split_named
 from ml.reading.images import Pictures
 from ml.reading.inputs import IMAGE_SUFFIXES
 from ml.reading.parsing import BadRecord, Notes
 from ml.recipes.table.formats.csv_label import parse_csv
-from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample
+from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, split_by_folders
 from ml.recipes.table.formats.grids import as_printed, with_accents_joined
 from ml.recipes.table.formats.markup import parse_html
 from ml.recipes.table.formats.own_json import (
@@ -110,7 +109,7 @@ def _load(folder: Folder, name: str, notes: Notes) -> Labelled:
     if len(images) > 1:
         raise BadRecord(f"it could be the label of {' or of '.join(images)}; keep one of them")
     image = folder.place(images[0])
-    split = split_named(*reversed(label.parent.parts))
+    split = split_by_folders(label)
     if name.lower().endswith(".json"):
         fields = parse_own_json(folder.read_label(name), notes)
         if not isinstance(fields, TableFields):

@@ -12,10 +12,15 @@ from typing import Annotated, Literal
 from PIL import Image
 from pydantic import BaseModel, Field, PositiveInt
 
-from ml.datasets.settings import split_named
 from ml.reading.images import decode_image
 from ml.reading.parsing import BadRecord, Notes, decode_text, parse_json
-from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, missing
+from ml.recipes.table.formats.folder import (
+    Folder,
+    Labelled,
+    UnreadSample,
+    missing,
+    split_by_folders,
+)
 from ml.recipes.table.formats.own_json import TableFields, with_sound_boxes
 from ml.tables.boxes import enclose, grown, moved
 from ml.tables.cells import with_boxes_moved
@@ -85,7 +90,7 @@ def picture_of(folder: Folder, name: str, label: PageLabel) -> Image.Image:
 
 
 def split_of(folder: Folder, name: str, label: PageLabel) -> str:
-    return split_named(*reversed(folder.place(name).parent.parts)) or label.use
+    return split_by_folders(folder.place(name)) or label.use
 
 
 def records(folder: Folder, name: str) -> Iterator[UnreadSample]:
