@@ -3,6 +3,7 @@
 import io
 import uuid
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,9 @@ class Checkpoints(TorchCheckpointIO):
         """Beside the checkpoints, each of which names the step that was best at its time."""
         return self._work / f"best-{step:08}.safetensors"
 
-    def newest_whole(self, lazily: bool = False) -> Checkpoint | None:
+    def newest_whole(
+        self, complete: Callable[[Checkpoint], None], lazily: bool = False
+    ) -> Checkpoint | None:
         """With `lazily`, a tensor that was saved in shards is left there, as `SavedRows`."""
         for file in reversed(self._files()):
             try:
@@ -99,6 +102,7 @@ class Checkpoints(TorchCheckpointIO):
                 if names := checkpoint.pop(_SHARDS, None):
                     files = [self._work / _SHARDS / name for name in names]
                     checkpoint = with_shards(checkpoint, files, lazily)
+                complete(checkpoint)
             except Exception as error:
                 self._context.warn(f"passing over the damaged checkpoint {file.name}: {error}")
                 continue

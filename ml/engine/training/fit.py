@@ -22,7 +22,7 @@ from ml.engine.base.file_names import WEIGHTS
 from ml.engine.base.journal import Validated
 from ml.engine.recipe.context import Context
 from ml.engine.recipe.runtime import torch_settings
-from ml.engine.training.batches import Collate, derive, seed_globals
+from ml.engine.training.batches import Collate, Division, derive, seed_globals
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Samples, ValidationFeed, training_feed
 from ml.engine.training.fsdp import Shards
@@ -32,7 +32,7 @@ from ml.engine.training.meters import Profile
 from ml.engine.training.refusals import refuse_callbacks, refuse_for_sharding, refuse_module
 from ml.engine.training.trainer import adapted, make_trainer, without_advice
 from ml.engine.training.validation import Judge
-from ml.engine.training.weights import save_weights, start_from_weights
+from ml.engine.training.weights import save_weights, saves_all, start_from_weights
 
 _DEBUG_BATCHES = 3
 
@@ -63,13 +63,13 @@ def fit(
 
     A step may call it several times. The second call's curves are named `fit2/…`, and so on.
     """
+    refuse_module(module, Division(config, context).accumulation, start_from is not None)
+    if start_from is not None:  # before a resume too, whose checkpoint lacks the frozen ones
+        start_from_weights(module, start_from, context)
     loop = Loop(module, _shortened(config) if context.runtime.debug else config, context)
     state = loop.state
-    refuse_module(module, loop.accumulation, start_from is not None)
     if loop.is_sharded:
         refuse_for_sharding(module, callbacks, context.runtime)
-    if start_from is not None and loop.resumes_from is None:
-        start_from_weights(module, start_from, context)
 
     opening = _Opening(train_data, val_data, collate, sizes, loop)
     own = [opening, loop, loop.updates, Judge(loop, monitor, better)]
@@ -90,7 +90,7 @@ def fit(
     if isinstance(trainer.strategy, Shards):
         trainer.strategy.release()
     context._pass_on(context.output / WEIGHTS)
-    module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS))
+    module.load_state_dict(safetensors.torch.load_file(context.output / WEIGHTS), saves_all(module))
     context.gather(None)  # every rank has read the file before a later fit writes it again
     # What the step draws next must not depend on where this fit was resumed.
     seed_globals(derive(context.seed, "after fit", loop.number))

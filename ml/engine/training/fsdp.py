@@ -162,20 +162,24 @@ def _is_torchs(attribute: str) -> bool:
     return attribute == "_parameters" or (attribute.startswith("_") and "_hooks" in attribute)
 
 
+def _size(module: nn.Module) -> int:
+    return sum(each.numel() for each in module.parameters())
+
+
 def _large_blocks(module: nn.Module) -> list[nn.Module]:
-    """The innermost large members of lists, unless they share weights with something else."""
+    """The innermost large members of lists, unless they share weights with something else.
+
+    Members that are a small part of a block, as its adapters are, do not take its place.
+    """
     uses = Counter(each for _, each in module.named_parameters(remove_duplicate=False))
 
     def within(part: nn.Module) -> Iterator[nn.Module]:
         for child in part.children():
             parameters = list(child.parameters())
             is_member = isinstance(part, _CONTAINERS) and not isinstance(child, _WITHOUT_FORWARD)
-            is_large = sum(each.numel() for each in parameters) >= _LARGE_BLOCK
             is_own = all(uses[each] == 1 for each in parameters)
             inner = list(within(child))
-            if inner:
-                yield from inner
-            elif is_member and is_large and is_own:
-                yield child
+            is_large = _size(child) >= max(_LARGE_BLOCK, 4 * sum(map(_size, inner)))
+            yield from [child] if is_member and is_large and is_own else inner
 
     return list(within(module))

@@ -23,6 +23,7 @@ from ml.engine.training.checkpoints import (
 )
 from ml.engine.training.config import TrainConfig
 from ml.engine.training.data import Feed, ValidationFeed
+from ml.engine.training.frozen import FrozenWeights
 from ml.engine.training.logger import CurveLogger
 from ml.engine.training.logs import Logged
 from ml.engine.training.meters import Speedometer
@@ -46,7 +47,8 @@ class Loop(Callback):
             context.runtime.strategy == "fsdp" and context.world_size > 1 and config.max_steps != 0
         )
         self.checkpoints = Checkpoints(context, config.keep_checkpoints, prefix)
-        checkpoint = self.checkpoints.newest_whole(lazily=self.is_sharded)
+        self._frozen = FrozenWeights(module, context)
+        checkpoint = self.checkpoints.newest_whole(self._frozen.put_back, self.is_sharded)
         self.state = TrainingState.of(checkpoint) if checkpoint else TrainingState()
         self.resumes_from = self.checkpoints.path(self.state.step) if checkpoint else None
         self.logger = CurveLogger(context, self.state, self.number, prefix)
@@ -187,6 +189,7 @@ class Loop(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
         if self._is_saving:
+            self._frozen.leave_out(checkpoint)
             checkpoint[OWN_STATE] = vars(self.state) | {
                 "averages": self._average.values if self._average else None,
                 "logged": self.context.gather(self.logged.save()),

@@ -14,10 +14,16 @@ from ml.engine.recipe.context import Context
 from ml.engine.training.tensors import divided_like, save_tensors, whole
 
 
+def saves_all(module: nn.Module) -> bool:
+    """A module of ours may leave out its frozen part, and is then of no use after `fit`."""
+    return not getattr(module, "_saves_only_trained", False)
+
+
 def save_weights(module: nn.Module, file: Path, context: Context) -> None:
     """Every rank calls it, and rank 0 writes."""
     tensors = {}
-    for name, tensor in module.state_dict().items():
+    trained = ((name, each) for name, each in module.named_parameters() if each.requires_grad)
+    for name, tensor in module.state_dict().items() if saves_all(module) else trained:
         tensor = whole(tensor).detach()
         if context.rank == 0:
             tensors[name] = tensor.cpu()
