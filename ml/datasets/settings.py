@@ -26,6 +26,12 @@ def split_named(*names: str) -> str | None:
     return next(filter(None, splits), None)
 
 
+def split_of_file(file: str) -> str | None:
+    """As in `test/a.csv`, `test.csv` or `test-00001-of-00004.parquet`, but not `test_tubes`."""
+    *folders, name = file.lower().split("/")
+    return split_named(*folders, re.sub(r"([-_](\d+|of))*\..*", "", name, count=1))
+
+
 class DatasetSettings(Config):
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
     """The share of the records, from 0 to 1, that may be set aside before the step fails."""
@@ -81,7 +87,4 @@ class RowSource(SplitSource):
         return self
 
     def split_of(self, file: str) -> str | None:
-        """As in `test/a.csv`, `test.csv` or `test-00001-of-00004.parquet`, but not `test_tubes`."""
-        *folders, name = file.lower().split("/")
-        stem = re.sub(r"([-_](\d+|of))*\..*", "", name, count=1)
-        return self.split or split_named(*folders, stem)
+        return self.split or split_of_file(file)

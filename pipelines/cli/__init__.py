@@ -362,7 +362,7 @@ def export(
     model: Model,
     out: Annotated[Path, typer.Option(file_okay=False, help="A new folder to write to.")],
 ) -> None:
-    """Write a table model as ONNX, which runs without torch."""
+    """Write a table model as ONNX, or an lm or text model as a folder for `transformers`."""
     from pipelines.cli.commands.export import export_model
 
     export_model(model, out)

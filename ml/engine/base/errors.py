@@ -10,6 +10,7 @@ INTERRUPTED = 130
 # What our extras install. They are named outright, since no package index has Trainwright itself.
 _PACKAGES = {
     "transformers": "'transformers>=5'",
+    "peft": "'transformers>=5' peft",
     "ray": "'ray>=2.40'",
     "s3fs": "s3fs boto3",
     "boto3": "s3fs boto3",

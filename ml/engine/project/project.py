@@ -179,7 +179,10 @@ def _project_in(
     asked = dict(own["options"]) if isinstance(own.get("options"), dict) else {}
     if not start and starting_point.names_champion(asked.get(starting_point.OPTION), file.parent):
         del asked[starting_point.OPTION]
-    preset = _preset(recipe, chosen.get("preset"), asked, document)
+    has_base = isinstance(own.get("sources"), dict) and own["sources"].get(recipe._base)
+    implied = {"from_base": True} if has_base else {}
+    preset = _preset(recipe, chosen.get("preset"), asked | implied, document)
+    preset = merge(preset, {"options": implied}) if implied else preset
     if isinstance(own.get("sources"), dict) and (spared := _spared(recipe, own["sources"])):
         preset = {**preset, "sources": {**preset.get("sources", {}), **{n: [] for n in spared}}}
 
@@ -207,7 +210,7 @@ def _project_in(
         steps={step.name: nested_defaults(step.config) for step in all_steps},
     )
 
-    sources = dict(settings.sources)
+    sources = {name: tuple(e._under(options) for e in given) for name, given in settings.sources}
     steps = _existing_steps(recipe, all_steps, options, sources)
     lacking = _lacking(recipe, sources, steps)
     steps = {

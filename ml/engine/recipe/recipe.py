@@ -87,7 +87,10 @@ class Recipe:
     _shipped: Mapping[str, Path] = field(default_factory=dict, kw_only=True, repr=False)
     """Model folders that come with it, by the names that users give them. They may be read-only."""
     _export: str | None = field(default=None, kw_only=True, repr=False)
-    """Serves `trainwright export`."""
+    """Serves `trainwright export`. It may return a sentence on how to use what it wrote."""
+    _base: str | None = field(default=None, kw_only=True, repr=False)
+    """A source that holds a pretrained model. A project that gives it has the option `from_base`,
+    and its first champion must beat the scores that `evaluate` reports under `base/`."""
     _samples: str | None = field(default=None, kw_only=True, repr=False)
     """Names and shows the test samples, where two versions are compared."""
     _other_parts: Mapping[str, float] = field(default_factory=dict, kw_only=True, repr=False)

@@ -92,6 +92,10 @@ class Source(Config):
         """What makes these files unusable, judged by their names alone."""
         return None
 
+    def _under(self, options: Any) -> "Source":
+        """The entry as it is read with these options, which may call for other files."""
+        return self
+
 
 def has_files(entry: Source) -> bool:
     """Otherwise it is of a recipe's built-in or made-up data."""

@@ -98,7 +98,9 @@ class Judge:
         decision = self._decide("promoted", f"is the first champion, with {evidence}")
         return replace(decision, evidence=evidence)
 
-    def against(self, rival: Scores, number: int | None) -> Decision:
+    def against(
+        self, rival: Scores, number: int | None, start: str = "the model in options.init_from"
+    ) -> Decision:
         """The rival is the champion of that number, or else the model that it started from."""
         gate = self._project.gate
         if (alone := self.alone()).verdict != "promoted":
@@ -108,9 +110,9 @@ class Judge:
             if name not in self._own.metrics or (number and name not in rival.metrics):
                 return self._refuse(f"evaluate did not report {name} for both, {self._basis}")
         if part := self._changed_part(rival):
-            return Judge(self._project, self._number, self._own, part).against(rival, number)
+            return Judge(self._project, self._number, self._own, part).against(rival, number, start)
         difference = self._difference(rival, self._metric)
-        name = f"version {number}" if number else "the model in options.init_from"
+        name = f"version {number}" if number else start
         evidence = _evidence(self._metric, difference, name, self._basis)
         scores = {
             "candidate": difference.second,

@@ -253,7 +253,10 @@ def _judge_first(scorer: Scorer, candidate: ModelVersion, listener: Listener) ->
     excluded = scorer.seen(own, name, start)
     scores = scorer.score(own, name, excluded)
     judge = Judge(project, int(candidate.version), scores)
-    decision = judge.alone()
+    if project.recipe._base in project.sources:
+        decision = judge.against(scores.of_start("base/"), None, "the base")
+    else:
+        decision = judge.alone()
     if decision.verdict != "promoted":
         return decision
     if starting_point.location_in(project.options):

@@ -59,12 +59,12 @@ class Scores:
         rest = {sample: score for sample, score in own.items() if sample not in ids}
         return Scores({metric: fmean(rest.values())} if rest else {}, {metric: rest})
 
-    def of_start(self) -> Scores:
+    def of_start(self, prefix: str = START_PREFIX) -> Scores:
         def own(values: Mapping[str, Any]) -> dict[str, Any]:
             return {
-                name.removeprefix(START_PREFIX): value
+                name.removeprefix(prefix): value
                 for name, value in values.items()
-                if name.startswith(START_PREFIX)
+                if name.startswith(prefix)
             }
 
         return Scores(own(self.metrics), own(self.by_sample), self.tested)

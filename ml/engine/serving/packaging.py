@@ -49,7 +49,7 @@ def as_pyfunc(model: Path, project: Project, workspace: Path) -> Path:
             artifacts={"model": str(workspace / "model")},
             model_config={"columns": columns, "vectors": vectors},
             signature=_signature(columns, vectors),
-            pip_requirements=[f"wheels/{wheel}", *requirements],
+            pip_requirements=[f"wheels/{wheel}", *requirements, *getattr(loaded, "_needs", ())],
         )
     (workspace / "pyfunc" / "wheels").mkdir()
     (workspace / "pyfunc" / "wheels" / wheel).write_bytes(packed)

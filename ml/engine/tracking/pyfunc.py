@@ -54,7 +54,7 @@ class TrainwrightModel(PythonModel):
         if not isinstance(value, list):
             return False
         if name in self._vectors:
-            return not all(isinstance(item, int | float) for item in value)
+            return not all(isinstance(item, int | float | dict) for item in value)
         return bool(self._vectors) or all(isinstance(item, str) for item in value)
 
 

@@ -2,36 +2,46 @@
 
 import hashlib
 import io
+import json
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch.nn.utils.rnn import pad_sequence
 
 from ml.datasets.intake import Intake, dataset_metrics, findings, refuse_export
 from ml.datasets.mapped import MappedArray
-from ml.datasets.settings import split_named
+from ml.datasets.settings import split_named, split_of_file
 from ml.datasets.splits import Placed, Submission
 from ml.datasets.stored import read_index, write_index
 from ml.engine import Context, InputError, SourceFiles
 from ml.reading.images import decode_image
-from ml.reading.parsing import BadRecord, printable
+from ml.reading.parsing import BadRecord, Notes, printable
+from ml.recipes.flow.captioned import find_captioned
 from ml.recipes.flow.copies import Thumbnails
-from ml.recipes.flow.settings import ClassSource, Domain, PictureSettings
+from ml.recipes.flow.settings import SHARDS, ClassSource, Domain, PictureSettings
 
 DOMAIN = "domain.json"
+FEATURES, FEATURE_ENDS = "features", "ends.npy"
+"""In the step `captions`: the tokens of all captions, and where each caption ends."""
+_CAPTIONS = "captions.json"
 _VALUES = "values"
 _LABELS = "labels.npy"
 _LARGEST_LATENT = 1e6
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 class Samples:
-    """One split. Images lie in [-1, 1]; latents are as they were given."""
+    """One split. Images lie in [-1, 1]; latents are as they were given.
+
+    A label is the number of a class, or of a caption.
+    """
 
     def __init__(self, folder: Path, split: str, without: frozenset[str] = frozenset()) -> None:
         self._rows = list(read_index(folder, split, without=without))
@@ -46,10 +56,30 @@ class Samples:
         return torch.from_numpy(np.array(self._values[row])), int(self._labels[row])
 
 
-class ClassIntake(Intake[Placed]):
+class Conditions:
+    """What the network is given for each label: a class, or its caption's encoded tokens."""
+
+    def __init__(self, inputs: Mapping[str, Path]) -> None:
+        folder = inputs.get("captions") or inputs["dataset"]
+        self.domain = load_domain(folder)
+        if shape := self.domain.caption_shape:
+            self._features = MappedArray(folder / FEATURES, "<f2", shape[1:])
+            self._ends = np.load(folder / FEATURE_ENDS)
+
+    def of(self, labels: Iterable[int]) -> torch.Tensor:
+        if not self.domain.caption_shape:
+            return torch.tensor(list(labels))
+        parts = (self._features[self._ends[label] : self._ends[label + 1]] for label in labels)
+        return pad_sequence([torch.from_numpy(np.array(part, np.float32)) for part in parts], True)
+
+
+class PictureIntake(Intake[Placed]):
     def __init__(self, config: PictureSettings, context: Context) -> None:
         self._thumbnails = Thumbnails()
-        super().__init__("images", stratified=True, find_copies=self._thumbnails.copies)
+        self.has_captions = context.options.get("condition") == "text"
+        super().__init__(
+            "images", stratified=not self.has_captions, find_copies=self._thumbnails.copies
+        )
         self._entries = context.sources["images"]
         self._context = context
         has_files = any(entry.hashes for entry in self._entries)
@@ -65,7 +95,10 @@ class ClassIntake(Intake[Placed]):
             assert isinstance(source, ClassSource)
             if source.digits:
                 for number, (image, label) in enumerate(_digits()):
+                    label = f"a handwritten {_NUMBERS[int(label)]}" if self.has_captions else label
                     yield self._accept(image, label, source.split, f"digit {number}", "")
+            elif self.has_captions:
+                yield from self._read_captioned(entry, source.split)
             elif entry.hashes:
                 for name in self._context.progress(entry.hashes, "reading"):
                     try:
@@ -82,8 +115,22 @@ class ClassIntake(Intake[Placed]):
             raise BadRecord("it is in no class's folder")
         data = entry.read(name)
         label = unicodedata.normalize("NFC", printable(folders[0]))
-        for sample in _latents(data) if name.lower().endswith(".npy") else [decode_image(data)]:
+        for sample in _decoded(name, data):
             yield self._accept(sample, label, split, name, entry.arrival(name))
+
+    def _read_captioned(self, entry: SourceFiles, split: str | None) -> Iterator[np.ndarray]:
+        for found in self._context.progress(find_captioned(entry), "reading"):
+            notes, path = Notes(), str(entry.root / found.name)
+            is_shard = found.file.lower().endswith(SHARDS)  # an image's own name says nothing
+            own = split_of_file(found.file if is_shard else f"{Path(found.file).parent}/")
+            try:
+                caption, day = found.caption(notes), entry.arrival(found.file)
+                for sample in _decoded(found.name, found.read()):
+                    yield self._accept(sample, caption, split or own, found.name, day)
+            except BadRecord as fault:
+                self.reject(path, None, fault)
+            for note in notes:
+                self.note(note, path)
 
     def _accept(
         self, sample: Any, label: str, split: str | None, name: str, day: str
@@ -111,35 +158,53 @@ class ClassIntake(Intake[Placed]):
 
 
 def build_dataset(config: PictureSettings, context: Context) -> dict[str, float]:
-    intake = ClassIntake(config, context)
+    intake = PictureIntake(config, context)
     with (context.output / _VALUES).open("wb") as file:
         file.writelines(values.tobytes() for values in intake.read())
     splits = intake.settle(config.max_rejected, context)
-    classes = sorted({intake.labels[p.row] for p in splits.index if p.split == "train"})
-    if unknown := {intake.labels[placed.row] for placed in splits.index} - set(classes):
+    names = sorted({intake.labels[placed.row] for placed in splits.index})
+    trained = {intake.labels[placed.row] for placed in splits.index if placed.split == "train"}
+    if intake.has_captions:
+        (context.output / _CAPTIONS).write_text(json.dumps(names), "utf-8")
+    elif unknown := set(names) - trained:
         raise InputError(f"the class '{min(unknown)}' has no training sample")
     assert intake.form
-    domain = Domain(classes=tuple(classes), shape=intake.form[0], is_latent=intake.form[1])
-    (context.output / DOMAIN).write_text(domain.model_dump_json(), "utf-8")
-    ids = {label: number for number, label in enumerate(classes)}
+    classes = () if intake.has_captions else tuple(names)
+    domain = Domain(classes=classes, shape=intake.form[0], is_latent=intake.form[1])
+    save_domain(domain, context.output)
+    ids = {label: number for number, label in enumerate(names)}
     np.save(context.output / _LABELS, [ids.get(label, -1) for label in intake.labels])
     write_index(context.output, splits)
-    return {**dataset_metrics(splits, intake), "classes": len(classes)}
+    return {**dataset_metrics(splits, intake), "classes" if classes else "captions": len(names)}
 
 
 def check_sources(
     configs: Mapping[str, Any], context: Context, export: Path | None
 ) -> dict[str, Any]:
     refuse_export(export)
-    intake = ClassIntake(configs["dataset"], context)
+    intake = PictureIntake(configs["dataset"], context)
     for _ in intake.read():
         pass
     splits = intake.review(configs["dataset"].max_rejected, context)
+    if intake.has_captions:
+        return findings(splits, intake, captions=len(set(intake.labels)))
     return findings(splits, intake, classes=dict(Counter(intake.labels)))
 
 
 def load_domain(folder: Path) -> Domain:
     return Domain.model_validate_json((folder / DOMAIN).read_bytes())
+
+
+def save_domain(domain: Domain, folder: Path) -> None:
+    (folder / DOMAIN).write_text(domain.model_dump_json(exclude_none=True), "utf-8")
+
+
+def load_captions(folder: Path) -> list[str]:
+    return json.loads((folder / _CAPTIONS).read_bytes())
+
+
+def _decoded(name: str, data: bytes) -> Iterable[Any]:
+    return _latents(data) if name.lower().endswith(".npy") else [decode_image(data)]
 
 
 def _latents(data: bytes) -> np.ndarray:

@@ -16,18 +16,18 @@ Field = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 _CONFIDENT_SHARE = 0.4
 _INNER_STEPS = 4
 _LOOK_FROM, _LOOK_AHEAD = 0.05, 1.4
-_GRID_CLASSES, _GRID_ROWS = 10, 6
+GRID_COLUMNS, _GRID_ROWS = 10, 6
 _TILE = 64  # pixels
 
 
 @torch.no_grad()
-def sample(model: DiT, noise: Tensor, classes: Tensor, settings: Sampling) -> Tensor:
+def sample(model: DiT, noise: Tensor, conditions: Tensor, settings: Sampling) -> Tensor:
     """`noise` and the result are (batch, channels, height, width)."""
 
     def field(patches: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
-        velocity, spread = model(patches, times[..., 0], classes)
+        velocity, spread = model(patches, times[..., 0], conditions)
         if settings.guidance != 1:
-            free, _ = model(patches, times[..., 0], torch.full_like(classes, model.no_class))
+            free, _ = model(patches, times[..., 0], model.without(conditions))
             velocity = free + settings.guidance * (velocity - free)
         variance = spread.exp().mean(dim=2, keepdim=True)
         return velocity, variance < variance.quantile(_CONFIDENT_SHARE, dim=1, keepdim=True)
@@ -73,16 +73,16 @@ def as_picture(values: Tensor) -> Image.Image:
     return Image.fromarray(((shown.clamp(-1, 1) + 1) * 127.5).round().byte().cpu().numpy())
 
 
-def sample_grid(model: DiT, domain: Domain, settings: Sampling) -> Image.Image:
-    """A column for each of the first classes. The noise is the same every time."""
-    columns = min(_GRID_CLASSES, len(domain.classes))
+def sample_grid(model: DiT, domain: Domain, conditions: Tensor, settings: Sampling) -> Image.Image:
+    """A column for each condition. The noise is the same every time."""
+    columns = len(conditions)
     device = model.positions.device
     noise = torch.randn(
         _GRID_ROWS * columns, *domain.shape, generator=torch.Generator().manual_seed(0)
     )
-    classes = torch.arange(columns, device=device).repeat(_GRID_ROWS)
+    wanted = torch.cat([conditions] * _GRID_ROWS).to(device)
     sheet = Image.new("RGB", (columns * (_TILE + 2), _GRID_ROWS * (_TILE + 2)), "grey")
-    for number, values in enumerate(sample(model, noise.to(device), classes, settings)):
+    for number, values in enumerate(sample(model, noise.to(device), wanted, settings)):
         picture = as_picture(values).resize((_TILE, _TILE), Image.Resampling.NEAREST)
         row, column = divmod(number, columns)
         sheet.paste(picture, (column * (_TILE + 2) + 1, row * (_TILE + 2) + 1))

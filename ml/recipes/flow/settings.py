@@ -7,16 +7,25 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from ml.datasets.settings import DatasetSettings, Dropout, SplitSource
 from ml.engine import Config, TrainConfig
+from ml.nn.starting import StartOptions
 from ml.reading.inputs import IMAGE_SUFFIXES
 
 Sampler = Literal["euler", "dual_loop", "look_ahead"]
+PICTURES, CAPTION, SHARDS = (*IMAGE_SUFFIXES, ".npy"), ".txt", (".tar", ".tar.gz", ".tgz")
+TEXT_ENCODER = "text_encoder"
+"""The source, and the folder in a model that has its copy."""
+
+
+class Options(StartOptions):
+    condition: Literal["class", "text"] | None = None
+    """What is to be drawn: a `class`, which is the default, or what a caption's `text` says."""
 
 
 class ClassSource(SplitSource):
     digits: Literal[True] | None = None
     """Use scikit-learn's 1,797 handwritten digits in place of a `path`."""
 
-    suffixes: ClassVar[tuple[str, ...]] = (*IMAGE_SUFFIXES, ".npy")
+    suffixes: ClassVar[tuple[str, ...]] = PICTURES
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -31,12 +40,30 @@ class ClassSource(SplitSource):
             return "has no folders; put each class's files in a folder that has its name"
         return None
 
+    def _under(self, options: Options) -> "ClassSource":
+        is_text = options.condition == "text"
+        return CaptionedSource(**self.model_dump(exclude_unset=True)) if is_text else self
+
+
+class CaptionedSource(ClassSource):
+    suffixes: ClassVar[tuple[str, ...]] = (*PICTURES, CAPTION, *SHARDS)
+
+    def problem(self, files: Sequence[str]) -> str | None:
+        if not any(file.lower().endswith((CAPTION, *SHARDS)) for file in files):
+            return "has no captions; put x.txt beside each x.png, or give WebDataset shards (.tar)"
+        return None
+
 
 class PictureSettings(DatasetSettings):
     size: PositiveInt | None = None
     """The side, in pixels, of the square that images are cut to. Default: 32, or 8 for digits."""
     channels: Literal[1, 3] | None = None
     """1 for grey images, or 3 for colour. Default: 3, or 1 for digits."""
+
+
+class CaptionSettings(Config):
+    max_tokens: Annotated[int, Field(ge=4)] = 77
+    """The most tokens that are read of a caption, unless the encoder's own limit is lower."""
 
 
 class TrainSettings(Config):
@@ -51,7 +78,7 @@ class TrainSettings(Config):
     times: Literal["patch", "shared"] = "patch"
     """Whether training gives each patch its own level of noise, or one to the whole image."""
     class_dropout: Dropout = 0.1
-    """The share of training samples whose class is hidden, which `guidance` relies on."""
+    """The share of samples whose class or caption training hides, which `guidance` relies on."""
     variance_weight: NonNegativeFloat = 0.01
     """The weight in the loss of learning how unsure each patch is, which two samplers use."""
     train: TrainConfig = TrainConfig(ema=0.999, weight_decay=0.0, clip=1.0)
@@ -72,7 +99,7 @@ class Sampling(Config):
     steps: PositiveInt = 20
     """The number of steps from noise to a sample. More are slower and more exact."""
     guidance: NonNegativeFloat = 1.5
-    """How strongly a sample is pushed towards its class, as a factor. 1 is no extra push."""
+    """How strongly a sample is pushed towards its class or caption. 1 is no extra push."""
 
 
 class EvaluateSettings(Config):
@@ -87,3 +114,5 @@ class Domain(Config):
     shape: tuple[int, int, int]
     """Channels, height and width."""
     is_latent: bool
+    caption_shape: tuple[int, int] | None = None
+    """In place of classes: the most tokens of a caption, and the features of each."""

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from ml.nn.saved import save_settings
 from ml.reading.parsing import BadRecord
 from ml.reading.records import Record
 from ml.reading.values import as_list, as_text
-from ml.recipes.lm.settings import CorpusSettings
+from ml.recipes.lm.chats import ASSISTANT, MESSAGES, parted, tidied
+from ml.recipes.lm.settings import BASE, CorpusSettings
+
+if TYPE_CHECKING:
+    from ml.recipes.lm.open_model.tokens import Tokens
 
 _WHO = ("the baker", "a sailor", "my aunt", "the old fox", "a small robot", "the queen", "our cat")
 _DOES = ("finds", "paints", "sells", "hides", "carries", "mends", "loses", "buys")
@@ -24,7 +28,12 @@ _WHERE = ("at dawn", "in town", "by the sea", "on a hill", "at home", "in the ra
 
 def build_corpus(config: CorpusSettings, context: Context) -> dict[str, float]:
     [(source, entries)] = context.sources.items()
-    intake = _intake(config, source, context)
+    if base := context.inputs.get("pretrained"):
+        from ml.recipes.lm.open_model.tokens import Tokens
+
+        intake = _intake_for_base(config, Tokens.read(base))
+    else:
+        intake = _intake(config, source, context)
     splits = intake.store(entries, config.max_rejected, context)
     save_settings(config, context)
     return dataset_metrics(splits, intake)
@@ -34,6 +43,12 @@ def check_sources(
     configs: Mapping[str, Any], context: Context, export: Path | None
 ) -> dict[str, Any]:
     refuse_export(export)
+    if BASE in context.sources:
+        from ml.recipes.lm.open_model.network import source_tokens
+
+        config, entries = configs["finetune_corpus"], context.sources["finetune_texts"]
+        intake = _intake_for_base(config, source_tokens(context))
+        return findings(intake.check(entries, config.max_rejected, context), intake)
     results = []
     for source, entries in context.sources.items():
         config = configs[source.replace("texts", "corpus")]
@@ -107,6 +122,32 @@ def _intake(config: CorpusSettings, source: str, context: Context) -> RowIntake:
     columns = [config.text, config.codes] if is_semantic else [config.text]
     # One text may be spoken in several ways, and each of those is a sample.
     return RowIntake(RowRules(columns, examine, synthetic, cut), merge=not is_semantic)
+
+
+def _intake_for_base(config: CorpusSettings, tokens: "Tokens") -> RowIntake:
+    """A conversation's label is its last answer, so a corrected one replaces the old."""
+
+    def cut(record: Record) -> Iterator[Record]:
+        record = tidied(record, config.text)
+        if MESSAGES in record:
+            yield record
+        else:
+            yield from ({config.text: p} for p in _passages(record[config.text], config.passage))
+
+    def examine(record: Record) -> tuple[Any, Any]:
+        if MESSAGES not in record:
+            return record[config.text], None
+        asked, answered = parted(record[MESSAGES])
+        tokens.sequences(record)  # for the template's complaints, while the line is known
+        return [sorted(turn.items()) for turn in asked], sorted(answered[0].items())
+
+    def synthetic(number: int) -> Record:
+        rng = random.Random(f"chat {number}")
+        who, *rest = map(rng.choice, (_WHO, _DOES, _WHAT, _WHERE))
+        turns = {"user": f"{who} {' '.join(rest)}. Who?", ASSISTANT: who}
+        return {MESSAGES: [{"role": role, "content": said} for role, said in turns.items()]}
+
+    return RowIntake(RowRules((), examine, synthetic, cut))
 
 
 def _passages(text: str, most: int) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The `evaluate` step. It starts from the text, so that models with other tokenizers compare."""
 
+import json
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,47 +16,101 @@ from ml.datasets.stored import note_testing, read_ids, read_index, read_rows
 from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import TRAINED_ON
 from ml.nn.saved import load_settings
-from ml.reading.values import as_text
+from ml.reading.records import Record
+from ml.recipes.lm.chats import MESSAGES, learnt_bytes
 from ml.recipes.lm.llama import Llama, generate
 from ml.recipes.lm.model import load_parts
 from ml.recipes.lm.sequences import stack
-from ml.recipes.lm.settings import CorpusSettings
+from ml.recipes.lm.settings import CorpusSettings, has_base
 from ml.recipes.lm.training import among_best
 from ml.recipes.lm.vocabulary import FRAME
 
 _GENERATED = 100
+_COUNTS = "counts.json"
+
+
+def score_base(config: Config, context: Context) -> dict[str, float]:
+    """The `baseline` step, which spares each evaluation a pass of the base."""
+    folder = context.inputs["finetune_corpus"]
+    by_text = _count(context.inputs["pretrained"], folder, _open_counts, context)
+    if context.rank == 0:
+        by_row = dict(zip(sorted(read_index(folder, "test")), by_text, strict=True))
+        (context.output / _COUNTS).write_text(json.dumps(by_row), "utf-8")
+    return _totals(by_text)
+
+
+def evaluate_model(config: Config, context: Context) -> dict[str, float]:
+    model = context.inputs["model"]
+    folder = context.inputs.get("finetune_corpus") or context.inputs["corpus"]
+    tested = read_index(folder, "test", without=context.excluded)
+    if not tested:
+        return {}
+    note_testing(context, folder)
+    if leaked := read_ids(model / TRAINED_ON) & set(tested.values()):
+        context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
+    by_text = _count(model, folder, _open_counts if has_base(model) else _own_counts, context)
+    metrics, scores = _totals(by_text), _score_texts(by_text)
+    if baseline := context.inputs.get("baseline"):
+        by_row = json.loads((baseline / _COUNTS).read_bytes())
+        of_base = [Counter(by_row[str(row)]) for row in sorted(tested)]
+        scores |= {f"base/{name}": own for name, own in _score_texts(of_base).items()}
+        metrics |= {f"base/{name}": own for name, own in _totals(of_base).items() if name in scores}
+    context.log_samples(scores)
+    return metrics
+
+
+def _count(
+    model: Path, folder: Path, counter: Callable[..., list[Counter[str]]], context: Context
+) -> list[Counter[str]]:
+    """For each test record, of all ranks."""
+    corpus = load_settings(folder, CorpusSettings)
+    records = list(read_rows(folder, "test", without=context.excluded))
+    share = context.share(len(records))
+    own = ((number, records[number]) for number in context.progress(share, "scoring"))
+    with refusing_bad_records():
+        counted = dict(zip(share, counter(model, own, corpus, context), strict=True))
+    gathered = {n: counts for part in context.gather(counted) for n, counts in part.items()}
+    for number, record in enumerate(records):
+        gathered[number]["bytes"] = learnt_bytes(record, corpus.text)
+    return [gathered[number] for number in range(len(records))]
+
+
+def _open_counts(
+    model: Path, records: Iterable[tuple[int, Record]], corpus: CorpusSettings, context: Context
+) -> list[Counter[str]]:
+    from ml.recipes.lm.open_model.scoring import count_records
+
+    if context.options.get("mode") == "semantic":
+        raise InputError("it was not trained in the mode semantic")
+    return count_records(model, (record for _, record in records), corpus.text, context.device)
 
 
 @torch.no_grad()
-def evaluate_model(config: Config, context: Context) -> dict[str, float]:
-    folder = context.inputs.get("finetune_corpus") or context.inputs["corpus"]
-    corpus = load_settings(folder, CorpusSettings)
-    records = list(read_rows(folder, "test", without=context.excluded))
-    if not records:
-        return {}
-    note_testing(context, folder)
-    seen = read_ids(context.inputs["model"] / TRAINED_ON)
-    if leaked := seen & set(read_index(folder, "test", without=context.excluded).values()):
-        context.warn(f"{len(leaked):,} test texts are also among those that it was trained on")
-    vocabulary, network = load_parts(context.inputs["model"])
+def _own_counts(
+    model: Path, records: Iterable[tuple[int, Record]], corpus: CorpusSettings, context: Context
+) -> list[Counter[str]]:
+    vocabulary, network = load_parts(model)
     if bool(vocabulary.shape.codebooks) != (context.options["mode"] == "semantic"):
         raise InputError(f"it was not trained in the mode {context.options['mode']}")
     network.to(context.device)
-    own = {}
-    for number in context.progress(context.share(len(records)), "scoring"):
-        with refusing_bad_records():
-            sequence = vocabulary.sequence(records[number], corpus)
-        own[number] = Counter(score_sequence(network, sequence))
-        own[number]["bytes"] = len(as_text(records[number][corpus.text], corpus.text).encode())
+    counts = []
+    for number, record in records:
+        if MESSAGES in record:
+            raise InputError(f"it has no base, and so cannot read `{MESSAGES}`")
+        sequence = vocabulary.sequence(record, corpus)
+        counts.append(Counter(score_sequence(network, sequence)))
         if vocabulary.shape.codebooks and number < _GENERATED:
-            own[number].update(generated=1, exact=_is_generated(network, sequence))
-    gathered = {number: counts for part in context.gather(own) for number, counts in part.items()}
-    by_text = [gathered[number] for number in range(len(records))]
-    context.log_samples(_score_texts(by_text))
+            counts[-1].update(generated=1, exact=_is_generated(network, sequence))
+    return counts
+
+
+def _totals(by_text: list[Counter[str]]) -> dict[str, float]:
     sums = Counter[str]()
     for counts in by_text:
         sums.update(counts)
     metrics = {"bits_per_byte": sums["nats"] / math.log(2) / sums["bytes"], "bytes": sums["bytes"]}
+    if sums["chats"]:
+        metrics["exact_answers"] = sums["exact_answers"] / sums["chats"]
     if sums["codes"]:
         metrics["code_accuracy"] = sums["top1"] / sums["codes"]
         metrics["code_top5"] = sums["top5"] / sums["codes"]
@@ -70,7 +126,10 @@ def _score_texts(by_text: list[Counter[str]]) -> dict[str, dict[int, float]]:
     if column("codes").any():
         scores["code_top5"] = ratio_values(column("top5"), column("codes"))
         scores["exact_generations"] = column("exact")[:_GENERATED]
-    return {name: dict(enumerate(values)) for name, values in scores.items()}
+    by_number = {name: dict(enumerate(values)) for name, values in scores.items()}
+    if answers := {n: own["exact_answers"] for n, own in enumerate(by_text) if own["chats"]}:
+        by_number["exact_answers"] = answers
+    return by_number
 
 
 def score_sequence(network: Llama, sequence: np.ndarray) -> Mapping[str, float]:

@@ -1,6 +1,7 @@
 """Sequences end to end in one mapped file for each split, and the samples that are cut from it."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from ml.datasets.rows import refusing_bad_records
 from ml.datasets.stored import read_rows
 from ml.engine import Config, Context
 from ml.nn.saved import load_settings
+from ml.reading.records import Record
 from ml.recipes.lm.settings import CorpusSettings
 from ml.recipes.lm.vocabulary import Vocabulary
 
@@ -19,19 +21,27 @@ PADDING = -1
 
 def pack_corpus(config: Config, context: Context) -> dict[str, float]:
     folder = context.inputs.get("corpus") or context.inputs["finetune_corpus"]
-    vocabulary = Vocabulary(context.inputs["tokenizer"])
-    corpus = load_settings(folder, CorpusSettings)
+    sequences = _encoder(load_settings(folder, CorpusSettings), context)
     metrics: dict[str, float] = {}
     for split in ("train", "val"):
         ends = [0]
         with (context.output / f"{split}.tokens").open("wb") as file, refusing_bad_records():
             for record in context.progress(read_rows(folder, split), f"packing {split}"):
-                sequence = vocabulary.sequence(record, corpus)
-                file.write(sequence.astype("<i4").tobytes())
-                ends.append(ends[-1] + len(sequence))
+                for sequence in sequences(record):
+                    file.write(sequence.astype("<i4").tobytes())
+                    ends.append(ends[-1] + len(sequence))
         np.save(context.output / f"{split}.npy", ends)
         metrics[f"{split}_tokens"] = ends[-1]
     return metrics
+
+
+def _encoder(corpus: CorpusSettings, context: Context) -> Callable[[Record], list[np.ndarray]]:
+    if base := context.inputs.get("pretrained"):
+        from ml.recipes.lm.open_model.tokens import Tokens
+
+        return Tokens.read(base).sequences
+    vocabulary = Vocabulary(context.inputs["tokenizer"])
+    return lambda record: [vocabulary.sequence(record, corpus)]
 
 
 class Windows:

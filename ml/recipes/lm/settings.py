@@ -1,15 +1,23 @@
 """The lm recipe's part of a project file. Importing it imports no heavy library."""
 
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from ml.datasets.settings import DatasetSettings, Dropout, RowSource
 from ml.engine import Config, TrainConfig
+from ml.nn.saved import load_settings
 from ml.nn.starting import StartOptions
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES
 
 SHAPE = "shape.json"
+USAGE = "usage.json"
+BASE = "base"
+"""The source, and the folder in a model that has its copy."""
+MOST_NEW = 200
+"""The tokens that `predict` writes at most, by default."""
 _TRAIN = TrainConfig(betas=(0.9, 0.95), min_lr_ratio=0.1, clip=1.0, weight_decay=0.1)
 
 
@@ -22,6 +30,14 @@ class Options(StartOptions):
     """`text` learns to continue a text; `semantic` learns to give a text's codes."""
     finetune: bool = False
     """Go on training on the source `finetune_texts`, and test on that."""
+    from_base: SkipJsonSchema[bool] = False
+    """The engine sets it for a project that has the source `base`."""
+
+    @model_validator(mode="after")
+    def _base_fits(self) -> Self:
+        if self.from_base and self.mode == "semantic":
+            raise ValueError("the semantic mode cannot start from `sources.base`")
+        return self
 
 
 class CorpusSettings(DatasetSettings):
@@ -75,9 +91,53 @@ class PretrainSettings(Config):
         return self
 
 
+class Lora(Config):
+    rank: PositiveInt = 16
+    """The rank of each adapter. A higher one can learn more."""
+    alpha: PositiveFloat | None = None
+    """An adapter's output is scaled by this over `rank`. Default: twice the rank."""
+    dropout: Dropout = 0.0
+    """The share of an adapter's inputs, from 0 to below 1, that training zeroes."""
+    targets: tuple[str, ...] | None = None
+    """The layers that get one, as in [q_proj, v_proj]. Default: every linear one but the last."""
+
+
 class FinetuneSettings(Config):
+    lora: Lora | None = None
+    """With a base: train small adapters, and leave its own weights as they are."""
+    context: Annotated[int, Field(ge=8)] | None = None
+    """With a base: the most tokens that training sees at once. Default: up to 2,048."""
+    gradient_checkpointing: bool = False
+    """With a base: save memory by computing each layer a second time for its gradient."""
     train: TrainConfig = _TRAIN
     """How long and how fast it trains: steps, batch size, learning rate and so on."""
+    rate_is_open: SkipJsonSchema[bool] = Field(False, exclude=True)
+    """The presets for a base set it, as they cannot see `lora`."""
+
+    unkeyed: ClassVar[frozenset[str]] = frozenset({"gradient_checkpointing"})
+
+    @model_validator(mode="after")
+    def _choose_rate(self) -> Self:
+        """A rate that suits adapters would ruin the base's own weights."""
+        if self.rate_is_open and "lr" not in self.train.model_fields_set:
+            vars(self)["train"] = self.train.model_copy(update={"lr": 5e-4 if self.lora else 3e-5})
+        return self
+
+
+class Usage(Config):
+    """How a model with a base takes its prompts."""
+
+    text: str
+    chats: bool
+    """It was trained on conversations."""
+
+
+def has_base(model: Path) -> bool:
+    return (model / USAGE).exists()
+
+
+def load_tuning(model: Path) -> FinetuneSettings:
+    return load_settings(model, FinetuneSettings)
 
 
 class Shape(Config):

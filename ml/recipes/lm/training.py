@@ -50,6 +50,10 @@ def pretrain(config: PretrainSettings, context: Context) -> dict[str, float]:
 
 
 def finetune(config: FinetuneSettings, context: Context) -> dict[str, float]:
+    if "pretrained" in context.inputs:
+        from ml.recipes.lm.open_model.training import finetune_base
+
+        return finetune_base(config, context)
     start, dataset = context.inputs["pretrain"], context.inputs["finetune_dataset"]
     network = load_settings(start, PretrainSettings)
     return _train(network, config.train, dataset, start / WEIGHTS, context)
@@ -65,7 +69,7 @@ def _train(
     vocabulary = Vocabulary(context.inputs["tokenizer"])
     shape = vocabulary.shape
     module = Continuing(Llama(network, shape))
-    if earlier := starting_model(context):
+    if start is None and (earlier := starting_model(context)):
         rows = {"tokens.weight": vocabulary.spelt_in(Vocabulary(earlier))}
         take_weights(module.model, earlier, rows, context)
     save_settings(network, context)

@@ -6,9 +6,10 @@ from typing import Any
 
 from ml.datasets.settings import CHECKS, RowSource
 from ml.engine import Recipe, Step
+from ml.nn.pretrained_source import PretrainedSource
 from ml.nn.runtimes import IN_PROCESS, ON_A_GPU
 from ml.nn.starting import StartOptions, other_size
-from ml.recipes.text.settings import Columns, EncoderSource, FinetuneSettings, VocabSettings
+from ml.recipes.text.settings import Columns, FinetuneSettings, VocabSettings
 
 _HERE = "ml.recipes.text"
 _EXAMPLE = """\
@@ -54,7 +55,7 @@ def _misfit(model: Path, steps: Mapping[str, Any], options: Any) -> str | None:
 
 recipe = Recipe(
     name="text",
-    sources={"texts": RowSource, "encoder": EncoderSource},
+    sources={"texts": RowSource, "encoder": PretrainedSource},
     options=StartOptions,
     steps=[
         Step(
@@ -111,5 +112,6 @@ recipe = Recipe(
     check=f"{_HERE}.dataset:check_sources",
     example=_EXAMPLE,
     _misfit=_misfit,
+    _export=f"{_HERE}.export:export_model",
     requirements=["transformers>=5"],
 )

@@ -1,34 +1,11 @@
 """The text recipe's part of a project file. Importing it imports no heavy library."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ml.datasets.settings import Dropout, GroupedSettings
-from ml.engine import Config, Source, TrainConfig
-
-
-class EncoderSource(Source):
-    hub: str | None = None
-    """The name of a model on the Hugging Face hub."""
-    revision: str | None = None
-    """The branch, tag or commit of that model on the hub."""
-    untrained: Literal[True] | None = None
-    """Use a tiny random encoder, which needs no download."""
-
-    suffixes: ClassVar[tuple[str, ...]] = (".json", ".txt", ".model", ".safetensors", ".bin")
-
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        if [self.path, self.hub, self.untrained].count(None) != 2:
-            raise ValueError("an encoder has one of `hub`, `path` and `untrained`")
-        if self.revision and not self.hub:
-            raise ValueError("`revision` goes with `hub`")
-        return self
-
-    def problem(self, files: Sequence[str]) -> str | None:
-        return None if "config.json" in files else "has no config.json, so it is no model folder"
+from ml.engine import Config, TrainConfig
 
 
 class Columns(GroupedSettings):

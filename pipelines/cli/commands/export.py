@@ -16,13 +16,14 @@ def export_model(model: str, out: Path) -> None:
     folder = locate_model(model, State.from_environment(), partial(Terminal().warn, "export"))
     recipe = recipe_of(folder)
     if not recipe._export:
-        raise ProjectError(f"{model} is no table model, and only those can be exported")
+        raise ProjectError(f"{model} cannot be exported: only table, lm and text models can")
     if out.exists() and any(out.iterdir()):
         raise ProjectError(f"{out} is not empty; name a new folder")
     load_folder(folder)  # for its message, if it is damaged
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".") as unfinished:
-        resolve(recipe._export)(folder, Path(unfinished))
+        advice: str | None = resolve(recipe._export)(folder, Path(unfinished))
         for path in Path(unfinished).iterdir():
             path.rename(out / path.name)
-    print(f"Wrote {out}. `trainwright predict {out} IMAGE` runs it without torch.")
+    advice = advice or f"`trainwright predict {out} IMAGE` runs it without torch."
+    print(f"Wrote {out}. {advice}")

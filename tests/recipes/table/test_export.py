@@ -81,7 +81,7 @@ def test_graphs_are_not_used_with_other_weights(cli, tmp_path):
 def test_what_cannot_be_exported_says_why(cli, tmp_path):
     assert "only a grid model" in cli("export", OLD / "unitable", "--out", "a").err
     assert cli("run", toy_project(tmp_path)).status == 0
-    assert "no table model" in cli("export", "models:/toy/1", "--out", "b").err
+    assert "only table, lm and text" in cli("export", "models:/toy/1", "--out", "b").err
     taken = cli("export", "ready", "--out", "data")
     assert taken.status == 2 and "not empty" in taken.err
 

@@ -4,11 +4,19 @@ import sys
 
 import pandas as pd
 import pytest
+import torch
 import transformers
+from safetensors.torch import save_file
 
 from ml.datasets.stored import read_rows
+from ml.nn.saved import write_settings
 from ml.recipes.text.dataset import ticket
 from ml.recipes.text.evaluation import score_classes
+from ml.recipes.text.model import Classifier
+from ml.recipes.text.pretrained import empty_encoder
+from ml.recipes.text.settings import FinetuneSettings
+from ml.recipes.text.vocabulary import Vocabulary
+from tests.release.keeping import KEPT
 from tests.support import build, write_project
 from trainwright import InputError, load_model
 
@@ -88,3 +96,34 @@ def test_a_missing_extra_gives_its_install_command(tmp_path):
     done = subprocess.run([sys.executable, "-c", code, "run", file], capture_output=True, text=True)
     assert done.returncode == 1 and "pip install 'transformers>=5'" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("pooling", ["mean", "first"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "mpnet"])
+def test_an_export_gives_the_same_logits_in_transformers(family, pooling, cli, tmp_path):
+    model = shutil.copytree(KEPT / "0.2.0/text", tmp_path / "model")
+    old = transformers.AutoConfig.from_pretrained(model)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=old.vocab_size, pad_token_id=0, initializer_range=0.2, **sizes
+    )
+    config.save_pretrained(model)
+    write_settings(settings := FinetuneSettings(pooling=pooling), model)
+    own = Classifier(empty_encoder(model), settings, 4).eval()
+    own.head.weight.data.normal_()
+    save_file({f"model.{n}": v for n, v in own.state_dict().items()}, model / "weights.safetensors")
+
+    result, texts = cli("export", model, "--out", "out"), ["my refund", "it is late " * 30]
+    assert result.status == 0, result.err
+    encoded = Vocabulary(model).encode({"text": text} for text in texts)
+    expected = own([text.ids for text in encoded])
+    tokenizer = transformers.AutoTokenizer.from_pretrained("out")
+    batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+    if (family, pooling) == ("mpnet", "mean"):  # its attention always favours some places
+        assert "AutoModelForTokenClassification" in result.out
+        logits = transformers.AutoModelForTokenClassification.from_pretrained("out")(**batch).logits
+        torch.testing.assert_close(logits[1].mean(dim=0), expected[1], atol=1e-4, rtol=0)
+        return
+    exported = transformers.AutoModelForSequenceClassification.from_pretrained("out")
+    torch.testing.assert_close(exported(**batch).logits, expected, atol=1e-4, rtol=0)
+    assert list(exported.config.id2label.values()) == load_model(model).classes

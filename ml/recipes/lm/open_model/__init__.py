@@ -1,0 +1,1 @@
+"""A language model that starts from a base. Only this folder needs transformers and peft."""
