@@ -6,15 +6,16 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 from pydantic_core import to_json
 
 from ml.engine.base.errors import Failure, InputError, known_cause
-from ml.engine.recipe.model_folder import load_folder
+from ml.engine.recipe.model_folder import load_folder, takes_columns
 from ml.reading.parsing import BadRecord, parse_json
 from ml.tables.files.workers import OnPage
-from pipelines.serving.messages import Extract, Load, Predict, Reply, refusal
+from pipelines.serving.messages import Extract, Load, Loaded, Predict, Reply, refusal
 
 _SHAPE = 'the body should be {"inputs": [...]}, with an entry for each prediction'
 _MISFITS = (LookupError, TypeError, ValueError)
@@ -29,8 +30,10 @@ class Answers:
         self._model: Any = None
         self._number: int | None = None
 
-    def __call__(self, task: Load | Predict | Extract, on_page: OnPage) -> Any:
+    def __call__(self, task: Load | Predict | Extract | list[Predict], on_page: OnPage) -> Any:
         """No error leaves as it is, since the server may lack the code to unpickle it."""
+        if isinstance(task, list):
+            return self._together(task, on_page)
         try:
             if isinstance(task, Load):
                 return self._load(task)
@@ -48,8 +51,7 @@ class Answers:
             traceback.print_exc()
             return refusal(500, cause)
 
-    def _load(self, task: Load) -> bool:
-        """Returns whether the model is on a GPU."""
+    def _load(self, task: Load) -> Loaded:
         tempfile.tempdir = self._scratch  # a worker is ended by force, and cleans nothing up
         if self._model is not None:
             self._model = None
@@ -61,9 +63,10 @@ class Answers:
             try_on_a_page(self._model)
         elif task.is_trial:
             with suppress(InputError):  # a new version may want other inputs, and says so
-                self._predictions(self._trial_inputs(task.recent))
+                self._reply(self._predictions(self._trial_inputs(task.recent)))
         torch = sys.modules.get("torch")
-        return bool(torch and torch.cuda.is_initialized())
+        on_a_gpu = bool(torch and torch.cuda.is_initialized())
+        return Loaded(on_a_gpu, hasattr(self._model, "__dict__") and takes_columns(self._model))
 
     def _trial_inputs(self, recent: Predict | None) -> list[Any]:
         """Without a request to go by, only our own models are known to take a blank record."""
@@ -73,13 +76,27 @@ class Answers:
         return [dict.fromkeys(columns, "")] if columns else []
 
     def _predict(self, task: Predict) -> Reply:
-        return Reply(self._predictions(_inputs_of(task.body)))
+        return self._reply(self._predictions(_inputs_of(task.body)))
 
-    def _predictions(self, inputs: list[Any]) -> bytes:
+    def _together(self, tasks: list[Predict], on_page: OnPage) -> list[Reply]:
+        """If one of them is bad, each half is tried apart, until it stands alone."""
+        if len(tasks) == 1:
+            return [self(tasks[0], on_page)]
+        with suppress(Exception):
+            inputs = [_inputs_of(task.body) for task in tasks]
+            results = iter(self._predictions(list(chain.from_iterable(inputs))))
+            return [self._reply(list(islice(results, len(own)))) for own in inputs]
+        half = len(tasks) // 2
+        return self._together(tasks[:half], on_page) + self._together(tasks[half:], on_page)
+
+    def _predictions(self, inputs: list[Any]) -> Any:
         """A model's `serve` gives what its `predict` does, in a form that JSON can hold."""
         predict = getattr(self._model, "serve", None) or self._model.predict
-        answer = {"predictions": predict(inputs) if inputs else [], "version": self._number}
-        return to_json(answer, inf_nan_mode="null", bytes_mode="base64", fallback=_plain)
+        return predict(inputs) if inputs else []
+
+    def _reply(self, predictions: Any) -> Reply:
+        answer = {"predictions": predictions, "version": self._number}
+        return Reply(to_json(answer, inf_nan_mode="null", bytes_mode="base64", fallback=_plain))
 
     def _extract(self, task: Extract, on_page: OnPage) -> Reply:
         if not self._reads_tables():

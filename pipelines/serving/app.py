@@ -20,7 +20,12 @@ _BYTES = {"type": "string", "format": "binary"}
 _FORM = {
     "file": _BYTES | {"description": "A PDF, a TIFF or a page's image."},
     "schema": _BYTES | {"description": "In place of the parameter."},
-    "password": {"type": "string", "format": "password", "description": "The PDF's."},
+    "password": {
+        "type": "string",
+        "format": "password",
+        "default": "",
+        "description": "The PDF's.",
+    },
 }
 _DOCUMENT = {
     "multipart/form-data": {

@@ -66,6 +66,13 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Loaded:
+    on_a_gpu: bool
+    takes_batches: bool
+    """Whether the inputs of several requests may go through the model together."""
+
+
+@dataclass(frozen=True)
 class Reply:
     content: bytes
     status: int = 200

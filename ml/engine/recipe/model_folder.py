@@ -122,3 +122,11 @@ def load_folder(folder: Path) -> Any:
             f"the weights in {folder} are damaged ({error}). If it is a downloaded copy of a "
             "registered version, delete it, and it is fetched again"
         ) from None
+
+
+def takes_columns(model: Any) -> bool:
+    """Such a model reads each row by itself, and many almost as soon as one.
+
+    Not if a user's code has wrapped or replaced its `predict`.
+    """
+    return "_predict_columns" in vars(type(model)) and "predict" not in vars(model)

@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from ml.engine.base.errors import InputError
+from ml.engine.recipe.model_folder import takes_columns
 from ml.engine.serving.outputs import Outputs
 from ml.engine.serving.record_columns import as_csv, as_parquet, predicted_table
 from ml.reading.batches import plain_batches
@@ -54,8 +55,8 @@ def predict_records(
     def write(source: Path) -> list[Path]:
         if source in found.refused:
             raise InputError(found.refused[source])
-        takes_columns = _takes_columns(model) and "jsonl" not in kinds
-        if takes_columns and _predict_columns(model, source, found.outputs[source], outputs):
+        by_columns = takes_columns(model) and "jsonl" not in kinds
+        if by_columns and _predict_columns(model, source, found.outputs[source], outputs):
             return found.outputs[source]
         # Pictures and arrays wait there, so that a refusal leaves every earlier file as it was.
         with TemporaryDirectory() as waiting:
@@ -64,11 +65,6 @@ def predict_records(
         return found.outputs[source]
 
     return {source: partial(write, source) for source in (*found.outputs, *found.refused)}
-
-
-def _takes_columns(model: Any) -> bool:
-    """Not if a user's code has wrapped or replaced its `predict`."""
-    return "_predict_columns" in vars(type(model)) and "predict" not in vars(model)
 
 
 def _predict_columns(model: Any, source: Path, targets: list[Path], outputs: Outputs) -> bool:

@@ -1,19 +1,24 @@
 """A worker's side, in this process, with a released model of each recipe."""
 
+import asyncio
 import base64
 import json
 import shutil
 import tempfile
+from contextlib import closing
 
 import pytest
 
 from ml.engine.base.errors import Failure
 from ml.engine.serving.following import Version
+from ml.recipes.ranking.dataset import impression
 from ml.tables.networks import CHECKSUMS, READY
 from pipelines.serving.answers import Answers
 from pipelines.serving.messages import Extract, Flags, Load, Predict
+from pipelines.serving.pool import Pool
 from tests.recipes.cases import RECORDS
 from tests.release.keeping import KEPT
+from tests.release.test_kept_models import leaves
 from trainwright import load_model
 
 RELEASED = KEPT / "0.2.0"
@@ -39,6 +44,53 @@ def test_every_recipe_answers_as_its_model_does(case):
     assert predict(answers, {"inputs": inputs}) == (200, {"predictions": expected, "version": 7})
     assert predict(answers, {"inputs": []}) == (200, {"predictions": [], "version": 7})
     assert predict(answers, {"inputs": [{"no such column": 1}]})[0] == 422
+
+
+def test_requests_that_go_together_each_get_their_own_answer():
+    answers = loaded(RELEASED / "ranking")
+    one, other = RECORDS["ranking"]
+    inputs = [[one], [], [other | {"followers": "12"}, one], [one | {"followers": "many"}], [other]]
+    bodies = [json.dumps({"inputs": own}).encode() for own in inputs]
+    for chosen in (bodies[:3], [*bodies, b"{"]):
+        replies = answers(list(map(Predict, chosen)), None)
+        for body, reply in zip(chosen, replies, strict=True):
+            status, alone = predict(answers, body)
+            assert reply.status == status
+            assert leaves(json.loads(reply.content)) == pytest.approx(leaves(alone), abs=1e-5)
+    assert [reply.status for reply in replies] == [200, 200, 200, 422, 200, 422]
+
+
+def test_the_pool_joins_waiting_requests_only_for_a_model_that_reads_rows_apart():
+    class Spied(Pool):
+        def _run(self, worker, task):
+            sizes.append(len(task) if isinstance(task, list) else 1)
+            return super()._run(worker, task)
+
+    async def is_abandoned():
+        return False
+
+    async def ask_at_once(pool, records):
+        tasks = [Predict(json.dumps({"inputs": [record]}).encode()) for record in records]
+        sizes.clear()
+        replies = await asyncio.gather(*(pool.answer(task, is_abandoned) for task in tasks))
+        return [json.loads(reply.content)["predictions"][0] for reply in replies]
+
+    async def use():
+        with closing(
+            Spied(Answers("it", tempfile.gettempdir()), Version(RELEASED / "own"))
+        ) as pool:
+            await pool.start()
+            many = 3 * pool.size
+            await ask_at_once(pool, RECORDS["own"] * many)
+            assert max(sizes) == 1
+            await pool.switch(Version(RELEASED / "ranking", 2))
+            rows = [impression(number) for number in range(many)]
+            expected = load_model(RELEASED / "ranking").predict(rows)
+            assert leaves(await ask_at_once(pool, rows)) == pytest.approx(leaves(expected), 1e-4)
+            assert max(sizes) > 1
+
+    sizes = []
+    asyncio.run(use())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
