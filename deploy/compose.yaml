@@ -22,6 +22,8 @@ x-service: &service
   init: true
   restart: unless-stopped
   environment: *environment
+  # What the project files name in `url_from`.
+  env_file: [{path: "${PROJECT_DIR}/.env", required: false}]
   volumes:
     - ${PROJECT_DIR:?name the folder that holds configs/}:/project
     - state:/state
