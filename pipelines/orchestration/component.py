@@ -34,9 +34,9 @@ class ProjectComponent(dg.Component, dg.Model, dg.Resolvable):
             files += own
         definitions = for_projects(files)
         # Dagster copies a component's sensors, so two components cannot share one.
-        own = digest([os.path.relpath(file, context.project_root) for file in files])[:6]
+        mark = digest([os.path.relpath(file, context.project_root) for file in files])[:6]
         sensors = [sensor for sensor in definitions.sensors or () if sensor.name != DEAD_RUNS]
-        sensors.append(dead_runs_sensor(State.from_environment(), f"{DEAD_RUNS}_{own}"))
+        sensors.append(dead_runs_sensor(State.from_environment(), f"{DEAD_RUNS}_{mark}"))
         return dg.Definitions(
             assets=definitions.assets,
             jobs=definitions.jobs,
