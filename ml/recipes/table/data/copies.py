@@ -8,7 +8,7 @@ fingerprint. So each image costs about the same, however many share its template
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,6 +135,9 @@ class HeldOut:
         for views, has_its_text in zip(nearest, (True, False), strict=True):
             others = [v for v in views if self._index[self._views[v].owner].digest != digest]
             chosen = others[: 3 if len(others) < _CROWD else 1]
+            if not has_its_text:
+                may_be_copy = partial(self._fingerprints.may_have_its_text, looks.fingerprint)
+                chosen = list(filter(may_be_copy, chosen))
             alike += [(v, has_its_text) for v in chosen if self._views[v].owner not in named]
         return looks.region, named, alike
 

@@ -1,16 +1,19 @@
 """Whether two images are one picture that was resaved, rescaled, slightly cropped or padded.
 
-A fingerprint is a pair of thumbnails, framed by the centre and the spread of the image's text, so
-that margins, borders and size hardly change it. It only proposes pairs, since two fillings of one
-form have near fingerprints too. `difference` lays one image over the other, and sees one digit.
+A fingerprint is a pair of thumbnails and the text's profile from left to right. All are framed by
+the centre and the spread of the text, so that margins, borders and size hardly change them. It only
+proposes pairs, since two fillings of one form have near fingerprints too. `difference` lays one
+image over the other, and sees one digit.
 
 The limits were chosen on training tables; benchmarks/leaks.py measures what they find.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from scipy import ndimage
 
@@ -21,12 +24,16 @@ _LONGEST_SIDE = 2000
 _WHITE = 248
 _FAINT = 16  # grey levels that JPEG's ripples stay below
 _COARSE, _FINE = 10, 32  # the sides of the thumbnails
-_BOTH = np.dtype([("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2)])
-FINGERPRINT_BYTES = _BOTH.itemsize
+_STRIPS = 256  # in a profile
+_PARTS = np.dtype(
+    [("coarse", "f4", _COARSE**2), ("fine", "i1", _FINE**2), ("profile", "i1", _STRIPS)]
+)
+FINGERPRINT_BYTES = _PARTS.itemsize
 _LEAST_LIKENESS = 0.7  # the correlation of two coarse thumbnails
 _SHORTLIST = 2000  # the most fine thumbnails that one image is compared with
 _FARTHEST = 0.4  # the share of a fine thumbnail that the other may leave unexplained
 _SLACK = 0.1  # how far a crop may move the text's centre and spread, as a share of its extent
+_LEAST_FIT = 0.55  # the correlation of two profiles; the lowest of 2,500 copies had 0.63
 _LEAST_SHARED = 0.75  # of each image's text
 _BLUR = 1.0  # pixels
 
@@ -98,15 +105,17 @@ def _closed(values: np.ndarray, length: int) -> np.ndarray:
 
 
 class Fingerprints:
-    """Of many images, at 1.4 kB each."""
+    """Of many images, at 1.7 kB each."""
 
     def __init__(self, fingerprints: Iterable[bytes]) -> None:
-        both = np.frombuffer(b"".join(fingerprints), _BOTH)
-        self._coarse, self._fine = both["coarse"].copy(), both["fine"].copy()
+        parts = np.frombuffer(b"".join(fingerprints), _PARTS)
+        self._coarse, self._fine = parts["coarse"].copy(), parts["fine"].copy()
+        self._squares = np.einsum("ij,ij->i", self._fine, self._fine, dtype="f4").clip(1)
+        self._profiles = parts["profile"].copy()
 
     def nearest(self, own: bytes, named: Sequence[int]) -> tuple[list[int], list[int]]:
         """The `named` images, and the others that this one could be a copy of, nearest first."""
-        [(coarse, fine)] = np.frombuffer(own, _BOTH)
+        [(coarse, fine, _)] = np.frombuffer(own, _PARTS)
         likeness = self._coarse @ coarse
         chosen = np.array(named[:_SHORTLIST], int)
         likeness[chosen] = 0
@@ -117,13 +126,19 @@ class Fingerprints:
         variations = _variations(fine.reshape(_FINE, _FINE).astype(np.float32))
 
         def ranked(numbers: np.ndarray, farthest: float) -> list[int]:
-            others = self._fine[numbers].astype(np.float32)
-            whole = np.einsum("ij,ij->i", others, others).clip(1)
-            unexplained = 1 - ((others @ variations) ** 2).sum(1) / whole
+            # A few at a time, which then stay in the cache as floats.
+            parts = np.array_split(numbers, 1 + len(numbers) // 64)
+            along = np.concatenate([self._fine[own].astype("f4") @ variations for own in parts])
+            unexplained = 1 - (along**2).sum(1) / self._squares[numbers]
             order = np.argsort(unexplained, kind="stable")
             return numbers[order[unexplained[order] <= farthest]].tolist()
 
         return ranked(chosen, 1), ranked(near, _FARTHEST)
+
+    def may_have_its_text(self, own: bytes, number: int) -> bool:
+        """Thumbnails cannot tell other words in the same places. This spares reading the pixels."""
+        profile = np.frombuffer(own, _PARTS)["profile"][0]
+        return _best_fit(profile, self._profiles[number]) >= _LEAST_FIT
 
 
 def difference(first: Print, second: Print) -> Difference:
@@ -154,7 +169,7 @@ def difference(first: Print, second: Print) -> Difference:
 
 
 def fingerprint(image: Print) -> bytes:
-    return np.array(_thumbnails(image), _BOTH).tobytes()
+    return np.array((*_thumbnails(image), _profile(image)), _PARTS).tobytes()
 
 
 def _thumbnails(image: Print) -> tuple[np.ndarray, np.ndarray]:
@@ -172,6 +187,37 @@ def _thumbnails(image: Print) -> tuple[np.ndarray, np.ndarray]:
     fine -= fine.mean(1, keepdims=True)
     fine *= 127 / max(1e-6, np.abs(fine).max())
     return coarse.ravel() / max(1e-6, np.linalg.norm(coarse)), fine.round().astype(np.int8).ravel()
+
+
+def _profile(image: Print) -> np.ndarray:
+    """In bytes: the ink in upright strips, less that of their surroundings."""
+    if not (ink := image.text.sum(0)).any():
+        return np.zeros(_STRIPS, np.int8)
+    centre, spread = _frame(ink)
+    edges = centre + spread * np.linspace(-2, 2, _STRIPS + 1)
+    strips = _detail(np.diff(np.interp(edges, np.arange(len(ink)) + 0.5, ink.cumsum())), 1.0)
+    return (strips * 127 / max(1e-6, np.abs(strips).max())).round().astype(np.int8)
+
+
+def _best_fit(own: np.ndarray, other: np.ndarray) -> float:
+    """The correlation of two profiles, at the best of the scales and shifts that a crop causes."""
+    reach = int(_SLACK * _STRIPS)
+    likeness = _slid_along(own, np.pad(other[_stretches()], ((0, 0), (reach, reach))))
+    return float(likeness.max() / max(1, np.linalg.norm(own)))
+
+
+@cache
+def _stretches() -> np.ndarray:
+    """(scales, strips): the strip of a profile that comes to lie at each place."""
+    places = np.outer(1 + np.linspace(-2, 2, 51) * _SLACK, np.arange(_STRIPS) - _STRIPS // 2)
+    return (places.round().astype(int) + _STRIPS // 2).clip(0, _STRIPS - 1)
+
+
+def _slid_along(own: np.ndarray, longer: np.ndarray) -> np.ndarray:
+    """(profiles, shifts): its product with each longer one, once that has a length of 1."""
+    longer, size = longer.astype(np.float32), longer.shape[1]
+    shifted = sliding_window_view(np.pad(own.astype(np.float32), size - len(own)), size)[::-1]
+    return longer @ shifted.copy().T / (np.linalg.norm(longer, axis=1, keepdims=True) + 1e-6)
 
 
 def _pooling(profile: np.ndarray, count: int, blur: float) -> np.ndarray:
@@ -201,8 +247,9 @@ def _variations(thumbnail: np.ndarray) -> np.ndarray:
 def _frame(profile: np.ndarray) -> tuple[float, float]:
     """The centre and the standard deviation of the ink along one side, in pixels."""
     places = np.arange(len(profile))
-    centre = np.average(places, weights=profile)
-    return centre, max(1.0, np.average((places - centre) ** 2, weights=profile) ** 0.5)
+    shares = profile / profile.sum(dtype=float)
+    centre = places @ shares
+    return centre, max(1.0, ((places - centre) ** 2 @ shares) ** 0.5)
 
 
 def _overlap(own: np.ndarray, other: np.ndarray) -> tuple[int, int, float, float] | None:
@@ -238,12 +285,10 @@ def _match(own: np.ndarray, other: np.ndarray) -> tuple[float, float]:
         return np.interp(at, np.arange(len(other)), other, left=0, right=0)
 
     # Rows repeat, so a search comes first: a descent alone could settle a row too far.
-    tried = []
-    for scale in guess * (1 + np.arange(-reach, reach + 1) * 2 / len(own)).clip(0.5):
-        stretched = sampled(places * scale + other_centre)
-        likeness = np.correlate(stretched, own) / (np.linalg.norm(stretched) + 1e-6)
-        tried.append((likeness.max(), scale, other_centre + (likeness.argmax() - reach) * scale))
-    _, scale, middle = max(tried)
+    scales = guess * (1 + np.arange(-reach, reach + 1) * 2 / len(own)).clip(0.5)
+    likeness = _slid_along(own, sampled(np.outer(scales, places) + other_centre))
+    best, shift = np.unravel_index(likeness.argmax(), likeness.shape)
+    scale, middle = scales[best], other_centre + (shift - reach) * scales[best]
     places = np.arange(len(own)) - centre
     for _ in range(5):
         at = places * scale + middle
