@@ -62,7 +62,7 @@ class Answers:
 
             try_on_a_page(self._model)
         elif task.is_trial:
-            with suppress(InputError):  # a new version may want other inputs, and says so
+            with suppress(InputError, BadRecord):  # it may want other inputs, and says so
                 self._reply(self._predictions(self._trial_inputs(task.recent)))
         torch = sys.modules.get("torch")
         on_a_gpu = bool(torch and torch.cuda.is_initialized())
@@ -72,8 +72,8 @@ class Answers:
         """Without a request to go by, only our own models are known to take a blank record."""
         if recent:
             return _inputs_of(recent.body)[:1]
-        columns = getattr(self._model, "_served_columns", ())
-        return [dict.fromkeys(columns, "")] if columns else []
+        served = getattr(self._model, "_served_columns", ())
+        return [dict.fromkeys(self._model.columns or served[:1], "")] if served else []
 
     def _predict(self, task: Predict) -> Reply:
         return self._reply(self._predictions(_inputs_of(task.body)))

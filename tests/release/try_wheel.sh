@@ -42,7 +42,7 @@ trainwright export configs/table.yaml --out exported
     port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     trainwright serve exported --port "$port" &
     trap "kill $!" EXIT
-    curl --silent --show-error --fail --noproxy '*' --retry 20 --retry-delay 1 --retry-connrefused \
+    curl --silent --fail --noproxy '*' --retry 20 --retry-delay 1 --retry-connrefused \
         --form "file=@$(find checked -name '*.png' | sort | sed -n 1p)" "127.0.0.1:$port/extract" |
         grep -F '"model": "exported", "tables": [' >/dev/null
     if trainwright run configs/table.yaml 2>small.log; then exit 1; fi
