@@ -2,7 +2,7 @@
 
 CASE      NUMBER
 dates     training steps (40). Exact answers before and after `run`, and the export's logits.
-speed     conversations (32). Tokens a second, beside transformers' Trainer.
+speed     conversations (24). Tokens a second, beside transformers' Trainer.
 errors    none. What `run` says of a wrong name, and of a base without a chat template.
 """
 
@@ -119,7 +119,7 @@ def compare_logits(model: Path, exported: Path, chats: list[Any]) -> None:
     report(largest_logit_difference={name: gap.abs().max().item() for name, gap in gaps.items()})
 
 
-def speed(work: Path, count: int = 32) -> None:
+def speed(work: Path, count: int = 24) -> None:
     """One pass over the same conversations, whose numbers of exchanges are log-normal."""
     import numpy as np
     import torch
@@ -129,7 +129,7 @@ def speed(work: Path, count: int = 32) -> None:
     from ml.engine import Context, TrainConfig, fit
     from ml.nn.pretrained import LOADING
     from ml.recipes.lm.open_model.network import with_adapters
-    from ml.recipes.lm.open_model.packing import widest_row
+    from ml.recipes.lm.open_model.packing import room_in
     from ml.recipes.lm.open_model.tokens import Tokens
     from ml.recipes.lm.open_model.training import Tuning, collate
     from ml.recipes.lm.settings import Lora
@@ -153,7 +153,7 @@ def speed(work: Path, count: int = 32) -> None:
         times.append(np.array([time.perf_counter(), time.process_time()]))
 
     def ours() -> None:
-        widest = widest_row((model := network()).eval())
+        room = room_in((model := network()).eval())
         module = Tuning(model, True, *[np.mean([each[:, 1].sum() for each in sequences])] * 2)
         config = TrainConfig(batch_size=BATCH, lr=5e-4, clip=1.0)
         fit(
@@ -162,16 +162,18 @@ def speed(work: Path, count: int = 32) -> None:
             None,
             config,
             Context(work, _seed=0),
-            collate=partial(collate, widest=widest),
+            collate=partial(collate, room=room),
             callbacks=[LambdaCallback(on_train_start=tick, on_train_batch_end=tick)],
         )
 
-    def trainer(collator: Any, **settings: Any) -> None:
+    def trainer(collator: Any, is_sorted: bool = False) -> None:
         clock = transformers.TrainerCallback()
         clock.on_train_begin = clock.on_step_end = tick
         rows = [
             {"input_ids": ids.tolist(), "labels": np.where(is_learnt, ids, -100).tolist()}
-            for ids, is_learnt in map(np.transpose, sequences)
+            for ids, is_learnt in map(
+                np.transpose, sorted(sequences, key=len) if is_sorted else sequences
+            )
         ]
         arguments = transformers.TrainingArguments(
             str(work / "trainer"),
@@ -182,7 +184,7 @@ def speed(work: Path, count: int = 32) -> None:
             report_to="none",
             disable_tqdm=True,
             dataloader_pin_memory=False,
-            **settings,
+            train_sampling_strategy="sequential" if is_sorted else "random",
         )
         transformers.Trainer(network(), arguments, collator, rows, callbacks=[clock]).train()
 
@@ -190,7 +192,7 @@ def speed(work: Path, count: int = 32) -> None:
     ways = {
         "trainwright": ours,
         "Trainer": partial(trainer, padding),
-        "Trainer, by length": partial(trainer, padding, train_sampling_strategy="group_by_length"),
+        "Trainer, sorted by length": partial(trainer, padding, is_sorted=True),
         "Trainer, flattened": partial(trainer, transformers.DataCollatorWithFlattening()),
     }
     report(threads=torch.get_num_threads(), lengths=sorted(lengths))

@@ -32,7 +32,11 @@ class Captioned:
     def caption(self, notes: Notes) -> str:
         if self.read_caption is None:
             raise BadRecord(f"it has no caption, which is a {CAPTION} file of the same name")
-        if not (text := caption_of(require_text(decode_text(self.read_caption(), notes)))):
+        data = self.read_caption()
+        # To guess an encoding takes longer than to decode the image.
+        is_plain = data.isascii() and data.decode().strip().isprintable()
+        text = data.decode() if is_plain else require_text(decode_text(data, notes))
+        if not (text := caption_of(text)):
             raise BadRecord("its caption is empty")
         return text
 

@@ -16,15 +16,18 @@ import transformers
 from huggingface_hub import constants
 from safetensors.torch import load_file
 
+from ml.engine.base.errors import Interrupted
+from ml.engine.base.file_names import GIVE_UP, WEIGHTS, WORK
+from ml.engine.store.store import Store
 from ml.reading.parsing import BadRecord
 from ml.recipes.lm.model import load_parts
 from ml.recipes.lm.open_model.network import _untrained, load_base, take_trained, with_adapters
-from ml.recipes.lm.open_model.packing import guess, pack, widest_row, windows
+from ml.recipes.lm.open_model.packing import guess, pack, room_in, windows
 from ml.recipes.lm.open_model.tokens import Tokens
 from ml.recipes.lm.settings import Lora
 from tests.pretend_gpu import pretend_gpu
 from tests.release.keeping import KEPT
-from tests.support import DAY, build, free_port, open_project, state, texts, write_project
+from tests.support import DAY, build, free_port, open_project, planned, state, texts, write_project
 from trainwright import InputError, load_model
 
 LORA = {"rank": 4}
@@ -169,15 +172,24 @@ def test_only_the_assistants_turns_are_learnt_whatever_the_template():
     assert learnt(tokens, turns) == ["*b<|end|>", "*d<|end|>"]
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "mamba"])
-def test_sequences_of_a_batch_do_not_see_each_other(kind):
+@pytest.mark.parametrize(
+    ("kind", "settings", "sharing"),
+    [
+        ("llama", {}, {"position_ids", "is_opening"}),
+        ("gpt2", {"attn_implementation": "eager"}, {"position_ids", "is_opening"}),
+        ("mistral", {"sliding_window": 6, "num_key_value_heads": 1}, {"position_ids"}),
+        ("mamba", {}, set()),
+    ],
+)
+def test_sequences_of_a_batch_do_not_see_each_other(kind, settings, sharing):
     sizes = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(kind, initializer_range=0.3, **sizes)
+    config = transformers.AutoConfig.for_model(kind, initializer_range=0.3, **sizes, **settings)
     network = transformers.AutoModelForCausalLM.from_config(config).eval()
     rng = np.random.default_rng(0)
-    sequences = [np.column_stack([rng.integers(50, size=n), np.arange(n) > 2]) for n in (12, 5, 7)]
-    batch = pack(sequences, widest_row(network))
-    assert len(batch["input_ids"]) == (3 if kind == "mamba" else 1)
+    tokens = ([7, 8, 9, *rng.integers(50, size=size)] for size in (19, 4, 9, 2))
+    sequences = [np.column_stack([own, np.arange(len(own)) > 2]) for own in tokens]
+    batch = pack(sequences, room_in(network))
+    assert batch.keys() - {"input_ids", "targets", "owners"} == sharing
     logits, targets, owners = guess(network, batch)
     for number, own in enumerate(map(torch.from_numpy, sequences)):
         alone = network(own[None, :, 0]).logits[0, 2:-1]
@@ -271,3 +283,33 @@ def test_our_own_llama_is_exported_with_its_logits_and_tokens(cli, tmp_path):
         logits = transformers.AutoModelForCausalLM.from_pretrained(out)(ids).logits
         torch.testing.assert_close(logits, own.token_logits(own(ids[..., None])), atol=1e-4, rtol=0)
     assert "semantic mode" in cli("export", KEPT / "0.2.0/semantic", "--out", "codes").err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_adapters_on_two_ranks_match_one_and_resume_exactly(strategy, tmp_path, home):
+    train = {"max_steps": 40, "batch_size": 5, "lr": 0.002, "log_every": 1}
+    file = project(tmp_path, finetune={"lora": LORA, "train": train})
+    two, events = f"runtime={{devices: 2, strategy: {strategy}}}", []
+
+    def weights(*overrides, **arguments):
+        return load_file(build(file, "finetune", *overrides, **arguments).path / WEIGHTS)
+
+    unbroken = weights(two, "name=two", store=Store(tmp_path / "two"))
+    alone = weights("name=one", store=Store(tmp_path / "one"))
+    torch.testing.assert_close(unbroken, alone, atol=1e-4, rtol=1e-3)
+
+    work = planned(file)["finetune"].path.with_suffix(".partial") / WORK
+
+    class Stopping(list):
+        def append(self, event):
+            if "parameters on" in texts([event]):
+                (work / GIVE_UP).touch()
+
+    with pytest.raises(Interrupted):
+        build(file, "finetune", two, events=Stopping())
+    [checkpoint] = work.parent.glob("*.ckpt")
+    assert torch.load(checkpoint)["state_dict"].keys() == unbroken.keys()
+    (work / GIVE_UP).unlink(missing_ok=True)
+    torch.testing.assert_close(weights(two, events=events), unbroken, atol=0, rtol=0)
+    assert f"resuming from step {int(checkpoint.stem[5:])}" in texts(events)

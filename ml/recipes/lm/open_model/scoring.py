@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from ml.reading.records import Record
 from ml.recipes.lm.chats import MESSAGES, tidied
 from ml.recipes.lm.open_model.network import load_base, load_tuned, reach_of
-from ml.recipes.lm.open_model.packing import guess, pack, widest_row, windows
+from ml.recipes.lm.open_model.packing import guess, pack, room_in, windows
 from ml.recipes.lm.open_model.tokens import Tokens
 from ml.recipes.lm.settings import BASE, has_base
 
@@ -31,7 +31,7 @@ def count_records(
     is_tuned = has_base(folder)
     tokens = Tokens.read(folder / BASE if is_tuned else folder)
     network = (load_tuned if is_tuned else load_base)(folder)
-    reach, widest = min(reach_of(network), _MOST_REACH), widest_row(network)
+    reach, room = min(reach_of(network), _MOST_REACH), room_in(network)
     network.to(device)
     counts: list[Counter[str]] = []
 
@@ -42,7 +42,7 @@ def count_records(
                 yield from ((counts[-1], each) for each in windows(sequence, reach, reach // 2))
 
     for group in _groups(all_windows()):
-        batch = pack([window for _, window in group], widest)
+        batch = pack([window for _, window in group], room)
         logits, targets, owners = guess(network, {n: v.to(device) for n, v in batch.items()})
         columns = cross_entropy(logits, targets, reduction="none"), logits.argmax(dim=1) != targets
         nats, wrong = (np.bincount(owners.cpu(), column.double().cpu()) for column in columns)

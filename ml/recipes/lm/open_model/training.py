@@ -15,7 +15,7 @@ from ml.nn.pretrained_source import same_origin
 from ml.nn.saved import save_settings
 from ml.nn.starting import starting_model
 from ml.recipes.lm.open_model.network import load_base, reach_of, take_trained, with_adapters
-from ml.recipes.lm.open_model.packing import guess, pack, widest_row, windows
+from ml.recipes.lm.open_model.packing import Room, guess, pack, room_in, windows
 from ml.recipes.lm.settings import BASE, FinetuneSettings
 
 _CONTEXT = 2048
@@ -61,8 +61,8 @@ class Tuning(LightningModule):
         return cross_entropy(logits, targets, reduction="sum") / samples
 
 
-def collate(samples: list[list[np.ndarray]], widest: int) -> tuple[dict[str, Tensor], int]:
-    return pack([window for sample in samples for window in sample], widest), len(samples)
+def collate(samples: list[list[np.ndarray]], room: Room) -> tuple[dict[str, Tensor], int]:
+    return pack([window for sample in samples for window in sample], room), len(samples)
 
 
 def finetune_base(config: FinetuneSettings, context: Context) -> dict[str, float]:
@@ -77,7 +77,7 @@ def finetune_base(config: FinetuneSettings, context: Context) -> dict[str, float
             f"{too_long:,} records are longer than {reach:,} tokens (steps.finetune.context), and "
             "are learnt in parts, of which the later ones do not see the start"
         )
-    if not (widest := widest_row(network)):
+    if not any(room := room_in(network)):
         context.log("this base cannot keep sequences in one row apart, so each is padded instead")
     if config.gradient_checkpointing:
         network.activation_checkpointing_enable({"use_reentrant": False})
@@ -91,5 +91,5 @@ def finetune_base(config: FinetuneSettings, context: Context) -> dict[str, float
             context.warn("starting afresh, as the starting model has another base")
     save_settings(config, context)
     module = Tuning(network, bool(config.lora), train.mean_learnt, val.mean_learnt)
-    batches = partial(collate, widest=widest)
+    batches = partial(collate, room=room)
     return {**fit(module, train, val, config.train, context, collate=batches), "too_long": too_long}
