@@ -72,8 +72,8 @@ def test_champion_shows_what_is_live_and_the_gates_last_word(cli, tmp_path, inst
     materialize(file, instance, "champion")
     assert aliases(client, "toy") == {"champion": 2} and shown(instance)["verdict"] == "promoted"
 
-    for _ in range(2):
-        cli("run", toy_project(tmp_path, steps={"model": {"offset": 9}}))
+    for day in ("2026-03-01", "2026-03-02"):  # a mere repeat would not reach Dagster
+        cli("run", toy_project(tmp_path, steps={"model": {"offset": 9}}), "--date", day)
         now = shown(instance)
         assert (now["version"], now["verdict"]) == (2, "lost") and "version 3" in now["reason"]
         assert now["candidate"] > now["champion"]
