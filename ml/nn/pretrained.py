@@ -86,7 +86,7 @@ class Pretrained:
             known = (text for kind, text in _HUB_FAULTS.items() if isinstance(error, kind))
             other = (
                 f"cannot be fetched from the hub ({_first_line(error.__cause__ or error)}). "
-                "Check the network, or name a copy of it with `path`"
+                "Check the network and its name, or give a copy of it with `path`"
             )
             raise InputError(f"{self.name} {next(known, other)}") from None
 
