@@ -29,6 +29,8 @@ _LEGIBLE = 4.5  # pixels of text height
 _CELLS_PER_TABLE = 80
 """A few huge tables would otherwise crowd out all other fonts and words."""
 _LONGEST_REDRAWN = 30  # characters
+_SPELT = 1.3
+"""Tokens to a character. A text with more is in a script that the vocabulary leaves out."""
 
 Example = tuple[np.ndarray, list[int]]
 
@@ -100,6 +102,8 @@ class ExampleCutter:
         if strip is None:
             return None
         ids = self._vocabulary.encode(tokens)
+        if len(ids) > _SPELT * len(tokens):
+            return None
         # CTC needs a frame for each token, and a blank between repeats.
         needed = FRAME_WIDTH * (len(ids) + sum(a == b for a, b in pairwise(ids)))
         return (strip.pixels, ids) if needed <= strip.pixels.shape[1] <= _WIDEST else None
