@@ -90,20 +90,20 @@ def read_page(
     to_join: bool = False,
     areas: Sequence[Box] | None = None,
 ) -> list[Piece]:
-    page, regions = find_tables(given, detector, areas)
+    page, regions, known = find_tables(given, detector, areas)
     boxes = [region.box for region in regions]
     read = (read_table(page, box, recogniser, text, grid) for box, grid in regions)
     tables = [_on_page(table, crop, page) for table, crop in read if table.cells]
     if not tables:
         return []
     may_join = to_join and any(may_be_joined(Piece(table, page.size)) for table in tables)
-    words = words_around(page, boxes, only_near=not may_join)
+    words = words_around(page, known, boxes, only_near=not may_join)
     around = [
         Word(word.text, page.displayed(word.box))
         for word in words
         if page.words or (word.certainty >= SURE and UNREADABLE not in word.text)
     ]
-    tables = with_context(tables, page.words or words, page.size)
+    tables = with_context(tables, known or words, page.size)
     return [Piece(_as_displayed(table, page), given.size, around) for table in tables]
 
 

@@ -1,6 +1,5 @@
 """What the stages of `extract` make of a page, of a box on it, and of given cells."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ml.reading.parsing import BadRecord
@@ -8,16 +7,14 @@ from ml.tables.boxes import Box, scaled
 from ml.tables.cells import with_boxes_moved
 from ml.tables.continuations import Piece
 from ml.tables.extract import finish, read_page
-from ml.tables.grid.recogniser import GridRecogniser, ready_recogniser
 from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.page import ImagePage, Page
-from ml.tables.recogniser import Recogniser, Request
 from ml.tables.regions.detector import as_read
 from ml.tables.table import Table
 from ml.tables.text.cell_text import read_by_words
-from ml.tables.words.placement import fill_from_words
+from ml.tables.text.known_grid import KnownGrid
 from pipelines.review.documents import Document, frame_of
 from pipelines.review.drafts import Draft, DraftCell, Sheet, cell_of, draft_of_prediction
 from pipelines.review.order import Profile, profile_of
@@ -72,11 +69,15 @@ def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> lis
     def read(by_words: bool) -> Table | None:
         crop = cut_out(page, scaled(draft.box_in(sheet.size), 1 / sheet.scale), not by_words)
         crop = crop.turned((draft.quarters - crop.quarters) % 4)
-        grid = _GivenGrid(model, with_boxes_moved(blank, lambda box: crop.in_image(on_page(box))))
+        grid = KnownGrid(
+            with_boxes_moved(blank, lambda box: crop.in_image(on_page(box))), model.recogniser
+        )
         return read_by_words(grid, crop, "auto") if by_words else grid.read(crop.image)
 
     given = draft.as_table()
-    cells = (replace(cell, text="", marks=(), confidence=1.0) for cell in given.cells)
+    cells = (
+        replace(cell, text="", marks=(), text_box=None, confidence=1.0) for cell in given.cells
+    )
     blank = replace(given, cells=tuple(cells))
     table = (read(by_words=True) if page.words else None) or read(by_words=False)
     assert table
@@ -98,27 +99,3 @@ def _is_one_table(table: Table) -> bool:
 
 def _in_picture(table: Table, page: Page, scale: float) -> Table:
     return with_boxes_moved(table, lambda box: scaled(page.as_levelled(box), scale))
-
-
-class _GivenGrid(Recogniser):
-    """It takes a person's lines for the structure, and reads only the text."""
-
-    def __init__(self, model: TableModel, grid: Table) -> None:
-        is_grid = isinstance(model.recogniser, GridRecogniser)
-        self._reader = model.recogniser if is_grid else ready_recogniser()
-        self._grid = grid
-
-    def read_all(self, requests: Sequence[Request]) -> list[Table]:
-        [(image, words, height, _)] = requests
-        if words is not None:
-            return [fill_from_words(self._grid, words, image)]
-        assert isinstance(self._reader, GridRecogniser)
-        boxes = [cell.box for cell in self._grid.cells if cell.box]
-        seen = self._reader.read_boxes(image.convert("L"), height, boxes)
-        cells = (
-            replace(cell, text=own.text, marks=own.marks, confidence=own.confidence)
-            if own
-            else cell
-            for cell, own in zip(self._grid.cells, seen, strict=True)
-        )
-        return [replace(self._grid, cells=tuple(cells))]

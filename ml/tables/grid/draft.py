@@ -14,6 +14,7 @@ from ml.tables.grid.structure import find_cells
 from ml.tables.pixels.images import text_height_within_limits, without_specks
 from ml.tables.pixels.skew import View, measure_skew
 from ml.tables.pixels.strips import Strip, cut_strips
+from ml.tables.table import Table
 
 _PROBED = 16  # cells
 _OTHER_SIZES = (0.9, 1.1)
@@ -28,11 +29,17 @@ class Draft:
         grey: Image.Image,
         height: float,
         quarters: int = 0,
+        grid: Table | None = None,
     ) -> None:
-        self._reader = reader
+        """With a `grid`, the image is upright and level, and only the text is left to read."""
+        self._reader, self.is_given = reader, grid is not None
+        self._readings: dict[int, Reading] = {}
         self.view = view = View(grey, quarters)
         height = text_height_within_limits(view.image) if quarters % 2 else height
         view.image = without_specks(view.image, height)
+        if grid:
+            self.height, self.table, self.prose = height, grid, 0.0
+            return
         if slope := measure_skew(view.image, height, far=structure.reviews):
             view.straighten(slope, height)
             height *= view.scale
@@ -40,7 +47,6 @@ class Draft:
             height = text_height_within_limits(view.image)
         self.height = height
         self.table, self.prose = find_cells(structure, view.image, height)
-        self._readings: dict[int, Reading] = {}
 
     @cached_property
     def strips(self) -> dict[int, Strip]:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
-from ml.tables.grid.ctc import best_path, chances, stack_strips
+from ml.tables.grid.ctc import BLANK, best_path, chances, stack_strips
 from ml.tables.networks import Network
 from ml.tables.pixels.images import resize
 from ml.tables.pixels.strips import Strip, in_pieces
@@ -66,6 +66,19 @@ class CellReader:
                 certainty *= chance
             readings.append(Reading(by_their_words(tokens) if self.is_deep else tokens, certainty))
         return readings
+
+    def glance(self, strips: Sequence[np.ndarray]) -> list[Reading]:
+        """One look, and for its certainty only that of the likeliest way to spread each text."""
+        readings = {}
+        for chosen, shares in self._look(list(strips)):
+            for number, own in zip(chosen, shares, strict=True):
+                tokens = by_their_words(self._vocabulary.decode(best_path(own)))
+                best = own.max(axis=1)
+                # A frame that is torn between a character and a blank says little against it.
+                readings[number] = Reading(
+                    tokens, float(np.minimum(best + own[:, BLANK], 1).prod())
+                )
+        return [readings[number] for number in range(len(strips))]
 
     def chances_of(self, strip: np.ndarray, texts: Sequence[list[str]]) -> list[float]:
         [(_, shares)] = self._look([strip])

@@ -16,7 +16,7 @@ from ml.tables.grid.draft import Draft
 from ml.tables.grid.reader import CellReader, Reading
 from ml.tables.grid.split_merge import Splitter
 from ml.tables.networks import PARTS, READY, Graph, Network, graph_file
-from ml.tables.pixels.images import OutsizeImage, on_light_paper
+from ml.tables.pixels.images import OutsizeImage, on_light_paper, text_height_within_limits
 from ml.tables.pixels.strips import cut_strips
 from ml.tables.recogniser import Recogniser, Request, with_text
 from ml.tables.table import Table
@@ -57,14 +57,22 @@ class GridRecogniser(Recogniser):
         is_upright: bool = False,
     ) -> tuple[Table, dict[int, float]]:
         """The table, with confidences in its cells' places, and the reader's certainty by cell."""
-        draft = self.upright(image, height, is_upright)
+        return self._with_texts(self.upright(image, height, is_upright), words)
+
+    def read_cells(self, image: Image.Image, grid: Table) -> Table:
+        """Gives text to cells that have their boxes, and the chances of their places."""
+        grey = on_light_paper(image.convert("L"))
+        draft = Draft(self.structure, self.reader, grey, text_height_within_limits(grey), grid=grid)
+        return self._with_confidences(*self._with_texts(draft, None), are_placed=True)
+
+    def _with_texts(self, draft: Draft, words: list[Word] | None) -> tuple[Table, dict[int, float]]:
         table = draft.table
         readings = {}
         if words and not table.cells:
             return replace(table, unplaced=tuple(words)), {}
         if words:
             table = fill_from_words(table, draft.view.move_in(words), draft.view.image)
-        elif not draft.strips:
+        elif not draft.strips and not draft.is_given:
             return Table(0, 0, ()), {}
         elif words is None:  # with an empty list, the cells get no text
             readings = draft.read_all()
@@ -86,11 +94,12 @@ class GridRecogniser(Recogniser):
         ]
 
     def read_boxes(
-        self, grey: Image.Image, height: float, boxes: Sequence[Box]
+        self, grey: Image.Image, height: float, boxes: Sequence[Box], quickly: bool = False
     ) -> list[Cell | None]:
         """The text in each box that has ink, with the reader's certainty as its confidence."""
         strips = cut_strips(on_light_paper(grey), height, boxes, self.reader.is_deep)
-        readings = iter(self.reader.read([strip.pixels for strip in strips if strip]))
+        read = self.reader.glance if quickly else self.reader.read
+        readings = iter(read([strip.pixels for strip in strips if strip]))
         cells: list[Cell | None] = [None] * len(strips)
         for index, strip in enumerate(strips):
             if strip:
@@ -115,11 +124,13 @@ class GridRecogniser(Recogniser):
                     best = other
         return best
 
-    def _with_confidences(self, table: Table, certainties: Mapping[int, float]) -> Table:
+    def _with_confidences(
+        self, table: Table, certainties: Mapping[int, float], are_placed: bool = False
+    ) -> Table:
         texts = [cell.text for cell in table.cells]
         places = [cell.confidence or 0 for cell in table.cells]
         if calibration := self._calibration:
-            places = calibration.of_places(places, texts)
+            places = places if are_placed else calibration.of_places(places, texts)
             chances = calibration.of_texts([*certainties.values()], [texts[n] for n in certainties])
             certainties = dict(zip(certainties, chances, strict=True))
         cells = (

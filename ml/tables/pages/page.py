@@ -19,7 +19,7 @@ OVERVIEW_SIDE = 1100
 Window = tuple[int, int, int, int]
 """A box in whole pixels of a scaled page."""
 
-_LEVEL = math.tan(math.radians(0.3))
+_LEVEL = math.tan(math.radians(0.1))
 _TEXT_HEIGHT = 9  # pixels, as is usual in an overview
 
 

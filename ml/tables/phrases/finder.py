@@ -1,4 +1,4 @@
-"""The tables of a page that has text of its own, each with its grid."""
+"""The tables among the words and rules of a page, each with its grid."""
 
 from collections import Counter
 from functools import partial
@@ -11,10 +11,11 @@ from ml.tables.cells import with_boxes_moved
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import PageWord, main_direction
 from ml.tables.phrases.confidence import chances_of, with_confidences
-from ml.tables.phrases.geometry import geometry_of, legible_words, with_rules_in
+from ml.tables.phrases.geometry import Geometry, geometry_of, legible_words, with_rules_in
 from ml.tables.phrases.graph import MOST_PHRASES, graph_of, phrase_starts
 from ml.tables.phrases.grouping import LayoutNetworks
 from ml.tables.phrases.lines import as_grid
+from ml.tables.phrases.scans import Scan
 from ml.tables.table import Table
 
 _FEWEST_TURNED = 12  # words that may be a table on its side, among upright ones
@@ -39,11 +40,15 @@ def regions_on(page: PdfPage, networks: LayoutNetworks) -> list[Region] | None:
             break
         if (grids := _grids(page, words, quarters, networks)) is None:
             return None
-        for grid in grids:
-            box = common(enclose(cell.box for cell in grid.cells if cell.box), (0, 0, *page.size))
-            if not any(holds_middle(other.box, box) for other in regions):
-                regions.append(Region(box, grid))
+        for region in _regions(grids, page.size):
+            if not any(holds_middle(other.box, region.box) for other in regions):
+                regions.append(region)
     return regions if words else None
+
+
+def regions_in(scan: Scan, networks: LayoutNetworks) -> list[Region] | None:
+    grids = _grids_of(scan.geometry, networks)
+    return grids and _regions(grids, tuple(scan.geometry.size))
 
 
 def grid_in(page: PdfPage, box: Box, networks: LayoutNetworks) -> Table | None:
@@ -51,6 +56,13 @@ def grid_in(page: PdfPage, box: Box, networks: LayoutNetworks) -> Table | None:
     words = [word for word in legible_words(page.words) if holds_middle(box, word.box)]
     grids = words and _grids(page, words, main_direction(words), networks, within=box)
     return grids[0] if grids else None
+
+
+def _regions(grids: list[Table], size: tuple[float, float]) -> list[Region]:
+    boxes = (enclose(cell.box for cell in grid.cells if cell.box) for grid in grids)
+    return [
+        Region(common(box, (0, 0, *size)), grid) for box, grid in zip(boxes, grids, strict=True)
+    ]
 
 
 def _grids(
@@ -63,15 +75,20 @@ def _grids(
     geometry = geometry_of(words, page.seen.background, page.seen.scale, quarters)
     if within:
         geometry = with_rules_in(geometry, turned(within, page.size, quarters))
+    back = partial(turned, size=page.size[::-1] if quarters % 2 else page.size, quarters=-quarters)
+    grids = _grids_of(geometry, networks, is_one_table=bool(within))
+    return [with_boxes_moved(grid, back) for grid in grids] if grids and quarters else grids
+
+
+def _grids_of(
+    geometry: Geometry, networks: LayoutNetworks, is_one_table: bool = False
+) -> list[Table] | None:
     if len(firsts := phrase_starts(geometry)) > MOST_PHRASES:
         return None
     graph = graph_of(geometry, firsts)
-    back = partial(turned, size=page.size[::-1] if quarters % 2 else page.size, quarters=-quarters)
     return [
-        with_boxes_moved(
-            with_confidences(as_grid(placed, graph, geometry, chances_of(placed)), placed), back
-        )
-        for placed in networks.tables_in(graph, is_one_table=bool(within))
+        with_confidences(as_grid(placed, graph, geometry, chances_of(placed)), placed)
+        for placed in networks.tables_in(graph, is_one_table)
         if geometry.is_turned[firsts[placed.phrases]].mean() < _MOST_TURNED
     ]
 

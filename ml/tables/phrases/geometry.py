@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import groupby
 from statistics import median
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -63,6 +63,17 @@ class Geometry:
         return cls(texts=stored["texts"], **arrays)
 
 
+class Ruling(NamedTuple):
+    """What a page has besides its text."""
+
+    size: tuple[float, float]
+    uprights: np.ndarray
+    levels: np.ndarray
+    background: np.ndarray
+    """Its grey picture, at `scale`."""
+    scale: float
+
+
 def legible_words(words: Sequence[PageWord]) -> list[PageWord]:
     """Less the hidden ones, watermarks, and rows of dots."""
     shown = [word for word in words if not word.is_hidden and word.quarters is not None]
@@ -78,10 +89,17 @@ def geometry_of(
     background = np.rot90(background, quarters)
     shortest = _SHORTEST * scale * median(map(_size_of, words))
     levels = _rules(background, shortest)
-    uprights = (
-        _without_strokes(_rules(np.ascontiguousarray(background.T), shortest), levels, shortest)
-        / scale
+    uprights = _without_strokes(
+        _rules(np.ascontiguousarray(background.T), shortest), levels, shortest
     )
+    return geometry_on(
+        words, Ruling(size, uprights / scale, levels / scale, background, scale), quarters
+    )
+
+
+def geometry_on(words: Sequence[PageWord], ruling: Ruling, quarters: int = 0) -> Geometry:
+    """All of the `ruling` but its size is turned already."""
+    size, uprights, levels, background, scale = ruling
     words = _cut_by(uprights, words, partial(turned, size=size, quarters=quarters), quarters)
     boxes = np.array([turned(word.box, size, quarters) for word in words]).reshape(-1, 4)
     is_turned = np.array([word.quarters != quarters for word in words], bool)
@@ -101,7 +119,7 @@ def geometry_of(
         np.array([word.is_apart for word in words], bool),
         background[y.clip(0, len(background) - 1), x.clip(0, background.shape[1] - 1)],
         uprights,
-        levels / scale,
+        levels,
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -20,8 +20,10 @@ from ml.tables.networks import PARTS, Network
 from ml.tables.pages.page import Page, levelled
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.sheets import parts_of
-from ml.tables.phrases.finder import Region, grid_in, has_pictures, regions_on
+from ml.tables.pages.words import PageWord
+from ml.tables.phrases.finder import Region, grid_in, has_pictures, regions_in, regions_on
 from ml.tables.phrases.grouping import LayoutNetworks
+from ml.tables.phrases.scans import Scan
 from ml.tables.pixels.images import on_light_paper
 from ml.tables.regions.layout import Layout, is_sideways
 from ml.tables.regions.repairs import snap, united
@@ -99,23 +101,29 @@ def as_read(page: Page) -> Page:
     return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
 
 
-def find_tables(
-    page: Page, detector: Detector, areas: Sequence[Box] | None = None
-) -> tuple[Page, list[Region]]:
-    """The page, levelled if it is a scan, and its tables in reading order.
+class Found(NamedTuple):
+    page: Page
+    """Levelled, if it is a scan."""
+    regions: list[Region]
+    """In reading order."""
+    words: Sequence[PageWord]
+    """The page's own, or else those that were read to find its tables."""
 
-    `areas` are in the page as it is displayed, and take the place of finding them.
-    """
-    page = as_read(page)
+
+def find_tables(page: Page, detector: Detector, areas: Sequence[Box] | None = None) -> Found:
+    """`areas` are in the page as it is displayed, and take the place of finding them."""
+    page, layout = as_read(page), detector.layout
     if areas is not None:
-        return page, [_region_of(page, page.as_levelled(box), detector) for box in areas]
-    layout = detector.layout
-    if layout and isinstance(page, PdfPage) and (regions := regions_on(page, layout)) is not None:
+        regions = [_region_of(page, page.as_levelled(box), detector) for box in areas]
+        return Found(page, regions, page.words)
+    if layout and isinstance(page, PdfPage) and (own := regions_on(page, layout)) is not None:
         boxes = _boxes_by_picture(page, detector) if has_pictures(page) else []
-        regions += [Region(box) for box in boxes if _is_a_picture(box, page, regions)]
-    else:
-        regions = [Region(box) for box in _boxes_by_picture(page, detector)]
-    return page, _in_reading_order(regions)
+        own += [Region(box) for box in boxes if _is_a_picture(box, page, own)]
+        return Found(page, _in_reading_order(own), page.words)
+    if layout and (scan := Scan.of(page)) and (own := regions_in(scan, layout)) is not None:
+        return Found(page, _in_reading_order(own), page.words or scan.words)
+    regions = [Region(box) for box in _boxes_by_picture(page, detector)]
+    return Found(page, _in_reading_order(regions), page.words)
 
 
 def _region_of(page: Page, box: Box, detector: Detector) -> Region:

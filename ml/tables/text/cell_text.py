@@ -11,17 +11,17 @@ from scipy import ndimage
 
 from ml.reading.parsing import BadRecord
 from ml.tables.boxes import Box, holds_middle
-from ml.tables.cells import Cell, Word, quarters_of, with_boxes_moved
+from ml.tables.cells import Cell, quarters_of, with_boxes_moved
 from ml.tables.pages.crop import Crop, cut_out
 from ml.tables.pages.page import Page
 from ml.tables.pages.word_breaks import settle, with_turned_lines_joined, without_leaders
 from ml.tables.pages.words import LOWER, RAISE, PageWord
 from ml.tables.recogniser import Recogniser
 from ml.tables.table import Table
+from ml.tables.text.known_grid import KnownGrid
 from ml.tables.text.ocr import read_with_ocr
 from ml.tables.text.proofreading import proofread, read_boxes
 from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
-from ml.tables.words.placement import as_laid_out, place_words
 
 Text = Literal["auto", "pdf", "model", "ocr"]
 
@@ -34,27 +34,21 @@ def read_table(
     page: Page, box: Box, recogniser: Recogniser, text: Text, grid: Table | None = None
 ) -> tuple[Table, Crop]:
     """Also the crop that its boxes are in. A `grid` on the page counts where its words do."""
+
+    def by_its_grid(crop: Crop) -> Recogniser:
+        return KnownGrid(with_boxes_moved(grid, crop.in_image), recogniser) if grid else recogniser
+
     if text in ("auto", "pdf"):
         crop = cut_out(page, box, for_reading=False)
         if text == "pdf" and not crop.words:
             raise BadRecord("its table has no words of the PDF's own. Read it with --text auto")
         if not crop.words:
-            return recogniser.read(crop.image), crop
-        known = grid and _KnownGrid(with_boxes_moved(grid, crop.in_image))
-        if table := read_by_words(known or recogniser, crop, text, page.agreed):
+            return by_its_grid(crop).read(crop.image), crop
+        if table := read_by_words(by_its_grid(crop), crop, text, page.agreed):
             return table, crop
     crop = cut_out(page, box, for_reading=True)
-    return read_by_ocr(recogniser, crop) if text == "ocr" else (recogniser.read(crop.image), crop)
-
-
-class _KnownGrid(Recogniser):
-    def __init__(self, grid: Table) -> None:
-        self._grid = grid
-
-    def read(
-        self, image: Image.Image, words: list[Word] | None = None, is_upright: bool = False
-    ) -> Table:
-        return place_words(self._grid, words or (), as_laid_out)
+    own = recogniser if page.words else by_its_grid(crop)
+    return read_by_ocr(own, crop) if text == "ocr" else (own.read(crop.image), crop)
 
 
 def read_by_words(

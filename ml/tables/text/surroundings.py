@@ -1,6 +1,7 @@
 """What a page says outside its tables."""
 
 import math
+from collections.abc import Sequence
 from itertools import product
 
 from ml.tables.boxes import Box, enclose, grown, holds_middle, moved, scaled
@@ -15,14 +16,16 @@ _BANDS = 95, 60  # pixels of an overview, above a table and below it
 _LINES = 3, 2  # that are read there
 
 
-def words_around(page: Page, tables: list[Box], only_near: bool = False) -> list[PageWord]:
+def words_around(
+    page: Page, known: Sequence[PageWord], tables: list[Box], only_near: bool = False
+) -> list[PageWord]:
     """A scan's are whole phrases. Reading those takes time, which `only_near` saves."""
 
     def is_outside(box: Box) -> bool:
         return not any(holds_middle(table, box) for table in tables)
 
-    if page.words:
-        return [word for word in page.words if word.quarters is not None and is_outside(word.box)]
+    if known:
+        return [word for word in known if word.quarters is not None and is_outside(word.box)]
     if not only_near:
         boxes = list(filter(is_outside, _phrases(page, 0, page.overview.height)))
         return _read(page, boxes[:_MOST_READ], None)

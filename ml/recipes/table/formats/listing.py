@@ -153,7 +153,7 @@ def _cut_out_tables(pdf: bytes) -> dict[str, bytes]:
     files = {}
     with open_document(pdf) as document:
         for number in choose_pages(None, len(document))[0]:
-            page, regions = find_tables(document.page(number), ready_model().detector)
+            page, regions, _ = find_tables(document.page(number), ready_model().detector)
             for count, (box, _) in enumerate(regions, 1):
                 crop = cut_out(page, box, for_reading=False)
                 files[f"page-{number}-table-{count}"] = as_png(crop.image)

@@ -1,0 +1,140 @@
+"""The words and rules of a page that is only pixels, as a PDF would have given them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from ml.tables.boxes import enclose, scaled
+from ml.tables.cells import Cell
+from ml.tables.grid.recogniser import ready_recogniser
+from ml.tables.pages.page import Page
+from ml.tables.pages.words import Glyph, PageWord
+from ml.tables.phrases.geometry import Geometry, Ruling, geometry_on
+from ml.tables.phrases.graph import MOST_PHRASES
+from ml.tables.pixels.images import on_light_paper, text_height
+from ml.tables.pixels.printing import CAPITAL, Print
+from ml.tables.tokens import UNREADABLE
+
+_SMALLEST = 7.5  # pixels of the page's own, for a capital that can be read
+_SMALLEST_SEEN = 4.5  # and of its overview, to be measured
+_SIZE_STEP = 1.3
+"""Sizes are known only roughly, so they are taken to be powers of this times the usual one."""
+_CAPITAL, _SMALL_LETTER = 0.72, 0.52  # of a font's size
+_SMALL_LETTERS = frozenset("acegmnopqrsuvwxyz.,:;-=+ ")
+_BOLD = 1.22  # times the usual width of a stroke
+_PROBED = 12  # phrases
+_LEGIBLE = 0.85  # the chance of a character, as a geometric mean
+
+
+@dataclass(frozen=True)
+class Scan:
+    words: list[PageWord]
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, page: Page) -> Self | None:
+        """None if its text is too small, turned, or in a script that `ready` does not read."""
+        height = text_height(page.overview)
+        scale = page.overview_scale * CAPITAL / height
+        if height < _SMALLEST_SEEN or scale / page.sharp_scale > CAPITAL / _SMALLEST:
+            return None
+        grey = on_light_paper(page.render(scale, page.window(scale)))
+        seen = Print.of(pixels := np.asarray(grey))
+        if not 0 < len(phrases := seen.phrases) <= MOST_PHRASES:
+            return None
+        heights, widths = phrases[:, 4] - phrases[:, 1], phrases[:, 2] - phrases[:, 0]
+        usual = float(np.median(heights.repeat(widths.clip(1))))
+        probed = np.argsort(-widths)[: len(widths) // 2 + 1]
+        probed = phrases[probed[:: len(probed) // _PROBED + 1]]
+        if np.mean([_is_legible(own) for own in _read(grey, probed, usual)]) < 0.5:
+            return None
+        readings = _read(grey, phrases, usual)
+        weights = np.array([_weight(pixels, box) for box in phrases.tolist()]) / heights.clip(usual)
+        is_bold = weights > _BOLD * np.median(weights.repeat(widths.clip(1)))
+        words = [
+            word
+            for phrase, own, bold in zip(phrases.tolist(), readings, is_bold.tolist(), strict=True)
+            if own and own.text.strip(f"{UNREADABLE} ")
+            for word in _words(phrase, own, bold, usual, seen.strokes, scale)
+        ]
+        for x0, y0, x1, y1 in seen.dashes.tolist():
+            foot = (y0 + y1) / 2 + 0.4 * usual
+            glyph = Glyph("-", scaled((x0, foot - usual, x1, foot), 1 / scale))
+            words.append(PageWord((glyph,), size=usual / _CAPITAL / scale, baseline=foot / scale))
+        words = _line_by_line(words, usual / scale)
+        shades = np.asarray(grey.reduce(4).filter(ImageFilter.MedianFilter(5)))
+        ruling = Ruling(page.size, seen.uprights / scale, seen.levels / scale, shades, scale / 4)
+        return cls(words, geometry_on(words, ruling)) if words else None
+
+
+def _classes(heights: np.ndarray, usual: float) -> np.ndarray:
+    return usual * _SIZE_STEP ** (np.log(heights.clip(1) / usual) / np.log(_SIZE_STEP)).round()
+
+
+def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | None]:
+    """Those of one size together. A short one that seems small may only lack tall letters."""
+    heights = _classes(phrases[:, 4] - phrases[:, 1], usual)
+    heights = np.where(phrases[:, 2] - phrases[:, 0] < 6 * usual, heights.clip(usual), heights)
+    heights = heights.clip(usual / _SIZE_STEP)
+    boxes = phrases[:, :4] + np.array([-3, -2, 3, 2])
+    readings: list[Cell | None] = [None] * len(phrases)
+    for height in np.unique(heights).tolist():
+        own = np.flatnonzero(heights == height)
+        x0, y0, x1, y1 = np.add(enclose(boxes[own].tolist()), (-8, -8, 8, 8)).clip(0, grey.size * 2)
+        part, inside = grey.crop((x0, y0, x1, y1)), boxes[own] - (x0, y0, x0, y0)
+        for number, cell in zip(
+            own,
+            ready_recogniser().read_boxes(part, height, inside.tolist(), quickly=True),
+            strict=True,
+        ):
+            readings[number] = cell
+    return readings
+
+
+def _is_legible(seen: Cell | None) -> bool:
+    if not seen or UNREADABLE in seen.text:
+        return False
+    return (seen.confidence or 0) >= _LEGIBLE ** max(2, len(seen.text))
+
+
+def _weight(pixels: np.ndarray, box: list[int]) -> float:
+    """How wide its strokes are."""
+    patch = pixels[box[1] : box[3], max(0, box[0] - 2) : box[2] + 2].astype(np.int16)
+    ink = np.abs(patch - patch[:, :1])
+    return float(ink.sum() / (np.abs(np.diff(ink, axis=1)).sum() + 1))
+
+
+def _words(
+    phrase: list[int], seen: Cell, is_bold: bool, usual: float, strokes: np.ndarray, scale: float
+) -> list[PageWord]:
+    """Its spaces are taken to be at its widest gaps."""
+    left, top, right, bottom, foot = phrase
+    texts = seen.text.split()
+    inked = left + np.flatnonzero(
+        np.r_[True, strokes[top:bottom, left + 1 : right].any(axis=0), True]
+    )
+    gaps = np.sort(np.argsort(-np.diff(inked), kind="stable")[: len(texts) - 1])
+    starts, stops = [left, *(inked[gaps + 1] + 1).tolist()], [*inked[gaps].tolist(), right]
+    height = (foot - top) * (
+        _CAPITAL / _SMALL_LETTER if _SMALL_LETTERS.issuperset(seen.text) else 1
+    )
+    size = max(float(_classes(np.array(height), usual)), usual / _SIZE_STEP) / _CAPITAL
+    return [
+        PageWord(
+            (Glyph(text, scaled((start, top, max(start, stop), foot), 1 / scale)),),
+            certainty=(seen.confidence or 0) ** (len(text) / len(seen.text)),
+            size=size / scale,
+            is_bold=is_bold,
+            baseline=foot / scale,
+        )
+        for text, start, stop in zip(texts, starts, stops, strict=False)
+    ]
+
+
+def _line_by_line(words: list[PageWord], height: float) -> list[PageWord]:
+    feet = np.array([word.baseline for word in words], float)
+    levels = np.unique(feet)
+    lines = np.cumsum(np.diff(levels, prepend=0) > height / 4)[levels.searchsorted(feet)]
+    return [words[number] for number in np.lexsort(([word.box[0] for word in words], lines))]
