@@ -63,21 +63,28 @@ class Scan:
             foot = (y0 + y1) / 2 + 0.4 * usual
             glyph = Glyph("-", scaled((x0, foot - usual, x1, foot), 1 / scale))
             words.append(PageWord((glyph,), size=usual / _CAPITAL / scale, baseline=foot / scale))
-        words = _line_by_line(words, usual / scale)
+        lefts, feet = np.array([(word.box[0], word.baseline) for word in words]).reshape(-1, 2).T
+        words = [words[n] for n in line_by_line(lefts, feet, usual / _CAPITAL / scale)]
         shades = np.asarray(grey.reduce(4).filter(ImageFilter.MedianFilter(5)))
         ruling = Ruling(page.size, seen.uprights / scale, seen.levels / scale, shades, scale / 4)
         return cls(words, geometry_on(words, ruling)) if words else None
 
 
-def _classes(heights: np.ndarray, usual: float) -> np.ndarray:
-    return usual * _SIZE_STEP ** (np.log(heights.clip(1) / usual) / np.log(_SIZE_STEP)).round()
+def size_class(sizes: np.ndarray, usual: float) -> np.ndarray:
+    return usual * _SIZE_STEP ** (np.log(sizes / usual) / np.log(_SIZE_STEP)).round().clip(-1)
+
+
+def line_by_line(lefts: np.ndarray, baselines: np.ndarray, size: float) -> np.ndarray:
+    """The order of words that nothing else is known of."""
+    levels = np.unique(baselines)
+    lines = np.cumsum(np.diff(levels, prepend=0) > size / 5)[levels.searchsorted(baselines)]
+    return np.lexsort((lefts, lines))
 
 
 def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | None]:
     """Those of one size together. A short one that seems small may only lack tall letters."""
-    heights = _classes(phrases[:, 4] - phrases[:, 1], usual)
+    heights = size_class(phrases[:, 4] - phrases[:, 1], usual)
     heights = np.where(phrases[:, 2] - phrases[:, 0] < 6 * usual, heights.clip(usual), heights)
-    heights = heights.clip(usual / _SIZE_STEP)
     boxes = phrases[:, :4] + np.array([-3, -2, 3, 2])
     readings: list[Cell | None] = [None] * len(phrases)
     for height in np.unique(heights).tolist():
@@ -120,7 +127,7 @@ def _words(
     height = (foot - top) * (
         _CAPITAL / _SMALL_LETTER if _SMALL_LETTERS.issuperset(seen.text) else 1
     )
-    size = max(float(_classes(np.array(height), usual)), usual / _SIZE_STEP) / _CAPITAL
+    size = float(size_class(np.array(height), usual)) / _CAPITAL
     return [
         PageWord(
             (Glyph(text, scaled((start, top, max(start, stop), foot), 1 / scale)),),
@@ -131,10 +138,3 @@ def _words(
         )
         for text, start, stop in zip(texts, starts, stops, strict=False)
     ]
-
-
-def _line_by_line(words: list[PageWord], height: float) -> list[PageWord]:
-    feet = np.array([word.baseline for word in words], float)
-    levels = np.unique(feet)
-    lines = np.cumsum(np.diff(levels, prepend=0) > height / 4)[levels.searchsorted(feet)]
-    return [words[number] for number in np.lexsort(([word.box[0] for word in words], lines))]

@@ -9,11 +9,14 @@ from torch import Tensor
 from ml.recipes.table.data.shards import Samples
 from ml.recipes.table.layout.pages import label_in
 from ml.recipes.table.metrics.layouts import IS_HEADER, SLOTS, TABLE, LayoutLabel, tables_of
-from ml.tables.phrases.geometry import Geometry
+from ml.tables.phrases.geometry import ABOVE, BELOW, Geometry
 from ml.tables.phrases.graph import MOST_PHRASES, PhraseGraph, graph_of, phrase_starts
 from ml.tables.phrases.grouping import meet
+from ml.tables.phrases.scans import line_by_line, size_class
 
 _PAIRS = 10  # for each phrase
+_SCANNED = 0.35  # of the pages
+_SPECKS = frozenset(".,-*·")
 _USUAL = 100  # phrases: a page with more counts more, but not in proportion
 
 
@@ -74,23 +77,63 @@ def _varied(label: LayoutLabel) -> LayoutLabel:
         levels=page.levels * (airier, wider, wider),
         is_bold=page.is_bold * (chance() > 0.1),
     )
-    order = _another_order(page, label.cells)
+    if chance() < _SCANNED:
+        page = _as_scanned(page)
+        order = _line_by_line(page)
+        is_speck = np.array([text in _SPECKS for text in page.texts])
+        order = order[~is_speck[order] | is_speck.all() | (chance() < 0.5)]
+    else:
+        order = _another_order(page, label.cells)
     per_word = ("boxes", "sizes", "is_bold", "is_turned", "is_apart", "shades")
     arrays = {name: getattr(page, name)[order] for name in per_word}
     page = replace(page, texts=[page.texts[number] for number in order], **arrays)
     return LayoutLabel(page, label.cells[order])
 
 
+def _as_scanned(page: Geometry) -> Geometry:
+    """What a `Scan` knows of it: rough sizes and weights, and little of its bullets."""
+    usual, starts = float(np.median(page.sizes)), phrase_starts(page)
+    phrase_of = starts.searchsorted(np.arange(len(page.texts)), side="right") - 1
+    slips = np.random.normal(0, (0.05, 0.03, 0.05, 0.05, 1), (len(starts), 5))[phrase_of]
+    is_bullet = np.array([len(text) == 1 and ord(text) > 0x2020 for text in page.texts])
+    sizes = size_class(page.sizes * np.exp(slips[:, 3]) * np.where(is_bullet, 0.7, 1), usual)
+    feet = page.boxes[:, 3] - BELOW * page.sizes + usual * slips[:, 1]
+    feet -= is_bullet * usual * np.random.uniform(0, 0.2)
+    boxes = (
+        page.boxes + usual * slips[:, [0, 1, 2, 1]] * (np.bincount(phrase_of) == 1)[phrase_of, None]
+    )
+    is_level = page.is_turned == 0
+    boxes[is_level, 1::2] = (feet[:, None] + np.outer(sizes, (-ABOVE, BELOW)))[is_level]
+    bullet = np.random.choice(list("••••·*o°"))
+    return replace(
+        page,
+        texts=[
+            str(bullet) if own else text for own, text in zip(is_bullet, page.texts, strict=True)
+        ],
+        boxes=boxes,
+        sizes=sizes,
+        is_bold=np.where(
+            is_bullet, np.random.random() < 0.7, slips[:, 4] + 2.6 * (page.is_bold > 0) > 1.7
+        ),
+        is_apart=page.is_apart * 0,
+    )
+
+
+def _line_by_line(page: Geometry) -> np.ndarray:
+    return line_by_line(
+        page.boxes[:, 0], page.boxes[:, 3] - BELOW * page.sizes, np.median(page.sizes)
+    )
+
+
 def _another_order(page: Geometry, cells: np.ndarray) -> np.ndarray:
     """Most programs draw a table cell by cell, but some by lines, by columns or in no order."""
     kind, order = np.random.random(), np.arange(len(cells))
-    if kind < 0.16:
-        lines = (page.boxes[:, 3] / np.median(page.sizes) * 4).round()
-        return np.lexsort((page.boxes[:, 0], lines))
-    if kind < 0.22:
+    if kind < 0.08:
+        return _line_by_line(page)
+    if kind < 0.14:
         for own in tables_of(cells):
             columns, rows = cells[own, SLOTS].T[:2]
-            keys = columns if kind < 0.2 else np.sin(7 * columns + 31 * rows)
+            keys = columns if kind < 0.12 else np.sin(7 * columns + 31 * rows)
             order[own] = own[keys.argsort(kind="stable")]
     return order
 
