@@ -1,5 +1,6 @@
 """Processes that each read one document at a time, so that no file can stop or stall the others."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -169,6 +170,8 @@ def _serve(work: Callable[[Any, OnPage], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     use_one_thread()
+    gc.freeze()  # a page makes many tuples, and no cycles
+    gc.set_threshold(200_000)
     parent = os.getppid()
 
     def send(message: Any) -> None:

@@ -21,8 +21,10 @@ class Glyph(NamedTuple):
     """Those with one text and one outline in a font share this one. It is 0 if not known."""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class PageWord:
+    """Nothing changes one. It is not frozen only because that makes it slow to create."""
+
     glyphs: tuple[Glyph, ...]
     quarters: int | None = 0
     """How far to turn the page against the clock for it to be upright. None if it is diagonal."""
@@ -41,7 +43,7 @@ class PageWord:
 
     def __post_init__(self) -> None:
         texts, boxes, *_ = zip(*self.glyphs, strict=True)
-        vars(self).update(text="".join(texts), box=enclose(boxes))
+        self.text, self.box = "".join(texts), enclose(boxes)
 
     @property
     def height(self) -> float:
@@ -57,7 +59,16 @@ class PageWord:
         """`quarters` says how far `move` turns the page."""
         glyphs = tuple(Glyph(text, move(box), run, shape) for text, box, run, shape in self.glyphs)
         left = None if self.quarters is None else (self.quarters - quarters) % 4
-        return replace(self, glyphs=glyphs, quarters=left, baseline=None)
+        return type(self)(
+            glyphs,
+            left,
+            self.is_hidden,
+            self.certainty,
+            self.size,
+            self.is_bold,
+            None,
+            self.is_apart,
+        )
 
     def reading(self, text: str, certainty: float) -> Self:
         return replace(self, glyphs=(Glyph(text, self.box),), certainty=certainty)

@@ -4,9 +4,9 @@ The network marks each table's core: its box less a narrow band, so that two tha
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -117,8 +117,11 @@ def find_tables(page: Page, detector: Detector, areas: Sequence[Box] | None = No
         regions = [_region_of(page, page.as_levelled(box), detector) for box in areas]
         return Found(page, regions, page.words)
     if layout and isinstance(page, PdfPage) and (own := regions_on(page, layout)) is not None:
-        boxes = _boxes_by_picture(page, detector) if has_pictures(page) else []
-        own += [Region(box) for box in boxes if _is_a_picture(box, page, own)]
+        if has_pictures(page):
+            is_wanted = partial(_is_a_picture, page=page, others=own)
+            own = own + list(
+                map(Region, filter(is_wanted, _boxes_by_picture(page, detector, is_wanted)))
+            )
         return Found(page, _in_reading_order(own), page.words)
     if layout and (scan := Scan.of(page)) and (own := regions_in(scan, layout)) is not None:
         return Found(page, _in_reading_order(own), page.words or scan.words)
@@ -137,8 +140,10 @@ def _is_a_picture(box: Box, page: Page, others: list[Region]) -> bool:
     return shown <= _STRAY_WORDS and not any(holds_middle(box, other.box) for other in others)
 
 
-def _boxes_by_picture(page: Page, detector: Detector) -> list[Box]:
-    boxes = _boxes_on(page, detector)
+def _boxes_by_picture(
+    page: Page, detector: Detector, is_wanted: Callable[[Box], bool] = bool
+) -> list[Box]:
+    boxes = _boxes_on(page, detector, is_wanted)
     if parts := parts_of(page):
         near = [moved(box, *part.corner) for part in parts for box in _boxes_on(part, detector)]
         # From afar, only what no part can hold is seen better.
@@ -159,7 +164,7 @@ def _merged(boxes: list[Box]) -> list[Box]:
     return boxes
 
 
-def _boxes_on(page: Page, detector: Detector) -> list[Box]:
+def _boxes_on(page: Page, detector: Detector, is_wanted: Callable[[Box], bool] = bool) -> list[Box]:
     overview = page.overview
 
     @cache
@@ -168,6 +173,8 @@ def _boxes_on(page: Page, detector: Detector) -> list[Box]:
 
     boxes = []
     for rough in detector.find(overview):
+        if not is_wanted(scaled(rough, 1 / page.overview_scale)):
+            continue
         quarters = int(is_sideways(overview.crop(rough)))
         if box := snap(turned(rough, overview.size, quarters), layout(quarters)):
             size = overview.size[::-1] if quarters else overview.size

@@ -132,7 +132,7 @@ def _has_loose_ink(pixels: np.ndarray, box: Box) -> bool:
     """Whether it holds a mark that stays clear of its edges, as no part of a rule does."""
     x0, y0, x1, y1 = (max(0, round(edge)) for edge in box)
     own = pixels[y0:y1, x0:x1]
-    if not own.size:
+    if not (inner := own[2:-2, 2:-2]).size or inner.max() - inner.min() <= _INK:
         return False
     marks, count = ndimage.label(np.abs(own - np.median(own)) > _INK, np.ones((3, 3)))
     at_edge = np.concatenate([marks[0], marks[-1], marks[:, 0], marks[:, -1]])

@@ -7,7 +7,9 @@ what the reader keeps seeing there is what that outline is, in every word.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from PIL import Image
 from rapidfuzz import fuzz
 
@@ -20,7 +22,10 @@ from ml.tables.pixels.images import text_height
 from ml.tables.tokens import UNREADABLE
 
 _SAMPLE = 16  # words
-_LOOKS, _MORE_LOOKS = 2, 6  # at each outline, and at one that is in doubt
+_BORNE_OUT = 0.6  # of the words, or more are read to see if they are garbage
+_MORE_LOOKS = 7  # at an outline that is in doubt
+_AROUND = 17, 6  # pixels beside a word and above it, which tell its fill and rules from its ink
+_TALL = 0.85  # the quantile of glyphs' heights that is a capital's
 SURE = 0.9
 _DISPUTED = 0.5  # the certainty of a word on which one look and the PDF disagree
 _UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
@@ -48,20 +53,34 @@ def proofread(
     agreed = Counter() if agreed is None else agreed
     if not words or sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
         return None
+    is_ocr = any(word.is_hidden for word in words)
     upright = [word for word in words if word.quarters == 0]
-    known = {shape for shape, count in agreed.items() if count >= _LOOKS}
-    new = [word for word in upright if not known.issuperset(g.shape for g in word.glyphs)]
-    long = [word for word in new if len(word.glyphs) >= 3]
-    sample = long[:: len(long) // _SAMPLE + 1]
+    new = [word for word in upright if not all(agreed[glyph.shape] for glyph in word.glyphs)]
     lacking = [word for word in upright if any(g.text in ("", UNREADABLE) for g in word.glyphs)]
-    readings = _look_at([*sample, *lacking, *_examples(new, _LOOKS, agreed)], image)
-    if _is_garbage(words, {word: readings[word] for word in sample if word in readings}):
-        return None
+    heights = [
+        g.box[3] - g.box[1] for word in upright[:: len(upright) // 50 + 1] for g in word.glyphs
+    ]
+    look_at = partial(_look_at, image, max(np.quantile(heights or [0], _TALL), 4))
+    examples = _examples(_most_telling(new), 1, agreed)
+    # Nearly always a glance bears them all out.
+    readings = look_at(examples, quickly=True)
+    readings = {w: replace(r, confidence=1) for w, r in readings.items() if _bears_out(r, w)}
+    if len(readings) < max(len(examples), 1) or is_ocr:
+        long = [word for word in new if len(word.glyphs) >= 3]
+        is_wary = len(readings) < _BORNE_OUT * len(examples) or not examples or is_ocr
+        sample = long[:: len(long) // _SAMPLE + 1] if is_wary else []
+        readings |= look_at([w for w in (*sample, *examples) if w not in readings])
+        if _is_garbage(words, {word: readings[word] for word in sample if word in readings}):
+            return None
+    readings |= look_at(lacking)
     if disputed := {key for key, own in _votes(readings).items() if set(own) != {""}}:
         others = [word for word in upright if word not in readings]
-        readings |= _look_at(_examples(others, _MORE_LOOKS, Counter(), disputed), image)
+        readings |= look_at(_examples(others, _MORE_LOOKS, Counter(), disputed))
     votes = _votes(readings)
     agreed.update({k: own[""] for k, own in votes.items() if isinstance(k, int) and len(own) == 1})
+    votes = {key: own for key, own in votes.items() if set(own) != {""}}
+    if not (votes or lacking or is_ocr):
+        return list(words)
     return [_completed(word, readings.get(word)) or _corrected(word, votes) for word in words]
 
 
@@ -72,12 +91,34 @@ def are_sound(words: Sequence[PageWord], image: Image.Image) -> bool:
     return bool(checked) and all(a.text == b.text or UNREADABLE in a.text for a, b in pairs)
 
 
-def _look_at(words: Sequence[PageWord], image: Image.Image) -> dict[PageWord, Cell]:
-    words = list(dict.fromkeys(words))
-    seen = read_boxes(image, [grown(word.box, word.height / 6) for word in words])
+def _look_at(
+    image: Image.Image, capital: float, words: Sequence[PageWord], quickly: bool = False
+) -> dict[PageWord, Cell]:
+    """They are set one below another first, since they are a small part of the image."""
+    if not words:
+        return {}
+    boxes = np.array([grown(word.box, word.height / 6) for word in words])
+    corners = (boxes[:, :2] - _AROUND).astype(int)
+    boxes -= np.tile(corners, 2)
+    width, height = (boxes[:, 2:].max(axis=0) + _AROUND).astype(int)
+    xs = (corners[:, :1] + np.arange(width)).clip(0, image.width - 1)
+    ys = (corners[:, 1:] + np.arange(height)).clip(0, image.height - 1)
+    sheet = np.asarray(image)[ys[:, :, None], xs[:, None]].reshape(-1, width)
+    boxes[:, 1::2] += height * np.arange(len(boxes))[:, None]
+    seen = ready_recogniser().read_boxes(Image.fromarray(sheet), capital, boxes.tolist(), quickly)
     return {
         w: own for w, own in zip(words, seen, strict=True) if own and UNREADABLE not in own.text
     }
+
+
+def _bears_out(seen: Cell, word: PageWord) -> bool:
+    letters = seen.text.replace(" ", "")
+    return len(letters) == len(word.text) and all(map(_look_alike, letters, word.text))
+
+
+def _most_telling(words: Sequence[PageWord]) -> list[PageWord]:
+    """Those with the most outlines for their length come first, so that few need be read."""
+    return sorted(words, key=lambda w: -(len({g.shape for g in w.glyphs}) ** 2) / len(w.glyphs))
 
 
 def is_sure(seen: Cell) -> bool:
