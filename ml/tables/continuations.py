@@ -262,6 +262,34 @@ def _spread(table: Table, places: list[int], columns: int) -> Table:
     return replace(table, columns=columns, cells=tuple(cells))
 
 
+def _rest_of_a_row(above: list[Cell], last: int, later: Table, row: int) -> dict[Cell, Cell]:
+    """The last row's cells with their texts completed, if the page broke in the middle of it.
+
+    What is left of it has only prose, and lacks the first column, which every other row fills.
+    """
+    before = {cell.column: cell for cell in above if cell.row == last}
+    own = [cell for cell in later.cells if cell.row == row]
+    keys = [cell for cell in later.cells if cell.row > row and cell.column == 0]
+    filled = [cell for cell in own if cell.text]
+    if not (keys and 0 in before and all(cell.text for cell in (*keys, before[0]))):
+        return {}
+    if own[0].text or _has_values(_texts(later, row)) or any(cell.rowspan > 1 for cell in own):
+        return {}
+    starts = [before.get(cell.column) for cell in filled]
+    pairs = [(a, b) for a, b in zip(starts, filled, strict=True) if a and a.colspan == b.colspan]
+    if len(pairs) < len(filled) or not all(" " in start.text for start, _ in pairs):
+        return {}
+    return {
+        start: replace(
+            start,
+            text=f"{start.text} {end.text}",
+            marks=start.marks + tuple((at + len(start.text) + 1, tag) for at, tag in end.marks),
+            confidence=min(start.confidence or 0, end.confidence or 0),
+        )
+        for start, end in pairs
+    }
+
+
 def _stacked(tables: list[Table]) -> Table:
     first, *others = tables
     cells = list(first.cells)
@@ -269,6 +297,9 @@ def _stacked(tables: list[Table]) -> Table:
     rows = first.rows
     for table in others:
         dropped = _repeated_rows(first, table)
+        if rest := _rest_of_a_row(cells, rows - 1, table, dropped):
+            cells = [rest.get(cell, cell) if cell.row == rows - 1 else cell for cell in cells]
+            dropped += 1
         kept = (cell for cell in table.cells if cell.row >= dropped)
         cells += [replace(cell, row=cell.row - dropped + rows) for cell in kept]
         parts.append(replace(table.parts[0], first_row=rows))

@@ -22,7 +22,7 @@ from ml.tables.pixels.images import text_height
 from ml.tables.tokens import UNREADABLE
 
 _SAMPLE = 16  # words
-_BORNE_OUT = 0.6  # of the words, or more are read to see if they are garbage
+_BORNE_OUT = 0.8  # of the words, or more are read to see if they are garbage
 _MORE_LOOKS = 7  # at an outline that is in doubt
 _AROUND = 17, 6  # pixels beside a word and above it, which tell its fill and rules from its ink
 _TALL = 0.85  # the quantile of glyphs' heights that is a capital's
@@ -65,14 +65,14 @@ def proofread(
     # Nearly always a glance bears them all out.
     readings = look_at(examples, quickly=True)
     readings = {w: replace(r, confidence=1) for w, r in readings.items() if _bears_out(r, w)}
-    if len(readings) < max(len(examples), 1) or is_ocr:
-        long = [word for word in new if len(word.glyphs) >= 3]
-        is_wary = len(readings) < _BORNE_OUT * len(examples) or not examples or is_ocr
-        sample = long[:: len(long) // _SAMPLE + 1] if is_wary else []
-        readings |= look_at([w for w in (*sample, *examples) if w not in readings])
-        if _is_garbage(words, {word: readings[word] for word in sample if word in readings}):
-            return None
-    readings |= look_at(lacking)
+    long = [word for word in new if len(word.glyphs) >= 3]
+    is_plain = sum(map(_can_testify, long)) >= _BORNE_OUT * len(long)
+    is_trusted = is_plain and len(readings) >= _BORNE_OUT * len(examples) and not is_ocr
+    sample = [] if is_trusted else long[:: len(long) // _SAMPLE + 1]
+    rest = dict.fromkeys([*sample, *examples, *lacking])
+    readings |= look_at([word for word in rest if word not in readings])
+    if _is_garbage(words, {word: readings[word] for word in sample if word in readings}):
+        return None
     if disputed := {key for key, own in _votes(readings).items() if set(own) != {""}}:
         others = [word for word in upright if word not in readings]
         readings |= look_at(_examples(others, _MORE_LOOKS, Counter(), disputed))

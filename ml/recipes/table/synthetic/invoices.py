@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from ml.recipes.table.synthetic import business, text
-from ml.recipes.table.synthetic.styles import CENTRE, LEFT, RIGHT, Draft, Style, body_rows
+from ml.recipes.table.synthetic.styles import CENTRE, LEFT, RIGHT, TOP, Draft, Style, body_rows
 from ml.recipes.table.synthetic.themes import Theme, choose_theme
 from ml.tables.cells import Cell
 
@@ -25,8 +25,11 @@ _COLUMNS = {
 _UNITS = ["pcs", "ea", "h", "kg", "box", "m", "day", "set"]
 
 
-def invoice(rng: Random) -> Draft:
-    theme = choose_theme(rng, _RULINGS, dark_share=0.03)
+def invoice(rng: Random, is_annotated: bool = False) -> Draft:
+    """One that `is_annotated` has lines of details between its items, far apart and unruled."""
+    theme = choose_theme(
+        rng, {"header": 3, "none": 1} if is_annotated else _RULINGS, dark_share=0.03
+    )
     page = theme.page
     kinds = [kind for kind, (share, _) in _COLUMNS.items() if rng.random() < share]
     if "quantity" in kinds and kinds[0] == "item" and rng.random() < 0.2:
@@ -58,6 +61,7 @@ def invoice(rng: Random) -> Draft:
     codes, dates = text.codes(rng), text.dates(rng)
     longest = rng.choice([2, 3, 4, 10])
     detailed_share = rng.choice([0, 0, 0, 0.6])
+    airy = replace(theme.body, space_above=page.ems(rng.uniform(0.4, 1.3)) if is_annotated else 0)
     row = 1
     subtotal = 0.0
     for position in range(1, max(1, body_rows(rng) * 3 // 4) + 1):
@@ -78,9 +82,20 @@ def invoice(rng: Random) -> Draft:
             "amount": money(quantity * price),
         }
         for column, kind in enumerate(kinds):
-            draft.add(Cell(row, column, text=values[kind]), styles.get(kind, theme.body))
+            style = styles.get(kind, theme.body)
+            style = (
+                replace(style, down=TOP, space_above=airy.space_above) if is_annotated else style
+            )
+            draft.add(Cell(row, column, text=values[kind]), style)
         subtotal += quantity * price
         row += 1
+        for _ in range(rng.randint(0, 4) if is_annotated else 0):
+            first = kinds.index("item")
+            for column in range(first):
+                draft.add(Cell(row, column), airy)
+            detail = _detail(rng, money(price), codes(), dates())
+            draft.add(Cell(row, first, colspan=len(kinds) - first, text=detail), airy)
+            row += 1
     if theme.ruled and rng.random() < 0.2:
         for _ in range(rng.randint(1, 4)):
             for column in range(len(kinds)):
@@ -89,6 +104,14 @@ def invoice(rng: Random) -> Draft:
     if rng.random() < 0.85:
         _add_totals(draft, rng, theme, _totals(rng, subtotal, money), priced)
     return theme.dress(draft)
+
+
+def _detail(rng: Random, *values: str) -> str:
+    """A line under an item, as business software prints its discounts, batches and deliveries."""
+    name, value = business.label(rng, 1, 2), rng.choice([*values, business.label(rng, 1, 3)])
+    return rng.choice(
+        [f"{name}: {value}", f"{name} {value}", f"{name}:", business.label(rng, 2, 7)]
+    )
 
 
 def _totals(rng: Random, subtotal: float, money: Callable[[float], str]) -> list[tuple[str, str]]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
 from PIL import ImageOps
 
 from ml.recipes.table.synthetic import choose_kind, office
+from ml.recipes.table.synthetic.invoices import invoice
 from ml.recipes.table.synthetic.rendering import Setting, measure, placed_words, typeset
 from ml.recipes.table.synthetic.styles import Draft
 from ml.tables.boxes import moved
@@ -37,7 +39,8 @@ Tables = Callable[[Random, Room], tuple[Setting, float] | None]
 def invented_table(rng: Random, room: Room) -> tuple[Setting, float] | None:
     look = rng if room.pattern is None else Random(room.pattern)
     kinds = [choose_kind(look).invent, office.prose_table, office.ledger, office.figure_sheet]
-    draft = look.choices(kinds, [10, 6, 1, 4])[0](look)
+    kinds.append(partial(invoice, is_annotated=True))
+    draft = look.choices(kinds, [10, 6, 1, 4, 1.5])[0](look)
     if min(draft.page.paper) < 240 or not _is_plainly_a_table(draft):
         return None
     draft.page = replace(draft.page, paper=(255, 255, 255))
