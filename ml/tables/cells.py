@@ -58,6 +58,9 @@ class Cell:
         if self.marks and not _well_nested(self.marks, len(self.text)):
             raise InvalidTable(f"{self._place} has inline tags that do not pair up")
 
+    def __hash__(self) -> int:
+        return hash((self.row, self.column, self.text))  # quicker than of all its fields
+
     @property
     def _place(self) -> str:
         return f"the cell at row {self.row + 1}, column {self.column + 1}"

@@ -85,7 +85,7 @@ def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | N
     """Those of one size together. A short one that seems small may only lack tall letters."""
     heights = size_class(phrases[:, 4] - phrases[:, 1], usual)
     heights = np.where(phrases[:, 2] - phrases[:, 0] < 6 * usual, heights.clip(usual), heights)
-    boxes = phrases[:, :4] + np.array([-3, -2, 3, 2])
+    boxes = phrases[:, :4] + np.array([-4, -2, 5, 2])
     readings: list[Cell | None] = [None] * len(phrases)
     for height in np.unique(heights).tolist():
         own = np.flatnonzero(heights == height)

@@ -9,7 +9,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,7 @@ from ml.tables.cells import InvalidTable, with_boxes_moved
 from ml.tables.exports.pictures import as_png
 from ml.tables.pages.document import open_document
 from ml.tables.pages.page import ImagePage
+from ml.tables.pages.pdf import PdfPage
 from ml.tables.table import Table
 
 _FROM_REVIEW = -1
@@ -95,11 +96,11 @@ def _add(folder: Folder, name: str, shards: ShardWriter, output: Path) -> ShardR
     tables = [_on_overview(table, page) for table in label.tables]
     pdf = reviewed.beside(folder, name, ".pdf")
     fields = label_fields(1, page.overview_scale * (label.scale if pdf else 1), tables)
-    if pdf:
-        in_points = partial(scaled, scale=1 / (page.overview_scale * label.scale))
-        with open_document(folder.files.read(pdf)) as document:
-            own = [with_boxes_moved(table, in_points) for table in tables]
-            fields |= layout_field(document.page(1), own)
+    with open_document(folder.files.read(pdf)) if pdf else nullcontext() as document:
+        given = document.page(1) if document else page
+        given = given if isinstance(given, PdfPage) and given.is_typeset else page
+        back = partial(scaled, scale=1 / page.overview_scale / (1 if given is page else label.scale))
+        fields |= layout_field(given, [with_boxes_moved(table, back) for table in tables])
     crops = (table.cut_from(picture)[0] for table in label.tables)
     digests = tuple(digest_of_pixels(crop.convert("L")) for crop in crops)
     overview = as_png(page.overview)

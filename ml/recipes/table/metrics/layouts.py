@@ -11,6 +11,7 @@ from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import main_direction
 from ml.tables.phrases.geometry import Geometry, geometry_of, legible_words
 from ml.tables.phrases.grouping import Placed
+from ml.tables.phrases.scans import Scan
 from ml.tables.table import Table
 
 TABLE, SLOTS, IS_HEADER = 0, slice(1, 5), 5
@@ -52,14 +53,15 @@ class LayoutLabel:
 
 
 def layout_field(page: Page, tables: Sequence[Table]) -> dict[str, Any]:
-    """For a page's stored label. One without words has none, nor has one on its side."""
-    if (
-        not isinstance(page, PdfPage)
-        or not (words := legible_words(page.words))
-        or main_direction(words)
-    ):
+    """For a page's stored label. One without legible words has none, nor has one on its side."""
+    if isinstance(page, PdfPage) and (words := legible_words(page.words)):
+        if main_direction(words):
+            return {}
+        geometry = geometry_of(words, page.seen.background, page.seen.scale)
+    elif scan := Scan.of(page):
+        geometry = scan.geometry
+    else:
         return {}
-    geometry = geometry_of(words, page.seen.background, page.seen.scale)
     return {"layout": LayoutLabel.of(geometry, tables).to_dict()}
 
 
