@@ -2,8 +2,8 @@
 
 open        `open_document` gives a `Page` for each page of a PDF, a TIFF or an image
 find        `find_tables` gives the boxes of a page's tables, and `with_context` what is around them
-structure   a grid with spans and header rows: for a PDF's own words `find_tables` has given that
-            too, and else the recogniser splits the image in the box
+structure   a grid with spans and header rows: from a PDF's words, or those read on a scan,
+            `find_tables` has given that too, and else the recogniser splits the image in the box
 read        `read_table` gives that grid its text, and so makes a `Table`
 join        `join` makes one table of those that run on over pages
 interpret   `interpret` gives values, roles and checks, by the document's `with_conventions`
@@ -26,7 +26,8 @@ from ml.tables.pages.crop import Crop
 from ml.tables.pages.document import choose_pages, open_document
 from ml.tables.pages.page import Page
 from ml.tables.recogniser import Recogniser
-from ml.tables.regions.detector import Detector, find_tables
+from ml.tables.regions.detector import Detector
+from ml.tables.regions.finding import find_tables
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text, read_table
 from ml.tables.text.proofreading import SURE

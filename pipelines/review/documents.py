@@ -18,7 +18,7 @@ from ml.tables.exports.pictures import as_png
 from ml.tables.pages.document import Images, choose_pages, open_document
 from ml.tables.pages.page import Page
 from ml.tables.pages.pdf import Pdf
-from ml.tables.regions.detector import as_read
+from ml.tables.regions.finding import as_read
 from pipelines.review.drafts import Size
 
 _MOST_PIXELS = 24_000_000

@@ -11,7 +11,7 @@ from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.page import ImagePage, Page
-from ml.tables.regions.detector import as_read
+from ml.tables.regions.finding import as_read
 from ml.tables.table import Table
 from ml.tables.text.cell_text import read_by_words
 from ml.tables.text.known_grid import KnownGrid

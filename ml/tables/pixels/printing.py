@@ -60,6 +60,19 @@ class Print:
         )
 
 
+def is_sideways(grey: np.ndarray) -> bool:
+    """Letters run together along their lines sooner than across them."""
+
+    def in_words(pixels: np.ndarray) -> int:
+        strokes = np.abs(np.diff(pixels.astype(np.int16), axis=1)) > _STROKE
+        strokes &= ~ndimage.binary_opening(strokes, np.ones((2 * CAPITAL, 1)))
+        boxes = _boxes(ndimage.maximum_filter1d(strokes, 3, axis=1))
+        widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+        return int(widths[(heights >= _LOWEST - 1) & (widths > 2 * heights)].sum())
+
+    return in_words(grey.T) > 1.5 * in_words(grey)
+
+
 def _runs(steps: np.ndarray, faintest: float, shortest: int) -> np.ndarray:
     """The row and both ends of each stretch along which the grey rises, or else falls."""
     smooth = steps[:, :-2] + steps[:, 1:-1] + steps[:, 2:]

@@ -1,32 +1,37 @@
-"""Where a page has tables.
+"""Where a page's picture has tables.
 
 The network marks each table's core: its box less a narrow band, so that two that touch stay apart.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ml.tables.boxes import Box, area, common, enclose, holds_middle, middle, moved, scaled, turned
+from ml.tables.boxes import (
+    Box,
+    area,
+    common,
+    enclose,
+    grown,
+    holds_middle,
+    moved,
+    scaled,
+    turned,
+)
 from ml.tables.networks import PARTS, Network
-from ml.tables.pages.page import Page, levelled
-from ml.tables.pages.pdf import PdfPage
+from ml.tables.pages.page import Page
 from ml.tables.pages.sheets import parts_of
-from ml.tables.pages.words import PageWord
-from ml.tables.phrases.finder import Region, grid_in, has_pictures, regions_in, regions_on
 from ml.tables.phrases.grouping import LayoutNetworks
-from ml.tables.phrases.scans import Scan
 from ml.tables.pixels.images import on_light_paper
-from ml.tables.regions.layout import Layout, is_sideways
-from ml.tables.regions.repairs import snap, united
+from ml.tables.pixels.printing import CAPITAL, Print, is_sideways
 
 STRIDE = 4
 BAND = 4.0
@@ -34,8 +39,8 @@ BAND = 4.0
 _SURE = 0.7
 """The least mean chance over a table's core."""
 _SHARED = 0.1  # of the smaller box
+_HELD = 0.45  # of a phrase's width and height
 _NARROWEST = 5  # places of the map
-_STRAY_WORDS = 12  # of a caption or a stamp
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ class Detector:
     network: Network
     side: int
     layout: LayoutNetworks | None = None
-    """For pages with text of their own. Without it, those too are known by their pictures."""
+    """For pages whose words can be had. Without it, those too are known by their pictures."""
+    gives_grids: bool = True
+    """A `layout` that is another model's only finds, or it would overrule this one's structure."""
 
     @classmethod
     def load(cls, model: Path, network: Network, layout: LayoutNetworks | None = None) -> Self:
@@ -97,50 +104,7 @@ def _lies_in(box: Box, other: Box) -> bool:
     return area(box) < area(other) and holds_middle(other, box)
 
 
-def as_read(page: Page) -> Page:
-    return page if isinstance(page, PdfPage) and page.is_typeset else levelled(page)
-
-
-class Found(NamedTuple):
-    page: Page
-    """Levelled, if it is a scan."""
-    regions: list[Region]
-    """In reading order."""
-    words: Sequence[PageWord]
-    """The page's own, or else those that were read to find its tables."""
-
-
-def find_tables(page: Page, detector: Detector, areas: Sequence[Box] | None = None) -> Found:
-    """`areas` are in the page as it is displayed, and take the place of finding them."""
-    page, layout = as_read(page), detector.layout
-    if areas is not None:
-        regions = [_region_of(page, page.as_levelled(box), detector) for box in areas]
-        return Found(page, regions, page.words)
-    if layout and isinstance(page, PdfPage) and (own := regions_on(page, layout)) is not None:
-        if has_pictures(page):
-            is_wanted = partial(_is_a_picture, page=page, others=own)
-            own = own + list(
-                map(Region, filter(is_wanted, _boxes_by_picture(page, detector, is_wanted)))
-            )
-        return Found(page, _in_reading_order(own), page.words)
-    if layout and (scan := Scan.of(page)) and (own := regions_in(scan, layout)) is not None:
-        return Found(page, _in_reading_order(own), page.words or scan.words)
-    regions = [Region(box) for box in _boxes_by_picture(page, detector)]
-    return Found(page, _in_reading_order(regions), page.words)
-
-
-def _region_of(page: Page, box: Box, detector: Detector) -> Region:
-    """For a box that a person has called a table."""
-    layout = detector.layout
-    return Region(box, grid_in(page, box, layout) if layout and isinstance(page, PdfPage) else None)
-
-
-def _is_a_picture(box: Box, page: Page, others: list[Region]) -> bool:
-    shown = sum(holds_middle(box, word.box) for word in page.words if not word.is_hidden)
-    return shown <= _STRAY_WORDS and not any(holds_middle(box, other.box) for other in others)
-
-
-def _boxes_by_picture(
+def boxes_by_picture(
     page: Page, detector: Detector, is_wanted: Callable[[Box], bool] = bool
 ) -> list[Box]:
     boxes = _boxes_on(page, detector, is_wanted)
@@ -165,31 +129,30 @@ def _merged(boxes: list[Box]) -> list[Box]:
 
 
 def _boxes_on(page: Page, detector: Detector, is_wanted: Callable[[Box], bool] = bool) -> list[Box]:
-    overview = page.overview
+    overview, boxes = page.overview, []
 
     @cache
-    def layout(quarters: int) -> Layout:
-        return Layout.of(overview.rotate(90 * quarters, expand=True))
+    def printed(quarters: int) -> Print:
+        return Print.of(np.rot90(np.asarray(overview), quarters))
 
-    boxes = []
     for rough in detector.find(overview):
-        if not is_wanted(scaled(rough, 1 / page.overview_scale)):
-            continue
-        quarters = int(is_sideways(overview.crop(rough)))
-        if box := snap(turned(rough, overview.size, quarters), layout(quarters)):
-            size = overview.size[::-1] if quarters else overview.size
-            boxes.append(turned(box, size, -quarters))
-    if len(boxes) > 1:
-        boxes = united(boxes, layout(0))
-    return [common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in boxes]
+        if is_wanted(scaled(rough, 1 / page.overview_scale)):
+            quarters = int(is_sideways(np.asarray(overview.crop(rough))))
+            if box := _snapped(turned(rough, overview.size, quarters), printed(quarters)):
+                boxes.append(turned(box, overview.size[:: -1 if quarters else 1], -quarters))
+    return [
+        common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in _merged(boxes)
+    ]
 
 
-def _in_reading_order(regions: list[Region]) -> list[Region]:
-    """From the top, and from the left among those that start side by side."""
-    bands: list[list[Region]] = []
-    for region in sorted(regions, key=lambda region: region.box[1]):
-        if bands and region.box[1] < middle(bands[-1][0].box)[1]:
-            bands[-1].append(region)
-        else:
-            bands.append([region])
-    return [region for band in bands for region in sorted(band, key=lambda own: own.box)]
+def _snapped(box: Box, seen: Print) -> Box | None:
+    """To the whole of each phrase and rule that lies mostly in it. None if it has no text."""
+
+    def held(boxes: np.ndarray, reach: float) -> list[Box]:
+        x0, y0, x1, y1 = grown(box, reach)
+        shared = np.minimum(boxes[:, 2:], (x1, y1)) - np.maximum(boxes[:, :2], (x0, y0))
+        return list(boxes[(shared > _HELD * (boxes[:, 2:] - boxes[:, :2])).all(axis=1)].tolist())
+
+    rules = np.r_[seen.uprights[:, [0, 1, 0, 2]], seen.levels[:, [1, 0, 2, 0]]]
+    phrases = held(seen.phrases[:, :4], 0)
+    return enclose(phrases + held(rules + np.array([-1, -1, 1, 1]), CAPITAL)) if phrases else None

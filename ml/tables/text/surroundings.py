@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
+
 from ml.tables.boxes import Box, enclose, grown, holds_middle, moved, scaled
 from ml.tables.pages.page import Page
 from ml.tables.pages.words import Glyph, PageWord
-from ml.tables.regions.layout import Layout
+from ml.tables.pixels.printing import Print
 from ml.tables.text.proofreading import read_boxes
 
 _FINER = 2  # times an overview
@@ -41,11 +43,10 @@ def words_around(
 
 def _phrases(page: Page, top: int, bottom: int) -> list[Box]:
     """Between these rows of its overview."""
-    width, height = page.overview.size
-    top, bottom = max(0, top), min(height, bottom)
+    top, bottom = max(0, top), min(page.overview.height, bottom)
     if bottom - top < 2:
         return []
-    boxes = Layout.of(page.overview.crop((0, top, width, bottom))).phrases.tolist()
+    boxes = Print.of(np.asarray(page.overview)[top:bottom]).phrases[:, :4].tolist()
     return [scaled(moved(box, 0, top), 1 / page.overview_scale) for box in boxes]
 
 

@@ -18,7 +18,7 @@ from ml.tables.exports.pictures import as_png
 from ml.tables.model import ready_model
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.document import choose_pages, open_document
-from ml.tables.regions.detector import find_tables
+from ml.tables.regions.finding import find_tables
 
 _READERS: dict[str, Callable[[Folder, str], Iterator[UnreadSample]]] = {
     "pubtables1m": pubtables1m.records,

@@ -1,5 +1,6 @@
 """A model's detector and its `grid` recogniser: as graphs on a CPU, and on torch elsewhere."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +18,13 @@ def load_grid(model: Path, device: str) -> GridRecogniser:
 
 
 def load_detector(model: Path, device: str) -> Detector:
-    """A model without one borrows that of `ready`. But `layout` would overrule its `structure`."""
+    """A model without one finds tables as `ready` does."""
     owner = model if (model / DETECTOR).is_dir() else READY
-    return Detector.load(owner, load_one(owner, device, "detect"), load_layout(model, device))
+    own = load_layout(model, device)
+    detector = Detector.load(
+        owner, load_one(owner, device, "detect"), own or load_layout(owner, device)
+    )
+    return replace(detector, gives_grids=own is not None)
 
 
 def load_layout(model: Path, device: str) -> LayoutNetworks | None:
