@@ -30,10 +30,11 @@ from ml.tables.regions.detector import Detector
 from ml.tables.regions.finding import find_tables
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text, read_table
-from ml.tables.text.proofreading import SURE
 from ml.tables.text.surroundings import words_around
 from ml.tables.tokens import UNREADABLE
 from ml.tables.warnings import TableWarning
+
+_LIKELY = 0.5  # the certainty below which a word of a scan may be a logo or a signature
 
 
 def extract(
@@ -102,7 +103,7 @@ def read_page(
     around = [
         Word(word.text, page.displayed(word.box))
         for word in words
-        if page.words or (word.certainty >= SURE and UNREADABLE not in word.text)
+        if page.words or (word.certainty >= _LIKELY and UNREADABLE not in word.text)
     ]
     tables = with_context(tables, known or words, page.size)
     return [Piece(_as_displayed(table, page), given.size, around) for table in tables]

@@ -23,6 +23,7 @@ _SIZE_STEP = 1.3
 """Sizes are known only roughly, so they are taken to be powers of this times the usual one."""
 _CAPITAL, _SMALL_LETTER = 0.72, 0.52  # of a font's size
 _SMALL_LETTERS = frozenset("acegmnopqrsuvwxyz.,:;-=+ ")
+_INKED = 0.4  # of a phrase's strongest ink
 _BOLD = 1.22  # times the usual width of a stroke
 _PROBED = 12  # phrases
 _LEGIBLE = 0.85  # the chance of a character, as a geometric mean
@@ -51,13 +52,17 @@ class Scan:
         if np.mean([_is_legible(own) for own in _read(grey, probed, usual)]) < 0.5:
             return None
         readings = _read(grey, phrases, usual)
-        weights = np.array([_weight(pixels, box) for box in phrases.tolist()]) / heights.clip(usual)
-        is_bold = weights > _BOLD * np.median(weights.repeat(widths.clip(1)))
+        inks = [_ink_of(pixels, phrase) for phrase in phrases.tolist()]
+        weights = np.array([own.sum() / (np.abs(np.diff(own)).sum() + 1) for own in inks])
+        weights /= heights.clip(usual)  # how wide its strokes are, for its size
+        is_bold = (weights > _BOLD * np.median(weights.repeat(widths.clip(1)))).tolist()
         words = [
             word
-            for phrase, own, bold in zip(phrases.tolist(), readings, is_bold.tolist(), strict=True)
+            for phrase, own, ink, bold in zip(
+                phrases.tolist(), readings, inks, is_bold, strict=True
+            )
             if own and own.text.strip(f"{UNREADABLE} ")
-            for word in _words(phrase, own, bold, usual, seen.strokes, scale)
+            for word in _words(phrase, own, ink, bold, usual, scale)
         ]
         for x0, y0, x1, y1 in seen.dashes.tolist():
             foot = (y0 + y1) / 2 + 0.4 * usual
@@ -106,24 +111,33 @@ def _is_legible(seen: Cell | None) -> bool:
     return (seen.confidence or 0) >= _LEGIBLE ** max(2, len(seen.text))
 
 
-def _weight(pixels: np.ndarray, box: list[int]) -> float:
-    """How wide its strokes are."""
-    patch = pixels[box[1] : box[3], max(0, box[0] - 2) : box[2] + 2].astype(np.int16)
-    ink = np.abs(patch - patch[:, :1])
-    return float(ink.sum() / (np.abs(np.diff(ink, axis=1)).sum() + 1))
+def _ink_of(pixels: np.ndarray, phrase: list[int]) -> np.ndarray:
+    """How far each of its pixels is from the paper at its left."""
+    left, top, right, bottom, _ = phrase
+    paper = pixels[top:bottom, max(0, left - 3), None].astype(np.int16)
+    return np.abs(pixels[top:bottom, left:right] - paper)
+
+
+def _spaces(texts: list[str], ink: np.ndarray) -> list[tuple[int, int]]:
+    """The ends of the gap after each word: a wide one, about where its letters should end."""
+    columns = ink.max(axis=0, initial=0)
+    inked = np.flatnonzero(np.r_[True, columns[1:-1] > _INKED * columns.max(initial=0), True])
+    left, letters, gaps = 0, len(" ".join(texts)), []
+    for text in texts[:-1]:
+        length = len(text) / letters * (inked[-1] - left)
+        misses = np.abs(inked[:-1] - left - length) / np.sqrt(len(text) + 1) / CAPITAL
+        best = int(np.where(inked[:-1] >= left, np.diff(inked) - 3 * misses**2, -np.inf).argmax())
+        gaps.append((int(inked[best]) + 1, int(inked[best + 1])))
+        left, letters = gaps[-1][1], letters - len(text) - 1
+    return gaps
 
 
 def _words(
-    phrase: list[int], seen: Cell, is_bold: bool, usual: float, strokes: np.ndarray, scale: float
+    phrase: list[int], seen: Cell, ink: np.ndarray, is_bold: bool, usual: float, scale: float
 ) -> list[PageWord]:
-    """Its spaces are taken to be at its widest gaps."""
-    left, top, right, bottom, foot = phrase
+    left, top, right, _, foot = phrase
     texts = seen.text.split()
-    inked = left + np.flatnonzero(
-        np.r_[True, strokes[top:bottom, left + 1 : right].any(axis=0), True]
-    )
-    gaps = np.sort(np.argsort(-np.diff(inked), kind="stable")[: len(texts) - 1])
-    starts, stops = [left, *(inked[gaps + 1] + 1).tolist()], [*inked[gaps].tolist(), right]
+    edges = [left, *(left + edge for gap in _spaces(texts, ink) for edge in gap), right]
     height = (foot - top) * (
         _CAPITAL / _SMALL_LETTER if _SMALL_LETTERS.issuperset(seen.text) else 1
     )
@@ -131,10 +145,10 @@ def _words(
     return [
         PageWord(
             (Glyph(text, scaled((start, top, max(start, stop), foot), 1 / scale)),),
-            certainty=(seen.confidence or 0) ** (len(text) / len(seen.text)),
+            certainty=(seen.confidence or 0) ** (1 / len(texts)),
             size=size / scale,
             is_bold=is_bold,
             baseline=foot / scale,
         )
-        for text, start, stop in zip(texts, starts, stops, strict=False)
+        for text, start, stop in zip(texts, edges[::2], edges[1::2], strict=True)
     ]

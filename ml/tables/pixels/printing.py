@@ -26,8 +26,6 @@ _SHORTEST_LEVEL, _SHORTEST_UPRIGHT, _SURELY_A_RULE = 24, 17, 50
 class Print:
     phrases: np.ndarray
     """The box of each stretch of text without a wide gap, and its baseline."""
-    strokes: np.ndarray
-    """The pixels at the sides of letters."""
     dashes: np.ndarray
     """The boxes of those that stand alone."""
     uprights: np.ndarray
@@ -51,13 +49,7 @@ class Print:
         ]
         floors = _painted(levels, grey.shape, 1)
         dashes = _boxes(_smeared((np.abs(down) > _STROKE) & ~floors & ~walls))
-        return cls(
-            phrases,
-            strokes,
-            _lone_dashes(dashes, phrases),
-            _as_rules(walls.T),
-            _as_rules(floors),
-        )
+        return cls(phrases, _lone_dashes(dashes, phrases), _as_rules(walls.T), _as_rules(floors))
 
 
 def is_sideways(grey: np.ndarray) -> bool:
