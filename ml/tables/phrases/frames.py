@@ -4,8 +4,9 @@ import numpy as np
 
 from ml.tables.phrases.graph import THICKEST, PhraseGraph
 
-_ABOVE = 2  # among the neighbours
+_RIGHT, _ABOVE = 1, 2  # among the neighbours
 _FEWEST_CELLS = 4
+_COLUMN_GAP = 2  # ems
 _CLEAR = 2.5  # log odds that overrule the rules
 
 
@@ -26,10 +27,19 @@ def go_on_with_columns(graph: PhraseGraph, in_table: np.ndarray) -> np.ndarray:
 
 def framed_pairs(graph: PhraseGraph) -> np.ndarray:
     """(2, pairs) of neighbours in one ruled cell, or in two with a common border."""
-    pairs = graph.near_pairs(np.flatnonzero(are_framed(graph)))
+    pairs = graph.near_pairs(np.flatnonzero(are_framed(graph) & ~_share_a_panel(graph)))
     one, other = graph.rooms[pairs]
     gaps = np.maximum(one[:, :2], other[:, :2]) - np.minimum(one[:, 2:], other[:, 2:])
-    return pairs[:, (gaps[:, 0] < -THICKEST) & (gaps[:, 1] < THICKEST)]
+    in_one_row = (np.abs(one - other)[:, 1::2] < THICKEST).all(axis=1)
+    return pairs[:, (gaps < THICKEST).all(axis=1) & ((gaps[:, 0] < -THICKEST) | in_one_row)]
+
+
+def _share_a_panel(graph: PhraseGraph) -> np.ndarray:
+    """A frame around several columns of several lines is a part of a form, and no cell."""
+    room_of = np.unique(graph.rooms, axis=0, return_inverse=True)[1]
+    beside = graph.neighbours[:, _RIGHT]
+    is_apart = (beside >= 0) & (graph.boxes[beside, 0] - graph.boxes[:, 2] > _COLUMN_GAP)
+    return np.bincount(room_of, is_apart & (room_of[beside] == room_of))[room_of] >= _FEWEST_CELLS
 
 
 def ruled_slots(boxes: np.ndarray, rooms: np.ndarray) -> np.ndarray:

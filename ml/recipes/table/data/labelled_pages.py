@@ -99,7 +99,9 @@ def _add(folder: Folder, name: str, shards: ShardWriter, output: Path) -> ShardR
     with open_document(folder.files.read(pdf)) if pdf else nullcontext() as document:
         given = document.page(1) if document else page
         given = given if isinstance(given, PdfPage) and given.is_typeset else page
-        back = partial(scaled, scale=1 / page.overview_scale / (1 if given is page else label.scale))
+        back = partial(
+            scaled, scale=1 / page.overview_scale / (1 if given is page else label.scale)
+        )
         fields |= layout_field(given, [with_boxes_moved(table, back) for table in tables])
     crops = (table.cut_from(picture)[0] for table in label.tables)
     digests = tuple(digest_of_pixels(crop.convert("L")) for crop in crops)

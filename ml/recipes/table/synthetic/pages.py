@@ -70,15 +70,24 @@ class _Page(Passages):
 
     def fill(self) -> None:
         rng = self.rng
-        is_letter = rng.random() < 0.2
+        is_letter = rng.random() < 0.25
+        in_panels = is_letter and rng.random() < 0.3
+
+        def part(gap: int) -> None:
+            self.y += gap
+            if in_panels:  # as on a printed form
+                panel = self.left - 6, self._top - 6, self.left + self.width + 6, self.y - gap // 2
+                self.sheet.pen.rectangle(panel, outline=0)
+
         if is_letter:
-            for _ in range(rng.randint(1, 2)):
+            for _ in range(rng.randint(1, 2 + in_panels)):
                 rng.choice([self.heading, self.addresses, self.addresses, self.particulars])()
-                self.y += rng.choice([10, 25, 40])
+                part(rng.choice([10, 25, 40]))
         if rng.random() < 0.4:  # the last page of a chapter
             self.bottom = rng.randint(min(self.y + 150, self.bottom), self.bottom)
         weights: dict[Callable[[], None], float] = {
             self.table: 12 if is_letter else rng.choice([0, 2, 5, 12, 30]),
+            self.two_tables: 3 if is_letter else 0.15,
             self.paragraphs: rng.choice([0.3, 2, 4]),
             self.chart: rng.choice([0, 0, 1, 6]),
             self.items: rng.choice([0.3, 1, 4]),
@@ -91,9 +100,9 @@ class _Page(Passages):
 
         def add() -> None:
             rng.choices(list(weights), list(weights.values()))[0]()
-            self.y += rng.choice([6, 10, 14, 20, 35])
+            part(rng.choice([6, 10, 14, 20, 35]))
 
-        [columns] = rng.choices([1, 2, 3], [15, 4, 0.6])
+        [columns] = [1] if in_panels else rng.choices([1, 2, 3], [15, 4, 0.6])
         for _ in range(rng.randint(0, 2) if columns > 1 else 0):  # across all columns
             add()
         top, pitch = self.y, (self.width + _GUTTER) // columns
@@ -181,6 +190,16 @@ class _Page(Passages):
             with_boxes_moved(table, lambda box: moved(scaled(box, scale), left, top))
         )
         self._close("Table", left, round(image.height * scale))
+
+    def two_tables(self) -> None:
+        """Side by side, as taxes and totals stand under an invoice's items."""
+        left, top, width, feet = self.left, self.y, self.width, []
+        split = round(width * self.rng.uniform(0.4, 0.6))
+        for self.left, self.width in ((left, split - _GUTTER), (left + split, width - split)):
+            self.y = top
+            self.table()
+            feet.append(self.y)
+        self.left, self.y, self.width = left, max(feet), width
 
     def _open(self, noun: str, width: int) -> int:
         """Its caption, which may lie very close. Gives where its left edge is."""
