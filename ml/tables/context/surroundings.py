@@ -18,7 +18,7 @@ from ml.tables.context.paragraphs import (
     size_of,
 )
 from ml.tables.context.units import as_unit, unit_in
-from ml.tables.pages.words import PageWord, main_direction
+from ml.tables.pages.words import PageWord, are_ocr, main_direction
 from ml.tables.table import Table
 
 _MARGIN = 0.065  # of a page's height, where its running head and foot are
@@ -69,7 +69,7 @@ class _Sheet:
         quarters: int,
     ) -> "_Sheet":
         own = [word for word in words if word.quarters == quarters]
-        if 2 * sum(word.is_hidden for word in own) <= len(own):  # so they are no layer of OCR
+        if not are_ocr(own):
             own = [word for word in own if not word.is_hidden]
         if quarters:
             own = [word.moved(lambda box: turned(box, size, quarters), quarters) for word in own]

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from ml.reading.images import MAX_PIXELS
 from ml.tables.boxes import Box, area, enclose, grown, holds_middle, moved, scaled, turned
 from ml.tables.pages.page import Page
-from ml.tables.pages.words import PageWord, main_direction
+from ml.tables.pages.words import PageWord, are_ocr, main_direction
 from ml.tables.pixels.images import paper_colour
 
 _WORD_HEIGHT = 13  # pixels
@@ -51,7 +51,7 @@ class Crop:
 def cut_out(page: Page, box: Box, for_reading: bool) -> Crop:
     """It is turned so that most of its words are upright. Unless `for_reading`, it is smaller."""
     words = _without_watermarks([word for word in page.words if holds_middle(box, word.box)])
-    if sum(word.is_hidden for word in words) <= len(words) / 2:  # so they are no layer of OCR
+    if not are_ocr(words):
         words = [word for word in words if not word.is_hidden]
     box = enclose([box, *(word.box for word in words)])
     if words and not for_reading:

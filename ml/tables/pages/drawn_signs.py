@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from ml.tables.boxes import Box, moved, scaled, turned
+from ml.tables.boxes import Box, moved, scaled, turned, turned_back
 from ml.tables.pages.words import Glyph, PageWord, main_direction
 
 _EDGE = 40  # a change of grey
@@ -31,9 +31,7 @@ def with_drawn_signs(words: list[PageWord], background: np.ndarray, scale: float
         upright = [
             word.moved(partial(turned, size=size, quarters=quarters), quarters) for word in words
         ]
-        back = partial(
-            turned, size=(size[1], size[0]) if quarters % 2 else size, quarters=-quarters
-        )
+        back = partial(turned_back, size=size, quarters=quarters)
         signed = with_drawn_signs(upright, np.rot90(background, quarters), scale)
         return [word.moved(back, -quarters) for word in signed]
     words = list(words)

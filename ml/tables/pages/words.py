@@ -10,6 +10,9 @@ from ml.tables.cells import Word
 
 RAISE, LOWER = "\x0e", "\x0f"
 """Stand around a superscript. No other control character is left in a word."""
+TAGS_OF = {RAISE: "<sup>", LOWER: "</sup>"}
+UNMAPPED = 0.3
+"""The share of words with unknown characters at which a text layer is garbage."""
 
 
 class Glyph(NamedTuple):
@@ -78,3 +81,8 @@ def main_direction(words: Sequence[PageWord]) -> int:
     """The `quarters` of most of them. A table's turned headings are fewer than its cells."""
     counts = Counter(word.quarters for word in words if word.quarters is not None)
     return max(counts, key=counts.__getitem__, default=0)
+
+
+def are_ocr(words: Sequence[PageWord]) -> bool:
+    """Whether they are the hidden layer that another program has laid over a scan."""
+    return sum(word.is_hidden for word in words) > len(words) / 2

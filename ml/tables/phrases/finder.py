@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml.tables.boxes import Box, common, enclose, holds_middle, turned
+from ml.tables.boxes import Box, common, enclose, holds_middle, turned, turned_back
 from ml.tables.cells import with_boxes_moved
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import PageWord, main_direction
@@ -75,7 +75,7 @@ def _grids(
     geometry = geometry_of(words, page.seen.background, page.seen.scale, quarters)
     if within:
         geometry = with_rules_in(geometry, turned(within, page.size, quarters))
-    back = partial(turned, size=page.size[::-1] if quarters % 2 else page.size, quarters=-quarters)
+    back = partial(turned_back, size=page.size, quarters=quarters)
     grids = _grids_of(geometry, networks, is_one_table=bool(within))
     return [with_boxes_moved(grid, back) for grid in grids] if grids and quarters else grids
 

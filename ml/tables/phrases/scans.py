@@ -23,6 +23,7 @@ _SIZE_STEP = 1.3
 """Sizes are known only roughly, so they are taken to be powers of this times the usual one."""
 _CAPITAL, _SMALL_LETTER = 0.72, 0.52  # of a font's size
 _SMALL_LETTERS = frozenset("acegmnopqrsuvwxyz.,:;-=+ ")
+_DASH = 0.4  # of a capital's height, above the baseline
 _INKED = 0.4  # of a phrase's strongest ink
 _BOLD = 1.22  # times the usual width of a stroke
 _PROBED = 12  # phrases
@@ -42,37 +43,12 @@ class Scan:
         if height < _SMALLEST_SEEN or scale / page.sharp_scale > CAPITAL / _SMALLEST:
             return None
         grey = on_light_paper(page.render(scale, page.window(scale)))
-        seen = Print.of(pixels := np.asarray(grey))
-        if not 0 < len(phrases := seen.phrases) <= MOST_PHRASES:
+        seen = Print.of(np.asarray(grey))
+        if not 0 < len(seen.phrases) <= MOST_PHRASES or not (words := _words_in(grey, seen, scale)):
             return None
-        heights, widths = phrases[:, 4] - phrases[:, 1], phrases[:, 2] - phrases[:, 0]
-        usual = float(np.median(heights.repeat(widths.clip(1))))
-        probed = np.argsort(-widths)[: len(widths) // 2 + 1]
-        probed = phrases[probed[:: len(probed) // _PROBED + 1]]
-        if np.mean([_is_legible(own) for own in _read(grey, probed, usual)]) < 0.5:
-            return None
-        readings = _read(grey, phrases, usual)
-        inks = [_ink_of(pixels, phrase) for phrase in phrases.tolist()]
-        weights = np.array([own.sum() / (np.abs(np.diff(own)).sum() + 1) for own in inks])
-        weights /= heights.clip(usual)  # how wide its strokes are, for its size
-        is_bold = (weights > _BOLD * np.median(weights.repeat(widths.clip(1)))).tolist()
-        words = [
-            word
-            for phrase, own, ink, bold in zip(
-                phrases.tolist(), readings, inks, is_bold, strict=True
-            )
-            if own and own.text.strip(f"{UNREADABLE} ")
-            for word in _words(phrase, own, ink, bold, usual, scale)
-        ]
-        for x0, y0, x1, y1 in seen.dashes.tolist():
-            foot = (y0 + y1) / 2 + 0.4 * usual
-            glyph = Glyph("-", scaled((x0, foot - usual, x1, foot), 1 / scale))
-            words.append(PageWord((glyph,), size=usual / _CAPITAL / scale, baseline=foot / scale))
-        lefts, feet = np.array([(word.box[0], word.baseline) for word in words]).reshape(-1, 2).T
-        words = [words[n] for n in line_by_line(lefts, feet, usual / _CAPITAL / scale)]
         shades = np.asarray(grey.reduce(4).filter(ImageFilter.MedianFilter(5)))
         ruling = Ruling(page.size, seen.uprights / scale, seen.levels / scale, shades, scale / 4)
-        return cls(words, geometry_on(words, ruling)) if words else None
+        return cls(words, geometry_on(words, ruling))
 
 
 def size_class(sizes: np.ndarray, usual: float) -> np.ndarray:
@@ -86,6 +62,34 @@ def line_by_line(lefts: np.ndarray, baselines: np.ndarray, size: float) -> np.nd
     return np.lexsort((lefts, lines))
 
 
+def _words_in(grey: Image.Image, seen: Print, scale: float) -> list[PageWord]:
+    """Empty unless most of its longer phrases are legible."""
+    phrases, pixels = seen.phrases, np.asarray(grey)
+    heights, widths = phrases[:, 4] - phrases[:, 1], (phrases[:, 2] - phrases[:, 0]).clip(1)
+    usual = float(np.median(heights.repeat(widths)))
+    longer = np.argsort(-widths)[: len(widths) // 2 + 1]
+    probed = _read(grey, phrases[longer[:: len(longer) // _PROBED + 1]], usual)
+    if sum(map(_is_legible, probed)) < len(probed) / 2:
+        return []
+    inks = [_ink_of(pixels, phrase) for phrase in phrases.tolist()]
+    strokes = np.array([own.sum() / (np.abs(np.diff(own)).sum() + 1) for own in inks])
+    weights = strokes / heights.clip(usual)
+    is_bold = (weights > _BOLD * np.median(weights.repeat(widths))).tolist()
+    words = []
+    for number, own in enumerate(_read(grey, phrases, usual)):
+        if own and own.text.strip(f"{UNREADABLE} "):
+            words += _words(
+                phrases[number].tolist(), own, inks[number], is_bold[number], usual, scale
+            )
+    size = usual / _CAPITAL / scale
+    for x0, y0, x1, y1 in seen.dashes.tolist():
+        foot = (y0 + y1) / 2 + _DASH * usual
+        glyph = Glyph("-", scaled((x0, foot - usual, x1, foot), 1 / scale))
+        words.append(PageWord((glyph,), size=size, baseline=foot / scale))
+    lefts, feet = np.array([(word.box[0], word.baseline) for word in words]).reshape(-1, 2).T
+    return [words[number] for number in line_by_line(lefts, feet, size)]
+
+
 def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | None]:
     """Those of one size together. A short one that seems small may only lack tall letters."""
     heights = size_class(phrases[:, 4] - phrases[:, 1], usual)
@@ -96,11 +100,8 @@ def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | N
         own = np.flatnonzero(heights == height)
         x0, y0, x1, y1 = np.add(enclose(boxes[own].tolist()), (-8, -8, 8, 8)).clip(0, grey.size * 2)
         part, inside = grey.crop((x0, y0, x1, y1)), boxes[own] - (x0, y0, x0, y0)
-        for number, cell in zip(
-            own,
-            ready_recogniser().read_boxes(part, height, inside.tolist(), quickly=True),
-            strict=True,
-        ):
+        seen = ready_recogniser().read_boxes(part, height, inside.tolist(), quickly=True)
+        for number, cell in zip(own, seen, strict=True):
             readings[number] = cell
     return readings
 

@@ -20,6 +20,7 @@ _ONE_LINE = 17
 _VALLEY = 0.3  # of the ink of two lines, where they touch
 _BODY = 0.4  # of a line's fullest row, down to its baseline
 _SHORTEST_LEVEL, _SHORTEST_UPRIGHT, _SURELY_A_RULE = 24, 17, 50
+_MOST = 6000  # of each kind; more are a picture's grain
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def _runs(steps: np.ndarray, faintest: float, shortest: int) -> np.ndarray:
         )
         rows, lefts = np.divmod(starts[is_rule], smooth.shape[1])
         found.append(np.c_[rows, lefts, lefts + (stops - starts)[is_rule]])
-    return np.vstack(found)
+    runs = np.vstack(found)
+    return runs[np.argsort(runs[:, 1] - runs[:, 2], kind="stable")[:_MOST]]
 
 
 def _are_rules(uprights: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -140,7 +142,7 @@ def _phrases(strokes: np.ndarray, walls: np.ndarray) -> np.ndarray:
                 )
     phrases = np.array(found, int).reshape(-1, 5)
     heights = phrases[:, 3] - phrases[:, 1]
-    return phrases[(heights >= _LOWEST) & (heights <= _TALLEST)]
+    return phrases[(heights >= _LOWEST) & (heights <= _TALLEST)][:_MOST]
 
 
 def _lines(profile: np.ndarray, top: int, bottom: int) -> list[tuple[int, int]]:
@@ -169,6 +171,7 @@ def _lone_dashes(boxes: np.ndarray, phrases: np.ndarray) -> np.ndarray:
     boxes = boxes[
         (heights <= _LOWEST) & (heights > 2) & (widths >= _SPACE + 2) & (widths < 3 * CAPITAL)
     ]
+    boxes = boxes[:_MOST]
     x0, y0, x1, y1 = boxes.T[:, :, None]
     left, top, right, bottom, _ = phrases.T
     is_level = (top < y0) & (y1 < bottom)

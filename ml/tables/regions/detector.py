@@ -25,6 +25,7 @@ from ml.tables.boxes import (
     moved,
     scaled,
     turned,
+    turned_back,
 )
 from ml.tables.networks import PARTS, Network
 from ml.tables.pages.page import Page
@@ -139,7 +140,7 @@ def _boxes_on(page: Page, detector: Detector, is_wanted: Callable[[Box], bool] =
         if is_wanted(scaled(rough, 1 / page.overview_scale)):
             quarters = int(is_sideways(np.asarray(overview.crop(rough))))
             if box := _snapped(turned(rough, overview.size, quarters), printed(quarters)):
-                boxes.append(turned(box, overview.size[:: -1 if quarters else 1], -quarters))
+                boxes.append(turned_back(box, overview.size, quarters))
     return [
         common(scaled(box, 1 / page.overview_scale), (0, 0, *page.size)) for box in _merged(boxes)
     ]

@@ -15,7 +15,7 @@ from ml.tables.cells import Cell, quarters_of, with_boxes_moved
 from ml.tables.pages.crop import Crop, cut_out
 from ml.tables.pages.page import Page
 from ml.tables.pages.word_breaks import settle, with_turned_lines_joined, without_leaders
-from ml.tables.pages.words import LOWER, RAISE, PageWord
+from ml.tables.pages.words import LOWER, RAISE, TAGS_OF, PageWord
 from ml.tables.recogniser import Recogniser
 from ml.tables.table import Table
 from ml.tables.text.known_grid import KnownGrid
@@ -26,7 +26,6 @@ from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
 Text = Literal["auto", "pdf", "model", "ocr"]
 
 _INK = 50  # the least contrast with a cell's paper
-_TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
 _COVERED = 0.3  # the least share of the cells with ink that a text layer must fill
 
 
@@ -93,7 +92,7 @@ def _with_bold_marked(cells: list[Cell], words: Sequence[PageWord]) -> Iterator[
 
 def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:
     if RAISE in cell.text:
-        tokens = [_TAGS.get(letter, letter) for letter in cell.text.replace(LOWER + RAISE, "")]
+        tokens = [TAGS_OF.get(letter, letter) for letter in cell.text.replace(LOWER + RAISE, "")]
         text, marks = split_tokens(pair_tags(tokens))
         cell = replace(cell, text=text, marks=marks)
     own = [word.certainty for word in doubted if cell.box and holds_middle(cell.box, word.box)]

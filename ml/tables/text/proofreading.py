@@ -17,7 +17,7 @@ from ml.tables.amounts import MINUS, is_amount
 from ml.tables.boxes import Box, grown
 from ml.tables.cells import Cell
 from ml.tables.grid.recogniser import ready_recogniser
-from ml.tables.pages.words import Glyph, PageWord
+from ml.tables.pages.words import UNMAPPED, Glyph, PageWord, are_ocr
 from ml.tables.pixels.images import text_height
 from ml.tables.tokens import UNREADABLE
 
@@ -28,7 +28,6 @@ _AROUND = 17, 6  # pixels beside a word and above it, which tell its fill and ru
 _TALL = 0.85  # the quantile of glyphs' heights that is a capital's
 SURE = 0.9
 _DISPUTED = 0.5  # the certainty of a word on which one look and the PDF disagree
-_UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
 _LOOK_ALIKES = (
     *("1Iil|!jJt/\\[]()", "0OoDQ", "5Ss$", "8B&", "2Zz", "6Gb", "9gq", "4A", "7T", "xX×*"),
     *(f"{MINUS}—_~", ".,:;·'’‘`´\"”“°"),
@@ -51,9 +50,8 @@ def proofread(
     The shapes that are borne out are counted in `agreed`, and need no look in a later table.
     """
     agreed = Counter() if agreed is None else agreed
-    if not words or sum(UNREADABLE in word.text for word in words) > _UNMAPPED * len(words):
+    if not words or sum(UNREADABLE in word.text for word in words) > UNMAPPED * len(words):
         return None
-    is_ocr = any(word.is_hidden for word in words)
     upright = [word for word in words if word.quarters == 0]
     new = [word for word in upright if not all(agreed[glyph.shape] for glyph in word.glyphs)]
     lacking = [word for word in upright if any(g.text in ("", UNREADABLE) for g in word.glyphs)]
@@ -67,7 +65,7 @@ def proofread(
     readings = {w: replace(r, confidence=1) for w, r in readings.items() if _bears_out(r, w)}
     long = [word for word in new if len(word.glyphs) >= 3]
     is_plain = sum(map(_can_testify, long)) >= _BORNE_OUT * len(long)
-    is_trusted = is_plain and len(readings) >= _BORNE_OUT * len(examples) and not is_ocr
+    is_trusted = is_plain and len(readings) >= _BORNE_OUT * len(examples) and not are_ocr(words)
     sample = [] if is_trusted else long[:: len(long) // _SAMPLE + 1]
     rest = dict.fromkeys([*sample, *examples, *lacking])
     readings |= look_at([word for word in rest if word not in readings])
@@ -79,7 +77,7 @@ def proofread(
     votes = _votes(readings)
     agreed.update({k: own[""] for k, own in votes.items() if isinstance(k, int) and len(own) == 1})
     votes = {key: own for key, own in votes.items() if set(own) != {""}}
-    if not (votes or lacking or is_ocr):
+    if not (votes or lacking or are_ocr(words)):
         return list(words)
     return [_completed(word, readings.get(word)) or _corrected(word, votes) for word in words]
 
@@ -131,7 +129,7 @@ def _is_garbage(words: Sequence[PageWord], readings: Readings) -> bool:
         for word, seen in readings.items()
         if len(seen.text) >= 3 and is_sure(seen)
     ]
-    if sum(word.is_hidden for word in words) > len(words) / 2:  # another program's OCR
+    if are_ocr(words):
         return sum(likeness < 100 for likeness in likenesses) > len(likenesses) / 5
     wrong = sum(likeness < 50 for likeness in likenesses)
     return wrong >= 2 and wrong > len(likenesses) / 3

@@ -18,13 +18,11 @@ from ml.recipes.table.metrics.pages import box_of
 from ml.tables.boxes import Box, area, common, enclose, grown, holds_middle, rounded
 from ml.tables.cells import Cell, InvalidTable
 from ml.tables.pages.page import Page
-from ml.tables.pages.words import LOWER, RAISE, PageWord, main_direction
+from ml.tables.pages.words import LOWER, RAISE, TAGS_OF, UNMAPPED, PageWord, main_direction
 from ml.tables.regions.detector import Detector
 from ml.tables.table import Table
 from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
 
-_TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
-_UNMAPPED = 0.3  # the share of words with unknown characters at which a text layer is garbage
 _CONTENTS = re.compile(r"(pages?|seite|p[áa]gina|頁|页)( no\.?| number)?", re.IGNORECASE)
 _PAGE_NUMBER = re.compile(r"[0-9]{1,3}")
 _MOST_IN_A_FOOT = 3  # cells
@@ -125,7 +123,7 @@ def _require_legible(table: TaggedTable, words: Sequence[PageWord], page: Page) 
         raise Unsound("a table in a table")
     if main_direction(words) or any(word.quarters is None for word in words):
         raise Unsound("a table with turned text")
-    if sum(UNREADABLE in w.text or w.is_hidden for w in words) > _UNMAPPED * len(words):
+    if sum(UNREADABLE in w.text or w.is_hidden for w in words) > UNMAPPED * len(words):
         raise Unsound("text that is not what it shows")
     if not all(holds_middle((0, 0, *page.size), word.box) for word in words):
         raise Unsound("a table that runs off its edge")
@@ -145,7 +143,7 @@ def _as_table(grid: Grid, page: Page) -> Table:
         own = grid.cells[number] if number < len(grid.cells) else TaggedCell()
         letters = composed(" ".join(word.text for word in own.words)).replace(LOWER + RAISE, "")
         text, marks = (
-            split_tokens(pair_tags([_TAGS.get(letter, letter) for letter in letters]))
+            split_tokens(pair_tags([TAGS_OF.get(letter, letter) for letter in letters]))
             if RAISE in letters
             else (letters, ())
         )
