@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from ml.tables.grid.ctc import BLANK, best_path, chances, stack_strips
+from ml.tables.grid.ctc import BLANK, FRAME_WIDTH, best_path, chances, stack_strips
 from ml.tables.networks import Network
 from ml.tables.pixels.images import resize
 from ml.tables.pixels.strips import Strip, in_pieces
@@ -21,7 +22,8 @@ _COLUMNS_AT_ONCE = 16_000
 _MOST_PADDING = 48  # pixels
 _SURE = 0.95  # below this certainty, a strip is looked at again
 _STRETCHES = (0.93, 1.1)
-_WIDEST_LOOKED_AT_AGAIN = 300  # pixels
+_LONG = 300  # pixels
+_CONTEXT = 24  # frames on each side of a word, which show how high its line's letters are
 _LEGIBLE = 0.85  # the chance of a character, as a geometric mean
 
 # In many fonts a capital I and a small l are one shape, and only their word tells them apart.
@@ -47,11 +49,22 @@ class Reading:
         return is_sure and UNREADABLE not in self.tokens
 
 
+class _Word(NamedTuple):
+    """Or all of a short strip."""
+
+    strip: int
+    start: int
+    stop: int
+    """Both are frames."""
+    is_part: bool
+
+
 class CellReader:
     def __init__(
         self, network: Network, vocabulary: Vocabulary, is_deep: bool, knows_unreadable: bool
     ) -> None:
         self.network, self._vocabulary = network, vocabulary
+        [self._space] = vocabulary.encode(" ")
         self.is_deep, self.knows_unreadable = is_deep, knows_unreadable
 
     def read(self, strips: Sequence[np.ndarray]) -> list[Reading]:
@@ -100,32 +113,63 @@ class CellReader:
         return best
 
     def _read_pieces(self, strips: list[np.ndarray]) -> list[tuple[list[str], float]]:
-        readings: dict[int, tuple[list[int], float]] = {}
+        """A long strip goes word by word, so that each unsure word gets its own second looks."""
+        words: list[_Word] = []
+        readings: list[tuple[list[int], float]] = []
         unsure: dict[int, np.ndarray] = {}
-        for chosen, shares in self._look(strips):
-            paths = [best_path(own) for own in shares]
-            certainties = chances(shares, paths)
-            for number, own, path, certainty in zip(
-                chosen, shares, paths, certainties, strict=True
-            ):
-                readings[number] = path, certainty
-                is_short = strips[number].shape[1] <= _WIDEST_LOOKED_AT_AGAIN
-                if self.is_deep and is_short and certainty < _SURE:
-                    unsure[number] = own.copy()
-        others = self._look_again([strips[number] for number in unsure])
-        for (number, first), more in zip(unsure.items(), others, strict=True):
-            readings[number] = _agreed([first, *more])
-        in_order = (readings[index] for index in range(len(strips)))
-        return [(self._vocabulary.decode(path), certainty) for path, certainty in in_order]
+        for chosen, batch in self._look(strips):
+            shares = []
+            for number, whole in zip(chosen, batch, strict=True):
+                is_long = self.is_deep and strips[number].shape[1] > _LONG
+                for start, stop in self._stretches(whole) if is_long else [(0, len(whole))]:
+                    words.append(_Word(number, start, stop, is_long))
+                    shares.append(self._without_spaces(whole[start:stop]) if is_long else whole)
+            paths = list(map(best_path, shares))
+            for own, path, certainty in zip(shares, paths, chances(shares, paths), strict=True):
+                if self.is_deep and certainty < _SURE and FRAME_WIDTH * len(own) <= 2 * _LONG:
+                    unsure[len(readings)] = own.copy()
+                readings.append((path, certainty))
+        others = self._look_again(strips, [words[place] for place in unsure])
+        for (place, first), more in zip(unsure.items(), others, strict=True):
+            readings[place] = _agreed([first, *more])
+        texts: list[tuple[list[str], float]] = [([], 1.0)] * len(strips)
+        for word, (path, certainty) in zip(words, readings, strict=True):
+            tokens, chance = texts[word.strip]
+            joint = [" "] if tokens and path else []
+            texts[word.strip] = tokens + joint + self._vocabulary.decode(path), chance * certainty
+        return texts
 
-    def _look_again(self, strips: list[np.ndarray]) -> list[list[np.ndarray]]:
-        """For each strip, its shares when it is stretched by each of `_STRETCHES`."""
-        views = [_stretched(strip, stretch) for strip in strips for stretch in _STRETCHES]
-        seen: dict[int, np.ndarray] = {}
+    def _stretches(self, shares: np.ndarray) -> list[tuple[int, int]]:
+        """Of frames, from the middle of each space to that of the next."""
+        is_space = shares.argmax(axis=1) == self._space
+        spaces = np.flatnonzero(np.diff(is_space, prepend=False, append=False)).reshape(-1, 2)
+        return list(pairwise(np.unique([0, *spaces.sum(axis=1) // 2, len(shares)]).tolist()))
+
+    def _without_spaces(self, shares: np.ndarray) -> np.ndarray:
+        shares = shares.copy()
+        shares[:, BLANK] += shares[:, self._space]
+        shares[:, self._space] = 0
+        return shares
+
+    def _look_again(self, strips: list[np.ndarray], words: list[_Word]) -> list[list[np.ndarray]]:
+        """For each, its shares when it is stretched by each of `_STRETCHES`, with what is near."""
+        views, stretches = [], []
+        for word, stretch in product(words, _STRETCHES):
+            first = max(0, word.start - _CONTEXT)
+            pixels = strips[word.strip][
+                :, FRAME_WIDTH * first : FRAME_WIDTH * (word.stop + _CONTEXT)
+            ]
+            views.append(_stretched(pixels, stretch))
+            stretches.append(
+                slice(*(round(stretch * (end - first)) for end in (word.start, word.stop)))
+            )
+        seen: list[list[np.ndarray]] = [[] for _ in words]
         for chosen, shares in self._look(views):
-            seen.update(zip(chosen, shares, strict=True))
-        starts = range(0, len(views), len(_STRETCHES))
-        return [[seen[n] for n in range(s, s + len(_STRETCHES))] for s in starts]
+            for number, own in zip(chosen, shares, strict=True):
+                place = number // len(_STRETCHES)
+                is_part = words[place].is_part
+                seen[place].append(self._without_spaces(own[stretches[number]]) if is_part else own)
+        return seen
 
     def _look(self, strips: list[np.ndarray]) -> Iterator[tuple[list[int], list[np.ndarray]]]:
         """For each batch: which strips it has, and their (frames, tokens) shares."""
