@@ -64,3 +64,12 @@ def test_a_row_that_the_page_break_cuts_is_one_row(ready, has_a_number):
     [found] = ready.extract(pdf(first, second))
     whole = [["32", "Loose tile on roof 32 and a blocked gutter", "Replace it"]]
     assert texts(found)[32:-1] == ([rows[-1], rest] if has_a_number else whole)
+
+
+def test_a_raised_mark_is_no_digit_of_its_number(ready):
+    rows = [["Room", "Seats", "Desks"], ["North", "830", "417"], ["South", "64", "77"]]
+    mark = text("2", 209.3, 230.5, 6.5)
+    [found] = ready.extract(scan(pdf(prose(90) + table(rows, 200) + mark + prose(300)), "PNG", 200))
+    figures = [cell for cell in found.cells if cell.row and cell.column]
+    assert [found.value_of(cell) for cell in figures] == [830, 417, 64, 77]
+    assert [found.marks_of(cell) for cell in figures] == [["2"], [], [], []]

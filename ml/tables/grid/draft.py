@@ -8,6 +8,7 @@ from functools import cached_property
 from PIL import Image
 
 from ml.tables.grid.marks import is_an_unsure_number, settle_marks
+from ml.tables.grid.raised import with_raised_ends
 from ml.tables.grid.reader import CellReader, Reading
 from ml.tables.grid.split_merge import Splitter
 from ml.tables.grid.structure import find_cells
@@ -71,8 +72,9 @@ class Draft:
             return self._readings
         doubted = {n: strip for n, strip in self.strips.items() if not self._readings[n].is_legible}
         readings = self._readings | self._reread_numbers()
-        settled = settle_marks(self._reader, readings, self.strips)
-        return readings | settled | self._reader.read_turned(doubted)
+        readings |= settle_marks(self._reader, readings, self.strips)
+        readings |= with_raised_ends(self._reader, readings, self.strips)
+        return readings | self._reader.read_turned(doubted)
 
     def _reread_numbers(self) -> dict[int, Reading]:
         """Reads unsure numbers at other sizes. Each gets its surest text, at its old certainty."""

@@ -100,7 +100,7 @@ def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | N
         own = np.flatnonzero(heights == height)
         x0, y0, x1, y1 = np.add(enclose(boxes[own].tolist()), (-8, -8, 8, 8)).clip(0, grey.size * 2)
         part, inside = grey.crop((x0, y0, x1, y1)), boxes[own] - (x0, y0, x0, y0)
-        seen = ready_recogniser().read_boxes(part, height, inside.tolist(), quickly=True)
+        seen = ready_recogniser().read_boxes(part, height, inside.tolist())
         for number, cell in zip(own, seen, strict=True):
             readings[number] = cell
     return readings
