@@ -15,7 +15,7 @@ from ml.tables.phrases.grouping import meet
 from ml.tables.phrases.scans import line_by_line, size_class
 
 _PAIRS = 10  # for each phrase
-_SCANNED = 0.35  # of the pages
+_SCANNED = 0.25  # of the pages
 _SPECKS = frozenset(".,-*·")
 _USUAL = 100  # phrases: a page with more counts more, but not in proportion
 
