@@ -1,4 +1,4 @@
-# Trains the layout network of `ready`. docs/ready.md says which data it needs.
+# Teaches `ready` from documents: its layout network, and prose for its reader. See docs/ready.md.
 recipe: table
 preset: cpu
 options: {init_from: ready}
@@ -10,7 +10,7 @@ sources:
 runtime: {devices: 1, precision: 32}
 steps:
   structure: {train: {max_steps: 0}}
-  vocab: {max_characters: 1}
+  vocab: {max_characters: 1}  # so that other scripts stay marked as unreadable
   cell:
     max_cells: 130000
     drawn: 70000
@@ -54,5 +54,5 @@ steps:
   detector: {train: {max_steps: 0}}
   layout:
     drawn: 8000
-    max_tables: 3000
-    train: {max_steps: 6000, lr: 3.0e-3, validate_every: 1000}
+    max_tables: 5000
+    train: {max_steps: 17000, lr: 3.0e-3, validate_every: 1700}
