@@ -70,8 +70,8 @@ class Answers:
 
     def _trial_inputs(self, recent: Predict | None) -> list[Any]:
         """Without a request to go by, only our own models are known to take a blank record."""
-        if recent:
-            return _inputs_of(recent.body)[:1]
+        if recent and (inputs := _inputs_of(recent.body)):
+            return inputs[:1]
         served = getattr(self._model, "_served_columns", ())
         return [dict.fromkeys(self._model.columns or served[:1], "")] if served else []
 

@@ -122,6 +122,16 @@ def test_only_a_table_model_extracts():
     assert reply.status == 404 and b"no table model" in reply.content
 
 
+def test_a_request_without_inputs_leaves_the_trial_its_blank_record(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("its weights do not fit")
+
+    monkeypatch.setattr("ml.recipes.ranking.masknet.MaskNet.forward", fail)
+    trial = Load(Version(RELEASED / "ranking"), is_trial=True, recent=Predict(b'{"inputs": []}'))
+    with pytest.raises(Failure, match="its weights do not fit"):
+        Answers("it", tempfile.gettempdir())(trial, None)
+
+
 @pytest.mark.parametrize("graph", ["detect", "split", "read", "relate"])
 def test_the_trial_finds_a_network_that_would_fail_only_on_first_use(graph, tmp_path):
     copy = shutil.copytree(READY, tmp_path / "copy")
