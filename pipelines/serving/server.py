@@ -5,7 +5,7 @@ import gc
 import os
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -13,6 +13,7 @@ import uvicorn
 from ml.engine.base.errors import ProjectError
 from ml.engine.project.state import State
 from ml.engine.serving.following import Alias, Version, find_version
+from ml.engine.store.leases import Protect, lease
 from pipelines.serving.answers import Answers
 from pipelines.serving.app import make_app
 from pipelines.serving.follower import Follower
@@ -32,16 +33,20 @@ def serve(model: str, host: str, port: int, say: Say, warn: Say) -> None:
             f"other machines can reach {host or 'that address'}, so set {TOKEN_VARIABLE} to a "
             "long secret. Clients then send it as `Authorization: Bearer ...`"
         )
-    version, alias = find_version(model, State.from_environment())
+    state = State.from_environment()
+    version, alias = find_version(model, state)
     if alias and not version.number:
         warn(f"{alias.project} has no champion yet, so the model that it starts from serves")
     # The commands collect garbage rarely, and here a request's body could be part of it.
     gc.freeze()
     gc.set_threshold(700)
-    with _listen(host, port) as listener, TemporaryDirectory() as scratch:
+    # A worker that replaces another loads the model again, so `gc` has to leave it.
+    kept = lease(state.store) if alias or version.number else nullcontext(lambda _: None)
+    with _listen(host, port) as listener, TemporaryDirectory() as scratch, kept as protect:
+        protect([version.address])
         pool = Pool(Answers(model, scratch), version)
         with suppress(KeyboardInterrupt):
-            asyncio.run(_run(model, pool, alias, listener, token, say, warn))
+            asyncio.run(_run(model, pool, alias, protect, listener, token, say, warn))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -60,6 +65,7 @@ async def _run(
     name: str,
     pool: Pool,
     alias: Alias | None,
+    protect: Protect,
     listener: socket.socket,
     token: str | None,
     say: Say,
@@ -68,6 +74,7 @@ async def _run(
     loop = asyncio.get_running_loop()
 
     def switch(version: Version) -> None:
+        protect([version.address])
         asyncio.run_coroutine_threadsafe(pool.switch(version), loop).result()
 
     def problem() -> str | None:

@@ -2,26 +2,30 @@
 
 Kept, each with all that it was built from: every registered model, every project's newest date, the
 copies made from pinned sources, and whatever a live run has touched. A version whose data came
-through a window or a query keeps only its model and its scores, unless it has an alias.
+through a window or a query keeps only its model and its scores, unless it has an alias. One with an
+alias keeps its downloaded copy too, from which a program may yet read.
 """
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from ml.engine.base.file_names import SHARED_WORK, STEP_RECORD
+from ml.engine.base.file_names import SHARED_WORK, SNAPSHOT_FILES, STEP_RECORD
 from ml.engine.base.files import read_note
 from ml.engine.base.journal import Listener, Warn
 from ml.engine.project.state import State
 from ml.engine.store.leases import Address, collection_lock, leased
 from ml.engine.store.shared_folders import SharedFolders
+from ml.engine.store.sources import SOURCE_COPIES
 from ml.engine.store.store import Store, Stored, discard, if_free, size_of, whole_record
 from ml.engine.tracking.client import Tracker
 from ml.engine.tracking.registry import (
@@ -38,7 +42,10 @@ from ml.engine.tracking.registry import (
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
+_DAY = 86_400  # seconds
 _UNUSED_DAYS = 30
+_HEX = "[0-9a-f]"
+"""Our folders in the home are named by digests. Any other may be a person's."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +69,13 @@ def collect(
             for name, own in stored.items()
             if not name.endswith(".partial")
         }
-        inputs = {address: _inputs(record) for address, record in records.items()}
+        inputs = {a: set(_identity(own).get("inputs", {}).items()) for a, own in records.items()}
         versions = _versions(state.tracker)
         registered = {version.tags[MODEL_KEY]: version for version in versions}
         roots = {*wanted, *_newest_dates(store), *leased(store)}
-        roots |= _outputs_of(_with_their_data(state.tracker, versions))
+        with_alias = _with_an_alias(state.tracker, versions)
+        roots |= _outputs_of(with_alias + [v for v in versions if PASSING_DATA not in v.tags])
+        roots |= {(COPIES, version.tags[MODEL_KEY]) for version in with_alias}
         unknown = _unknown_models(state.tracker, records, roots | _outputs_of(versions))
         if unknown:
             problem = f"keeping {len(unknown):,} models that this MLflow has no record of"
@@ -89,8 +98,10 @@ def collect(
             size = sum(size for file, size in files if linked.intersection(file.split("/")))
             unwanted[name] = replace(own, size=own.size - (0 if store.url else size))
         held = (name for a in kept & records.keys() for name in _files_in(records[a]))
+        snapshots = [a for a in kept & records.keys() if "settings" in _identity(records[a])]
         return [
             *copies,
+            *_sweep_sources(state, snapshots, delete),
             *_sweep_store(store, unwanted, delete),
             *_sweep_shared(shared, {part for name in held for part in name.split("/")}, delete),
             *_sweep_memos(store, delete),
@@ -108,23 +119,42 @@ def _outputs_of(versions: list[ModelVersion]) -> set[Address]:
     return {(step, version.tags[tag]) for version in versions for step, tag in steps.items()}
 
 
-def _with_their_data(tracker: Tracker, versions: list[ModelVersion]) -> list[ModelVersion]:
-    live = {}
-    for name in {version.name for version in versions if PASSING_DATA in version.tags}:
+def _with_an_alias(tracker: Tracker, versions: list[ModelVersion]) -> list[ModelVersion]:
+    numbers = {}
+    for name in {version.name for version in versions}:
         with tracker.connected() as client:
-            live[name] = aliases(client, name).values()
-    return [v for v in versions if PASSING_DATA not in v.tags or int(v.version) in live[v.name]]
+            numbers[name] = aliases(client, name).values()
+    return [version for version in versions if int(version.version) in numbers[version.name]]
 
 
 def _sweep_shared(root: Path, held: set[str], delete: bool) -> Iterator[Garbage]:
     """A live run has links of its own. A temporary folder may be its query's, for a day."""
     for folder in sorted(root.glob("*/")):
         with suppress(FileNotFoundError):
-            is_fresh = time.time() - folder.stat().st_mtime < 86_400
-            if folder.name not in held and not (folder.name.startswith("tmp") and is_fresh):
+            if folder.name not in held and not (folder.name.startswith("tmp") and _is_new(folder)):
                 yield Garbage(SHARED_WORK, folder.name, str(folder), size_of(folder))
                 if delete:
                     discard(folder)
+
+
+def _sweep_sources(state: State, snapshots: list[Address], delete: bool) -> Iterator[Garbage]:
+    """Folders of files from buckets that no kept snapshot lists. A run fetches what it lacks."""
+    manifests = (read_note(state.store.place(*own) / SNAPSHOT_FILES, []) for own in snapshots)
+    listed = {name for entries in manifests for entry in entries for name in entry["hashes"]}
+    roots = state.home.glob(f"{SOURCE_COPIES}/{_HEX * 6}/")
+    for parent, folders, files in chain.from_iterable(map(os.walk, roots)):
+        folder = Path(parent)
+        # A snapshot names a file from its source's root, which may be any folder above it.
+        paths = (folder.joinpath(file).parts for file in files)
+        names = ("/".join(parts[start:]) for parts in paths for start in range(len(parts)))
+        if files and not folders and not _is_new(folder) and listed.isdisjoint(names):
+            yield Garbage(SOURCE_COPIES, folder.name, parent, size_of(folder))
+            if delete:
+                discard(folder)
+
+
+def _is_new(folder: Path) -> bool:
+    return time.time() - folder.stat().st_mtime < _DAY
 
 
 def _with_all_inputs(roots: set[Address], inputs: dict[Address, set[Address]]) -> set[Address]:
@@ -141,7 +171,7 @@ def _with_all_inputs(roots: set[Address], inputs: dict[Address, set[Address]]) -
 def _sweep_memos(store: Store, delete: bool) -> Iterator[Garbage]:
     for file in sorted(store.root.glob(f"{SHARED_WORK}/*.db")):
         status = file.stat()
-        if time.time() - status.st_mtime > _UNUSED_DAYS * 86_400:
+        if time.time() - status.st_mtime > _UNUSED_DAYS * _DAY:
             yield Garbage(SHARED_WORK, file.stem, str(file), status.st_size)
             if delete:
                 file.unlink(missing_ok=True)
@@ -165,9 +195,9 @@ def _sweep_copies(
     state: State, registered: dict[str, ModelVersion], kept: set[Address], delete: bool
 ) -> Iterator[Garbage]:
     """Downloads from the registry. One that may be the last copy of its model stays."""
-    for folder in sorted(copies_folder(state.tracker).glob("*/")):
+    for folder in sorted(copies_folder(state.tracker).glob(f"{_HEX * 20}/")):
         key = folder.name
-        if (COPIES, key) in kept or key.startswith("tmp"):
+        if (COPIES, key) in kept:
             continue
         if whole_record(folder) and not state.store.find("model", key):
             version = registered.get(key)
@@ -182,9 +212,9 @@ def _sweep_copies(
                     discard(folder)
 
 
-def _inputs(record: dict[str, Any]) -> set[Address]:
+def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
     identity = record.get("identity")
-    return set(identity.get("inputs", {}).items()) if isinstance(identity, dict) else set()
+    return identity if isinstance(identity, dict) else {}
 
 
 def _versions(tracker: Tracker) -> list[ModelVersion]:

@@ -7,6 +7,7 @@ from ml.engine.project.project import load_project
 from ml.engine.project.state import State
 from ml.engine.serving.champion import stand_in
 from ml.engine.serving.loading import locate_model, project_name
+from ml.engine.store.leases import Address
 from ml.engine.tracking.registry import CHAMPION, MODEL_URI, aliases, fetch, versions
 
 
@@ -15,6 +16,11 @@ class Version:
     folder: Path
     number: int | None = None
     """None for a model that is not from the registry."""
+
+    @property
+    def address(self) -> Address:
+        """As `gc` knows a downloaded copy, or a stored model."""
+        return self.folder.parent.name, self.folder.name
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ Stamp = list[int]
 """Changes whenever a file does. On a disk: its size, modification time and change time."""
 
 CLUTTER = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+SOURCE_COPIES = "sources"
+"""The folder in the home that holds files from buckets."""
 _CLOCK_TICK_NS = 2 * 10**9
 _NOTES = "_hashes"
 
@@ -73,7 +75,7 @@ class BucketFiles:
     @property
     def root(self) -> Path:
         """Where its files are put for a step to read."""
-        own = self.scanner.home / "sources" / digest(self.bucket.url)[:6]
+        own = self.scanner.home / SOURCE_COPIES / digest(self.bucket.url)[:6]
         return own / self.bucket.name / self.bucket.prefix
 
     def list_files(self, suffixes: tuple[str, ...]) -> dict[str, Stamp]:

@@ -39,8 +39,10 @@ def _wanted_today(state: State) -> Iterator[Address]:
     for file in project_files():
         try:
             project = load_project(file, state)
-            has_query = any(entry.sql for entry in project.entries)  # which is not run for this
-            plan = Plan(project, project.today(), () if has_query else project.names())
+            if any(entry.sql for entry in project.entries):  # it counts as today's run saw it
+                plan = Plan(project, project.today(), project.steps, taken={})
+            else:
+                plan = Plan(project, project.today(), project.names())
             yield from plan.addresses()
         except ProjectError as error:
             Terminal().warn("gc", f"keeping only what it last ran for {error}")

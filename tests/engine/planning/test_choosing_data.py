@@ -162,17 +162,22 @@ def test_a_column_of_mixed_kinds_becomes_text(tmp_path, monkeypatch):
     assert list(pd.read_parquet(file)["text"].dropna()) == ["1", "2", "2.5", "x"]
 
 
-@pytest.mark.parametrize("protocol", ["gs", "az"])
-def test_another_cloud_gives_the_keys_of_a_folder(tmp_path, monkeypatch, protocol):
-    class Cloud(DirFileSystem):
-        def find(self, path, **_):
-            return {n: {**self.info(n), "etag": self.cat(n)} for n in super().find(path)}
+class Cloud(DirFileSystem):
+    def find(self, path, **_):
+        return {n: {**self.info(n), "etag": self.cat(n)} for n in super().find(path)}
 
+
+def upload(monkeypatch, protocol):
+    shutil.copytree("data", "cloud/team/clicks")
+    asked = {protocol: Cloud(str(Path.cwd() / "cloud"), LocalFileSystem())}
+    monkeypatch.setattr("fsspec.filesystem", asked.__getitem__)
+
+
+@pytest.mark.parametrize("protocol", ["gs", "az"])
+def test_another_cloud_gives_the_keys_of_a_folder(monkeypatch, protocol):
     write_days(1, 2)
     local = planned(toy())["rows"].key
-    shutil.copytree("data", "cloud/team/clicks")
-    asked = {protocol: Cloud(str(tmp_path / "cloud"), LocalFileSystem())}
-    monkeypatch.setattr("fsspec.filesystem", asked.__getitem__)
+    upload(monkeypatch, protocol)
     file = toy(path=f"{protocol}://team/clicks")
     built = build(file, "rows")
     assert built.key == local and built.metrics["rows"] == 40
@@ -220,3 +225,54 @@ def test_gc_frees_the_data_that_has_left_the_window_and_keeps_every_version(cli,
     assert len(kept["model"]) == 3 and cli("promote", file, "--version", 2).status == 0
     empty = cli("backfill", file, "--from", "2026-02-03", "--to", "2026-02-04")
     assert empty.status == 1 and "version 3" in empty.out and "nothing in its window" in empty.out
+
+
+def test_gc_frees_the_copies_of_a_buckets_files_that_have_left_the_window(cli, home, monkeypatch):
+    def copies():
+        return sorted(file.parent.name[-1] for file in home.glob("sources/**/rows.csv"))
+
+    write_days(1, 2, 3)
+    upload(monkeypatch, "gs")
+    file = toy(path="gs://team/clicks", window=2)
+    for day in (2, 3):
+        build(file, "rows", day=date(2026, 2, day))
+    assert cli("gc", "--delete").status == 0 and copies() == ["1", "2", "3"]  # a run may want them
+    for folder in home.glob("sources/**/"):
+        os.utime(folder, (0, 0))
+    assert cli("gc", "--delete").status == 0 and copies() == ["2", "3"]
+    assert build(file, "rows", day=date(2026, 2, 1)).metrics["rows"] == 20
+
+
+WARM = """
+from pathlib import Path
+from trainwright import Config, InputError, Recipe, Source, Step
+
+class Options(Config):
+    init_from: str | None = None
+
+def learn(config, context):
+    if context.options["init_from"]:
+        (context.output / "step-00000001.ckpt").touch()
+        raise InputError("it is cut off")
+
+steps = [
+    Step("model", learn, inputs=["texts"], options=["init_from"]),
+    Step("evaluate", lambda *_: {"score": 1}, inputs=["model"]),
+]
+recipe = Recipe("warm", steps, Path, "score", sources={"texts": Source}, options=Options)
+"""
+
+
+def test_gc_keeps_the_checkpoints_of_todays_warm_start_on_a_query(
+    cli, home, warehouse, monkeypatch
+):
+    Path("warm.py").write_text(WARM)
+    settings = {"sources": {"texts": QUERY}, "options": {"init_from": "champion"}}
+    file = write_project(Path("p.yaml"), recipe="warm.py:recipe", **settings)
+    monkeypatch.setenv("TRAINWRIGHT_PROJECTS", str(file))
+    assert cli("run", file, "--date", "2026-02-02").status == 0
+    assert "it is cut off" in cli("run", file).err
+    monkeypatch.delenv("WAREHOUSE_URL")
+    result = cli("gc", "--delete")
+    assert result.status == 0 and "warning" not in result.err
+    assert len(list(home.glob("store/model/*.partial/*.ckpt"))) == 1

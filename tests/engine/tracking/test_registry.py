@@ -57,6 +57,23 @@ def test_gc_frees_downloaded_copies_but_never_a_models_last(cli, tmp_path, home)
     assert load_model("models:/toy/2").offset == 2
 
 
+def test_gc_keeps_the_champions_copy_which_a_program_may_have_open(cli, tmp_path, home):
+    champion = registered(tmp_path)
+    state().tracker.client.set_registered_model_alias("toy", "champion", "1")
+    load_model("models:/toy@champion")
+    assert cli("gc", "--delete").status == 0
+    assert [folder.name for folder in home.glob("models/*/")] == [champion.key]
+
+
+def test_gc_leaves_a_persons_own_folders_in_the_home(cli, home):
+    own = [home / "models/mine/weights", home / "sources/mine/rows.csv"]
+    for file in own:
+        file.parent.mkdir(parents=True)
+        file.touch()
+        os.utime(file.parent, (0, 0))
+    assert cli("gc", "--delete").status == 0 and all(file.exists() for file in own)
+
+
 def test_gc_offers_no_model_once_the_registry_is_lost(cli, tmp_path, home, empty_database):
     old, _ = registered(tmp_path, 1.0), registered(tmp_path, 2.0)
     state().tracker.client.delete_model_version("toy", "1")

@@ -136,6 +136,19 @@ def test_it_holds_up(cli, tmp_path, monkeypatch):
         wait_for(lambda: not living(processes), "the workers to end")
 
 
+@pytest.mark.slow
+def test_gc_leaves_the_version_that_serves(cli, tmp_path):
+    for factor in (2, 3):
+        register(cli, tmp_path, factor=factor)
+    with Served("models:/times/1", tmp_path) as served:
+        wait_for(lambda: served.metric("workers_ready") == served.metric("workers"), "all workers")
+        assert cli("gc", "--delete").status == 0
+        for worker in (workers := served.workers()):
+            worker.kill()
+        wait_for(lambda: not living(workers), "their end")
+        assert served.predict({"x": 1}).json() == {"predictions": [{"y": 2}], "version": 1}
+
+
 def test_the_workers_end_with_a_server_that_is_killed(tmp_path):
     with Served(OWN, tmp_path) as served:
         processes = family(served.process.pid)
