@@ -18,6 +18,7 @@ from ml.tables.grid.ctc import chances
 from ml.tables.grid.peaks import find_peaks
 from ml.tables.networks import READY, Graph
 from tests.support import ROOT, build, toy_project, write_project
+from tests.tables.pdfs import pdf, report
 from trainwright import load_model
 
 OLD = ROOT / "tests/release/kept/0.1.0"
@@ -58,6 +59,12 @@ def test_a_model_of_the_first_release_is_exported_and_runs_without_torch(cli, tm
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == load_model(OLD / "grid").predict("table.png").to_html()
+
+
+def test_an_export_finds_tables_as_its_model_does(cli):
+    assert cli("export", OLD / "grid", "--out", "out").status == 0
+    exported, given = (load_model(own).extract(pdf(report())) for own in ("out", OLD / "grid"))
+    assert given and exported == given
 
 
 def test_a_trained_model_has_its_graphs_and_runs_without_torch(tmp_path):

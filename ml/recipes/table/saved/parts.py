@@ -8,7 +8,7 @@ from ml.recipes.table.detection.settings import DETECTOR
 from ml.recipes.table.layout.settings import LAYOUT
 from ml.recipes.table.saved.older_models import abilities_of, current_graph
 from ml.tables.grid.recogniser import GridRecogniser
-from ml.tables.networks import READY, Network
+from ml.tables.networks import READY, Network, checksum
 from ml.tables.phrases.grouping import LayoutNetworks
 from ml.tables.regions.detector import Detector
 
@@ -18,8 +18,9 @@ def load_grid(model: Path, device: str) -> GridRecogniser:
 
 
 def load_detector(model: Path, device: str) -> Detector:
-    """A model without one finds tables as `ready` does."""
-    owner = model if (model / DETECTOR).is_dir() else READY
+    """A model without one, or with a copy of `ready`'s, finds tables as `ready` does."""
+    is_own = (model / DETECTOR).is_dir() and checksum(model, "detect") != checksum(READY, "detect")
+    owner = model if is_own else READY
     own = load_layout(model, device)
     detector = Detector.load(
         owner, load_one(owner, device, "detect"), own or load_layout(owner, device)
