@@ -25,7 +25,9 @@ _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _MARGIN, _FOOT = 0.07, 0.1  # of a page's height
 _SMALLER = 1.1  # times the height of a cell's text, which often has no descender
 _CONTINUED = re.compile(
-    r"\bcont(inu|'d|’d|d|\.|\))|Fortsetzung|suite|vervolg|segue|(carried|brought) f|Übertrag", re.I
+    r"\bcont(inu|'d|’d|d|\.|\))|Fortsetzung|vervolg|segue|(carried|brought) f|Übertrag"
+    r"|suite(?! (#|\w-?)? ?\d)",  # French, unlike "Suite 200" in an address
+    re.I,
 )
 _PAGE = r"\b(?:page|p\.|seite|blatt|sheet|p[aá]gina|pag\.|sida|side|strona)\s*:?\s*"
 _OF = r"\s*(?:of|von|de|sur|van|di|av|/)\s*\d{1,4}"

@@ -185,6 +185,14 @@ def test_only_what_belongs_to_a_page_may_stand_between_pieces(ready, below, abov
     assert [found.rows for found in ready.extract(pdf(first, second))] == rows
 
 
+@pytest.mark.parametrize(("words", "rows"), [("Suite 200", [26, 11]), ("(suite)", [36])])
+def test_a_suite_in_an_address_does_not_say_that_a_table_goes_on(ready, words, rows):
+    head = text(f"Alder Joinery {words}", 72, 40)
+    first = head + prose(60) + table([HEADER, *payments(range(25))], 125)
+    second = head + text("Refunds", 72, 72, 12) + table([HEADER, *payments(range(25, 35))], 90)
+    assert [found.rows for found in ready.extract(pdf(first, second))] == rows
+
+
 def test_an_open_file_is_read_as_its_bytes_are(ready):
     written = io.BytesIO()
     written.write(pdf(report()))
