@@ -113,6 +113,10 @@ def test_a_doubtful_cell_is_shaded_and_a_sure_one_is_not():
     assert "40%" in sheet["A3"].comment.text
 
 
+def test_a_debit_that_is_made_a_credit_keeps_its_currency():
+    assert sheet_of(column("12.50 USD Dr"))["A2"].number_format == '0.00" USD Cr";0.00" USD Dr"'
+
+
 def test_text_never_becomes_a_formula():
     table = column("=1+1", "-2+3", "@SUM(A1)", "-5")
     assert [cell.data_type for cell in sheet_of(table)["A"]] == ["s", "s", "s", "s", "n"]

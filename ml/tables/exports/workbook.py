@@ -274,7 +274,8 @@ def _as_printed(amount: Amount, marks: str) -> str:
     printed = section(amount.before, amount.after)
     if side := re.search("[CcDd](?=[Rr]\\.?\\)?$)", amount.after):
         swapped = side[0].translate(str.maketrans("CcDd", "DdCc"))
-        other = section(amount.before, amount.after.replace(side[0], swapped))
+        after = amount.after[: side.start()] + swapped + amount.after[side.end() :]
+        other = section(amount.before, after)
         if (side[0] in "Dd") == amount.is_negative:
             return f"{other};{printed}" if amount.is_negative else f"{printed};{other}"
     unsigned = section(*(_SIGN.sub("", text) for text in (amount.before, amount.after)))
