@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from statistics import median
 
@@ -53,11 +54,15 @@ class Piece:
     def page(self) -> int:
         return self.table.parts[0].page
 
+    @cached_property
+    def quarters(self) -> int:
+        return quarters_of(self.table)
+
     def upright(self, box: Box) -> Box:
         """In shares of the page, turned as the table is read."""
         width, height = self.page_size
         shares = box[0] / width, box[1] / height, box[2] / width, box[3] / height
-        return turned(shares, (1, 1), quarters_of(self.table))
+        return turned(shares, (1, 1), self.quarters)
 
 
 def join(pieces: Sequence[Piece]) -> list[Table]:
@@ -144,7 +149,7 @@ def _is_parted(last: Piece, piece: Piece) -> bool:
 def _phrases(piece: Piece) -> list[tuple[str, Box]]:
     """Upright, in shares of the page. Each is as high as most of its words are."""
     phrases: list[list[Word]] = []
-    width, height = piece.page_size[:: -1 if quarters_of(piece.table) % 2 else 1]
+    width, height = piece.page_size[:: -1 if piece.quarters % 2 else 1]
     for word in (Word(word.text, piece.upright(word.box)) for word in piece.around):
         last = phrases[-1][-1].box if phrases else word.box
         is_near = (
@@ -243,7 +248,7 @@ def _column(piece: Piece, column: int, texts: bool) -> tuple[float, float]:
     boxes = boxes or [cell.box for cell in cells if cell.box]
     left, _, right, _ = (median(edges) for edges in zip(*boxes, strict=True))
     top, bottom = enclose(boxes)[1::2]
-    if quarters_of(piece.table) % 2:
+    if piece.quarters % 2:
         top, bottom = (median(box[side] for box in boxes) for side in (1, 3))
     return piece.upright((left, top, right, bottom))[::2]
 
