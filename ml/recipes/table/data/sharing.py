@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 _ML = Path(__file__).parents[3]
-_FOLDERS = ("data", "documents", "formats", "synthetic")
+_FOLDERS = ("data", "documents", "formats", "metrics", "synthetic")
 _LIBRARIES = (
     "chardet",
     "css-inline",
