@@ -28,8 +28,8 @@ from measuring import Measured, link_tables, new_folder, report, step_seconds, t
 from ml.recipes.table.aligning.aligner import Aligner
 from ml.recipes.table.data.examining import examine
 from ml.recipes.table.data.shards import Sample, Samples, read_shard_index
-from ml.recipes.table.formats.document_labels import take_rows
 from ml.recipes.table.formats.folder import Labelled
+from ml.recipes.table.formats.grids import take_rows
 from ml.recipes.table.formats.markup import parse_html
 from ml.tables.table import Table
 from pipelines.review.order import by_worth, profile_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from ml.tables.amounts import Mark
-from ml.tables.boxes import Box, middle, rounded
+from ml.tables.boxes import Box, enclose, middle, rounded
 from ml.tables.limits import MAX_SLOTS
 from ml.tables.tokens import TAGS, Marks, pair_tags
 from ml.tables.warnings import TableWarning
@@ -162,6 +162,10 @@ class CellGrid:
 def mean_confidence(table: CellGrid) -> float:
     known = [cell.confidence or 0 for cell in table.cells if cell.text]
     return round(sum(known) / len(known), 4) if known else 0.0
+
+
+def box_of(table: CellGrid) -> Box:
+    return enclose(box for cell in table.cells if (box := cell.box or cell.text_box))
 
 
 def quarters_of(table: CellGrid) -> int:

@@ -19,6 +19,7 @@ from ml.tables.amounts import CURRENCY, YEAR, is_amount, is_nil
 from ml.tables.cells import Cell
 from ml.tables.interpret.meaning import interpret
 from ml.tables.table import Table
+from ml.tables.words.fields import read_limited
 
 Value = str | Decimal | date | int | None
 ADDED = ("source", "page", "doubt")
@@ -129,9 +130,7 @@ def load_schema(file: Path) -> Schema:
     """Raises `InputError`. Every value is text first, so a header may be `No` or `2024`."""
     try:
         with file.open("rb") as opened:
-            data = opened.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise BadRecord(f"it is larger than the limit of {_MOST_BYTES:,} bytes")
+            data = read_limited(opened, _MOST_BYTES)
         text = decode_text(data, set()).replace("\xa0", " ")  # as copied from a web page
         values = YAML(typ="base", pure=True).load(text)
         if not isinstance(values, dict):

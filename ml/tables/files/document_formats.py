@@ -1,7 +1,6 @@
 """A document's tables in each format. Files are keyed by what follows the document's name."""
 
 import html
-import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from ml.reading.spreadsheets import as_csv_file
 from ml.tables.boxes import scaled
 from ml.tables.exports import text as as_text
 from ml.tables.exports.parquet import to_parquet
-from ml.tables.exports.pictures import mark_cells
+from ml.tables.exports.pictures import as_png, mark_cells
 from ml.tables.exports.typed import typed_fields
 from ml.tables.exports.workbook import to_xlsx
 from ml.tables.interpret.meaning import interpret
@@ -123,9 +122,7 @@ def _png(found: Extraction) -> dict[str, bytes]:
                     cells = [cell for cell in table.cells if table.page_of(cell) == number]
                     mark_cells(picture, cells, table.header_rows, doubted, scale)
                     ImageDraw.Draw(picture).rectangle(scaled(part.box, scale), None, "purple", 2)
-            file = io.BytesIO()
-            picture.save(file, "PNG")
-            files[f"{NUMBERED['png']}{number}.png"] = file.getvalue()
+            files[f"{NUMBERED['png']}{number}.png"] = as_png(picture)
     return files
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import warnings
@@ -16,7 +15,7 @@ from ml.reading.inputs import IMAGE_SUFFIXES, files_in, find_inputs, output_name
 from ml.reading.parsing import BadRecord
 from ml.reading.spreadsheets import as_csv_file
 from ml.tables.cells import InvalidTable, with_boxes_moved
-from ml.tables.exports.pictures import open_image, overlay
+from ml.tables.exports.pictures import as_png, open_image, overlay
 from ml.tables.exports.text import to_page
 from ml.tables.exports.typed import typed_fields
 from ml.tables.interpret.meaning import interpret
@@ -39,9 +38,7 @@ class ResultFiles(dict[Path, bytes | None]):
 
 def _picture(table: Table, image: Path, typed: bool = False) -> bytes:
     doubted = interpret(table).doubts if typed else ()
-    file = io.BytesIO()
-    overlay(open_image(image), table, doubted).save(file, "PNG")
-    return file.getvalue()
+    return as_png(overlay(open_image(image), table, doubted))
 
 
 _WRITERS: dict[str, Callable[[Table, Path], bytes]] = {

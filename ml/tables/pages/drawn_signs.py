@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from ml.tables.boxes import Box, moved, scaled, turned, turned_back
+from ml.tables.boxes import Box, middle, moved, scaled, turned, turned_back
 from ml.tables.pages.words import Glyph, PageWord, main_direction
 
 _EDGE = 40  # a change of grey
@@ -112,7 +112,7 @@ def _signed(word: PageWord, sign: str, box: Box) -> PageWord | None:
     """None unless it is a number with the sign beside it, at the height of its digits."""
     if word.quarters != 0 or not any(map(str.isdecimal, word.text)):
         return None
-    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    x, y = middle(box)
     if sign and not 0.2 < (y - word.box[1]) / word.height < 0.8:
         return None
     # A stroke through a glyph strikes it out, and is no sign.

@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 
 from ml.tables.boxes import Box, enclose
 from ml.tables.cells import Word
+from ml.tables.tokens import Marks, pair_tags, split_tokens
 
 RAISE, LOWER = "\x0e", "\x0f"
 """Stand around a superscript. No other control character is left in a word."""
-TAGS_OF = {RAISE: "<sup>", LOWER: "</sup>"}
+_TAGS = {RAISE: "<sup>", LOWER: "</sup>"}
 UNMAPPED = 0.3
 """The share of words with unknown characters at which a text layer is garbage."""
 
@@ -75,6 +76,12 @@ class PageWord:
 
     def reading(self, text: str, certainty: float) -> Self:
         return replace(self, glyphs=(Glyph(text, self.box),), certainty=certainty)
+
+
+def with_superscripts(text: str) -> tuple[str, Marks]:
+    """The `text` and `marks` of a cell with the text of such words."""
+    letters = text.replace(LOWER + RAISE, "")
+    return split_tokens(pair_tags(_TAGS.get(letter, letter) for letter in letters))
 
 
 def main_direction(words: Sequence[PageWord]) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml.tables.boxes import Box, common, enclose, holds_middle, turned, turned_back
-from ml.tables.cells import with_boxes_moved
+from ml.tables.boxes import Box, common, holds_middle, turned, turned_back
+from ml.tables.cells import box_of, with_boxes_moved
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import PageWord, main_direction
 from ml.tables.phrases.confidence import chances_of, with_confidences
@@ -59,10 +59,7 @@ def grid_in(page: PdfPage, box: Box, networks: LayoutNetworks) -> Table | None:
 
 
 def _regions(grids: list[Table], size: tuple[float, float]) -> list[Region]:
-    boxes = (enclose(cell.box for cell in grid.cells if cell.box) for grid in grids)
-    return [
-        Region(common(box, (0, 0, *size)), grid) for box, grid in zip(boxes, grids, strict=True)
-    ]
+    return [Region(common(box_of(grid), (0, 0, *size)), grid) for grid in grids]
 
 
 def _grids(

@@ -142,8 +142,7 @@ def graph_of(page: Geometry, firsts: np.ndarray) -> PhraseGraph:
     rules = [own[:, :1] for own in (left, above, right, below)]
     ends = [own[:, 1:3] for own in (above, below, left)]
     places = np.c_[boxes, *rules, *ends, sizes, bold, shades, np.arange(len(boxes)), values]
-    arrays = (np.nan_to_num(own).astype(np.float32) for own in (features, places))
-    features, places = arrays
+    features, places = (np.nan_to_num(own).astype(np.float32) for own in (features, places))
     return PhraseGraph(em, firsts, features, tokens, places, _neighbours(boxes, places[:, 5:8:2]))
 
 

@@ -183,8 +183,8 @@ def _filled_in(
     """All phrases in its box, less first and last lines that are more likely outside it."""
     if not len(group):
         return group
-    boxes, middles = graph.boxes[group], graph.middles
-    is_inside = (boxes[:, :2].min(axis=0) <= middles) & (middles <= boxes[:, 2:].max(axis=0))
+    (low, high), middles = _corners(graph.boxes[group]), graph.middles
+    is_inside = (low <= middles) & (middles <= high)
     own = np.flatnonzero(is_inside.all(axis=1) & is_free)
     own = own[middles[own, 1].argsort()]
     starts = np.flatnonzero(np.diff(middles[own, 1], prepend=-np.inf) > 2 * _FINEST)
@@ -287,9 +287,8 @@ def _doubt_of_extent(
     together: np.ndarray,
 ) -> float:
     """The highest chance that a phrase is on the wrong side of its edge."""
-    boxes = graph.boxes
-    low, high = boxes[own, :2].min(axis=0) - _NEAR, boxes[own, 2:].max(axis=0) + _NEAR
-    is_near = ((boxes[:, :2] < high) & (low < boxes[:, 2:])).all(axis=1)
+    low, high = _corners(graph.boxes[own])
+    is_near = ((graph.boxes[:, :2] < high + _NEAR) & (low - _NEAR < graph.boxes[:, 2:])).all(axis=1)
     is_near[own] = is_near[chosen] = False
     ends = np.isin(pairs, own).sum(axis=0)
     wrong = np.r_[-odds[own], odds[is_near], together[ends == 1], -together[ends == 2]]

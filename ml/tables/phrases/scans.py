@@ -8,6 +8,7 @@ from PIL import Image, ImageFilter
 
 from ml.tables.boxes import enclose, scaled
 from ml.tables.cells import Cell
+from ml.tables.grid.reader import Reading
 from ml.tables.grid.recogniser import ready_recogniser
 from ml.tables.pages.page import Page
 from ml.tables.pages.words import Glyph, PageWord
@@ -27,7 +28,6 @@ _DASH = 0.4  # of a capital's height, above the baseline
 _INKED = 0.4  # of a phrase's strongest ink
 _BOLD = 1.22  # times the usual width of a stroke
 _PROBED = 12  # phrases
-_LEGIBLE = 0.85  # the chance of a character, as a geometric mean
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,7 @@ def _read(grey: Image.Image, phrases: np.ndarray, usual: float) -> list[Cell | N
 
 
 def _is_legible(seen: Cell | None) -> bool:
-    if not seen or UNREADABLE in seen.text:
-        return False
-    return (seen.confidence or 0) >= _LEGIBLE ** max(2, len(seen.text))
+    return seen is not None and Reading(list(seen.text), seen.confidence or 0).is_legible
 
 
 def _ink_of(pixels: np.ndarray, phrase: list[int]) -> np.ndarray:

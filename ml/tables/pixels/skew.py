@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from ml.tables.boxes import Box
+from ml.tables.boxes import Box, middle
 from ml.tables.cells import Word
 from ml.tables.pixels.images import contrast, paper_colour
 from ml.tables.table import Table
@@ -129,7 +129,7 @@ class View:
         return x0, y0, x1, y1
 
     def _move(self, box: Box, matrix: np.ndarray, scale: float) -> Box:
-        x, y, _ = (matrix @ ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2, 1)).tolist()
+        x, y, _ = (matrix @ (*middle(box), 1)).tolist()
         across, down = (box[2] - box[0]) * scale / 2, (box[3] - box[1]) * scale / 2
         if self._is_sideways:
             across, down = down, across

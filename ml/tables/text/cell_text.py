@@ -15,13 +15,13 @@ from ml.tables.cells import Cell, quarters_of, with_boxes_moved
 from ml.tables.pages.crop import Crop, cut_out
 from ml.tables.pages.page import Page
 from ml.tables.pages.word_breaks import settle, with_turned_lines_joined, without_leaders
-from ml.tables.pages.words import LOWER, RAISE, TAGS_OF, PageWord
+from ml.tables.pages.words import RAISE, PageWord, with_superscripts
 from ml.tables.recogniser import Recogniser
 from ml.tables.table import Table
 from ml.tables.text.known_grid import KnownGrid
 from ml.tables.text.ocr import read_with_ocr
 from ml.tables.text.proofreading import proofread, read_boxes
-from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
+from ml.tables.tokens import UNREADABLE
 
 Text = Literal["auto", "pdf", "model", "ocr"]
 
@@ -92,8 +92,7 @@ def _with_bold_marked(cells: list[Cell], words: Sequence[PageWord]) -> Iterator[
 
 def _finished(cell: Cell, doubted: Sequence[PageWord]) -> Cell:
     if RAISE in cell.text:
-        tokens = [TAGS_OF.get(letter, letter) for letter in cell.text.replace(LOWER + RAISE, "")]
-        text, marks = split_tokens(pair_tags(tokens))
+        text, marks = with_superscripts(cell.text)
         cell = replace(cell, text=text, marks=marks)
     own = [word.certainty for word in doubted if cell.box and holds_middle(cell.box, word.box)]
     if own and cell.confidence:

@@ -41,6 +41,7 @@ from ml.recipes.table.formats.folder import split_by_folders
 from ml.tables.exports.pictures import RED, contact_sheet, mark_cells
 from ml.tables.files.workers import OnPage, Stopped, Workers
 from ml.tables.table import Table
+from ml.tables.words.fields import read_limited
 
 PAGES, TABLES, GROUPS = "pages", "tables", "groups.json"
 ANY_SPLIT = (None, "train", "val", "test")
@@ -178,8 +179,7 @@ def _read(entries: Sequence[SourceFiles], file: _File, on_page: OnPage) -> bytes
     files = entries[file.entry]
     try:
         with files.open(file.name) as opened:
-            if len(data := opened.read(MOST_BYTES + 1)) > MOST_BYTES:
-                raise BadRecord(f"it is larger than the limit of {MOST_BYTES:,} bytes")
+            data = read_limited(opened, MOST_BYTES)
         return marshal.dumps(tuple(read_document(data, Path(file.name).suffix.lower(), on_page)))
     except BadRecord as error:
         return marshal.dumps(str(error))

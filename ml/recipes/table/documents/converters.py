@@ -22,7 +22,7 @@ from lxml import etree
 
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, decode_text
-from ml.recipes.table.formats.document_labels import take_rows
+from ml.recipes.table.formats.grids import take_rows
 from ml.recipes.table.formats.workbook import parse_sheets
 from ml.tables.table import Table
 

@@ -10,9 +10,8 @@ from ml.recipes.table.documents.labels import label_page
 from ml.recipes.table.documents.tags import TaggedPage, Tags
 from ml.recipes.table.documents.templates import Sketch
 from ml.recipes.table.metrics.layouts import layout_field
-from ml.recipes.table.metrics.pages import box_of
 from ml.tables.boxes import rounded, scaled
-from ml.tables.cells import with_boxes_moved
+from ml.tables.cells import box_of, with_boxes_moved
 from ml.tables.exports.pictures import as_png
 from ml.tables.model import ready_model
 from ml.tables.pages.crop import cut_out

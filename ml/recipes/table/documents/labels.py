@@ -14,14 +14,18 @@ from ml.recipes.table.documents.grids import Grid, GridFinder, Unsound, in_frame
 from ml.recipes.table.documents.headers import LONGEST_HEADING, header_rows, is_a_name
 from ml.recipes.table.documents.tags import TaggedCell, TaggedPage, TaggedTable
 from ml.recipes.table.documents.untagged import MARKER, in_columns, is_large, pictured
-from ml.recipes.table.metrics.pages import box_of
 from ml.tables.boxes import Box, area, common, enclose, grown, holds_middle, rounded
-from ml.tables.cells import Cell, InvalidTable
+from ml.tables.cells import Cell, InvalidTable, box_of
 from ml.tables.pages.page import Page
-from ml.tables.pages.words import LOWER, RAISE, TAGS_OF, UNMAPPED, PageWord, main_direction
+from ml.tables.pages.words import (
+    UNMAPPED,
+    PageWord,
+    main_direction,
+    with_superscripts,
+)
 from ml.tables.regions.detector import Detector
 from ml.tables.table import Table
-from ml.tables.tokens import UNREADABLE, pair_tags, split_tokens
+from ml.tables.tokens import UNREADABLE
 
 _CONTENTS = re.compile(r"(pages?|seite|p[áa]gina|頁|页)( no\.?| number)?", re.IGNORECASE)
 _PAGE_NUMBER = re.compile(r"[0-9]{1,3}")
@@ -141,12 +145,7 @@ def _as_table(grid: Grid, page: Page) -> Table:
     cells = []
     for number, (x0, y0, x1, y1) in enumerate(places):
         own = grid.cells[number] if number < len(grid.cells) else TaggedCell()
-        letters = composed(" ".join(word.text for word in own.words)).replace(LOWER + RAISE, "")
-        text, marks = (
-            split_tokens(pair_tags([TAGS_OF.get(letter, letter) for letter in letters]))
-            if RAISE in letters
-            else (letters, ())
-        )
+        text, marks = with_superscripts(composed(" ".join(word.text for word in own.words)))
         box = rounded((float(xs[x0]), float(ys[y0]), float(xs[x1]), float(ys[y1])))
         text_box = rounded(own.box) if own.words else None
         cells.append(Cell(y0, x0, y1 - y0, x1 - x0, text, marks, box, text_box))

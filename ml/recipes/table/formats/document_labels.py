@@ -14,7 +14,7 @@ from rapidfuzz.distance import Indel
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, Notes, quoted
 from ml.recipes.table.formats.folder import Folder, Labelled, UnreadSample, split_by_folders
-from ml.recipes.table.formats.grids import as_printed, without_columns
+from ml.recipes.table.formats.grids import as_printed, take_rows, without_columns
 from ml.recipes.table.formats.own_json import DocumentFields, parse_own_json, with_sound_boxes
 from ml.recipes.table.formats.sources import TableSource
 from ml.recipes.table.formats.workbook import Sheet, parse_sheets
@@ -228,18 +228,6 @@ def _part_sheet(sheet: Table, pieces: Sequence[Table]) -> list[Table]:
         header_rows = range(depth if again else 0)
         parts.append(take_rows(sheet, sorted({*header_rows, *own})))
     return parts
-
-
-def take_rows(table: Table, rows: Sequence[int]) -> Table:
-    """A cell that spans into other rows is cut short, and has its text where it starts."""
-    places = {row: place for place, row in enumerate(rows)}
-    cells = []
-    for cell in table.cells:
-        own = [places[row] for row in range(cell.row, cell.row + cell.rowspan) if row in places]
-        if own:
-            kept = cell if cell.row in places else replace(cell, text="", marks=(), text_box=None)
-            cells.append(replace(kept, row=own[0], rowspan=len(own)))
-    return Table(len(rows), table.columns, tuple(cells), sum(r < table.header_rows for r in rows))
 
 
 def _owners(rows: Sequence[str], pieces: Sequence[str]) -> list[int]:

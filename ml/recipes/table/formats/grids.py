@@ -92,6 +92,18 @@ def without_columns(table: Table, hidden: set[int]) -> Table:
     return replace(table, columns=len(shown), cells=tuple(cells))
 
 
+def take_rows(table: Table, rows: Sequence[int]) -> Table:
+    """A cell that spans into other rows is cut short, and has its text where it starts."""
+    places = {row: place for place, row in enumerate(rows)}
+    cells = []
+    for cell in table.cells:
+        own = [places[row] for row in range(cell.row, cell.row + cell.rowspan) if row in places]
+        if own:
+            kept = cell if cell.row in places else replace(cell, text="", marks=(), text_box=None)
+            cells.append(replace(kept, row=own[0], rowspan=len(own)))
+    return Table(len(rows), table.columns, tuple(cells), sum(r < table.header_rows for r in rows))
+
+
 def as_printed(table: Table) -> Table:
     """For a table whose cells a person has typed."""
     return with_accents_joined(replace(table, cells=tuple(map(_with_plain_spaces, table.cells))))

@@ -22,8 +22,8 @@ from ml.recipes.table.formats.folder import (
     split_by_folders,
 )
 from ml.recipes.table.formats.own_json import TableFields, with_sound_boxes
-from ml.tables.boxes import enclose, grown, moved
-from ml.tables.cells import with_boxes_moved
+from ml.tables.boxes import grown, moved
+from ml.tables.cells import box_of, with_boxes_moved
 from ml.tables.exports.pictures import as_png
 from ml.tables.pixels.images import window_of
 from ml.tables.table import Table
@@ -47,8 +47,7 @@ class PlacedTable(TableFields):
     def cut_from(self, picture: Image.Image) -> tuple[Image.Image, Table]:
         table = self.with_boxes()
         upright = picture.rotate(90 * self.quarters, expand=True)
-        box = enclose(cell.box for cell in table.cells if cell.box)
-        window = window_of(grown(box, _MARGIN), upright)
+        window = window_of(grown(box_of(table), _MARGIN), upright)
         inside = with_boxes_moved(table, lambda own: moved(own, -window[0], -window[1]))
         return upright.crop(window), with_sound_boxes(inside)
 

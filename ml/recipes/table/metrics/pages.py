@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from ml.tables.boxes import Box, enclose, holds_middle
+from ml.tables.boxes import holds_middle
+from ml.tables.cells import box_of
 from ml.tables.table import Table
 
 
@@ -48,7 +49,3 @@ def placed_texts(table: Table) -> dict[tuple[int, int], str]:
 
 def coincide(one: Table, other: Table) -> bool:
     return holds_middle(box_of(one), box_of(other)) or holds_middle(box_of(other), box_of(one))
-
-
-def box_of(table: Table) -> Box:
-    return enclose(box for cell in table.cells if (box := cell.box or cell.text_box))

@@ -10,9 +10,9 @@ from jinja2 import Environment, FileSystemLoader
 from markupsafe import Markup
 from PIL import Image, ImageDraw
 
-from ml.recipes.table.metrics.pages import ShownPage, box_of, coincide, placed_texts
+from ml.recipes.table.metrics.pages import ShownPage, coincide, placed_texts
 from ml.recipes.table.metrics.scores import TableScore, summarise, wrong_cells
-from ml.tables.cells import Cell
+from ml.tables.cells import Cell, box_of
 from ml.tables.exports.pictures import mark_cells, overlay
 from ml.tables.exports.text import to_html
 from ml.tables.table import Table

@@ -12,8 +12,8 @@ from ml.recipes.table.synthetic.figures import figure
 from ml.recipes.table.synthetic.page_tables import Room, Tables, invented_table
 from ml.recipes.table.synthetic.passages import Passages
 from ml.recipes.table.synthetic.sheet import Sheet
-from ml.tables.boxes import Box, enclose, grown, moved, scaled
-from ml.tables.cells import with_boxes_moved
+from ml.tables.boxes import Box, grown, moved, scaled
+from ml.tables.cells import box_of, with_boxes_moved
 from ml.tables.table import Table
 
 _GUTTER = 28  # pixels
@@ -35,7 +35,7 @@ def generate_page(number: int) -> tuple[bytes, list[Box]]:
 
 def _ink_of(table: Table, page: Image.Image) -> Box:
     """Without rules, its cells reach further than anything that shows."""
-    outline = grown(enclose(cell.box for cell in table.cells if cell.box), 1)
+    outline = grown(box_of(table), 1)
     left, top, right, bottom = map(round, outline)
     inked = ImageOps.invert(page).crop((left, top, right, bottom)).getbbox()
     return moved(inked, left, top) if inked else outline

@@ -4,7 +4,7 @@ import pytest
 
 from ml.recipes.table.documents.labels import label_page
 from ml.recipes.table.documents.tags import Tags
-from ml.recipes.table.metrics.pages import box_of
+from ml.tables.cells import box_of
 from ml.tables.pages.document import open_document
 from tests.recipes.table.documents.tagged import (
     LEFT,
