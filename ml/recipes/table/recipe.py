@@ -174,7 +174,7 @@ def _steps(options: Options) -> list[Step]:
             f"{_HERE}.layout.training:train_layout",
             LayoutSettings,
             inputs=["dataset", "align", "document_set", "document_pages", "start"],
-            description="The model that finds and splits a PDF's tables by where its words lie.",
+            description="The model that finds and splits a page's tables by where its words lie.",
             trains=True,
             when=lambda _: options.architecture == "grid",
             _is_idle=f"{_HERE}.start:is_untrained",

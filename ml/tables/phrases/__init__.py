@@ -1,1 +1,1 @@
-"""Tables from where the words, rules and fills of a PDF lie, with no look at its letters."""
+"""Tables from where a page's words, rules and fills lie: a PDF's own, or those read on a scan."""

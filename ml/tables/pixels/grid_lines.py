@@ -1,4 +1,4 @@
-"""What the split-and-merge model should predict for a label, worked out from its boxes."""
+"""A table's grid lines: from its cells' boxes, as the structure model learns them, and back."""
 
 from dataclasses import dataclass, replace
 

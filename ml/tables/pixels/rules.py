@@ -98,11 +98,11 @@ def _lattice(
     It may be larger: rules that are too pale to count as ink still make empty rows and columns.
     """
     left, top, right, bottom = inked
-    down = rule_runs(pixels.T, _SHORTEST_DOWN * height).T
+    down = _rule_runs(pixels.T, _SHORTEST_DOWN * height).T
     if down.sum(axis=0).max() <= (bottom - top) / 2:
         return None
     down |= _unbroken_strokes(pixels, _UNBROKEN * height)
-    nets, _ = ndimage.label(down | rule_runs(pixels, _SHORTEST_ACROSS * height))
+    nets, _ = ndimage.label(down | _rule_runs(pixels, _SHORTEST_ACROSS * height))
     largest = int(np.bincount(nets.ravel())[1:].argmax()) + 1
     extents = ndimage.find_objects(nets)
     net, (y, x) = nets == largest, extents[largest - 1]
@@ -171,7 +171,7 @@ def _unbroken_strokes(pixels: np.ndarray, length: float) -> np.ndarray:
     return ndimage.maximum_filter(is_stroke, (length, 3))
 
 
-def rule_runs(pixels: np.ndarray, length: float) -> np.ndarray:
+def _rule_runs(pixels: np.ndarray, length: float) -> np.ndarray:
     """Where the grey rises, or else falls, from one pixel row to the next for so far across."""
     steps = np.diff(pixels, axis=0, append=pixels[-1:])
     length = int(length) | 1

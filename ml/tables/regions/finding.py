@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ml.tables.boxes import (
-    Box,
-    holds_middle,
-    middle,
-)
+from ml.tables.boxes import Box, holds_middle, middle
 from ml.tables.pages.page import Page, levelled
 from ml.tables.pages.pdf import PdfPage
 from ml.tables.pages.words import PageWord

@@ -19,9 +19,9 @@ _LINES = 3, 2  # that are read there
 
 
 def words_around(
-    page: Page, known: Sequence[PageWord], tables: list[Box], only_near: bool = False
+    page: Page, known: Sequence[PageWord], tables: list[Box], only_near: bool
 ) -> list[PageWord]:
-    """A scan's are whole phrases. Reading those takes time, which `only_near` saves."""
+    """Unless some are `known`, whole phrases are read. That takes time, which `only_near` saves."""
 
     def is_outside(box: Box) -> bool:
         return not any(holds_middle(table, box) for table in tables)

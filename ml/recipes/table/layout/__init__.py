@@ -1,1 +1,1 @@
-"""The network that finds and splits the tables of a PDF by where its phrases lie."""
+"""The network that finds and splits the tables of a page by where its phrases lie."""

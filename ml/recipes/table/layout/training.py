@@ -16,11 +16,7 @@ from ml.recipes.table.grid.fine_tuning import fitted, own_tables
 from ml.recipes.table.grid.settings import PartTraining
 from ml.recipes.table.layout.examples import Example, LayoutExamples, collate
 from ml.recipes.table.layout.network import LayoutNetwork, PairStage, RelateStage
-from ml.recipes.table.layout.pages import (
-    drawn_page,
-    page_around,
-    stored,
-)
+from ml.recipes.table.layout.pages import drawn_page, page_around, stored
 from ml.recipes.table.layout.settings import LAYOUT, LayoutSettings
 from ml.recipes.table.metrics.layouts import faults_of
 from ml.recipes.table.start import adopt, keep_as_it_is, starting_part
