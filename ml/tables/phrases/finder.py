@@ -48,7 +48,7 @@ def regions_on(page: PdfPage, networks: LayoutNetworks) -> list[Region] | None:
 
 def regions_in(scan: Scan, networks: LayoutNetworks) -> list[Region] | None:
     grids = _grids_of(scan.geometry, networks)
-    return grids and _regions(grids, tuple(scan.geometry.size))
+    return None if grids is None else _regions(grids, tuple(scan.geometry.size))
 
 
 def grid_in(page: PdfPage, box: Box, networks: LayoutNetworks) -> Table | None:
