@@ -131,7 +131,7 @@ def test_work_stays_with_its_table_when_the_file_is_renamed_and_the_finder_chang
     class Lower:
         """It misses the upper table, so that the other is now the first."""
 
-        layout = None
+        layout, gives_grids = None, False
 
         def find(self, page):
             return [box for box in ready.detector.find(page) if box[1] > page.height / 3]
