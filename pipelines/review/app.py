@@ -10,9 +10,8 @@ from werkzeug.routing import BaseConverter
 from ml.engine import InputError
 from ml.reading.parsing import BadRecord, printable
 from ml.tables.cells import InvalidTable
-from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
-from pipelines.review.drafts import Draft, Sheet
+from pipelines.review.drafts import Draft, Sheet, doubts_of
 from pipelines.review.queue import Queue
 from pipelines.review.reading import read_box, read_cells
 from pipelines.review.workbench import Change, Conflict, Workbench
@@ -112,7 +111,7 @@ def make_app(model: TableModel, bench: Workbench, queue: Queue, about: Json) -> 
     @app.post("/doubts")
     def doubts() -> list[str | None]:
         table = Draft.model_validate(request.get_json()).as_table()
-        return list(map(interpret(table).doubts.get, table.cells))
+        return list(map(doubts_of(table).get, table.cells))
 
     @app.post("/pages/<page:page_id>/cells")
     def cells(page_id: str) -> list[list[Json]]:

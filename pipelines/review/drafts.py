@@ -124,6 +124,11 @@ class Sheet(_Fields):
                 raise BadRecord(f"tables {first} and {second} lie on each other. Reject one")
 
 
+def doubts_of(table: Table) -> dict[Cell, str]:
+    """Not whether a date's day or month comes first, which no correction of its text settles."""
+    return interpret(replace(table, usual_order=table.usual_order or "day")).doubts
+
+
 def without_doubts(table: Table) -> Table:
     return replace(table, cells=tuple(replace(cell, confidence=None) for cell in table.cells))
 
@@ -132,7 +137,7 @@ def draft_of_prediction(table: Table, size: Size) -> Draft:
     """Its boxes are in a picture of that size."""
     quarters = quarters_of(table)
     table = with_boxes_moved(table, lambda box: turned(box, size, quarters))
-    doubts = interpret(table).doubts
+    doubts = doubts_of(table)
     return _draft(table, quarters, [cell_of(cell, doubt=doubts.get(cell)) for cell in table.cells])
 
 

@@ -7,7 +7,6 @@ from ml.tables.boxes import Box, scaled
 from ml.tables.cells import with_boxes_moved
 from ml.tables.continuations import Piece
 from ml.tables.extract import finish, read_page
-from ml.tables.interpret.meaning import interpret
 from ml.tables.model import TableModel
 from ml.tables.pages.crop import cut_out
 from ml.tables.pages.page import ImagePage, Page
@@ -16,7 +15,7 @@ from ml.tables.table import Table
 from ml.tables.text.cell_text import read_by_words
 from ml.tables.text.known_grid import KnownGrid
 from pipelines.review.documents import Document, frame_of
-from pipelines.review.drafts import Draft, DraftCell, Sheet, cell_of, draft_of_prediction
+from pipelines.review.drafts import Draft, DraftCell, Sheet, cell_of, doubts_of, draft_of_prediction
 from pipelines.review.order import Profile, profile_of
 
 
@@ -81,7 +80,7 @@ def read_cells(model: TableModel, page: Page, sheet: Sheet, draft: Draft) -> lis
     blank = replace(given, cells=tuple(cells))
     table = (read(by_words=True) if page.words else None) or read(by_words=False)
     assert table
-    doubts = interpret(table).doubts
+    doubts = doubts_of(table)
     return [cell_of(cell, doubts.get(cell)) for cell in table.cells]
 
 

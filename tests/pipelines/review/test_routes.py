@@ -148,6 +148,18 @@ def test_work_stays_with_its_table_when_the_file_is_renamed_and_the_finder_chang
     assert (upper[1][0], lower) == ("Stool", OTHER)
 
 
+def test_a_date_that_is_read_right_is_in_no_doubt_whichever_comes_first(ready):
+    rows = [["Date", "Payee", "Amount"], *([f"0{n}/02/2026", "Metro", "4.50"] for n in range(3, 8))]
+    pile(a=pdf(report(rows)))
+    with Review(ready) as review:
+        [draft] = review.open("a.pdf")["sheet"]["tables"]
+        assert rows_of(draft) == rows
+        assert not any(cell["doubt"] for cell in draft["cells"])
+        draft["cells"][3]["text"] = "33/02/2026"
+        doubts = review.client.post("/doubts", json=draft).json
+    assert list(filter(None, doubts)) == ["Kept as text: there is no such date."]
+
+
 def test_two_servers_on_one_source_do_not_overwrite_each_other(ready):
     pile(a=pdf(report(), prose(90)))
     with Review(ready) as one, Review(ready, "test") as other:
