@@ -55,10 +55,11 @@ class ExampleCutter:
                 texts.write(np.array(ids, np.int32).tobytes())
                 ends.append((ends[-1][0] + strip.shape[1], ends[-1][1] + len(ids)))
         np.save(folder / "ends.npy", ends)
-        self._context.log(
-            f"cut out {len(ends) - 1 - drawn:,} texts, and passed over {self._unfit:,} that are "
-            "too long or whose text does not fit their ink"
-        )
+        if self._unfit:
+            self._context.log(
+                f"cut out {len(ends) - 1 - drawn:,} texts, and passed over {self._unfit:,} that "
+                "are too long or whose text does not fit their ink"
+            )
 
     def _cells(self, samples: Samples) -> Iterator[Example]:
         for number in self._context.progress(range(len(samples)), "cutting out cells"):
