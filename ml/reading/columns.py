@@ -50,6 +50,20 @@ def from_values(values: Any) -> pa.Array:
     return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
 
 
+def as_array(values: Sequence[Any]) -> pa.Array:
+    """For a file that others read: in their own type, or as text if they have none in common."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array(map(written_out, values), pa.string())
+
+
+def written_out(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)
+
+
 def python_values(column: pa.Array) -> list[Any]:
     """A value that Python has none for, such as an infinite date, gives its error instead."""
     if isinstance(column.type, pa.JsonType):

@@ -147,7 +147,7 @@ def test_arrow_reads_a_csv_file_only_where_the_result_is_the_same(text, is_plain
 def test_a_table_is_written_as_its_rows_would_be(kind):
     column = plain(ARRAYS[kind])
     table = pa.table({"-n": [-1.0] * len(column), "x": column})
-    written = record_columns.as_csv(table, record_files._as_text)
+    written = record_columns.as_csv(table)
     assert written == record_files._csv(table.to_pylist())
 
 

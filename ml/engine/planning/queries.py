@@ -8,7 +8,6 @@ results as it likes. The URL appears in no name and no message.
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import pickle
 import re
@@ -29,6 +28,7 @@ from ml.engine.base.config import digest
 from ml.engine.base.files import sha256_of
 from ml.engine.recipe.source import Source
 from ml.engine.store.shared_folders import SharedFolders
+from ml.reading.columns import as_array, written_out
 
 _AT_ONCE = 20_000  # rows
 _PLAIN = {type(None), bool, int, float, Decimal, str, bytes, date, datetime, list}
@@ -135,7 +135,7 @@ class _Day:
         columns = [_plain(values) for values in zip(*rows, strict=True)]
         for row in zip(*columns, strict=True):
             self._sum += int.from_bytes(hashlib.sha256(repr(row).encode()).digest())
-        arrays = list(map(_typed, columns))
+        arrays = list(map(as_array, columns))
         for types, array in zip(self._types, arrays, strict=True):
             types.add(array.type)
         self._folder.mkdir(exist_ok=True)
@@ -168,14 +168,7 @@ class _Day:
 def _plain(values: Sequence[Any]) -> Sequence[Any]:
     if set(map(type, values)) <= _PLAIN:
         return values
-    return [bytes(value) if isinstance(value, memoryview) else _as_text(value) for value in values]
-
-
-def _typed(values: Sequence[Any]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, TypeError):  # SQLite lets a column mix its kinds
-        return pa.array(map(_as_text, values), pa.string())
+    return [bytes(own) if isinstance(own, memoryview) else written_out(own) for own in values]
 
 
 def _common(types: set[pa.DataType]) -> pa.DataType:
@@ -187,11 +180,5 @@ def _common(types: set[pa.DataType]) -> pa.DataType:
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == pa.string() != array.type:
-        return pa.array(map(_as_text, array.to_pylist()), kind)
+        return pa.array(map(written_out, array.to_pylist()), kind)
     return array.cast(kind, safe=False)
-
-
-def _as_text(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return None if value is None else str(value)

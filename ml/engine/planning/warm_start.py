@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from ml.engine.base.config import digest
 from ml.engine.base.errors import InputError
+from ml.engine.base.file_names import INIT_FROM
 from ml.engine.planning.keys import FORCED, Node, nodes_of
-from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.recipe.step import Step
 from ml.engine.tracking.registry import (
@@ -25,9 +25,9 @@ from ml.engine.tracking.registry import (
     DECISION,
     EXPERIMENT,
     MODEL_KEY,
-    NEWEST_DATA,
     aliases,
     download,
+    newest_data,
     versions,
 )
 
@@ -53,7 +53,7 @@ class Start:
 
 
 def takes_start(step: Step) -> bool:
-    return step.trains or starting_point.OPTION in step.options
+    return step.trains or INIT_FROM in step.options
 
 
 def choose_start(
@@ -135,7 +135,7 @@ def _registered(project: Project) -> tuple[dict[int, ModelVersion], int]:
 
 
 def _until(version: ModelVersion) -> str:
-    return str(version.tags.get(DATA_UNTIL, version.tags[NEWEST_DATA])).removeprefix("undated")
+    return version.tags.get(DATA_UNTIL) or newest_data(version)
 
 
 def _afresh(cause: str) -> Start:

@@ -1,6 +1,6 @@
 """A project: its preset, file and overrides merged, then validated once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -13,13 +13,14 @@ from pydantic import BaseModel, create_model
 
 from ml.engine.base.config import Config, keyed_settings, nested_defaults
 from ml.engine.base.errors import ProjectError
-from ml.engine.base.file_names import MODEL_MANIFEST, STEP_RECORD
+from ml.engine.base.file_names import INIT_FROM, MODEL_MANIFEST, STEP_RECORD
 from ml.engine.base.files import read_note
 from ml.engine.project import starting_point
 from ml.engine.project.document import Document, merge, read_document
 from ml.engine.project.recipe_code import RecipeCode
 from ml.engine.project.schema import Gate, InboxSettings, Notice, Schedule, schema_of
 from ml.engine.project.state import State
+from ml.engine.project.steps import spared_sources, steps_and_sources
 from ml.engine.project.validation import validate
 from ml.engine.recipe.extension import built_in_loader
 from ml.engine.recipe.recipe import Recipe, Step, steps_for
@@ -88,7 +89,7 @@ class Project:
 
     def starting_from(self, start: str | None) -> "Project":
         """Of one that follows its champion: with that folder as its `init_from`, or with none."""
-        if start == getattr(self.options, starting_point.OPTION):
+        if start == getattr(self.options, INIT_FROM):
             return self
         project = _project_in(self.document, self.state, self.overrides, start)
         return replace(project, code=project.code.as_on_disk()) if self.code.is_reread else project
@@ -177,13 +178,13 @@ def _project_in(
     written = {key: value for key, value in document.values.items() if value is not None}
     own = document.override(written, overrides)
     asked = dict(own["options"]) if isinstance(own.get("options"), dict) else {}
-    if not start and starting_point.names_champion(asked.get(starting_point.OPTION), file.parent):
-        del asked[starting_point.OPTION]
+    if not start and starting_point.names_champion(asked.get(INIT_FROM), file.parent):
+        del asked[INIT_FROM]
     has_base = isinstance(own.get("sources"), dict) and own["sources"].get(recipe._base)
     implied = {"from_base": True} if has_base else {}
     preset = _preset(recipe, chosen.get("preset"), asked | implied, document)
     preset = merge(preset, {"options": implied}) if implied else preset
-    if isinstance(own.get("sources"), dict) and (spared := _spared(recipe, own["sources"])):
+    if isinstance(own.get("sources"), dict) and (spared := spared_sources(recipe, own["sources"])):
         preset = {**preset, "sources": {**preset.get("sources", {}), **{n: [] for n in spared}}}
 
     def validated(schema: type[BaseModel], **defaults: Any) -> Any:
@@ -194,9 +195,9 @@ def _project_in(
     # The options come first, since they decide which steps there are to set.
     only_options = create_model("Options", options=(recipe.options, ...))
     options = validated(only_options, options=nested_defaults(recipe.options)).options
-    given = getattr(options, starting_point.OPTION, None)
+    given = getattr(options, INIT_FROM, None)
     if follows_champion := starting_point.names_champion(given, file.parent):
-        options = options.model_copy(update={starting_point.OPTION: start})
+        options = options.model_copy(update={INIT_FROM: start})
     options, keyed_options = _with_starting_point(options, document, state)
     try:
         all_steps = steps_for(recipe, options)
@@ -211,16 +212,7 @@ def _project_in(
     )
 
     sources = {name: tuple(e._under(options) for e in given) for name, given in settings.sources}
-    steps = _existing_steps(recipe, all_steps, options, sources)
-    lacking = _lacking(recipe, sources, steps)
-    steps = {
-        name: replace(step, inputs=[n for n in step.inputs if n not in lacking])
-        for name, step in steps.items()
-        if name not in lacking
-    }
-    read = {name for step in steps.values() for name in step.inputs}
-    read |= {recipe.pinned[name] for name in read & set(recipe.pinned)} - lacking
-    read -= _spared(recipe, sources)
+    steps, read = steps_and_sources(recipe, all_steps, options, sources)
     paths = [entry.path for entries in sources.values() for entry in entries if entry.path]
     data = [(document.file.parent / Path(path).expanduser()).resolve() for path in paths]
     if settings.predict:
@@ -276,84 +268,22 @@ def _with_starting_point(
     options: Config, document: Document, state: State
 ) -> tuple[Config, dict[str, Any]]:
     """The options as steps get them, and as keys hold them."""
-    name = starting_point.OPTION
-    given = getattr(options, name, None)
+    given = getattr(options, INIT_FROM, None)
     if given is None or starting_point.names_champion(given, document.file.parent):
         return options, keyed_settings(options)
     try:
         location = starting_point.locate(given, document.file.parent, state)
-        located = options.model_copy(update={name: str(location)})
+        located = options.model_copy(update={INIT_FROM: str(location)})
         keyed = keyed_settings(located)
-        if name in keyed:
-            keyed[name] = starting_point.digest_of(location, state)
+        if INIT_FROM in keyed:
+            keyed[INIT_FROM] = starting_point.digest_of(location, state)
     except (ValueError, RuntimeError) as problem:  # the second for a loop of links
-        raise document.error(["options", name], str(problem)) from None
+        raise document.error(["options", INIT_FROM], str(problem)) from None
     except OSError as error:
-        raise document.error(["options", name], f"{error.filename}: {error.strerror}") from None
+        raise document.error(
+            ["options", INIT_FROM], f"{error.filename}: {error.strerror}"
+        ) from None
     return located, keyed
-
-
-def _spared(recipe: Recipe, sources: Mapping[str, Any]) -> set[str]:
-    """The empty sources for which another stands in."""
-    others = {other for name, (other, _) in recipe._stand_ins.items() if sources.get(name)}
-    return {name for name in others if not sources.get(name)}
-
-
-def _existing_steps(
-    recipe: Recipe,
-    all_steps: Sequence[Step],
-    options: Config,
-    sources: dict[str, tuple[Source, ...]],
-) -> dict[str, Step]:
-    absent = {
-        name for name, kind in recipe.sources.items() if kind._is_optional and not sources[name]
-    }
-    steps = [step for step in all_steps if step.when is None or step.when(options)]
-    steps = [
-        step
-        for step in steps
-        if (
-            any(_is_given(need, sources) for need in step._needs_any)
-            if step._needs_any
-            else absent.isdisjoint(step.inputs)
-        )
-    ]
-    spared = _spared(recipe, sources)
-    unpaired = {
-        own
-        for own, beside in recipe.pinned.items()
-        if not (sources[own] and (sources[beside] or beside in spared))
-    }
-    absent |= spared | {own for own in unpaired if recipe.pinned[own] in spared}
-    steps = [step for step in steps if not step._reads_only or unpaired.isdisjoint(step.inputs)]
-    names = {*recipe.sources, *(step.name for step in steps)} - absent
-    return {s.name: replace(s, inputs=[n for n in s.inputs if n in names]) for s in steps}
-
-
-def _is_given(need: str, sources: dict[str, tuple[Source, ...]]) -> bool:
-    """`name` is met by any entry of that source, and `name.path` only by one with files."""
-    name, _, setting = need.partition(".")
-    return any(not setting or getattr(entry, setting) for entry in sources[name])
-
-
-def _lacking(
-    recipe: Recipe, sources: dict[str, tuple[Source, ...]], steps: dict[str, Step]
-) -> set[str]:
-    """An empty source beside a pinned one that is used and has files, with all that needs it."""
-    read = {name for step in steps.values() for name in step.inputs}
-    lacking = set()
-    for pinned, beside in recipe.pinned.items():
-        if (
-            pinned in read
-            and any(map(has_files, sources[pinned]))
-            and not sources[beside]
-            and beside not in _spared(recipe, sources)
-        ):
-            lacking.add(beside)
-    for name, step in steps.items():
-        if lacking.intersection(step.inputs) and not step._needs_any:
-            lacking.add(name)
-    return lacking
 
 
 def _check_agreement(project: Project) -> None:
@@ -405,4 +335,4 @@ def _check_agreement(project: Project) -> None:
         if (start / MODEL_MANIFEST).is_file() and project.is_own_model(start):
             misfit = recipe._misfit(start, project.configs, project.options)
         if misfit:
-            raise error(["options", starting_point.OPTION], misfit)
+            raise error(["options", INIT_FROM], misfit)

@@ -11,8 +11,6 @@ from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import shipped_model
 from ml.engine.tracking.registry import CHAMPION, fetch
 
-OPTION = INIT_FROM
-
 
 def names_champion(given: object, folder: Path) -> bool:
     """A file or folder of that name comes first, as with a model of the package."""
@@ -41,7 +39,7 @@ def locate(given: str, folder: Path, state: State) -> Path:
 
 def location_in(options: Config) -> Path | None:
     """Of a project's options, in which it has been located."""
-    location = getattr(options, OPTION, None)
+    location = getattr(options, INIT_FROM, None)
     return Path(location) if location else None
 
 

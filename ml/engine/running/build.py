@@ -9,6 +9,7 @@ from typing import Any
 from ml.engine.base.errors import GivenUp, InputError, Interrupted
 from ml.engine.base.file_names import (
     GIVE_UP,
+    INIT_FROM,
     JOURNAL,
     MODEL_MANIFEST,
     SNAPSHOT_FILES,
@@ -211,7 +212,7 @@ class Builder:
         project = self._project
         steps = [project.steps[name] for name in project.names("model") if name in project.steps]
         start = starting_point.location_in(project.options)
-        if start and start.is_dir() and any(starting_point.OPTION in s.options for s in steps):
+        if start and start.is_dir() and any(INIT_FROM in s.options for s in steps):
             inherit_seen(claim.folder, start)
         carry_code(project, claim, node.key, self._listener)
 
@@ -226,8 +227,8 @@ class Builder:
         return RunLog(self._project.name, str(self._plan.day), node.name, tags, node.identity)
 
     def _require_same_start(self, node: Node) -> None:
-        if expected := node.identity["options"].get(starting_point.OPTION):
-            location = Path(getattr(self._project.options, starting_point.OPTION))
+        if expected := node.identity["options"].get(INIT_FROM):
+            location = Path(getattr(self._project.options, INIT_FROM))
             if starting_point.digest_of(location, self._project.state) != expected:
                 raise InputError(f"{location} has changed since the run began; run again")
 

@@ -20,6 +20,7 @@ from ml.engine.running.contest import Contest, Scorer
 from ml.engine.running.scores import START_PREFIX, Difference, paired
 from ml.engine.running.versions import Versions
 from ml.engine.store.leases import lease
+from ml.engine.tracking.registry import no_versions
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -174,7 +175,7 @@ def _named(project: Project, *names: str) -> list[ModelVersion]:
     versions = Versions.read(project.name, project.state)
     known, numbers = versions.all, versions.aliases
     if not known:
-        raise InputError(f"{project.name} has no registered model yet; `trainwright run` makes one")
+        raise no_versions(project.name)
     choices = {"latest": max(known), **numbers}
     found = []
     for name in names:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ml.engine.base.config import digest
 from ml.engine.base.errors import Failure, InputError, StepDied, Unavailable
 from ml.engine.base.file_names import (
+    INIT_FROM,
     MODEL_MANIFEST,
     SAMPLE_SCORES,
     STEP_RECORD,
@@ -94,7 +95,7 @@ class Scorer:
             return None
         if not self.project.is_own_model(location):
             return None
-        key = self.project.keyed_options[starting_point.OPTION]
+        key = self.project.keyed_options[INIT_FROM]
         with self._store.claim("model", key) as claim:
             if claim.record is None:
                 # File by file, since `copytree` would pass on that a package is read-only.

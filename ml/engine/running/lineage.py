@@ -9,8 +9,7 @@ from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.project.project import Project
 from ml.engine.recipe.source import arrival
 from ml.engine.store.store import StepRecord
-
-UNDATED = "undated"
+from ml.engine.tracking.registry import UNDATED
 
 
 def snapshots_of(project: Project, model_key: str) -> dict[str, Snapshot]:

@@ -12,10 +12,10 @@ from ml.engine.planning.plan import Plan
 from ml.engine.planning.snapshot import Snapshot
 from ml.engine.project.project import Project
 from ml.engine.running.gate import command
-from ml.engine.running.lineage import UNDATED, files_by_date, name_of_test_set
+from ml.engine.running.lineage import files_by_date, name_of_test_set
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import as_params
-from ml.engine.tracking.registry import COMMIT, DIRTY, STARTED_FROM
+from ml.engine.tracking.registry import COMMIT, DIRTY, STARTED_FROM, UNDATED
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

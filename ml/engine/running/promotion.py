@@ -30,6 +30,7 @@ from ml.engine.tracking.registry import (
     MODEL_KEY,
     NEWEST_DATA,
     REASON,
+    newest_data,
 )
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ def _challenge(
     listener: Listener,
 ) -> Decision:
     project, number = scorer.project, int(candidate.version)
-    if _newest_data(candidate) < _newest_data(champion):
+    if newest_data(candidate) < newest_data(champion):
         dates = f"{candidate.tags[NEWEST_DATA]} against {champion.tags[NEWEST_DATA]}"
         reason = f"version {number} has older data than the champion ({dates})"
         return Decision("refused", f"{reason}. {by_hand(project, number)}", samples=0)
@@ -286,7 +287,3 @@ def _scoring_rival(about: str) -> Iterator[None]:
         raise
     except Failure as error:
         raise _NoRival(f"{about}: {str(error).splitlines()[0]}") from None
-
-
-def _newest_data(version: ModelVersion) -> str:
-    return str(version.tags[NEWEST_DATA]).removeprefix("undated")

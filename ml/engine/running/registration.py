@@ -15,9 +15,9 @@ from ml.engine.base.process import transferring_a_model
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.project.project import Project
 from ml.engine.recipe.model_folder import code_of
-from ml.engine.running.lineage import UNDATED, name_of_test_set
+from ml.engine.running.lineage import name_of_test_set
 from ml.engine.running.model_card import log_description
-from ml.engine.running.versions import registry_lock
+from ml.engine.running.versions import Versions, registry_lock
 from ml.engine.serving.packaging import as_pyfunc
 from ml.engine.store.store import StepRecord
 from ml.engine.tracking.client import accepted_names, brief
@@ -34,8 +34,8 @@ from ml.engine.tracking.registry import (
     PASSING_DATA,
     STARTED_FROM,
     TEST_SET,
+    UNDATED,
     registered_model,
-    versions,
 )
 
 if TYPE_CHECKING:
@@ -45,10 +45,7 @@ _SAMPLE_LISTS = (TESTED_ON, SAMPLE_SCORES)
 
 
 def find_version(project: Project, model_key: str) -> ModelVersion | None:
-    if project.state.tracker.is_unused:
-        return None
-    with project.state.tracker.connected() as client:
-        known = versions(client, project.name).values()
+    known = Versions.read(project.name, project.state).all.values()
     return next((version for version in known if version.tags[MODEL_KEY] == model_key), None)
 
 

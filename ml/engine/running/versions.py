@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from ml.engine.base.errors import InputError, ProjectError
+from ml.engine.base.errors import ProjectError
 from ml.engine.project.state import State
 from ml.engine.running.gate import Decision, Verdict
 from ml.engine.store.store import Lock
@@ -23,6 +23,7 @@ from ml.engine.tracking.registry import (
     HOLD,
     JUDGED,
     REASON,
+    no_versions,
     registered_model,
     versions,
 )
@@ -158,9 +159,7 @@ class Registrar(Versions):
 
     def set_hold(self, cause: str) -> None:
         if not self.all:
-            raise InputError(
-                f"{self.name} has no registered model yet; `trainwright run` makes one"
-            )
+            raise no_versions(self.name)
         self._client.set_registered_model_tag(self.name, HOLD, cause)
         self._hold = cause
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from ml.engine.base.file_names import INIT_FROM
 from ml.engine.project import starting_point
 from ml.engine.project.project import Project
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import shipped_models
-from ml.engine.tracking.registry import CHAMPION, DECISION, MODEL_KEY, aliases, fetch
+from ml.engine.tracking.registry import CHAMPION, MODEL_KEY, aliases, fetch
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,6 @@ class Champion:
     version: int | str
     """Or the name of the shipped model that stands in."""
     key: str
-    reason: str = ""
-    """The gate's last word on it."""
     run_id: str | None = None
 
     @property
@@ -53,15 +52,14 @@ def find_champion(name: str, state: State) -> Champion | None:
             return None
         version = client.get_model_version(name, str(number))
     key = version.tags.get(MODEL_KEY, "")
-    reason = version.tags.get(f"{DECISION}.reason", "")
-    return Champion(name, state, int(version.version), key, reason, version.run_id)
+    return Champion(name, state, int(version.version), key, version.run_id)
 
 
 def stand_in(project: Project) -> Champion | None:
     """Until a project that starts from a shipped model has a champion, that model serves."""
     for name, folder in project.recipe._shipped.items():
         if starting_point.location_in(project.options) == folder:
-            key = project.keyed_options[starting_point.OPTION]
+            key = project.keyed_options[INIT_FROM]
             return Champion(project.name, project.state, name, key)
     return None
 

@@ -5,7 +5,7 @@ Such a model has `_predict_columns`, which gives columns of results, and notes t
 
 import codecs
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -25,10 +25,10 @@ from ml.reading.columns import (
     matching,
     mended,
     python_values,
+    written_out,
 )
 from ml.reading.spreadsheets import csv_text, defused
 
-AsText = Callable[[Any], str | None]
 _WILD = r"[^\w .:/+@-]|^[ +@-]"
 _NEGATIVE = r"^-\d[\d.]*(e[-+]?\d+)?$"
 _MAY_RUN_ON = "[(|!]"
@@ -67,32 +67,31 @@ def as_parquet(table: pa.Table) -> bytes:
     return file.getvalue()
 
 
-def as_csv(table: pa.Table, as_text: AsText) -> bytes:
-    def line_of(values: Iterable[Any]) -> str:
-        return csv_text([[defused(as_text(value) or "") for value in values]])
-
+def as_csv(table: pa.Table) -> bytes:
     def lines_from(row: int) -> bytes:
         columns = list(columns_of(table.slice(row, _AT_ONCE)).values())
-        cells, odd = zip(*(_cells(column, as_text, line_of) for column in columns), strict=True)
+        cells, odd = zip(*map(_cells, columns), strict=True)
         lines = _join(*cells[:-1], _join(cells[-1], "\r\n", ""), ",")
 
         def one_by_one(rows: np.ndarray) -> list[str]:
             values = (python_values(column.take(rows)) for column in columns)
-            return list(map(line_of, zip(*values, strict=True)))
+            return list(map(csv_line, zip(*values, strict=True)))
 
         lines = mended(lines, np.logical_or.reduce(odd), one_by_one)
         return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
 
     with thread_for_each_core() as pool:
-        parts = [line_of(table.column_names).encode()]
+        parts = [csv_line(table.column_names).encode()]
         parts += pool.map(lines_from, range(0, len(table), _AT_ONCE))
     mark = b"" if all(part.isascii() for part in parts) else codecs.BOM_UTF8  # as `as_csv_file`
     return b"".join([mark, *parts])
 
 
-def _cells(
-    column: pa.Array, as_text: AsText, line_of: Callable[[list[Any]], str]
-) -> tuple[pa.Array, np.ndarray]:
+def csv_line(values: Iterable[Any]) -> str:
+    return csv_text([[defused(written_out(value) or "") for value in values]])
+
+
+def _cells(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Also the rows where a cell is safe only as part of its whole line."""
     kind, none = column.type, np.zeros(len(column), bool)
     if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
@@ -104,10 +103,10 @@ def _cells(
         return pointed.fill_null(""), values == -np.inf
     texts, places = distinct(column)
     if not pa.types.is_string(kind):
-        texts = pa.array([as_text(value) for value in python_values(texts)], pa.string())
+        texts = pa.array([written_out(value) for value in python_values(texts)], pa.string())
 
     def guarded(rows: np.ndarray) -> list[str]:
-        return [line_of([text]).removesuffix("\r\n") for text in texts.take(rows).to_pylist()]
+        return [csv_line([text]).removesuffix("\r\n") for text in texts.take(rows).to_pylist()]
 
     cells = mended(texts, matching(texts, _WILD) & ~matching(texts, _NEGATIVE), guarded)
     return cells.fill_null("").take(places), matching(texts, _MAY_RUN_ON)[places]

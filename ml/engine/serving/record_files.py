@@ -24,12 +24,13 @@ from PIL import Image
 from ml.engine.base.errors import InputError
 from ml.engine.recipe.model_folder import takes_columns
 from ml.engine.serving.outputs import Outputs
-from ml.engine.serving.record_columns import as_csv, as_parquet, predicted_table
+from ml.engine.serving.record_columns import as_csv, as_parquet, csv_line, predicted_table
 from ml.reading.batches import plain_batches
+from ml.reading.columns import as_array
 from ml.reading.inputs import RECORD_SUFFIXES, TEXT_SUFFIXES, find_inputs
 from ml.reading.parsing import BadRecord, Notes
 from ml.reading.records import Record, read_records
-from ml.reading.spreadsheets import as_csv_file, csv_text, defused
+from ml.reading.spreadsheets import as_csv_file
 
 _AT_ONCE = 256
 
@@ -74,8 +75,8 @@ def _predict_columns(model: Any, source: Path, targets: list[Path], outputs: Out
         if batches is None:
             return False
         table, faults = predicted_table(model, batches)
-    writers = {".csv": partial(as_csv, table, _as_text), ".parquet": partial(as_parquet, table)}
-    outputs.write({target: writers[target.suffix]() for target in targets})
+    writers = {".csv": as_csv, ".parquet": as_parquet}
+    outputs.write({target: writers[target.suffix](table) for target in targets})
     _report(faults, len(table), source, targets[0])
     return True
 
@@ -179,16 +180,10 @@ def _columns(rows: list[Record]) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _as_text(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return None if value is None else str(value)
-
-
 def _csv(rows: list[Record]) -> bytes:
     columns = _columns(rows)
     lines = [list(columns), *zip(*columns.values(), strict=True)] if rows else []
-    return as_csv_file(csv_text([defused(_as_text(v) or "") for v in line] for line in lines))
+    return as_csv_file("".join(map(csv_line, lines)))
 
 
 def _json_lines(rows: list[Record]) -> bytes:
@@ -204,14 +199,8 @@ def _json_lines(rows: list[Record]) -> bytes:
 
 
 def _parquet(rows: list[Record]) -> bytes:
-    def typed(values: list[Any]) -> pa.Array:
-        try:
-            return pa.array(values)
-        except (pa.ArrowException, OverflowError):  # a column of mixed kinds
-            return pa.array(map(_as_text, values))
-
     file = io.BytesIO()
-    pq.write_table(pa.table({name: typed(v) for name, v in _columns(rows).items()}), file)
+    pq.write_table(pa.table({name: as_array(v) for name, v in _columns(rows).items()}), file)
     return file.getvalue()
 
 

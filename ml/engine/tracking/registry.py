@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MODEL_KEY = "trainwright.model"
 EVALUATE_KEY = "trainwright.evaluate"
 NEWEST_DATA = "trainwright.newest_data"
+UNDATED = "undated"
+"""Stands for the date of files that have none."""
 DATA_UNTIL = "trainwright.data_until"
 """No data that it has seen is newer, be that through a query or the model that it started from."""
 STARTED_FROM = "trainwright.started_from"
@@ -73,6 +75,15 @@ def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
 def aliases(client: MlflowClient, name: str) -> dict[str, int]:
     model = registered_model(client, name)
     return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+
+
+def newest_data(version: ModelVersion) -> str:
+    """Its date, or "" if no file has one."""
+    return str(version.tags[NEWEST_DATA]).removeprefix(UNDATED)
+
+
+def no_versions(name: str) -> InputError:
+    return InputError(f"{name} has no registered model yet; `trainwright run` makes one")
 
 
 def fetch(uri: str, tracker: Tracker, store: Store) -> Path:
@@ -147,7 +158,7 @@ def _key_note(tracker: Tracker, name: str, number: object) -> Path:
 
 def _named(client: MlflowClient | None, name: str, alias: str | None, number: str) -> ModelVersion:
     if not (client and (known := versions(client, name))):
-        raise InputError(f"{name} has no registered model yet; `trainwright run` makes one")
+        raise no_versions(name)
     if alias:
         wanted = aliases(client, name).get(alias)
     else:

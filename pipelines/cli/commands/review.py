@@ -11,7 +11,7 @@ from ml.engine.project.project import Project
 from ml.engine.project.starting_point import location_in
 from ml.engine.project.state import State
 from ml.engine.recipe.model_folder import load_folder
-from ml.engine.tracking.registry import CHAMPION, aliases, fetch
+from ml.engine.serving.champion import find_champion
 from ml.tables.networks import READY
 from pipelines.cli.commands.plan import open_project
 from pipelines.cli.console.terminal import Terminal
@@ -29,8 +29,7 @@ def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bo
     terminal = Terminal()
     folder, model = champion.result() or _start_of(project)
     terminal.say("review", f"the pages are read by {model}")
-    entries = (entry for entries in project.sources.values() for entry in entries)
-    local = [entry for entry in entries if entry.path and not project.in_bucket(entry)]
+    local = [entry for entry in project.entries if entry.path and not project.in_bucket(entry)]
     about = {
         "project": project.name,
         "model": model,
@@ -54,15 +53,8 @@ def review_tables(file: Path, inputs: Sequence[Path], port: int, for_testing: bo
 
 def _champion_of(name: str) -> tuple[Path, str] | None:
     """Its folder, and what to call it."""
-    state = State.from_environment()
-    if state.tracker.is_unused:
-        return None
-    with state.tracker.connected() as client:
-        version = aliases(client, name).get(CHAMPION)
-    if not version:
-        return None
-    folder = fetch(f"models:/{name}/{version}", state.tracker, state.store)
-    return folder, f"the champion, version {version}"
+    champion = find_champion(name, State.from_environment())
+    return (champion.fetch(), f"the champion, version {champion.version}") if champion else None
 
 
 def _start_of(project: Project) -> tuple[Path, str]:
