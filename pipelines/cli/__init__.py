@@ -80,7 +80,7 @@ def init(
     ] = "table",
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", file_okay=False)] = Path(),
 ) -> None:
-    """Write a project file, and Dagster's own two, that run as they are."""
+    """Write a project that runs as it is."""
     from pipelines.cli.commands.init import start_project
 
     start_project(recipe, folder)
@@ -123,7 +123,7 @@ def run(
         typer.Option(metavar="STEP", help="Build this step again, and all that follows it."),
     ] = None,
 ) -> None:
-    """Build what is missing, register the model, and apply the promotion gate."""
+    """Build what is missing, and promote the model if it is better."""
     from pipelines.cli.commands.run import run_project
 
     raise typer.Exit(
@@ -161,7 +161,7 @@ def promote(
     release: Annotated[bool, typer.Option("--release", help="Let the gate move it again.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Apply the gate to the newest candidate, or move the champion by hand."""
+    """Judge the newest candidate, or move the champion by hand."""
     from pipelines.cli.commands.promote import promote_project
 
     raise typer.Exit(promote_project(file, version, hold, release, as_json))
@@ -169,7 +169,7 @@ def promote(
 
 @app.command()
 def status(file: File, as_json: Json = False) -> None:
-    """Show the champion, the last versions and runs, the next tick, and whether data waits."""
+    """Show the champion, the last versions and runs, and what is next."""
     from pipelines.cli.commands.status import show_status
 
     raise typer.Exit(show_status(file, as_json))
@@ -185,7 +185,7 @@ def compare(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score two versions on the newest test samples that neither was trained on."""
+    """Score two versions on test samples that neither has seen."""
     from pipelines.cli.commands.compare import compare_two
 
     compare_two(file, first, second, out, as_json)
@@ -362,7 +362,7 @@ def export(
     model: Model,
     out: Annotated[Path, typer.Option(file_okay=False, help="A new folder to write to.")],
 ) -> None:
-    """Write a table model as ONNX, or an lm or text model as a folder for `transformers`."""
+    """Write a model for use elsewhere. A table model is ONNX; lm and text suit `transformers`."""
     from pipelines.cli.commands.export import export_model
 
     export_model(model, out)
@@ -406,7 +406,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For Dagster.")] = 3000,
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
 ) -> None:
-    """Start the Dagster UI, its daemon and the MLflow UI on this machine. Ctrl-C stops them."""
+    """Start Dagster, which follows the schedules, and MLflow. Ctrl-C stops them."""
     from pipelines.cli.commands.ui import serve
 
     raise typer.Exit(serve(port, mlflow_port))

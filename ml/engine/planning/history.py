@@ -12,6 +12,7 @@ from ml.engine.planning.snapshot import Snapshot, Snapshots
 from ml.engine.planning.warm_start import Start, takes_start
 from ml.engine.project.project import Project
 
+NEVER_BUILT = "it has not been built before"
 _REMEMBERED = 20
 _NAMED_CAUSES = 4
 
@@ -52,7 +53,7 @@ class History:
         """
         used = self._used(node.name)
         if not used:
-            return "it has not been built before"
+            return NEVER_BUILT
         if any(item["key"] == node.key for item in used):
             return "its output is no longer whole in the store"
         now = flatten(node.identity)

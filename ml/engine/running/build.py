@@ -31,6 +31,7 @@ from ml.engine.launch.job import TODAYS_CODE, Job, JobSource
 from ml.engine.launch.recipe_copies import Scoring, save_for_grafting, ways_to_score
 from ml.engine.launch.supervisor import is_launched, launch
 from ml.engine.planning import twins
+from ml.engine.planning.history import NEVER_BUILT
 from ml.engine.planning.keys import Node
 from ml.engine.planning.plan import REUSED, Outcome, Plan
 from ml.engine.planning.snapshot import Snapshots
@@ -90,7 +91,9 @@ class Builder:
             if claim.record:
                 return Outcome.of("cached", claim.record, self._store.to_show(claim.record), REUSED)
             reason = why()
-            self._listener(Info(f"building, because {reason}"))
+            self._listener(
+                Info("building" if reason == NEVER_BUILT else f"building, because {reason}")
+            )
             record = self._run(node, claim, reason, way)
         return Outcome.of("built", record, self._store.place(node.name, node.key), reason)
 

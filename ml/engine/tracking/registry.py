@@ -83,7 +83,10 @@ def newest_data(version: ModelVersion) -> str:
 
 
 def no_versions(name: str) -> InputError:
-    return InputError(f"{name} has no registered model yet; `trainwright run` makes one")
+    return InputError(
+        f"{name} has no registered model yet; `trainwright run` makes one. If it has run, work "
+        "from the same folder as then, or set TRAINWRIGHT_HOME"
+    )
 
 
 def fetch(uri: str, tracker: Tracker, store: Store) -> Path:

@@ -54,7 +54,8 @@ def start_from_weights(module: nn.Module, file: Path, context: Context) -> None:
                 context.warn(f"{name} is {list(own.shape)}, but {list(old.shape)} in {file}")
     if not fates["loaded"] and not fates["resized"]:
         raise InputError(f"none of the starting weights in {file} fits this model")
-    summary = (f"{len(names)} {fate}{_parts(names)}" for fate, names in fates.items())
+    is_mixed = sum(map(bool, fates.values())) > 1
+    summary = (f"{len(own)} {fate}{_parts(own) * is_mixed}" for fate, own in fates.items())
     context.log(f"starting from weights: {', '.join(summary)}")
 
 

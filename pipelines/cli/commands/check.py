@@ -1,5 +1,6 @@
 """`trainwright check`, which passes the sources' files to the recipe."""
 
+import os
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
@@ -52,9 +53,10 @@ def check_project(
 
 
 def _print(result: dict[str, Any]) -> None:
+    here = f"{Path.cwd()}{os.sep}"
     for item in result["rejected"]:
         line = f", line {item['line']}" if item["line"] else ""
-        print(f"{item['file']}{line}: {item['reason']}")
+        print(f"{item['file'].removeprefix(here)}{line}: {item['reason']}")
     for item in result.get("unaligned", ()):
         print(f"{item['label']}: {item['reason']}")
     for item in result.get("copies", ()):
@@ -63,4 +65,4 @@ def _print(result: dict[str, Any]) -> None:
     for name, value in result.get("statistics", {}).items():
         parts = value.items() if isinstance(value, dict) else [("", value)]
         shown = ", ".join(f"{part} {number:,}".strip() for part, number in parts)
-        print(f"  {name.replace('_', ' '):<18} {shown}")
+        print(f"  {name:<18} {shown}".replace("_", " "))

@@ -41,8 +41,9 @@ def run_project(
         require_valid_schedule(project)  # which takes Dagster
     if repeated:
         outcomes, decision = repeated
+        terminal = Terminal(steps=project.steps)
         for name, outcome in outcomes.items():
-            Terminal().say(name, outcome.reason if name == "register" else outcome.status)
+            terminal.say(name, outcome.reason if name == "register" else outcome.status)
     elif project.runtime.debug:
         outcomes = _debug(
             project, day, [name for name in plan.wanted if name != "register"], forced
@@ -69,7 +70,7 @@ def run_project(
 
 def _debug(project: Project, day: date, names: list[str], forced: list[str]) -> dict[str, Outcome]:
     """In this process and without Dagster, so that a debugger works and a traceback is whole."""
-    terminal = Terminal()
+    terminal = Terminal(steps=project.steps)
     outcomes = {}
     with TemporaryDirectory() as folder, stdout_reserved():
         state = replace(project.state, store=Store(Path(folder), fallback=project.state.store))

@@ -138,7 +138,7 @@ class Execution(Observer):
 def executing(project: Project) -> Iterator[Execution]:
     # Our own copy of standard error: Dagster turns the usual one into a file while a run lasts.
     screen = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
-    terminal = Terminal(screen)
+    terminal = Terminal(screen, project.steps)
     with screen, stdout_reserved(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dagster")
         try:

@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,13 +19,14 @@ _STEP_WIDTH = 10
 
 
 class Terminal:
-    def __init__(self, file: TextIO | None = None) -> None:
+    def __init__(self, file: TextIO | None = None, steps: Iterable[str] = ()) -> None:
+        self._width = max([_STEP_WIDTH, *map(len, steps)])
         self._console = Console(file=file, stderr=True, highlight=False, soft_wrap=True)
         self._lines = ProgressLines()
         self._bar: bars.Progress | None = None
 
     def say(self, step: str, text: str, style: str = "") -> None:
-        self._console.print(Text.assemble((f"{step:<{_STEP_WIDTH}} ", "bold"), (text, style)))
+        self._console.print(Text.assemble((f"{step:<{self._width}} ", "bold"), (text, style)))
 
     def warn(self, step: str, text: str) -> None:
         self.say(step, f"warning: {text}", "yellow")
@@ -46,7 +47,7 @@ class Terminal:
         self._bar = None
 
     def _draw(self, step: str, event: Progress) -> None:
-        label = f"{step:<{_STEP_WIDTH}} {event.label}"
+        label = f"{step:<{self._width}} {event.label}"
         if self._bar is None or self._bar.tasks[0].description != label or event.done == 0:
             self.clear()
             self._bar = bars.Progress(

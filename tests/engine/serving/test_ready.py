@@ -72,7 +72,8 @@ def test_it_stands_in_until_a_version_of_the_project_is_promoted(install, cli, t
     install("package")
     file = project(tmp_path)
     file.write_text(f"{file.read_text()}promote: {{min: 2}}\n")
-    assert "no registered model" in cli("predict", file, IMAGE).err
+    unrun = cli("predict", file, IMAGE).err
+    assert "no registered model" in unrun and "TRAINWRIGHT_HOME" in unrun
     assert cli("run", file).status == 0
     result = cli("predict", file, IMAGE, "--format", "json")
     assert result.status == 0 and "p has no champion yet" in result.err

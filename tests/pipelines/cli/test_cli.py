@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -18,6 +19,7 @@ from pipelines.orchestration.instance import POOL, open_instance
 from tests.support import (
     DAY,
     ROOT,
+    TOY,
     build,
     program,
     start,
@@ -36,6 +38,22 @@ def test_help_imports_no_heavy_library():
     code = "import sys, trainwright, pipelines.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"dagster", "torch", "mlflow", "pydantic", "numpy"} & set(loaded)
+
+
+def test_help_cuts_no_commands_line_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    commands = cli("--help").out.partition("Commands:")[2]
+    assert "  extract " in commands and "..." not in commands
+
+
+def test_a_runs_lines_align_and_give_a_reason_only_for_a_change(cli, tmp_path):
+    recipe = Path(TOY.rpartition(":")[0]).read_text().replace('"rows"', '"a_long_name_of_rows"')
+    (tmp_path / "long.py").write_text(recipe)
+    file = toy_project(tmp_path, recipe="long.py:recipe")
+    first = cli("run", file, "--select", "a_long_name_of_rows").err.splitlines()
+    assert {"data                built", "a_long_name_of_rows building"} <= set(first)
+    write_rows(tmp_path / "data/more.csv", range(70, 80))
+    assert "building, because data has" in cli("run", file, "--select", "a_long_name_of_rows").err
 
 
 def test_it_names_its_release(cli):

@@ -45,6 +45,12 @@ def test_mixed_sources_are_checked_counted_and_exported_with_nothing_stored(cli,
     assert not (home / "store").exists()
 
 
+def test_a_file_that_is_set_aside_is_named_from_the_working_folder(cli, tmp_path):
+    write_pairs(tmp_path / "data", range(3))
+    Path("data/1.html").write_text("no table")
+    assert cli("check", project(tmp_path, "data")).out.startswith("data/1.html: ")
+
+
 def test_a_second_export_keeps_corrections_and_renews_the_rest(cli, tmp_path):
     write_pairs(tmp_path / "data", range(3))
     file = project(tmp_path, "data")
