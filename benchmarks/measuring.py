@@ -8,6 +8,8 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +24,9 @@ PROGRAM = Path(sys.executable).with_name("trainwright")
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     peak_gb: float
-    """The largest sum of resident sizes, sampled each second. Shared pages count repeatedly."""
+    """The largest sampled sum of resident sizes. Shared pages count repeatedly."""
     output: str
 
     @property
@@ -34,23 +37,48 @@ class Measured:
         return [name for name, step in self.json["steps"].items() if step["status"] == status]
 
 
-def trainwright(home: Path, *arguments: object, may_fail: bool = False) -> Measured:
-    command = [str(PROGRAM), *map(str, arguments)]
-    environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
-    with TemporaryFile("w+") as output:
-        started, peak = time.monotonic(), 0
-        process = subprocess.Popen(command, stdout=output, env=environment)
-        while process.poll() is None:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+def watched(action: Callable[[], str]) -> Measured:
+    """All processes below this one count, such as a server that `action` asks."""
+    started, spent, peak = time.monotonic(), _cpu_seconds(), 0
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(action)
+        while not result.done():
+            wait([result], min(1, 0.05 + (time.monotonic() - started) / 20))
             with suppress(psutil.Error):
-                root = psutil.Process(process.pid)
-                peak = max(peak, sum(p.memory_info().rss for p in [root, *root.children(True)]))
-        seconds = time.monotonic() - started
-        if process.returncode and not may_fail:
-            sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
-        output.seek(0)
-        return Measured(seconds, peak / 1e9, output.read())
+                peak = max(peak, sum(own.memory_info().rss for own in _below()))
+    return Measured(time.monotonic() - started, _cpu_seconds() - spent, peak / 1e9, result.result())
+
+
+def _below() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+def _cpu_seconds() -> float:
+    seconds = sum(os.times()[2:4])
+    for process in _below():
+        with suppress(psutil.Error):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
+
+
+def program(home: Path, *arguments: object, may_fail: bool = False, log: Any = None) -> Measured:
+    """`log` is a file for its standard error."""
+    words = list(map(str, arguments))
+    environment = {**os.environ, "TRAINWRIGHT_HOME": str(home)}
+
+    def run() -> str:
+        with TemporaryFile("w+") as output:
+            status = subprocess.call(words, stdout=output, stderr=log, env=environment)
+            if status and not may_fail:
+                sys.exit(f"{' '.join(words)} ended with status {status}")
+            output.seek(0)
+            return output.read()
+
+    return watched(run)
+
+
+def trainwright(home: Path, *arguments: object, may_fail: bool = False) -> Measured:
+    return program(home, PROGRAM, *arguments, may_fail=may_fail)
 
 
 def new_folder(path: str) -> Path:

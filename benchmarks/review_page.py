@@ -5,7 +5,6 @@ Usage: review_page.py NEW_FOLDER [PDFS]
 It needs Chromium. The pile has 500 pages: those of the PDFs in that folder, or else made-up ones.
 """
 
-import io
 import itertools
 import os
 import shutil
@@ -18,9 +17,8 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-import pypdfium2
-from matplotlib.figure import Figure
 from measuring import PROGRAM, new_folder, report, trainwright
+from piles import ruled_table, write_pile
 from playwright.sync_api import Page, sync_playwright
 
 PAGES, IN_A_FILE, ROWS, COLUMNS, PORT = 500, 10, 100, 20, 3177
@@ -45,34 +43,6 @@ TIMING = """() => addEventListener("keydown", (event) => {
         channel.port2.postMessage(0);
     }));
 }, true)"""
-
-
-def ruled_table(rows: int, columns: int, seed: int) -> bytes:
-    figure = Figure((max(8.5, columns * 0.7), max(11, rows * 0.2)))
-    height = rows * 0.18 / figure.get_figheight()
-    axes = figure.add_axes((0.05, 0.95 - height, 0.9, height))
-    axes.set(xlim=(0, columns), ylim=(rows, 0))
-    axes.axis("off")
-    axes.hlines(range(rows + 1), 0, columns, "black", linewidth=0.5, clip_on=False)
-    axes.vlines(range(columns + 1), 0, rows, "black", linewidth=0.5, clip_on=False)
-    for row, column in itertools.product(range(rows), range(columns)):
-        number = (seed + 37 * row + 101 * column) ** 2 % 9973
-        axes.text(column + 0.1, row + 0.75, f"{number:,}", fontsize=8)
-    figure.savefig(file := io.BytesIO(), format="pdf")
-    return file.getvalue()
-
-
-def write_pile(folder: Path, given: str | None) -> None:
-    sources = sorted(Path(given).glob("*.pdf")) if given else [ruled_table(20, 6, 0)]
-    documents = [pypdfium2.PdfDocument(source) for source in sources]
-    pages = itertools.cycle((own, index) for own in documents for index in range(len(own)))
-    folder.mkdir()
-    for number in range(PAGES // IN_A_FILE):
-        pdf = pypdfium2.PdfDocument.new()
-        for document, index in itertools.islice(pages, IN_A_FILE):
-            pdf.import_pages(document, [index])
-        pdf.save(file := io.BytesIO())
-        (folder / f"{number}.pdf").write_bytes(file.getvalue() + f"%{number}\n".encode())
 
 
 @contextmanager
@@ -137,7 +107,8 @@ def edit_milliseconds(page: Page) -> dict[str, dict[str, int]]:
 def main(folder: str, pdfs: str | None = None) -> None:
     work = new_folder(folder)
     (work / "p.yaml").write_text(PROJECT)
-    write_pile(work / "pile", pdfs)
+    sources = sorted(Path(pdfs).glob("*.pdf")) if pdfs else [ruled_table(20, 6, 0)]
+    write_pile(work / "pile", sources, PAGES // IN_A_FILE, IN_A_FILE)
     (work / "large.pdf").write_bytes(ruled_table(ROWS, COLUMNS, 1))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -53,7 +53,8 @@ class Answer(NamedTuple):
 
 class Server:
     def __init__(self, process: subprocess.Popen[bytes], port: int, route: str) -> None:
-        self._root, self.port, self._route = psutil.Process(process.pid), port, route
+        self._process, self._root = process, psutil.Process(process.pid)
+        self.port, self._route = port, route
 
     def family(self) -> list[psutil.Process]:
         return [self._root, *self._root.children(recursive=True)]
@@ -65,6 +66,8 @@ class Server:
         return round(sum(process.memory_info().rss for process in self.family()) / 1e6)
 
     def get(self, route: str) -> str:
+        if self._process.poll() is not None:
+            sys.exit("the server has ended; see servers.log")
         with suppress(OSError), closing(HTTPConnection("127.0.0.1", self.port)) as connection:
             connection.request("GET", route)
             return connection.getresponse().read().decode()
@@ -90,7 +93,8 @@ class Server:
         try:
             connection.request("POST", self._route, body, {"Content-Type": "application/json"})
             response = connection.getresponse()
-            version = json.loads(response.read()).get("version")
+            content, is_json = response.read(), "json" in response.headers.get_content_type()
+            version = json.loads(content).get("version") if is_json else None
             return Answer(response.status, version, time.monotonic())
         except (OSError, HTTPException):
             connection.close()
@@ -98,22 +102,29 @@ class Server:
 
 
 @contextmanager
-def running(arguments: list[object], route: str, **variables: str) -> Iterator[Server]:
+def starting(arguments: list[object], route: str, **variables: str) -> Iterator[Server]:
+    """It listens on loopback, at a free port, and may not answer yet."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    words = [*map(str, arguments), "--host", "127.0.0.1", "--port", str(port)]
+    words = [*map(str, arguments), "--port", str(port)]
     with Path("servers.log").open("a") as log:
         process = subprocess.Popen(words, stdout=log, stderr=log, env=os.environ | variables)
     server = Server(process, port, route)
     try:
-        until(lambda: server.get("/health") or process.poll() is not None, 300)
-        settle(server)
         yield server
     finally:
         for each in server.family():
             with suppress(psutil.Error):
                 each.terminate()
         process.wait()
+
+
+@contextmanager
+def running(arguments: list[object], route: str, **variables: str) -> Iterator[Server]:
+    with starting(arguments, route, **variables) as server:
+        until(lambda: server.get("/health"), 300)
+        settle(server)
+        yield server
 
 
 def until(condition: Callable[[], object], seconds: float) -> None:
