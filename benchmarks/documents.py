@@ -2,6 +2,7 @@
 
 Usage: documents.py MODEL icdar FOLDER [PEERS_PYTHON]   PDFs and their truth.json, on one core
        documents.py MODEL boxes FOLDER                  pages and their annotations.json
+       documents.py MODEL cases FOLDER                  files, each with its NAME.truth.json
        documents.py MODEL scale PDF NEW                 that PDF's pages, repeated
 
 PEERS_PYTHON belongs to an environment of its own, made with:
@@ -116,6 +117,25 @@ def boxes(model_name: str, folder: str) -> dict[str, Any]:
     }
 
 
+def cases(model_name: str, folder: str) -> dict[str, Any]:
+    """A file is right if it gives just its true tables, wholly, and all its `values`."""
+    from ml.recipes.table.formats.markup import parse_html
+    from ml.recipes.table.metrics.pages import placed_texts
+    from trainwright import load_model
+
+    model, wrong = load_model(model_name), {}
+    files = sorted(file for file in Path(folder).iterdir() if file.suffix != ".json")
+    for file in files:
+        truth, found = json.loads(file.with_suffix(".truth.json").read_bytes()), model.extract(file)
+        true = [parse_html(html.encode(), set()) for html in truth["tables"]]
+        values = Counter(table.value_of(cell) for table in found for cell in table.cells)
+        if list(map(placed_texts, found)) != list(map(placed_texts, true)):
+            wrong[file.name] = "tables"
+        elif lacking := Counter(truth.get("values", {}).values()) - values:
+            wrong[file.name] = f"lacks the values {list(lacking)}"
+    return {"files": len(files), "right": len(files) - len(wrong), "wrong": wrong}
+
+
 def scale(model_name: str, pdf: str, new: str) -> dict[str, Any]:
     folder, given = new_folder(new), pypdfium2.PdfDocument(pdf)
     cases = {"50 pages": [50], "500 pages": [500], "10 files of 50 pages": [50] * 10}
@@ -133,7 +153,7 @@ def scale(model_name: str, pdf: str, new: str) -> dict[str, Any]:
     return figures
 
 
-MEASURES: dict[str, Any] = {"icdar": icdar, "boxes": boxes, "scale": scale}
+MEASURES: dict[str, Any] = {"icdar": icdar, "boxes": boxes, "cases": cases, "scale": scale}
 
 if __name__ == "__main__":
     if len(sys.argv) < 4 or sys.argv[2] not in MEASURES:
