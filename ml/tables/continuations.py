@@ -107,8 +107,11 @@ def _continuation(chain: list[Piece], piece: Piece) -> Piece | None:
 
 
 def may_be_joined(piece: Piece) -> bool:
-    _, top, _, bottom = piece.upright(piece.table.parts[0].box)
-    return top <= _HIGH_WITH_HEADER or bottom >= _LOW_WITH_HEADER
+    return piece.upright(piece.table.parts[0].box)[1] <= _HIGH_WITH_HEADER or ends_low(piece)
+
+
+def ends_low(piece: Piece) -> bool:
+    return piece.upright(piece.table.parts[0].box)[3] >= _LOW_WITH_HEADER
 
 
 def _is_parted(last: Piece, piece: Piece) -> bool:

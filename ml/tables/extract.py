@@ -28,6 +28,7 @@ from ml.tables.pages.page import Page
 from ml.tables.recogniser import Recogniser
 from ml.tables.regions.detector import Detector
 from ml.tables.regions.finding import find_tables
+from ml.tables.stray_rows import noting_stray_rows
 from ml.tables.table import Table
 from ml.tables.text.cell_text import Text, read_table
 from ml.tables.text.surroundings import words_around
@@ -59,7 +60,9 @@ def extract(
                 page = document.page(number)
                 areas = choices.areas_on(page)
                 found = read_page(page, detector, recogniser, choices.text, to_join, areas)
-                pieces += sections.completed(found, page)
+                loose = found[0].around if found else [word.plain for word in page.words]
+                followed = pieces[-1:] + sections.completed(found, page)
+                pieces[-1:] = followed if areas else noting_stray_rows(followed, number, loose)
             except (BadRecord, InvalidTable) as error:
                 raise BadRecord(f"page {number}: {error}") from None
     tables = finish(pieces, to_join, warn, keeps_slight_ones=bool(choices.area))

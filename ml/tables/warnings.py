@@ -19,6 +19,7 @@ _WORDS = {
         "blurred"
     ),
     "too_long_to_join": "it goes on from the table before, which has reached {limit:,} cells",
+    "stray_row": "it may lack a row: a line on page {page} has {amounts} in its columns",
     "kept_as_text": "{text!r} in row {row}, column {column} stays text{more}: {reason}",
     "does_not_add_up": "it does not add up: {complaint}{more}",
     "structure_cut_off": f"its structure is {_CUT_OFF}",

@@ -6,6 +6,7 @@ import pytest
 
 from ml.engine import InputError
 from ml.tables.boxes import holds_middle, overlap
+from ml.tables.phrases.finder import regions_on
 from tests.support import ROOT
 from tests.tables.pdfs import (
     PRICES,
@@ -207,3 +208,24 @@ def test_numbers_of_a_joined_table_are_measured_upright(ready):
     first, second = table([HEADER, *rows[:18]], 340), table([HEADER, *rows[18:]], 60)
     [found] = ready.extract(pdf(first, second))
     assert found.to_pandas(typed=True)["Amount"].tolist() == list(range(1000, 1022))
+
+
+@pytest.mark.parametrize(("page", "top"), [(1, 660), (2, 60)])
+def test_a_row_that_its_table_lacks_is_named_in_a_warning(ready, monkeypatch, page, top):
+    def missing_the_row(*given):
+        return [region for region in regions_on(*given) if holds_middle(region.box, last_line)]
+
+    monkeypatch.setattr("ml.tables.regions.finding.regions_on", missing_the_row)
+    last_line, pages = (72, 480, 532, 500), [prose(60, 20) + table(PRICES, 380), ""]
+    pages[page - 1] += table([["Stapler", "530", "4", "$31.60"]], top, ruled=False)
+    [found] = ready.extract(pdf(*pages))
+    assert texts(found) == PRICES
+    assert found.warnings == (
+        f"it may lack a row: a line on page {page} has 530 | 4 | $31.60 in its columns",
+    )
+
+
+def test_numbers_in_the_prose_below_a_table_are_no_row(ready):
+    below = text("Of these 5 orders, 2 came late, and cost 310.40 more than was agreed.", 72, 350)
+    [found] = ready.extract(pdf(prose(90) + table(PRICES, 200) + below + prose(380)))
+    assert found.warnings == ()

@@ -49,8 +49,10 @@ def texts(table):
 def test_it_is_small_and_the_project_that_made_it_has_its_sizes(tmp_path):
     assert sum(file.stat().st_size for file in READY.rglob("*")) < 15_000_000
     sources = 'sources.tables=[{"synthetic": 9}]'
-    steps = open_project(ROOT / "configs/ready.yaml", sources).configs
+    last_trained_by = {"structure": "ready", "cell": "ready_documents"}
     for part, kind in (("structure", StructureSettings), ("cell", CellSettings)):
+        project = ROOT / f"configs/{last_trained_by[part]}.yaml"
+        steps = open_project(project, sources, f"sources.documents.path={tmp_path}").configs
         saved = load_settings(READY / part, kind)
         assert saved == steps[part].model_copy(update={"train": saved.train})
         sizes = {"encoder", "hidden", "width", "depth"}
