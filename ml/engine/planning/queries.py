@@ -99,7 +99,13 @@ def _by_date(entry: Source, names: list[str], rows: Rows) -> dict[str, Rows]:
         raise QueryFailed(f"the query gives the column '{twice[0]}' twice; rename one with `as`")
     places = {name.lower(): place for place, name in enumerate(names)}
     named = [entry.date_column] if entry.date_column else _COMPARED.findall(entry.sql or "")
-    place = next((places[name.lower()] for name in named if name.lower() in places), None)
+    dating = sorted(places.keys() & map(str.lower, named))
+    if len(dating) > 1:
+        raise QueryFailed(
+            f"the query compares {' and '.join(dating)} with :date; name the one that dates its "
+            "rows as `date_column`"
+        )
+    place = places[dating[0]] if dating else None
     if place is None and entry.date_column:
         raise QueryFailed(
             f"the query gives no column '{entry.date_column}'; it gives {', '.join(names):.300}"

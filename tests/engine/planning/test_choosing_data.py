@@ -123,6 +123,16 @@ def test_a_query_is_dated_windowed_and_the_same_rows_retrain_nothing(warehouse):
     assert [a == b for a, b in zip(before, names(querying()), strict=True)] == [True] * 3 + [False]
 
 
+def test_a_query_that_compares_two_columns_with_the_date_has_to_name_one(warehouse):
+    sql = (
+        "select * from (select date('2026-01-01') as joined, day, text from texts) as own "
+        "where joined <= :date and day <= :date"
+    )
+    with pytest.raises(ProjectError, match=r"compares day and joined with :date.*date_column"):
+        names(querying(sql=sql))
+    assert len(names(querying(sql=sql, date_column="day"))) == 4
+
+
 def test_a_columns_type_may_show_late_and_the_snapshot_holds_the_rows(warehouse, monkeypatch):
     monkeypatch.setattr("ml.engine.planning.queries._AT_ONCE", 7)
     warehouse("update texts set score = 0.5 where id = 39")
