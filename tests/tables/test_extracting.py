@@ -213,7 +213,7 @@ def test_numbers_of_a_joined_table_are_measured_upright(ready):
 @pytest.mark.parametrize(("page", "top"), [(1, 660), (2, 60)])
 def test_a_row_that_its_table_lacks_is_named_in_a_warning(ready, monkeypatch, page, top):
     def missing_the_row(*given):
-        return [region for region in regions_on(*given) if holds_middle(region.box, last_line)]
+        return [own for own in regions_on(*given) or () if holds_middle(own.box, last_line)]
 
     monkeypatch.setattr("ml.tables.regions.finding.regions_on", missing_the_row)
     last_line, pages = (72, 480, 532, 500), [prose(60, 20) + table(PRICES, 380), ""]
