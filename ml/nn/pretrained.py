@@ -75,9 +75,13 @@ class Pretrained:
             )
         return network
 
-    def note_origin(self, folder: Path) -> None:
+    def store(self, network: Any, tokenizer: Any, folder: Path) -> dict[str, float]:
+        """With a note of where they came from. Returns the step's metrics."""
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
         files = hashlib.sha256(json.dumps(self._entry.hashes).encode()).hexdigest()
         (folder / ORIGIN).write_text(f"{self._hub}@{self._commit}" if self._hub else files, "utf-8")
+        return {"parameters": network.num_parameters()}
 
     def _commit_of(self, name: str, revision: str | None) -> str:
         try:

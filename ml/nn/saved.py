@@ -10,7 +10,7 @@ from ml.engine import Config, Context
 from ml.engine.base.file_names import SETTINGS, WEIGHTS
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 Settings = TypeVar("Settings", bound=Config)
 Network = TypeVar("Network", bound="nn.Module")
@@ -29,13 +29,16 @@ def load_settings(folder: Path, kind: type[Settings]) -> Settings:
     return kind.model_validate_json((folder / SETTINGS).read_bytes())
 
 
-def load_network(folder: Path, network: Network) -> Network:
+def load_weights(folder: Path) -> dict[str, Tensor]:
     """Each step's module keeps its network as `model`."""
     import safetensors.torch
 
     weights = safetensors.torch.load_file(folder / WEIGHTS)
-    own = {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
-    network.load_state_dict(own)
+    return {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
+
+
+def load_network(folder: Path, network: Network) -> Network:
+    network.load_state_dict(load_weights(folder))
     return network.eval().requires_grad_(False)
 
 

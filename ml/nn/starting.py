@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ml.engine import Config, Context
-from ml.engine.base.file_names import INIT_FROM, SETTINGS, WEIGHTS
+from ml.engine.base.file_names import INIT_FROM, SETTINGS
+from ml.nn.saved import load_weights
 
 if TYPE_CHECKING:
     from torch import nn
@@ -50,11 +51,7 @@ def take_weights(
     network: nn.Module, model: Path, rows: Mapping[str, Sources], context: Context
 ) -> bool:
     """All of them or, where the data has changed the network's shape, none. Says which."""
-    import safetensors.torch
-
-    saved = safetensors.torch.load_file(model / WEIGHTS)
-    weights = {name.removeprefix("model."): tensor for name, tensor in saved.items()}
-    own = network.state_dict()
+    weights, own = load_weights(model), network.state_dict()
     for name, tensor in own.items():
         fixed = slice(int(name in rows), None)
         if name not in weights or weights[name].shape[fixed] != tensor.shape[fixed]:

@@ -57,10 +57,7 @@ def take_encoder(config: Config, context: Context) -> dict[str, float]:
     tokenizer, network = source.tokenizer(), source.network(transformers.AutoModel)
     if network.main_input_name != "input_ids":
         raise InputError(f"{source.name} reads no text")
-    network.save_pretrained(context.output)
-    tokenizer.save_pretrained(context.output)
-    source.note_origin(context.output)
-    return {"parameters": network.num_parameters()}
+    return source.store(network, tokenizer, context.output)
 
 
 def encode_captions(config: CaptionSettings, context: Context) -> dict[str, float]:

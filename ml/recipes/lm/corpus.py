@@ -14,7 +14,7 @@ from ml.nn.saved import save_settings
 from ml.reading.parsing import BadRecord
 from ml.reading.records import Record
 from ml.reading.values import as_list, as_text
-from ml.recipes.lm.chats import ASSISTANT, MESSAGES, parted, tidied
+from ml.recipes.lm.chats import ASSISTANT, MESSAGES, TOOLS, parted, tidied
 from ml.recipes.lm.settings import BASE, CorpusSettings
 
 if TYPE_CHECKING:
@@ -139,7 +139,9 @@ def _intake_for_base(config: CorpusSettings, tokens: "Tokens") -> RowIntake:
             return record[config.text], None
         asked, answered = parted(record[MESSAGES])
         tokens.sequences(record)  # for the template's complaints, while the line is known
-        return [sorted(turn.items()) for turn in asked], sorted(answered[0].items())
+        # With other tools at hand, the same question has another answer.
+        given = [*record.get(TOOLS, ()), *(sorted(turn.items()) for turn in asked)]
+        return given, sorted(answered[0].items())
 
     def synthetic(number: int) -> Record:
         rng = random.Random(f"chat {number}")

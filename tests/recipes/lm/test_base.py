@@ -16,6 +16,7 @@ import transformers
 from huggingface_hub import constants
 from safetensors.torch import load_file
 
+from ml.datasets.stored import read_rows
 from ml.engine.base.errors import Interrupted
 from ml.engine.base.file_names import GIVE_UP, WEIGHTS, WORK
 from ml.engine.store.store import Store
@@ -53,9 +54,12 @@ def project(folder, base=None, finetune=None, **settings):
     )
 
 
-def saved_base(folder, template=True):
+def saved_base(folder, template=True, **sizes):
     torch.manual_seed(1)
     network, tokenizer = _untrained()
+    if sizes:
+        network.config.update(sizes)
+        network = type(network)(network.config)
     tokenizer.chat_template = tokenizer.chat_template if template else None
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -214,6 +218,16 @@ def test_bad_conversations_are_set_aside_by_their_line(cli, tmp_path):
         assert item["line"] == line and cause in item["reason"]
 
 
+def test_one_question_with_other_tools_is_another_sample(tmp_path):
+    file = project(tmp_path)
+    offers = [("clock", "noon"), ("map", "I cannot tell"), ("map", "No idea")]
+    records = ({"messages": chat("Time?", said), "tools": [{"name": n}]} for n, said in offers)
+    write_records(tmp_path / "data/b.jsonl", records)
+    rows = read_rows(build(file, "finetune_corpus").path, "train", "val", "test")
+    kept = [row["messages"][1]["content"] for row in rows if "tools" in row]
+    assert kept == ["noon", "No idea"]
+
+
 @pytest.fixture
 def hub(monkeypatch):
     """It refuses each model with the error that the model's name gives."""
@@ -289,7 +303,9 @@ def test_our_own_llama_is_exported_with_its_logits_and_tokens(cli, tmp_path):
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_adapters_on_two_ranks_match_one_and_resume_exactly(strategy, tmp_path, home):
     train = {"max_steps": 40, "batch_size": 5, "lr": 0.002, "log_every": 1}
-    file = project(tmp_path, finetune={"lora": LORA, "train": train})
+    # Layers of this size are divided one by one, and each is then computed twice.
+    base = saved_base(tmp_path / "base", intermediate_size=2700, initializer_range=0.05)
+    file = project(tmp_path, base, {"lora": LORA, "gradient_checkpointing": True, "train": train})
     two, events = f"runtime={{devices: 2, strategy: {strategy}}}", []
 
     def weights(*overrides, **arguments):

@@ -7,13 +7,13 @@ adapters, or else every weight, in which case the base's own are left out.
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from ml.engine import Config, Context, InputError
 from ml.engine.base.file_names import WEIGHTS
 from ml.nn.pretrained import LOADING, Parts, Pretrained, byte_tokenizer
+from ml.nn.saved import load_weights
 from ml.recipes.lm.open_model.tokens import Tokens
 from ml.recipes.lm.settings import BASE, Lora, load_tuning
 
@@ -32,10 +32,7 @@ def take_base(config: Config, context: Context) -> dict[str, float]:
     if kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(network.config, "is_decoder", 0):
         raise InputError(f"{source.name} is an encoder, and no causal language model")
     _stop_at_ends(network, tokens)
-    network.save_pretrained(context.output)
-    tokens.tokenizer.save_pretrained(context.output)
-    source.note_origin(context.output)
-    return {"parameters": network.num_parameters()}
+    return source.store(network, tokens.tokenizer, context.output)
 
 
 def source_tokens(context: Context) -> Tokens:
@@ -60,12 +57,11 @@ def with_adapters(network: Any, lora: Lora) -> Any:
     try:
         return peft.get_peft_model(network, settings)
     except ValueError as error:
-        raise InputError(f"steps.finetune.lora.targets: {error}") from None
+        raise InputError(f"steps.finetune.lora does not suit this base: {error}") from None
 
 
 def take_trained(network: Any, model: Path) -> None:
-    saved = safetensors.torch.load_file(model / WEIGHTS)
-    weights = {name.removeprefix("model."): tensor for name, tensor in saved.items()}
+    weights = load_weights(model)
     own = {name for name, weight in network.named_parameters() if weight.requires_grad}
     if odd := (own - weights.keys()) or network.load_state_dict(weights, False).unexpected_keys:
         raise InputError(f"{model / WEIGHTS} does not fit its base, as {min(odd)} shows")
