@@ -22,7 +22,8 @@ class Block(nn.Module):
 class Blocks(toy.Line):
     def __init__(self):
         super().__init__()
-        self.encoder = nn.Sequential(nn.Linear(1, 33), Block(), Block())
+        frozen = Block().requires_grad_(False)
+        self.encoder = nn.Sequential(nn.Linear(1, 33), Block(), Block(), frozen)
         self.head = nn.Linear(33, 1)
         self.tied = self.head
         self.kinds = []

@@ -68,6 +68,8 @@ def test_a_run_moves_between_one_process_two_ranks_and_three(tmp_path, faults, h
     shards = sorted(home.glob("store/train/*/.work/fit2/shards/step-00000012-*"))
     [rest] = home.glob("store/train/*/.work/fit2/step-00000012.ckpt")
     assert len(shards) == 3 and rest.stat().st_size < shards[0].stat().st_size / 10
+    left_out = weights(whole).keys() - torch.load(rest, weights_only=False)["state_dict"].keys()
+    assert {name.rsplit(".", 2)[0] for name in left_out} == {"encoder.3"}
 
     shards[1].write_bytes(shards[1].read_bytes()[:-100])
     events = []
