@@ -113,8 +113,9 @@ def compare_logits(model: Path, exported: Path, chats: list[Any]) -> None:
     gaps = {
         "from_the_loaded_model": own - logits(load_tuned(model)),
         "from_unmerged": own - trained,
-        "from_unmerged_in_64_bits": logits(plain.double()) - exact,
+        "from_unmerged_in_64_bits": own - exact,
         "unmerged_in_32_from_64_bits": trained - exact,
+        "both_in_64_bits": logits(plain.double()) - exact,
     }
     report(largest_logit_difference={name: gap.abs().max().item() for name, gap in gaps.items()})
 

@@ -1,5 +1,6 @@
 import base64
 import io
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -8,9 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import transformers
 from PIL import Image
 
+from ml.nn.pretrained import untrained_encoder
 from ml.recipes.flow.captions import TextEncoder
+from ml.recipes.flow.dataset import load_domain
 from ml.recipes.flow.dit import DiT
 from ml.recipes.flow.samplers import SAMPLERS
 from ml.recipes.flow.settings import Domain, TrainSettings
@@ -85,6 +89,28 @@ def test_it_trains_scores_and_draws_by_cudas_rules(tmp_path):
         assert build(file, "evaluate").metrics["real/caption_match"] > 0.9
         assert load_model(build(file, "model").path).to("cuda").predict(["a handwritten two"])
     assert gpu.backward_passes == 6
+
+
+@pytest.mark.slow
+def test_two_ranks_learn_captions_and_score_as_one_would(tmp_path):
+    write_shard("a.tar", files(range(40)))
+    file = project(tmp_path, dataset={"size": 4}, evaluate={"samples": 70})
+    shutil.rmtree((shared := build(file, "evaluate", "runtime.devices=2")).path)
+    alone = build(file, "evaluate")
+    assert alone.status == "built" and alone.metrics == pytest.approx(shared.metrics, rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["t5", "clip"])
+def test_the_text_half_of_a_larger_model_encodes_the_captions(family, tmp_path):
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+    halves = {"text_config": sizes, "vision_config": sizes | {"hidden_size": 8}}
+    config = transformers.AutoConfig.for_model(family, **(halves if family == "clip" else sizes))
+    transformers.AutoModel.from_config(config).save_pretrained("encoder")
+    untrained_encoder()[1].save_pretrained("encoder")
+    write_shard("a.tar", files(range(30)))
+    model = build(project(tmp_path), "model", "sources.text_encoder={path: encoder}").path
+    assert load_domain(model).caption_shape[1] == 24
+    assert load_model(model).predict(["red"])[0]["image"].size == (32, 32)
 
 
 @pytest.mark.parametrize("kept", [100, 1024 + 512, 2048, 2048 + 200])

@@ -300,6 +300,14 @@ def test_our_own_llama_is_exported_with_its_logits_and_tokens(cli, tmp_path):
 
 
 @pytest.mark.slow
+def test_two_ranks_score_the_base_as_one_would(tmp_path):
+    file = project(tmp_path)
+    shutil.rmtree((shared := build(file, "baseline", "runtime.devices=2")).path)
+    alone = build(file, "baseline")
+    assert alone.status == "built" and alone.metrics == pytest.approx(shared.metrics, rel=1e-5)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_adapters_on_two_ranks_match_one_and_resume_exactly(strategy, tmp_path, home):
     train = {"max_steps": 40, "batch_size": 5, "lr": 0.002, "log_every": 1}
