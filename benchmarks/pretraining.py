@@ -6,6 +6,9 @@ A case pretrains once, and its seeds differ in the fine-tuning. Besides the crop
 two sets of other training tables: one that pretraining never saw, to choose by, and one that it
 did see. `unitable` uses simple drawn tables, as it needs a GPU for real ones. Run it again with the
 same FOLDER to carry on.
+
+The case `documents` first needs `ready_documents.py CLONES FOLDER/documents`. It also pretrains and
+trains on their tables, and is scored on those of the publishers that are kept for validation.
 """
 
 from __future__ import annotations
@@ -23,6 +26,7 @@ from PIL import Image
 
 from ml.nn.saved import load_network, load_settings
 from ml.recipes.table import synthetic
+from ml.recipes.table.data.shards import Samples, read_shard_index
 from ml.recipes.table.grid.settings import StructureSettings
 from ml.recipes.table.grid.split_merge import SplitMerge
 from ml.recipes.table.grid.stages import as_splitter
@@ -68,6 +72,7 @@ CASES = {
     "slow encoder": Case(GRID, after_it={"steps.structure.train.lr_groups": {"encoder": 6e-4}}),
     "long": Case(GRID, {"steps.beit.train.max_steps": 3200}),
     "wide": Case(GRID | {"steps.structure.encoder": WIDE}, {"steps.beit.encoder": WIDE}),
+    "documents": Case(GRID | {"sources.documents.path": "documents/train"}),
     "unitable": Case(UNITABLE, {"steps.beit.encoder": LINEAR, "steps.beit.train.max_steps": 1500}),
 }
 
@@ -83,13 +88,18 @@ def lay_out(work: Path, source: Path) -> None:
         (work / "others/train" / label.name).unlink()
     others = {"recipe": "table", "sources": {"tables": {"path": "others"}}}
     (work / "others.yaml").write_text(json.dumps(others))
+    trainwright(work / "home", "check", work / "others.yaml", "--export", work / "exported")
+
+
+def drawn(work: Path) -> Pairs:
+    """Those to test on."""
     for folder, numbers in {"drawn": range(4000), "drawn test": range(9000, 9300)}.items():
-        (work / folder).mkdir()
+        (work / folder).mkdir(exist_ok=True)
         for number in numbers:
             image, table = synthetic.generate(number, simple=True)
             (work / folder / f"{number}.png").write_bytes(image)
             (work / folder / f"{number}.html").write_text(table.to_html())
-    trainwright(work / "home", "check", work / "others.yaml", "--export", work / "exported")
+    return pairs_in(work / "drawn test")
 
 
 def pairs_in(folder: Path) -> Pairs:
@@ -105,6 +115,19 @@ def real_sets(work: Path, crops: str, truth: str) -> dict[str, Pairs]:
         "pretrained on": [pair for pair in others if pair[0].stem in seen],
         "crops": list(zip(files, truths, strict=True)),
     }
+
+
+def other_publishers(work: Path) -> Pairs:
+    held = {"recipe": "table", "sources": {"documents": {"path": "documents/val"}}}
+    (work / "held.yaml").write_text(json.dumps(held))
+    run = trainwright(work / "home", "run", work / "held.yaml", "--select", "dataset", "--json")
+    shards = Path(run.json["steps"]["dataset"]["path"])
+    samples = Samples(shards, read_shard_index(shards, "train", "val", "test"))
+    (folder := work / "held").mkdir(exist_ok=True)
+    for number in range(len(samples)):
+        samples[number].picture().save(folder / f"{number}.png")
+        (folder / f"{number}.html").write_text(samples[number].label().to_html())
+    return pairs_in(folder)
 
 
 def built(work: Path, step: str, settings: Settings) -> Path:
@@ -175,7 +198,11 @@ def main(folder: str, tables: str, crops: str, truth: str, *cases: str) -> None:
     (work / "few.yaml").write_text(json.dumps(project))
     for name in cases or CASES:
         if name == "unitable":
-            scores = measure(work, CASES[name], {"drawn": pairs_in(work / "drawn test")}, "model")
+            scores = measure(work, CASES[name], {"drawn": drawn(work)}, "model")
+        elif name == "documents":
+            sets = {"other publishers": other_publishers(work)}
+            sets["crops"] = real_sets(work, crops, truth)["crops"]
+            scores = measure(work, CASES[name], sets, "structure")
         else:
             scores = measure(work, CASES[name], real_sets(work, crops, truth), "structure")
         report(**{name: scores})
