@@ -34,11 +34,12 @@ def print_status(project: Project, report: Report, file: Path) -> None:
 
 
 def _sections(project: Project, report: Report, file: str) -> Iterator[tuple[str, RenderableType]]:
+    refused = next((v for v in report["versions"][:1] if v["decision"] == "refused"), None)
     if report["problems"]:
         yield "Problems", Text("\n".join(report["problems"]), "red")
     if champion := report["champion"]:
         yield "Champion", "\n".join(_champion(champion))
-    elif report["challenger"]:
+    elif report["challenger"] or refused:
         yield "Champion", "none yet"
     elif report["version_count"] is not None:
         command = "promote" if report["versions"] else "run"
@@ -48,6 +49,8 @@ def _sections(project: Project, report: Report, file: str) -> Iterator[tuple[str
         yield "Held", Text(f"{report['hold']}\n{effect}", "yellow")
     if challenger := report["challenger"]:
         yield "Challenger", challenger["reason"] or f"version {challenger['version']}"
+    if refused and refused["version"] != (challenger and challenger["version"]):
+        yield "Refused", refused["reason"]
     if report["versions"]:
         yield "Versions", _versions(project, report, file)
     yield "Runs", _runs(report["runs"]) if report["runs"] else "none yet"
@@ -74,7 +77,7 @@ def _champion(champion: Report) -> Iterator[str]:
         changes = " with uncommitted changes" if code["dirty"] else ""
         parts.append(f"commit {code['commit'][:10]}{changes}")
     elif code["digest"]:
-        parts.append(f"your code {code['digest'][:10]}")
+        parts.append(f"your code {code['digest'].removeprefix('code-')[:10]}")
     if parts:
         yield f"code: {', '.join(parts)}"
 

@@ -19,6 +19,16 @@ def test_its_advice_runs_from_the_same_folder(cli, tmp_path):
     assert f"`trainwright run '{file}'`" in cli("status", file).out
 
 
+def test_it_says_why_the_newest_version_was_refused(cli, tmp_path):
+    for offset in (1, 0):
+        file = toy_project(
+            tmp_path, promote={"min_samples": 1000}, steps={"model": {"offset": offset}}
+        )
+        cli("run", file)
+    shown = " ".join(cli("status", file).out.split())
+    assert "Refused version 2" in shown and "promote.min_samples asks for" in shown
+
+
 def test_it_names_the_champion_its_data_the_failure_and_what_waits(cli, tmp_path):
     write_rows(tmp_path / "data/2026-02-01/rows.csv", range(60))
     schedule = {"cron": "0 2 * * 0", "timezone": "Asia/Tokyo"}
