@@ -77,8 +77,9 @@ class History:
             section, _, rest = path.partition(".")
             if section == FORCED:
                 causes.append(f"{node.name} was run with --force")
-            elif self._start and path == f"options.{INIT_FROM}":
-                pass  # only another change can have brought that about
+            elif path == f"options.{INIT_FROM}":  # a key holds its digest, which says nothing
+                if not self._start:  # else only another change can have brought that about
+                    causes.append(f"{path} gives another model than before")
             elif section in ("code", "measure"):
                 causes.append(f"the code of {node.name} changed")
             elif section != "inputs":

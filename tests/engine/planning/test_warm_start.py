@@ -48,6 +48,16 @@ recipe = toy.extend(
 """
 
 
+def test_a_plan_says_in_words_that_the_starting_model_has_changed(cli, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    (start := tmp_path / "start").mkdir()
+    (start / "n").write_text("x")
+    file = toy_project(tmp_path, recipe="own.py:recipe", options={"init_from": "start"})
+    assert cli("run", file, "--select", "generation").status == 0
+    (start / "n").write_text("xx")
+    assert "options.init_from gives another model than before" in cli("plan", file).out
+
+
 def test_the_start_follows_the_champion_and_never_sees_the_future(cli, tmp_path):
     def run(day, *more):
         return cli("run", file, "--date", f"2026-02-0{day}", "--json", *more)
