@@ -94,10 +94,6 @@ class PretrainSettings(Config):
 class Lora(Config):
     rank: PositiveInt = 16
     """The rank of each adapter. A higher one can learn more."""
-    alpha: PositiveFloat | None = None
-    """An adapter's output is scaled by this over `rank`. Default: twice the rank."""
-    dropout: Dropout = 0.0
-    """The share of an adapter's inputs, from 0 to below 1, that training zeroes."""
     targets: tuple[str, ...] | None = None
     """The layers that get one, as in [q_proj, v_proj]. Default: every linear one but the last."""
 

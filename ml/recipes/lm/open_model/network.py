@@ -49,8 +49,7 @@ def with_adapters(network: Any, lora: Lora) -> Any:
 
     settings = peft.LoraConfig(
         r=lora.rank,
-        lora_alpha=lora.alpha or 2 * lora.rank,
-        lora_dropout=lora.dropout,
+        lora_alpha=2 * lora.rank,
         target_modules=list(lora.targets) if lora.targets else "all-linear",
         fan_in_fan_out=any(isinstance(part, transformers.Conv1D) for part in network.modules()),
     )
