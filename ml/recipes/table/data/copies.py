@@ -137,7 +137,7 @@ class HeldOut:
             chosen = others[: 3 if len(others) < _CROWD else 1]
             if not has_its_text:
                 may_be_copy = partial(self._fingerprints.may_have_its_text, looks.fingerprint)
-                chosen = list(filter(may_be_copy, chosen))
+                chosen = [view for view in chosen if may_be_copy(view, views[view])]
             alike += [(v, has_its_text) for v in chosen if self._views[v].owner not in named]
         return looks.region, named, alike
 

@@ -31,11 +31,14 @@ _PARTS = np.dtype(
 FINGERPRINT_BYTES = _PARTS.itemsize
 _LEAST_LIKENESS = 0.7  # the correlation of two coarse thumbnails
 _SHORTLIST = 2000  # the most fine thumbnails that one image is compared with
-_FARTHEST = 0.4  # the share of a fine thumbnail that the other may leave unexplained
 _SLACK = 0.1  # how far a crop may move the text's centre and spread, as a share of its extent
-_LEAST_FIT = 0.55  # the correlation of two profiles; the lowest of 2,500 copies had 0.63
+_FARTHEST = 0.4  # the share of a fine thumbnail that the other may leave unexplained
+_LEAST_FIT = 0.47  # of two profiles, less half that share; the lowest of 870 copies had 0.49
 _LEAST_SHARED = 0.75  # of each image's text
 _BLUR = 1.0  # pixels
+
+Distances = dict[int, float]
+"""By image, nearest first: the share of its fine thumbnail that is left unexplained."""
 
 
 class Difference(NamedTuple):
@@ -95,7 +98,7 @@ def _without_white_padding(grey: Image.Image) -> Image.Image:
 def _closed(values: np.ndarray, length: int) -> np.ndarray:
     """SciPy's `grey_closing` along the first axis, in a fifth of its time."""
     for extreme in (np.maximum, np.minimum):
-        values = np.ascontiguousarray(np.pad(values, ((length // 2,) * 2, (0, 0)), "edge"))
+        values = values.take(np.arange(len(values) + length - 1) - length // 2, 0, mode="clip")
         covered = 1
         while covered < length:
             step = min(covered, length - covered)
@@ -113,8 +116,8 @@ class Fingerprints:
         self._squares = np.einsum("ij,ij->i", self._fine, self._fine, dtype="f4").clip(1)
         self._profiles = parts["profile"].copy()
 
-    def nearest(self, own: bytes, named: Sequence[int]) -> tuple[list[int], list[int]]:
-        """The `named` images, and the others that this one could be a copy of, nearest first."""
+    def nearest(self, own: bytes, named: Sequence[int]) -> tuple[Distances, Distances]:
+        """The `named` images, and the others that this one could be a copy of."""
         [(coarse, fine, _)] = np.frombuffer(own, _PARTS)
         likeness = self._coarse @ coarse
         chosen = np.array(named[:_SHORTLIST], int)
@@ -122,23 +125,24 @@ class Fingerprints:
         near = np.flatnonzero(likeness > _LEAST_LIKENESS)
         near = near[np.argsort(-likeness[near], kind="stable")[:_SHORTLIST]]
         if not len(near) and not len(chosen):
-            return [], []
+            return {}, {}
         variations = _variations(fine.reshape(_FINE, _FINE).astype(np.float32))
 
-        def ranked(numbers: np.ndarray, farthest: float) -> list[int]:
+        def ranked(numbers: np.ndarray, farthest: float) -> Distances:
             # A few at a time, which then stay in the cache as floats.
             parts = np.array_split(numbers, 1 + len(numbers) // 64)
             along = np.concatenate([self._fine[own].astype("f4") @ variations for own in parts])
             unexplained = 1 - (along**2).sum(1) / self._squares[numbers]
             order = np.argsort(unexplained, kind="stable")
-            return numbers[order[unexplained[order] <= farthest]].tolist()
+            order = order[unexplained[order] <= farthest]
+            return dict(zip(numbers[order].tolist(), unexplained[order].tolist(), strict=True))
 
         return ranked(chosen, 1), ranked(near, _FARTHEST)
 
-    def may_have_its_text(self, own: bytes, number: int) -> bool:
+    def may_have_its_text(self, own: bytes, number: int, distance: float) -> bool:
         """Thumbnails cannot tell other words in the same places. This spares reading the pixels."""
         profile = np.frombuffer(own, _PARTS)["profile"][0]
-        return _best_fit(profile, self._profiles[number]) >= _LEAST_FIT
+        return _best_fit(profile, self._profiles[number]) - distance / 2 >= _LEAST_FIT
 
 
 def difference(first: Print, second: Print) -> Difference:
