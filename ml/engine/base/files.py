@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,19 @@ def parse_note(data: bytes | None, default: Any) -> Any:
     except ValueError:
         return default
     return value if isinstance(value, type(default)) else default
+
+
+def database_stamp(database: Path) -> list[list[int]]:
+    """The size and the time of change of SQLite's files. It changes with every write.
+
+    SQLite may write to a log first, which is empty or absent where there are only readers.
+    """
+    stamps = []
+    for file in (database, Path(f"{database}-wal")):
+        with suppress(FileNotFoundError):
+            if (status := file.stat()).st_size:
+                stamps.append([status.st_size, status.st_ctime_ns])
+    return stamps
 
 
 def sha256_of(path: str | Path) -> str:

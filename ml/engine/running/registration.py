@@ -66,8 +66,12 @@ def outcomes_with_registration(plan: Plan) -> dict[str, Outcome]:
     if not project.makes_a_model:
         return outcomes
     key = outcomes["model"].key
-    version = find_version(project, key)
-    number = int(version.version) if version else None
+
+    def ask() -> int | None:
+        version = find_version(project, key)
+        return int(version.version) if version else None
+
+    number = project.state.tracker.remembered(f"{key} in {project.name}", ask)
     return {**outcomes, "register": registration(project, key, number)}
 
 

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import re
 import sqlite3
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from filelock import FileLock
 
 from ml.engine.base.config import digest
 from ml.engine.base.errors import Failure, ProjectError, Unavailable, without_credentials
-from ml.engine.base.files import read_note, write_json
+from ml.engine.base.files import database_stamp, read_note, write_json
 from ml.engine.base.process import set_library_defaults
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Param
 
+Answer = TypeVar("Answer")
+
 LONGEST_TAG = 4000  # characters; MLflow refuses a long value
 _LONGEST_PARAM = 500
+_SETTLED_NS = 2 * 10**9  # a file system may give one time to all writes within this
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _UNFIT_REGISTRIES = ("databricks", "uc:")
 _SILENCES = ("Max retries exceeded", "Connection aborted", "timed out", "Connection refused")
@@ -101,6 +105,26 @@ class Tracker:
             may_pass = _is_silence(error) or _OUTAGE.search(str(error))
             kind = Unavailable if may_pass else Failure
             raise kind(f"MLflow could not do its part: {brief(error)}") from None
+
+    def remembered(
+        self,
+        question: str,
+        ask: Callable[[], Answer],
+        still_holds: Callable[[Answer], object] = lambda _: True,
+    ) -> Answer:
+        """An answer stands until the embedded database changes: MLflow takes seconds to import."""
+        now, stamp = time.time_ns(), database_stamp(self.database)
+        if not (self.is_embedded and stamp):
+            return ask()
+        file, occasion = self.home / "answers.json", digest([str(self.home), stamp])
+        answers = read_note(file, {}).get(occasion, {})
+        if question in answers and still_holds(answers[question]):
+            return answers[question]
+        answer = ask()
+        if all(changed < now - _SETTLED_NS for _, changed in stamp):
+            with suppress(OSError):  # the home may be read-only
+                write_json(file, {occasion: answers | {question: answer}})
+        return answer
 
     def remember_ui_port(self, port: int) -> None:
         write_json(self.home / "ui.json", {"mlflow_port": port})

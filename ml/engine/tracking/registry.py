@@ -91,6 +91,13 @@ def no_versions(name: str) -> InputError:
 
 def fetch(uri: str, tracker: Tracker, store: Store) -> Path:
     """The model folder behind a `models:/` URI. A numbered version loads while MLflow is away."""
+    folder = tracker.remembered(
+        uri, lambda: str(_look_up(uri, tracker, store)), lambda known: whole_record(Path(known))
+    )
+    return Path(folder)
+
+
+def _look_up(uri: str, tracker: Tracker, store: Store) -> Path:
     parts = MODEL_URI.fullmatch(uri)
     if parts is None:
         raise ProjectError(f"{uri} should be models:/NAME@ALIAS or models:/NAME/VERSION")

@@ -6,11 +6,10 @@ ones, whose files show that.
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from ml.engine.base.config import digest
 from ml.engine.base.errors import Failure
-from ml.engine.base.files import read_note, write_json
+from ml.engine.base.files import database_stamp, read_note, write_json
 from ml.engine.planning.plan import Outcome, Plan
 from ml.engine.running.gate import Decision
 from ml.engine.running.notices import Notifier
@@ -24,7 +23,7 @@ class Repeats:
         self._plan, self._state = plan, plan.project.state
         self._note = self._state.home / "last_run.json"
         self._runs = self._state.home / "dagster/history/runs/index.db"
-        self._runs_before = _stamp(self._runs)
+        self._runs_before = database_stamp(self._runs)
 
     def recall(self) -> tuple[dict[str, Outcome], Decision | None] | None:
         """What the run would give, if it is a repeat with nothing to do."""
@@ -45,7 +44,7 @@ class Repeats:
         project, state = self._plan.project, self._state
         if state.store.url or not state.tracker.is_embedded:
             return
-        if _stamp(self._runs) == self._runs_before:  # Dagster keeps its runs elsewhere
+        if database_stamp(self._runs) == self._runs_before:  # Dagster keeps its runs elsewhere
             return
         occasion = self._occasion()  # first, so that no write after the question goes unseen
         version = int(outcomes["register"].metrics["version"]) if "register" in outcomes else None
@@ -64,15 +63,5 @@ class Repeats:
         servers = state.tracker.uri, state.tracker.registry_uri, os.environ.get("DAGSTER_HOME")
         settings = project.document.values, project.overrides, project.metric, project.gate
         work = project.name, plan.day, list(plan.wanted), plan.addresses()
-        stamps = _stamp(self._runs), _stamp(state.tracker.database)
+        stamps = database_stamp(self._runs), database_stamp(state.tracker.database)
         return digest([str(part) for part in (*places, *servers, *settings, *work, *stamps)])
-
-
-def _stamp(database: Path) -> list[tuple[int, int]]:
-    """SQLite writes to a log first, which is empty or absent where there are only readers."""
-    stamps = []
-    for file in (database, Path(f"{database}-wal")):
-        with suppress(FileNotFoundError):
-            if (status := file.stat()).st_size:
-                stamps.append((status.st_size, status.st_ctime_ns))
-    return stamps

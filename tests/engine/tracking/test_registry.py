@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -30,6 +32,21 @@ def test_a_torn_copy_is_fetched_again(tmp_path, home):
     [weights] = home.glob("models/*/weights.safetensors")
     os.truncate(weights, 20)
     assert load_model("models:/toy/1").predict(0.5) == expected
+
+
+def test_a_champion_is_found_without_mlflow_until_its_database_changes(tmp_path, home, monkeypatch):
+    monkeypatch.setattr("ml.engine.tracking.client._SETTLED_NS", 0)
+    registered(tmp_path, 1.0), registered(tmp_path, 2.0)
+    name, client = "models:/toy@champion", state().tracker.client
+    client.set_registered_model_alias("toy", "champion", "1")
+    assert load_model(name).offset == 1
+    program = f"import sys, trainwright as t; print(t.load_model('{name}').offset, *sys.modules)"
+    offset, *modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert float(offset) == 1 and "mlflow" not in modules
+    shutil.rmtree(home / "models")
+    assert load_model(name).offset == 1
+    client.set_registered_model_alias("toy", "champion", "2")
+    assert load_model(name).offset == 2
 
 
 def test_a_version_loads_without_its_run_and_then_without_its_files(tmp_path, home):
