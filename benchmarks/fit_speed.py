@@ -62,7 +62,7 @@ def bare_rate(inputs: dict[str, Path], seed: int) -> float:
 
     context = Context(Path(), inputs, _seed=seed)
     examples = GridExamples(boxed_samples(context, "train"), with_prose=True)
-    order = BatchOrder(len(examples), TrainConfig(**TRAIN), STEPS, context)
+    order = BatchOrder(len(examples), TrainConfig(**TRAIN), STEPS, context, examples.sizes())
     batches = list(make_loader(examples, order, list, context))
     module = SplitMerge(StructureSettings(**CPU["steps"]["structure"]))
     optimizer = torch.optim.AdamW(module.parameters(), 3e-3, fused=True)

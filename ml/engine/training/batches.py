@@ -28,7 +28,7 @@ Piece = list[tuple[int, int]]
 """One device's micro-batch: each sample's index and augmentation seed."""
 
 _SORTED_TOGETHER = 32  # steps
-_COPIED_BYTES = 100_000
+_COPIED_BYTES = 1_000_000
 
 
 def derive(*place: object) -> int:
