@@ -47,7 +47,8 @@ def is_document(model: TableModel, file: Path) -> bool:
         with open_document(file) as document:
             if not isinstance(document, Images) or len(document) > 1:
                 return True
-        return any(warning.kind == "like_a_page" for warning in model.predict(file).warnings)
+        grid = model.predict(file, words=[])  # which leaves its cells unread
+        return any(warning.kind == "like_a_page" for warning in grid.warnings)
     except (BadRecord, InputError, OSError):
         return True
 
