@@ -281,7 +281,7 @@ def features(b: Bench) -> dict[str, tuple[Callable[[], Any], dict[str, Callable[
             lambda: b.labelled and ["pillow_decode", "labels/train"],
             {"command": lambda: b.command("run", b.labelled, "--select", "dataset")},
         ),
-        "check again": (
+        "check": (
             lambda: b.labelled and ["pillow_decode", "labels/train"],
             {"command": lambda: b.command("check", b.labelled)},
         ),

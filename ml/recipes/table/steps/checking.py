@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
-import torch
 from jinja2 import Template
 
 from ml.datasets.intake import findings
@@ -115,7 +114,7 @@ def _try_aligning(
     if not boxless:
         return []
     start = context.options.get("init_from")
-    aligner = Aligner(Path(start) if start else None, torch.device("cpu"))
+    aligner = Aligner(Path(start) if start else None, "cpu")
     samples = Samples(context.output / TABLES, boxless)
     unaligned = []
     for number, placed in enumerate(context.progress(boxless, "aligning")):
