@@ -67,11 +67,11 @@ def outcomes_with_registration(plan: Plan) -> dict[str, Outcome]:
         return outcomes
     key = outcomes["model"].key
 
-    def ask() -> int | None:
-        version = find_version(project, key)
-        return int(version.version) if version else None
+    def numbers() -> dict[str, int]:
+        known = Versions.read(project.name, project.state).all
+        return {version.tags[MODEL_KEY]: number for number, version in reversed(known.items())}
 
-    number = project.state.tracker.remembered(f"{key} in {project.name}", ask)
+    number = project.state.tracker.remembered(f"versions of {project.name}", numbers).get(key)
     return {**outcomes, "register": registration(project, key, number)}
 
 
