@@ -39,7 +39,7 @@ def write_tables(folder: Path, count: int) -> None:
 
 
 def main(folder: str) -> None:
-    work, seconds, gigabytes = new_folder(folder), [], []
+    work, seconds, cpu, gigabytes = new_folder(folder), [], [], []
     for count in SIZES:
         write_tables(work / str(count), count)
         project = work / f"tables-{count}.yaml"
@@ -49,10 +49,12 @@ def main(folder: str) -> None:
         run = trainwright(work / f"home-{count}", "run", project, "--select", "dataset", "--json")
         assert run.json["steps"]["dataset"]["metrics"]["rows"] == count
         seconds.append(step_seconds(run)["dataset"])
+        cpu.append(round(run.cpu_seconds))
         gigabytes.append(run.peak_gb)
     report(
         tables=SIZES,
         step_seconds=seconds,
+        run_cpu_seconds=cpu,
         peak_gb=gigabytes,
         time_ratio=seconds[1] / seconds[0],
         memory_ratio=gigabytes[1] / gigabytes[0],

@@ -8,7 +8,8 @@ A pattern, such as `extract.*large`, chooses the rows whose first three columns 
 
 Command, Python and Dagster are whole processes. HTTP is the requests to a server that is running,
 and its plain cost leaves out the start too. The gap is our CPU time over the plain one, which
-`plain.py` has. What the programs say goes to `programs.log` and `servers.log`.
+`plain.py` has. A project's champion is looked up in MLflow only by the first row that needs it.
+What the programs say goes to `programs.log` and `servers.log`.
 """
 
 import base64
@@ -41,7 +42,9 @@ from pipelines.orchestration.instance import open_instance
 
 class Size(NamedTuple):
     pages: int
-    """Of one PDF. There are as many invoices, and as many images of tables."""
+    """Of one PDF."""
+    singles: int
+    """Invoices, or images of tables."""
     scans: int
     pile: int
     """Pages to review."""
@@ -53,10 +56,10 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "small": Size(1, 1, 10, 20, 2000, 10, 1, 100),
-    "large": Size(100, 20, 500, 2000, 200_000, 300, 200, 100_000),
+    "small": Size(1, 1, 1, 10, 20, 2000, 10, 1, 100),
+    "large": Size(100, 50, 10, 500, 2000, 200_000, 300, 200, 100_000),
 }
-BATCH, IN_A_REQUEST = 256, 100
+BATCH, IN_A_REQUEST = 1024, 500
 HEADERS = ("Item", "Quantity", "Price", "Amount")
 SCHEMA = {"columns": {"item": {}, "amount": {"type": "number"}}}
 UNSEEN = 10**7  # the first number of the made-up tables
@@ -137,13 +140,13 @@ class Bench:
     @cached_property
     def invoices(self) -> str:
         Path("items.yaml").write_text(json.dumps(SCHEMA))
-        write_pile(Path("invoices"), [ruled_table(12, 4, 0, HEADERS)], self.size.pages, 1)
+        write_pile(Path("invoices"), [ruled_table(12, 4, 0, HEADERS)], self.size.singles, 1)
         return "invoices"
 
     @cached_property
     def images(self) -> str:
         Path("images").mkdir()
-        for number in range(self.size.pages):
+        for number in range(self.size.singles):
             Path(f"images/{number}.png").write_bytes(generate(UNSEEN + number)[0])
         return "images"
 
@@ -193,6 +196,7 @@ class Bench:
         first = client.get_model_version(FILE.stem, "1")
         for _ in range(self.size.versions - 1):
             client.create_model_version(FILE.stem, first.source, first.run_id, first.tags)
+        time.sleep(2)  # MLflow's answers are not remembered while its database is newer
         return FILE
 
     def on_last_day(self, name: str) -> Measured:
@@ -203,6 +207,10 @@ class Bench:
         """Dagster's database has changed since the last run, as it does under a daemon."""
         self.idle_job  # noqa: B018
         return self.on_last_day("run")
+
+    @cached_property
+    def planned(self) -> Measured:
+        return self.on_last_day("plan")
 
     @cached_property
     def idle_job(self) -> Measured:
@@ -301,12 +309,13 @@ def features(b: Bench) -> dict[str, tuple[Callable[[], Any], dict[str, Callable[
                 "Dagster": lambda: b.new_rows and b.job(b.project, "predict"),
             },
         ),
+        "plan": (with_mlflow, {"command": lambda: b.planned}),
+        "repeated plan": (no_work, {"command": lambda: b.planned and b.on_last_day("plan")}),
         "idle run": (
             lambda: ["import_only", "dagster", "mlflow"],
             {"Dagster": lambda: b.idle_job, "command": lambda: b.idle},
         ),
         "repeated run": (no_work, {"command": lambda: b.idle and b.on_last_day("run")}),
-        "plan": (with_mlflow, {"command": lambda: b.on_last_day("plan")}),
         "plan files": (
             lambda: b.many_files and ["file_times", "many"],
             {"command": lambda: b.command("plan", b.many_files)},
