@@ -65,7 +65,7 @@ def test_validation_takes_each_sample_once(samples, batch_size, world_size, limi
 
 
 def test_loader_processes_deliver_tensors_of_any_size_and_kind(tmp_path):
-    data = [torch.rand(3), torch.rand(300, 300), torch.rand(3).bfloat16(), torch.tensor(True)]
+    data = [torch.rand(3), torch.rand(600, 600), torch.rand(3).bfloat16(), torch.tensor(True)]
     context = Context(tmp_path, runtime=Runtime(workers=1))
     [batch] = make_loader(data, [[(index, 0) for index in range(4)]], list, context)
     torch.testing.assert_close(batch, data, atol=0, rtol=0)
