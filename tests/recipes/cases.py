@@ -31,6 +31,8 @@ RECORDS = {
     "text": [{"text": "my refund is missing"}, {"text": "Die Lieferung fehlt"}],
     "lm": [{"text": "The baker"}, {"text": "Our cat hides"}],
     "semantic": [{"text": "the baker finds a ladder"}, {"text": "our cat"}],
+    "lora": [{"text": "7 bbbb"}, {"messages": [{"role": "user", "content": "120 aaaa"}]}],
+    "captions": [{"caption": "a handwritten three", "seed": 1}, {"caption": "seven", "seed": 2}],
     "flow": [{"class": 3, "seed": 1}, {"class": "7", "seed": 2}],
     "own": [{"net": 10}, {"net": 2.5}],
 }

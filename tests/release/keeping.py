@@ -1,11 +1,13 @@
-"""Keeps a tiny model of each recipe and format: `python -m tests.release.keeping`.
+"""Keeps a tiny model of each case that is named: `python -m tests.release.keeping grid ranking`.
 
-Run it once for a release that changes a format. What an earlier release made is never made again.
+Run it once for a release, with the cases whose format is new. What an earlier release made is never
+made again.
 """
 
 import json
 import os
 import shutil
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +18,9 @@ from ml.recipes.table.synthetic import generate
 from ml.tables.regions.detector import as_canvas
 from pipelines.cli.commands.export import export_model
 from tests.recipes.cases import PROJECTS, results
+from tests.recipes.table.documents.tagged import paragraph, table, tagged_pdf
 from tests.support import build, write_project
+from tests.tables.pdfs import PRICES, pdf, report
 from trainwright import load_model
 
 KEPT = Path(__file__).with_name("kept")
@@ -31,18 +35,28 @@ def _trained(steps, *names):
 # Long enough that predictions depend on the input, and that no choice hangs on a rounding.
 _TABLES = ["sources.tables=[{synthetic: 60, simple: true}]", "options.pretrain=false"]
 _PAGES = ["sources.pages=[{synthetic: 30}]", *_trained(150, "detector")]
-_WIDER = "steps.cell.width=24"
+_READER = [*_trained(800, "cell"), "steps.cell.width=24"]
+_LAYOUT = ["sources.documents={path: documents}", "steps.layout.drawn=40", *_trained(200, "layout")]
 LONGER = {
-    "grid": [*_TABLES, *_PAGES, *_trained(300, "structure"), *_trained(800, "cell"), _WIDER],
+    "grid": [*_TABLES, *_PAGES, *_trained(300, "structure"), *_READER, *_LAYOUT],
     "unitable": [*_TABLES, *_trained(700, "structure", "bbox"), *_trained(150, "cell")],
     "ranking": _trained(50, "train"),
     "text": _trained(50, "finetune"),
     "lm": _trained(500, "pretrain"),
     "semantic": [*_trained(150, "pretrain"), "steps.corpus.codebook_size=16"],
+    "lora": [*_trained(60, "finetune"), "steps.finetune.train.batch_size=8"],
     "flow": _trained(50, "train"),
+    "captions": _trained(50, "train"),
     "own": [],
 }
 SETTINGS = {case: {"preset": "smoke", **settings} for case, settings in PROJECTS.items()}
+SETTINGS["lora"] = {
+    "recipe": "lm",
+    "preset": "smoke",
+    "sources": {"base": {"untrained": True}, "finetune_texts": {"path": "chats.jsonl"}},
+    "steps": {"finetune": {"lora": {"rank": 4}}},
+}
+SETTINGS["captions"] = SETTINGS["flow"] | {"options": {"condition": "text"}}
 SETTINGS["own"] = {"recipe": f"{OWN_ORIGIN}/prices.py:recipe"}
 
 
@@ -53,24 +67,56 @@ def chances_by_row(folder):
     return detector.network(ink=ink)["chances"].mean(axis=1).tolist()
 
 
-def keep(release):
+def tables_on_the_page(folder):
+    tables = load_model(folder).extract(folder.with_name("page.pdf"))
+    return [json.loads(own.to_json()) for own in tables]
+
+
+def write_documents(folder):
+    folder.mkdir()
+    for number in range(8):
+        rows = [PRICES[0], *([f"{text}{number}" for text in row] for row in PRICES[1:])]
+        tags = paragraph(90, number), table(rows, ruled=number < 2), paragraph(380, number + 8)
+        (folder / f"{number}.pdf").write_bytes(tagged_pdf(tags))
+
+
+def write_chats(file):
+    with file.open("w") as chats:
+        for number in range(200):
+            asked = {"role": "user", "content": f"{number} {'ab'[number % 2] * 4}"}
+            answer = {"role": "assistant", "content": ("yes", "no")[number % 2]}
+            print(json.dumps({"messages": [asked, answer]}), file=chats)
+
+
+def train(case, release):
+    with TemporaryDirectory() as folder:
+        os.environ["TRAINWRIGHT_HOME"] = folder
+        write_documents(Path(folder, "documents"))
+        write_chats(Path(folder, "chats.jsonl"))
+        file = write_project(Path(folder, "p.yaml"), **SETTINGS[case])
+        return shutil.copytree(build(file, "model", *LONGER[case]).path, release / case)
+
+
+def keep(release, cases):
+    def note(name, value):
+        (release / f"{name}.json").write_text(json.dumps(value) + "\n")
+
     (release / "table.png").write_bytes(generate(1000, simple=True)[0])
-    for case, settings in SETTINGS.items():
-        with TemporaryDirectory() as folder:
-            os.environ["TRAINWRIGHT_HOME"] = folder
-            file = write_project(Path(folder, "p.yaml"), **settings)
-            shutil.copytree(build(file, "model", *LONGER[case]).path, release / case)
-    export_model(str(release / "grid"), release / "exported")
-    (release / "detector.json").write_text(json.dumps(chances_by_row(release / "grid")) + "\n")
-    for case in (*SETTINGS, "exported"):
-        found = results(case, load_model(release / case), release / "table.png")
-        (release / f"{case}.json").write_text(json.dumps(found) + "\n")
+    models = [train(case, release) for case in cases]
+    if (grid := release / "grid") in models:
+        export_model(str(grid), release / "exported")
+        models.append(release / "exported")
+        (release / "page.pdf").write_bytes(pdf(report(ruled=False)))
+        note("detector", chances_by_row(grid))
+        note("layout", tables_on_the_page(grid))
+    for model in models:
+        note(model.name, results(model.name, load_model(model), release / "table.png"))
 
 
 if __name__ == "__main__":
     (release := KEPT / version("trainwright")).mkdir(parents=True)
     shutil.copytree(Path(__file__).with_name("own"), OWN_ORIGIN)
     try:
-        keep(release)
+        keep(release, sys.argv[1:])
     finally:
         shutil.rmtree(OWN_ORIGIN)

@@ -8,16 +8,17 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.pipelines.review.reviewing import Review
 from tests.release.keeping import KEPT
 from tests.release.kept_home import ARCHIVE, PLACE
-from tests.release.test_kept_models import assert_alike
+from tests.release.test_kept_models import SOMEONES, assert_alike
 from tests.support import open_project, state
 from trainwright import load_model
 
-_SOMEONES = re.compile(rb"/(root|home|Users|work|tmp|usr|opt)/\w|https?://\w")
+RELEASES = ["0.1.0", "0.2.0", "0.3.0"]
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=RELEASES)
 def release(request, tmp_path, monkeypatch):
     """The team's folder is the working directory, in another place than where it was made."""
     with tarfile.open(KEPT / request.param / ARCHIVE) as archive:
@@ -64,13 +65,27 @@ def test_its_labels_read_the_same(release, cli):
     assert tables("today") == tables("labels as read") and len(tables("today")) >= 14
 
 
+@pytest.mark.parametrize("release", RELEASES[2:], indirect=True)
+def test_its_pages_drafts_and_versions_open_in_review(release, ready):
+    with Review(ready, folder="labels") as review:
+        for address, shown in json.loads(Path("reviewed.json").read_bytes()).items():
+            if "status" in shown and shown["status"] == "skipped":  # it is read anew
+                shown = {"status": "skipped"}
+            assert_alike(review.client.get(address).json, shown)
+        assert not review.warnings
+
+
 def test_its_champion_of_a_users_recipe_meets_a_better_model(release, cli):
     settings = yaml.safe_load(Path("line.yaml").read_text())
     Path("line.yaml").write_text(yaml.safe_dump(settings | {"steps": {"model": {"offset": 0.0}}}))
     better = cli("run", "line.yaml", "--json")
-    assert better.json["promoted"] and "for version 2" in better.err
     if release != "0.1.0":  # which did not record the code that a step ran
         assert better.steps("built") == {"model", "evaluate", "register"}
+    if release in RELEASES[2:]:  # their champion is held
+        assert not better.json["promoted"] and cli("status", "line.yaml", "--json").json["hold"]
+        assert cli("promote", "line.yaml", "--release").status == 0
+        better = cli("run", "line.yaml", "--json")
+    assert better.json["promoted"] and "for version 2" in better.err
 
 
 @pytest.mark.slow
@@ -95,4 +110,4 @@ def test_it_says_nothing_of_the_machine_that_froze_it(release):
         for member in filter(tarfile.TarInfo.isfile, archive):
             data = archive.extractfile(member).read()
             data = re.sub(rb"%b[\w/]*|\bhome/" % bytes(PLACE), b"", data)
-            assert not _SOMEONES.search(data), member.name
+            assert not SOMEONES.search(data), member.name

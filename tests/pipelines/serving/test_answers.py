@@ -39,7 +39,8 @@ def predict(answers, body):
 def test_every_recipe_answers_as_its_model_does(case):
     image = base64.b64encode((RELEASED / "table.png").read_bytes()).decode()
     inputs = RECORDS.get(case, [image])[:1]
-    answers, model = loaded(RELEASED / case), load_model(RELEASED / case)
+    newest = max(KEPT.glob(f"*/{case}"))
+    answers, model = loaded(newest), load_model(newest)
     expected = getattr(model, "serve", model.predict)(inputs)
     assert predict(answers, {"inputs": inputs}) == (200, {"predictions": expected, "version": 7})
     assert predict(answers, {"inputs": []}) == (200, {"predictions": [], "version": 7})
