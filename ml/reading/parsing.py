@@ -44,12 +44,6 @@ class BadRecord(ValueError):
 
 
 def decode_text(data: bytes, notes: Notes) -> str:
-    is_plain = data.isascii() and b"\0" not in data  # which UTF-16 would have
-    text = data.decode() if is_plain else _in_likeliest_encoding(data, notes)
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def _in_likeliest_encoding(data: bytes, notes: Notes) -> str:
     """Encodings that fit alike must agree, unless one is Windows-1252, the default of browsers."""
     import chardet  # slow to import
 
@@ -76,7 +70,7 @@ def _in_likeliest_encoding(data: bytes, notes: Notes) -> str:
             f"not UTF-8, so read as {names[0]}; if its letters look wrong, save it as UTF-8: "
             + quoted(list(words))
         )
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def require_text(text: str) -> str:
