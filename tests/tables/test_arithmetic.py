@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from ml.tables.cells import Cell
-from ml.tables.interpret.meaning import interpret
+from ml.tables.interpret.meaning import interpret, with_conventions
 from ml.tables.table import Table
 
 # In no language that a rule knows.
@@ -197,3 +197,13 @@ Non-vested at end      |7,572,845  |14.24
 """
     assert table_of(text).checks == [("sum", 5, 1, True)]
     assert failing(table_of(text, slip=("7,572,845", "7,572,445"))) == [("sum", 5, 1)]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "total"), [(("512", "666", "1.178"), 1178), (("1.112", "2", "3.112"), 3.112)]
+)
+def test_sums_decide_the_decimal_mark_where_nothing_else_does(amounts, total):
+    text = "Posten|Betrag\nMiete|{}\nStrom|{}\nSumme|{}".format(*amounts)
+    (table,) = with_conventions([table_of(text)], "")
+    assert float(table.value_of(table.cells[-1])) == total
+    assert table.checks == [("sum", 3, 1, True)]

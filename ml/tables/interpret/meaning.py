@@ -1,5 +1,6 @@
 """The stage "interpret": all that a table's text means, worked out once for each table."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -8,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ml.tables.amounts import Amount, is_nil, read_count
+from ml.tables.amounts import Amount, Mark, is_nil, read_count
 from ml.tables.cells import AnyGrid, Cell, CellGrid
 from ml.tables.interpret.checks import Finding, check_balances, check_products, check_sums
 from ml.tables.interpret.dates import Dates, date_order, find_dates
@@ -22,6 +23,7 @@ from ml.tables.warnings import TableWarning
 
 DOUBTFUL = 0.8
 """The confidence below which a cell with text is marked."""
+_POINT_OR_THOUSANDS = re.compile(r"\d\.\d{3}(?!\d)")
 _GIVES = {"sum": "its parts add up to", "balance": "the balance before it leads to"}
 
 
@@ -34,8 +36,20 @@ def interpret(table: CellGrid) -> "Meaning":
 def with_conventions(tables: Sequence[AnyGrid], prose: str) -> list[AnyGrid]:
     """Each with the way in which their document writes numbers and dates."""
     texts = [Meaning(table).body for table in tables]
-    mark, order = decimal_mark(texts) or ".", date_order(texts, prose)
+    mark = decimal_mark(texts) or _mark_that_adds_up(tables, texts)
+    order = date_order(texts, prose)
     return [replace(table, usual_mark=mark, usual_order=order) for table in tables]
+
+
+def _mark_that_adds_up(tables: Sequence[CellGrid], texts: Sequence[dict[Cell, str]]) -> Mark:
+    """Below 500 and 678, `1.178` is their total. Where arithmetic says nothing, it is a point."""
+
+    def checks_held(mark: Mark) -> int:
+        meanings = (Meaning(replace(table, usual_mark=mark)) for table in tables)
+        return sum(found.check.holds for own in meanings for found in own.findings)
+
+    matters = any(_POINT_OR_THOUSANDS.search(text) for own in texts for text in own.values())
+    return "," if matters and checks_held(",") > checks_held(".") else "."
 
 
 @dataclass(frozen=True)
