@@ -93,6 +93,7 @@ def try_on_a_page(model: TableModel) -> None:
     with open_document(pdf) as document:
         page = document.page(1)
         model.predict(picture := page.render(2, page.window(2)))
+    model.detector.find(picture)
     picture.save(scan := io.BytesIO(), "PNG")
     for source in (pdf, scan.getvalue()):
         extract(source, model.detector, model.recogniser, Choices(), lambda _: None)

@@ -12,7 +12,7 @@ import pytest
 from ml.engine.base.errors import Failure
 from ml.engine.serving.following import Version
 from ml.recipes.ranking.dataset import impression
-from ml.tables.networks import CHECKSUMS, READY
+from ml.tables.networks import CHECKSUMS, PARTS, READY, checksum
 from pipelines.serving.answers import Answers
 from pipelines.serving.messages import Extract, Flags, Load, Predict
 from pipelines.serving.pool import Pool
@@ -136,6 +136,9 @@ def test_a_request_without_inputs_leaves_the_trial_its_blank_record(monkeypatch)
 @pytest.mark.parametrize("graph", ["detect", "split", "read", "relate"])
 def test_the_trial_finds_a_network_that_would_fail_only_on_first_use(graph, tmp_path):
     copy = shutil.copytree(READY, tmp_path / "copy")
+    own = copy / "detector/weights.safetensors"  # a mere copy of `ready`'s would never be opened
+    own.write_bytes(own.read_bytes()[:-4] + bytes(4))
+    (copy / CHECKSUMS).write_bytes(b"".join(checksum(copy, name) for name in PARTS))
     (copy / f"{graph}.onnx").write_bytes(b"torn")
     assert load_model(copy) and (copy / CHECKSUMS).exists()
     with pytest.raises(Failure, match=rf"{graph}\.onnx cannot be loaded"):

@@ -3,11 +3,14 @@
 import json
 from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import pytest
+from PIL import Image
 
 from ml.recipes.table.data.pages import boxes_of
 from ml.recipes.table.data.shards import Samples, read_shard_index
+from ml.recipes.table.metrics.boxes import match
 from ml.recipes.table.synthetic.pages import generate_page
 from tests.support import build, planned, state, write_project
 from tests.tables.pdfs import PRICES, pdf, prose, report
@@ -40,7 +43,7 @@ def test_the_detector_is_a_step_only_with_pages():
     assert "detector" in planned(project(pages={"synthetic": 9}))
 
 
-def test_it_is_trained_tracked_scored_and_gated(cli):
+def test_it_is_trained_tracked_scored_and_gated(cli, ready):
     write_coco(Path("pages/train"), range(8))
     write_coco(Path("pages/test"), range(8, 40))
     file = project(pages=[{"path": "pages"}, {"synthetic": 2}])
@@ -52,7 +55,9 @@ def test_it_is_trained_tracked_scored_and_gated(cli):
     assert Path(steps["model"]["path"], "detector").is_dir()
     assert Path(steps["evaluate"]["path"], "worst_pages.png").exists()
     scores = steps["evaluate"]["metrics"]
-    assert scores["start/detection_f1"] > 0.7
+    pages = [(Image.open(f"pages/test/page{n}.png"), generate_page(n)[1]) for n in range(8, 40)]
+    own = fmean(match(ready.detector.find(page), true).f1 for page, true in pages)
+    assert scores["start/detection_f1"] == pytest.approx(own, abs=1e-3) and own > 0.5
     assert result["promoted"] == (scores["detection_f1"] >= scores["start/detection_f1"] - 0.01)
 
 
