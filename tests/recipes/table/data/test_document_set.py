@@ -176,7 +176,7 @@ def test_the_gate_judges_whole_pages_and_the_report_shows_the_worst(cli):
     for template in range(6):
         write(f"{'test' if template < 2 else 'train'}/{template}.pdf", template)
     steps = {name: {"train": {"max_steps": 0}} for name in ("structure", "cell", "detector")}
-    steps["layout"] = {"train": {"lr": 1.0}}  # which ruins it
+    steps["layout"] = {"train": {"lr": 20.0}}  # at which its decay wipes the weights
     run = cli("run", project({"options": {"init_from": "ready"}, "steps": steps}), "--json")
     result = run.json
     assert "tables_right" in run.err
