@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from importlib.util import find_spec
 
 from ml.errors import Failure, InputError
 
@@ -19,7 +20,6 @@ _PACKAGES = {
     # An older export does not list those of `serve`.
     "uvicorn": "fastapi-offline prometheus-client python-multipart uvicorn",
 }
-_NOT_IN_A_SMALL_INSTALL = ("dagster", "lightning", "mlflow", "pyarrow", "torch")
 # The last is what SQLite says when the index of its log cannot grow.
 _NO_SPACE = re.compile(
     "No space left|enough space on the disk|Disk quota|disk is full|disk I/O error"
@@ -79,7 +79,7 @@ def known_cause(error: BaseException) -> Failure | None:
         return error
     if isinstance(error, ModuleNotFoundError) and (package := _PACKAGES.get(str(error.name))):
         return InputError(f"{error.name} is not installed: pip install {package}")
-    if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_A_SMALL_INSTALL:
+    if isinstance(error, ModuleNotFoundError) and not find_spec("torch"):  # the small install
         return InputError(
             f"{error.name} is not installed. Without it, only `predict`, `extract` and `serve` "
             "work, with `ready` or an exported model. For the rest, install Trainwright without "
