@@ -38,7 +38,8 @@ def from_records(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> 
 
 def from_values(values: Any) -> pa.Array:
     """From a list, or a column of pandas."""
-    if getattr(getattr(values, "dtype", None), "kind", "") in tuple("biuf"):
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "kind", "") in tuple("biuf") or str(dtype) in ("str", "string"):
         return _plain(pa.array(values))
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} or kinds in ({str}, {bool}):

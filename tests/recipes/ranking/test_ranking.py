@@ -115,6 +115,9 @@ def test_predict_takes_unseen_and_missing_values_and_names_a_bad_row(cli, tmp_pa
     )
     assert 0 < first["score"] < 2 and 0 < last["score"] < 2 and "many" in bad["error"]
     assert load_model(model).predict(rows[:1])[0]["score"] == pytest.approx(first["score"])
+    records = [impression(1) | {"topic": topic} for topic in (impression(1)["topic"], None)]
+    frame = pd.DataFrame(records).astype({"topic": "string"})
+    assert load_model(model).predict(frame) == load_model(model).predict(records)
     cli("predict", model, "new.csv")
     assert pd.read_csv("predictions/new.csv")["topic"][0] == "'=new"
 
