@@ -50,6 +50,7 @@ def test_the_own_recipe_trains_on_two_ranks_outside_the_repository(tmp_path):
     assert pd.read_csv("predictions/listings.csv")["price"][0] == pytest.approx(6, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_extension_reuses_the_built_in_steps_and_its_model_needs_no_code(cli, tmp_path):
     page = ROOT / "docs/own-recipe.md"
     [code] = [block for block in blocks(page, "python") if block.startswith("# reviewed.py")]

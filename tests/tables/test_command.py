@@ -89,6 +89,7 @@ def test_an_image_that_quotes_a_pdfs_first_line_is_an_image(cli):
     assert not cli("extract", "page.jpg", "--json").json["failed"]
 
 
+@pytest.mark.slow
 def test_a_page_that_takes_too_long_fails_its_document_alone(cli, monkeypatch):
     read_page = extract.read_page
 

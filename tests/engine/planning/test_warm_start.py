@@ -58,6 +58,7 @@ def test_a_plan_says_in_words_that_the_starting_model_has_changed(cli, tmp_path)
     assert "options.init_from gives another model than before" in cli("plan", file).out
 
 
+@pytest.mark.slow
 def test_the_start_follows_the_champion_and_never_sees_the_future(cli, tmp_path):
     def run(day, *more):
         return cli("run", file, "--date", f"2026-02-0{day}", "--json", *more)
@@ -148,6 +149,7 @@ def two_models(cli, recipe):
     return old, build(file, "model", f"steps.{step}.train.max_steps=0").path
 
 
+@pytest.mark.slow
 def test_a_ranker_goes_on_as_it_was_and_takes_in_new_categories(cli):
     old, new = two_models(cli, "ranking")
     assert "apple" in json.loads((new / "features.json").read_text())["categories"]["label"]

@@ -68,6 +68,7 @@ def plain(tmp_path):
     return write_project(tmp_path / "plain.yaml", recipe="flow", preset="smoke", name="icons")
 
 
+@pytest.mark.slow
 def test_steps_are_replaced_and_added_and_a_last_one_guards_the_registry(cli, plain):
     assert cli("run", plain).status == 0
     steps = {"note": {"text": "a"}, "model": {"text": "b", "steps": 3}, "audit": {"least": 2}}

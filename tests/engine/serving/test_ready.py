@@ -57,6 +57,7 @@ def test_as_a_start_it_is_keyed_by_its_content(install, tmp_path):
     assert open_project(file).options.init_from == str(own)
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_it_and_writes_nothing_there(install, cli, tmp_path, home):
     folder = install("package")
     before = {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
@@ -68,6 +69,7 @@ def test_a_run_starts_from_it_and_writes_nothing_there(install, cli, tmp_path, h
     assert all(path.stat().st_mode & 0o200 for path in (home / "store").rglob("*"))
 
 
+@pytest.mark.slow
 def test_it_stands_in_until_a_version_of_the_project_is_promoted(install, cli, tmp_path):
     install("package")
     file = project(tmp_path)

@@ -34,6 +34,7 @@ def test_a_torn_copy_is_fetched_again(tmp_path, home):
     assert load_model("models:/toy/1").predict(0.5) == expected
 
 
+@pytest.mark.slow
 def test_a_champion_is_found_without_mlflow_until_its_database_changes(tmp_path, home, monkeypatch):
     monkeypatch.setattr("ml.engine.tracking.client._SETTLED_NS", 0)
     registered(tmp_path, 1.0), registered(tmp_path, 2.0)

@@ -59,6 +59,7 @@ def test_one_model_is_registered_once_and_without_an_alias(tmp_path):
     assert not state().tracker.client.get_registered_model("toy").aliases
 
 
+@pytest.mark.slow
 def test_first_starts_that_overlap_do_not_crash(home):
     (home / "mlflow.db").unlink()
     code = (

@@ -50,6 +50,7 @@ def test_a_gan_trains_on_two_ranks_and_resumes_identically_after_kill_9(tmp_path
         assert curve(resumed, name) == curve(whole, name) != []
 
 
+@pytest.mark.slow
 def test_two_ranks_share_a_stream_and_refuse_one_that_shards_itself(tmp_path):
     file, events = toy_project(tmp_path, recipe=f"{RECIPES}:streams"), []
     one = build(file, "train", "name=one", store=Store(tmp_path / "one"))

@@ -87,6 +87,7 @@ def test_the_table_networks_train_sharded(tmp_path):
     assert two.metrics["steps"] == 4 and weights(two).keys() == weights(one).keys()
 
 
+@pytest.mark.slow
 def test_what_fsdp_cannot_do_is_refused(tmp_path):
     file = toy_project(tmp_path, runtime=FSDP | {"precision": "fp16"})
     with pytest.raises(InputError, match="fsdp with fp16"):

@@ -125,6 +125,7 @@ def test_a_run_builds_promotes_and_shows_in_dagster(cli, tmp_path):
     assert shown.metadata["status"].value == "cached" and "/runs/" in shown.metadata["mlflow"].value
 
 
+@pytest.mark.slow
 def test_a_repeated_run_needs_neither_dagster_nor_mlflow_until_something_changes(
     cli, tmp_path, home
 ):
@@ -260,6 +261,7 @@ def test_gc_frees_only_what_nothing_needs_and_only_when_told(cli, tmp_path, faul
     assert cli("plan", file, "--set", "seed=1", "--json").steps("cached") == STEPS
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_that_is_erased_again(tmp_path):
     screen, device = pty.openpty()
     command = [program("trainwright"), "run", toy_project(tmp_path), "--select", "train"]

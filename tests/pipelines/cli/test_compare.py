@@ -43,6 +43,7 @@ def test_what_cannot_be_compared_says_why(cli):
     assert "no test sample is left" in cli("compare", file, 1, 2).err
 
 
+@pytest.mark.slow
 def test_the_gate_attaches_a_page_with_the_tables_side_by_side(cli, tmp_path):
     for number, split in enumerate(["test"] * 6 + ["val"]):
         (tmp_path / "mine" / split).mkdir(parents=True, exist_ok=True)

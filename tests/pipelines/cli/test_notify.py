@@ -10,6 +10,7 @@ def notes(home):
     return list(home.glob("store/_projects/toy/notices/*.json"))
 
 
+@pytest.mark.slow
 def test_each_outcome_is_told_once_with_its_reason_and_links(cli, tmp_path, webhook, home):
     file = toy_project(tmp_path, notify=TEAM, promote={"min_samples": 1})
     said = [cli("run", file), cli("run", file)]

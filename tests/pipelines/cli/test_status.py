@@ -2,6 +2,8 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support import free_port, state, toy_project, write_rows
 
 
@@ -29,6 +31,7 @@ def test_it_says_why_the_newest_version_was_refused(cli, tmp_path):
     assert "Refused version 2" in shown and "promote.min_samples asks for" in shown
 
 
+@pytest.mark.slow
 def test_it_names_the_champion_its_data_the_failure_and_what_waits(cli, tmp_path):
     write_rows(tmp_path / "data/2026-02-01/rows.csv", range(60))
     schedule = {"cron": "0 2 * * 0", "timezone": "Asia/Tokyo"}

@@ -56,6 +56,7 @@ def ledger(folder):
     return {line["input"]: line for line in lines}
 
 
+@pytest.mark.slow
 def test_champion_shows_what_is_live_and_the_gates_last_word(cli, tmp_path, instance):
     def launch(job, **config):
         settings = {"ops": {f"toy__{job}": {"config": config}}}
@@ -93,6 +94,7 @@ def test_champion_shows_what_is_live_and_the_gates_last_word(cli, tmp_path, inst
     assert tick(file, instance, "toy_champion").skip_message == "No move."
 
 
+@pytest.mark.slow
 def test_the_inbox_does_only_what_is_new_and_keeps_corrections(
     cli, tmp_path, instance, monkeypatch
 ):

@@ -48,6 +48,7 @@ def write_shard(name, members):
             shard.addfile(header, io.BytesIO(data))
 
 
+@pytest.mark.slow
 def test_it_draws_what_the_captions_of_shards_and_files_say(cli, tmp_path, monkeypatch):
     write_shard("train-000.tar", files(range(30)))
     write_shard("test-000.tar.gz", files(range(30, 42)) | {"._41.png": b"", "41.json": b"{}"})

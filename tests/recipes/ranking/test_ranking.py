@@ -131,6 +131,7 @@ def test_predict_reads_a_european_file_as_a_clean_one(cli, tmp_path):
     assert list(pd.read_csv("predictions/new.csv")["score"]) == pytest.approx(scores)
 
 
+@pytest.mark.slow
 def test_the_gate_scores_a_champion_that_reads_other_columns(cli, tmp_path):
     cli("run", project(tmp_path, sales(2000), train=learning()))
     result = cli(

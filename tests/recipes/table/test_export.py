@@ -67,6 +67,7 @@ def test_an_export_finds_tables_as_its_model_does(cli):
     assert given and exported == given
 
 
+@pytest.mark.slow
 def test_a_trained_model_has_its_graphs_and_runs_without_torch(tmp_path):
     folder = build(write_project(tmp_path / "p.yaml", recipe="table", preset="smoke"), "model").path
     assert_same_tables(load_model(folder), in_torch(folder), range(3))

@@ -162,6 +162,7 @@ def test_what_is_no_table_or_cannot_be_read_gets_a_warning(picture, cli, tmp_pat
     assert ("page or running text" in warning) == (picture in (prose, page))
 
 
+@pytest.mark.slow
 def test_a_project_starts_from_it_without_pretraining(cli, tmp_path):
     file = write_project(
         tmp_path / "p.yaml", recipe="table", preset="smoke", options={"init_from": "ready"}

@@ -183,6 +183,7 @@ def test_pairs_alone_train_a_model_and_misfits_are_listed(tmp_path):
     assert build(file, "evaluate").metrics["tables"] == 1
 
 
+@pytest.mark.slow
 def test_many_unused_labels_show_in_check_and_in_the_summary_of_every_run(tmp_path, cli):
     file = pairs_project(tmp_path, [2, 4, 6])
     checked = cli("check", file, "--json").json

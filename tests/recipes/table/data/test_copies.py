@@ -59,6 +59,7 @@ def invoice(*amounts):
     return draw_table(Table(5, 2, tuple(cells), 1), random.Random(3))
 
 
+@pytest.mark.slow
 def test_copies_are_named_and_neither_trained_nor_pretrained_on(cli):
     write_pairs(Path("data/test"), range(4))
     write_pairs(Path("data/val"), range(4, 7))
@@ -124,6 +125,7 @@ def test_a_label_under_its_name_is_a_copy_and_so_is_an_image_with_another_label(
     assert pairs(found["copies"]) == {"0": "0", "corrected": "2"}
 
 
+@pytest.mark.slow
 def test_a_form_with_other_numbers_is_no_copy_and_a_copy_is_found_among_them(cli):
     rng = random.Random(0)
     for number in range(90):

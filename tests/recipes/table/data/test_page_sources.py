@@ -43,6 +43,7 @@ def test_the_detector_is_a_step_only_with_pages():
     assert "detector" in planned(project(pages={"synthetic": 9}))
 
 
+@pytest.mark.slow
 def test_it_is_trained_tracked_scored_and_gated(cli, ready):
     write_coco(Path("pages/train"), range(8))
     write_coco(Path("pages/test"), range(8, 40))

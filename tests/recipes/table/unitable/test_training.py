@@ -33,6 +33,7 @@ def test_it_runs_on_real_pubtabnet_tables(cli, tmp_path):
     assert run.err.count("loaded (model.encoder)") == 3 and run.json["promoted"]
 
 
+@pytest.mark.slow
 def test_two_ranks_share_their_gradients(tmp_path):
     file = project(tmp_path, steps={"structure": {"dropout": 0.0, "train": {"lr": 0.01}}})
     one = build(file, "structure", store=Store(tmp_path / "one"))
